@@ -1,0 +1,3 @@
+//! The `smitap` command.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! AMD GPU telemetry as named events, read inside your own process.
+
+pub use smitap_core::{NO_VALUE, Reading, Status};

@@ -1,0 +1,7 @@
+//! The decisions of smitap, free of files, clocks, threads and allocation.
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+mod reading;
+
+pub use reading::{Gap, NO_VALUE, Raw, Reading, Status};
