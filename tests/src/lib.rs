@@ -1,0 +1,47 @@
+//! Helpers for the tests and benchmarks that cross crates. They panic on any failure, with its cause.
+
+mod process;
+mod rig;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+pub use process::{Background, json_of, stdout_of};
+pub use rig::Rig;
+
+/// The root of the workspace.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is inside the workspace")
+}
+
+/// The folder of data from real GPUs: `SMITAP_RECORDINGS`, or `../shared/recordings` beside the workspace.
+pub fn recordings() -> PathBuf {
+    let folder = std::env::var_os("SMITAP_RECORDINGS")
+        .map_or_else(|| workspace().join("../shared/recordings"), PathBuf::from);
+    folder.canonicalize().unwrap_or_else(|error| panic!("no recordings at {}: {error}", folder.display()))
+}
+
+/// The `smitap` command, built once per process: optimised if the caller is.
+pub fn smitap_bin() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(workspace());
+        cargo.args([
+            "build",
+            "--quiet",
+            "--package",
+            "smitap-cli",
+            "--message-format=json-render-diagnostics",
+        ]);
+        if !cfg!(debug_assertions) {
+            cargo.arg("--release");
+        }
+        stdout_of(&mut cargo)
+            .lines()
+            .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
+            .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+            .expect("cargo names the command that it built")
+    })
+}

@@ -1,0 +1,41 @@
+//! Running other programs.
+
+use std::process::{Child, Command};
+
+/// Runs a command that must succeed and returns its standard output.
+#[track_caller]
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = match command.output() {
+        Ok(output) => output,
+        Err(error) => panic!("{command:?}: {error}"),
+    };
+    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}: {}\n{stdout}\n{stderr}", output.status);
+    stdout
+}
+
+/// Runs a command that must succeed and print one JSON value.
+#[track_caller]
+pub fn json_of(command: &mut Command) -> serde_json::Value {
+    let text = stdout_of(command);
+    serde_json::from_str(&text).unwrap_or_else(|error| panic!("{command:?}: {error} in\n{text}"))
+}
+
+/// A child process that is killed when this is dropped, so that a failed test leaves nothing running.
+pub struct Background(pub Child);
+
+impl Background {
+    /// Starts the command.
+    pub fn spawn(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")))
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        // Both fail only if the child has already been waited for.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

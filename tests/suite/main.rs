@@ -1,0 +1,3 @@
+//! Tests that cross crates, a module per topic, in one binary so that it links once.
+
+mod rig;
