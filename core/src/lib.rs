@@ -2,6 +2,7 @@
 #![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
+pub mod formula;
 mod reading;
 
 pub use reading::{Gap, NO_VALUE, Raw, Reading, Status};

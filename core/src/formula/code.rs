@@ -1,0 +1,144 @@
+//! Compiled formulas and their evaluation.
+
+use super::{Operator, Value};
+
+/// The index of a node, and of the place that holds its value.
+pub type Register = u32;
+
+/// A range of bytes in a formula's text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Span {
+    /// The first byte.
+    pub start: u16,
+    /// The byte after the last.
+    pub end: u16,
+}
+
+impl Span {
+    /// The part of `text` that this covers.
+    pub fn of(self, text: &str) -> &str {
+        text.get(usize::from(self.start)..usize::from(self.end)).unwrap_or_default()
+    }
+}
+
+/// An operator with the registers of its operands. One that takes fewer than three repeats its last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Operation {
+    /// What to compute.
+    pub operator: Operator,
+    /// What to compute it of.
+    pub operands: [Register; 3],
+}
+
+#[inline(always)]
+fn load(registers: &[Value], register: Register) -> Value {
+    registers.get(register as usize).copied().unwrap_or(Value::Undefined)
+}
+
+impl Operation {
+    /// The result, given the registers.
+    #[inline(always)]
+    pub fn apply(&self, registers: &[Value]) -> Value {
+        let [a, b, c] = self.operands;
+        self.operator.apply(load(registers, a), load(registers, b), || load(registers, c))
+    }
+}
+
+/// A function of all the rows of a table. Whoever has the rows computes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Aggregate {
+    Sum,
+    Mean,
+    Min,
+    Max,
+    Median,
+    /// Of a sample: the divisor is one less than the count.
+    StandardDeviation,
+    /// The register holds the fraction, from 0 to 1.
+    Quantile(Register),
+}
+
+/// One part of a compiled formula. The last node is the result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Node {
+    /// A number, or `None`.
+    Constant(Value),
+    /// An input.
+    Name(Span),
+    /// Arithmetic on earlier nodes.
+    Apply(Operation),
+    /// What a node was at the previous evaluation; `delta` subtracts it.
+    Previous(Register),
+    /// The time since the previous evaluation; `rate` divides by it.
+    Seconds,
+    /// rocprofiler-compute's functions over dispatches.
+    Aggregate(Aggregate, Register),
+    /// rocprofiler-sdk's `reduce`, `accumulate` and `select`, which act on a counter's hardware instances.
+    Instances(Register),
+    /// Quoted text, without the quotes.
+    Text(Span),
+    /// Two nodes joined as text.
+    Concat(Register, Register),
+}
+
+/// Evaluates the `code` that was compiled from `text`, asking `input` for the value of each name.
+///
+/// `registers` needs a place per node, [`Value::PENDING`] at first, and carries what `delta` and `rate`
+/// need from one call to the next; `seconds` is the time between the two. Text and functions of rows or
+/// instances have no value here.
+pub fn evaluate(
+    text: &str,
+    code: &[Node],
+    registers: &mut [Value],
+    seconds: Value,
+    mut input: impl FnMut(&str) -> Value,
+) -> Value {
+    let mut result = Value::Undefined;
+    for (index, node) in code.iter().enumerate() {
+        result = match node {
+            Node::Constant(value) => *value,
+            Node::Name(span) => input(span.of(text)),
+            Node::Apply(operation) => operation.apply(registers),
+            Node::Previous(_) => continue,
+            Node::Seconds => seconds,
+            Node::Aggregate(..) | Node::Instances(_) | Node::Text(_) | Node::Concat(..) => Value::Undefined,
+        };
+        let Some(register) = registers.get_mut(index) else { return Value::Undefined };
+        *register = result;
+    }
+    for (index, node) in code.iter().enumerate() {
+        if let Node::Previous(of) = *node {
+            let value = load(registers, of).remembered();
+            if let Some(register) = registers.get_mut(index) {
+                *register = value;
+            }
+        }
+    }
+    result
+}
+
+/// An operation and the register that takes its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Step {
+    /// What to compute.
+    pub operation: Operation,
+    /// Where to put it.
+    pub target: Register,
+}
+
+/// Runs the arithmetic of joined formulas, whose constants and inputs are already in their registers.
+#[inline]
+pub fn run(steps: &[Step], registers: &mut [Value]) {
+    for step in steps {
+        let value = step.operation.apply(registers);
+        if let Some(register) = registers.get_mut(step.target as usize) {
+            *register = value;
+        }
+    }
+}
