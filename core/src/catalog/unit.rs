@@ -1,0 +1,74 @@
+//! Units, and what is physically possible in each.
+
+super::worded! {
+    /// The unit of an integer value.
+    Unit {
+        Microwatt "uW",
+        Milliwatt "mW",
+        Watt "W",
+        Picojoule "pJ",
+        Microjoule "uJ",
+        Millicelsius "mdegC",
+        Celsius "degC",
+        Millivolt "mV",
+        Milliampere "mA",
+        Percent "%",
+        /// One percentage added each millisecond.
+        PercentMs "%*ms",
+        Hertz "Hz",
+        Megahertz "MHz",
+        Rpm "RPM",
+        /// A fan's duty, out of its full scale.
+        Pwm "PWM",
+        Nanosecond "ns",
+        Bit "bits",
+        Byte "bytes",
+        Kilobyte "KB",
+        Mebibyte "MiB",
+        MegabitPerSecond "Mb/s",
+        GigabitPerSecond "Gb/s",
+        MegabytePerSecond "MB/s",
+        GigabytePerSecond "GB/s",
+        /// A running sum of rate samples.
+        RateSum "GB/s*samples",
+        TransferPerSecond "T/s",
+        MegatransferPerSecond "MT/s",
+        TenthGigatransferPerSecond "0.1 GT/s",
+        MessagePerSecond "messages/s",
+        Lane "lanes",
+        Cycle "cycles",
+        Count "count",
+        Index "index",
+        Flag "flag",
+        Enum "enum",
+        Mask "mask",
+        Id "id",
+        Version "version",
+        Hash "hash",
+    }
+}
+
+impl Unit {
+    /// Whether a device could report this value. What fails comes from a garbled source.
+    #[inline]
+    pub const fn admits(self, value: i64) -> bool {
+        match self {
+            Self::Percent => matches!(value, 0..=100),
+            Self::Celsius => matches!(value, -274..=1000),
+            Self::Millicelsius => matches!(value, -274_000..=1_000_000),
+            Self::Mask | Self::Id | Self::Version | Self::Hash => true,
+            _ => value >= 0,
+        }
+    }
+
+    /// The most that a counter in this unit can rise in a millisecond, in its source's own counts.
+    /// It tells a wrap from a restart.
+    pub const fn fastest_rise(self) -> u32 {
+        match self {
+            Self::Microjoule | Self::Nanosecond => 1 << 20,
+            Self::Kilobyte | Self::RateSum => 1 << 18,
+            Self::PercentMs => 100,
+            _ => 1,
+        }
+    }
+}

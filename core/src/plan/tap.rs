@@ -1,0 +1,206 @@
+//! How one event's value comes out of a query's answer.
+
+use super::total::{EnergyMode, Meter, Moment, Tally};
+use crate::decode::{Field, Place, Table, text};
+use crate::{Gap, Key, Kind, Raw, Reading, Status, Unit};
+
+/// What a query gave.
+#[derive(Clone, Copy, Debug)]
+pub enum Answer<'a> {
+    /// A file's text, or a struct that the library filled.
+    Bytes(&'a [u8]),
+    /// A decoded table.
+    Table(Table<'a>),
+}
+
+impl<'a> Answer<'a> {
+    /// The bytes, whatever they hold.
+    #[inline]
+    pub const fn bytes(&self) -> &'a [u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Table(table) => table.bytes(),
+        }
+    }
+
+    #[inline]
+    pub(super) const fn table(&self) -> Result<&Table<'a>, Gap> {
+        match self {
+            Self::Bytes(_) => Err(Gap::Unsupported),
+            Self::Table(table) => Ok(table),
+        }
+    }
+}
+
+/// Finds text in an answer's bytes. The number is the pick's own argument.
+pub type TextFn = fn(&[u8], u32) -> Result<&[u8], Gap>;
+
+/// Which part of an answer an event is.
+#[derive(Clone, Copy, Debug)]
+pub enum Pick {
+    /// An element of a table's field.
+    Field(Field, u8, Place),
+    /// A function of a table, with its argument.
+    Table(fn(&Table<'_>, u8, Place) -> Raw, u8, Place),
+    /// A function of the bytes, with its argument.
+    Number(fn(&[u8], u32) -> Raw, u32),
+    /// Text in the bytes, which reads as its hash.
+    Text(TextFn, u32),
+}
+
+impl Pick {
+    /// The number as the source gives it.
+    #[inline]
+    pub fn raw(&self, answer: &Answer<'_>) -> Raw {
+        match *self {
+            Self::Field(field, element, place) => answer.table()?.element(field, element, place),
+            Self::Table(pick, argument, place) => pick(answer.table()?, argument, place),
+            Self::Number(pick, argument) => pick(answer.bytes(), argument),
+            Self::Text(pick, argument) => pick(answer.bytes(), argument).map(text::hash),
+        }
+    }
+
+    /// The text behind a hash.
+    pub fn text<'a>(&self, answer: &Answer<'a>) -> Result<&'a [u8], Gap> {
+        match *self {
+            Self::Text(pick, argument) => pick(answer.bytes(), argument),
+            _ => Err(Gap::Unsupported),
+        }
+    }
+}
+
+/// From the source's unit to the event's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scale {
+    /// They are the same.
+    One,
+    /// Multiply.
+    Times(u32),
+    /// Divide, towards zero, as AMD SMI does.
+    Over(u32),
+}
+
+impl Scale {
+    #[inline]
+    fn apply(self, raw: i64) -> Raw {
+        match self {
+            Self::One => Ok(raw),
+            Self::Times(factor) => raw.checked_mul(factor.into()).ok_or(Gap::Malformed),
+            Self::Over(divisor) => raw.checked_div(divisor.into()).ok_or(Gap::Malformed),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Rule {
+    Gauge,
+    Constant,
+    Settled(Reading),
+    Counter(Tally),
+    Energy(Meter),
+}
+
+/// What a counter's reading is counted from.
+#[derive(Clone, Copy, Debug)]
+enum Origin {
+    At(i64),
+    NextValue,
+}
+
+/// One event of a plan: a pick, a scale, and the state that keeps a total rising.
+#[derive(Clone, Copy, Debug)]
+pub struct Tap {
+    pick: Pick,
+    scale: Scale,
+    unit: Unit,
+    rule: Rule,
+    origin: Origin,
+}
+
+impl Tap {
+    /// A tap that behaves as the event's catalog row says.
+    pub fn new(key: Key, pick: Pick, scale: Scale) -> Self {
+        let rule = match key.row().kind {
+            Kind::Gauge => Rule::Gauge,
+            Kind::Counter => Rule::Counter(Tally::default()),
+            Kind::Constant | Kind::Text => Rule::Constant,
+        };
+        Self { pick, scale, unit: key.row().unit, rule, origin: Origin::At(0) }
+    }
+
+    /// A tap that always gives one reading and needs no query.
+    pub const fn fixed(reading: Reading) -> Self {
+        let pick = Pick::Number(|_, _| Err(Gap::Unsupported), 0);
+        Self {
+            pick,
+            scale: Scale::One,
+            unit: Unit::Count,
+            rule: Rule::Settled(reading),
+            origin: Origin::At(0),
+        }
+    }
+
+    /// Turns a tap of power in µW into one of energy in µJ.
+    pub const fn into_energy(self, mode: EnergyMode) -> Self {
+        Self { rule: Rule::Energy(Meter::new(mode)), ..self }
+    }
+
+    /// Its pick.
+    pub const fn pick(&self) -> &Pick {
+        &self.pick
+    }
+
+    /// The reading, once it can no longer change.
+    #[inline]
+    pub const fn settled(&self) -> Option<Reading> {
+        match self.rule {
+            Rule::Settled(reading) => Some(reading),
+            _ => None,
+        }
+    }
+
+    /// What a first read would give. The tap is left as it is.
+    pub fn trial(mut self, answer: Result<Answer<'_>, Gap>) -> Reading {
+        self.read(&answer, Moment::default())
+    }
+
+    pub(super) fn zero(&mut self) {
+        if let Rule::Counter(_) | Rule::Energy(_) = self.rule {
+            self.origin = Origin::NextValue;
+        }
+    }
+
+    #[inline]
+    pub(super) fn read(&mut self, answer: &Result<Answer<'_>, Gap>, moment: Moment) -> Reading {
+        let (scale, unit) = (self.scale, self.unit);
+        let scaled = |raw| scale.apply(raw).and_then(|v| unit.admits(v).then_some(v).ok_or(Gap::Malformed));
+        let answer = answer.as_ref().map_err(|gap| *gap);
+        let raw = answer.and_then(|answer| self.pick.raw(answer));
+        let total = match &mut self.rule {
+            Rule::Gauge => return raw.and_then(scaled).into(),
+            Rule::Settled(reading) => return *reading,
+            Rule::Constant => {
+                let reading = Reading::from(raw.and_then(scaled));
+                if reading.status() == Status::Ok {
+                    self.rule = Rule::Settled(reading);
+                }
+                return reading;
+            }
+            Rule::Counter(tally) => raw
+                .and_then(|raw| tally.add(raw, moment.ns, unit.fastest_rise()))
+                .and_then(|(total, status)| Ok((scaled(total)?, status))),
+            Rule::Energy(meter) => {
+                let counts = answer.and_then(|answer| answer.table()?.get(Field::energy_accumulator));
+                meter.add(counts, raw.and_then(scaled), moment)
+            }
+        };
+        total.map_or_else(Reading::missing, |(total, status)| {
+            let origin = match self.origin {
+                Origin::At(origin) => origin,
+                Origin::NextValue => total,
+            };
+            self.origin = Origin::At(origin);
+            Reading::from_parts(total.saturating_sub(origin), status)
+        })
+    }
+}

@@ -1,0 +1,212 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::decode::{Decoder, Place, TableFile};
+use crate::{Fixed, Key, Status, seeded};
+
+const SECOND: u64 = 1_000_000_000;
+const JOULE: u64 = 65536;
+
+/// A version 1.3 table, written at the offsets of the driver's header.
+pub struct Card {
+    bytes: [u8; 120],
+    decoder: Decoder,
+    fault: Option<Gap>,
+    pub reads: usize,
+}
+
+impl Card {
+    pub fn new() -> Self {
+        let mut bytes = [0xff; 120];
+        bytes[..4].copy_from_slice(&[120, 0, 1, 3]);
+        Self { bytes, decoder: Decoder::NEW, fault: None, reads: 0 }
+    }
+
+    pub fn set(&mut self, ns: u64, counts: u64, watts: u16) {
+        self.bytes[22..24].copy_from_slice(&watts.to_le_bytes());
+        self.bytes[24..32].copy_from_slice(&counts.to_le_bytes());
+        self.bytes[32..40].copy_from_slice(&(SECOND + ns).to_le_bytes());
+    }
+}
+
+impl Backend for Card {
+    type Query = ();
+
+    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Answer<'a>, Gap> {
+        self.reads += 1;
+        self.fault.map_or(Ok(()), Err)?;
+        self.decoder.decode(TableFile::Device, &self.bytes).map(Answer::Table)
+    }
+}
+
+pub fn plan_of(names: &[&str], counts_energy: bool) -> Plan<(), Fixed<4>> {
+    let traits = TableTraits { place: Place::default(), xcds: 1, counts_energy };
+    let mut plan = Plan::default();
+    for name in names {
+        plan.add((), table_taps(Key::parse(name).unwrap(), traits).next().unwrap()).unwrap();
+    }
+    plan
+}
+
+fn read(plan: &mut Plan<(), Fixed<4>>, card: &mut Card) -> Vec<Reading> {
+    let mut readings = vec![Reading::PENDING; plan.len()];
+    plan.read(card, 0, &mut readings);
+    readings
+}
+
+/// One event's readings over (seconds, counts, watts).
+fn replay(name: &str, counts_energy: bool, tables: &[(u64, u64, u16)]) -> Vec<Reading> {
+    let (mut plan, mut card) = (plan_of(&[name], counts_energy), Card::new());
+    let next = |&(seconds, counts, watts)| {
+        card.set(seconds * SECOND, counts, watts);
+        read(&mut plan, &mut card)[0]
+    };
+    tables.iter().map(next).collect()
+}
+
+fn measured(joules: i64) -> Reading {
+    Reading::ok(joules * 1_000_000)
+}
+
+fn estimated(joules: i64) -> Reading {
+    Reading::estimated(joules * 1_000_000)
+}
+
+#[test]
+fn a_query_runs_once_per_read_and_not_at_all_for_known_constants() {
+    let (mut card, mut moving) = (Card::new(), plan_of(&["power", "power_average", "energy"], true));
+    card.set(0, 2 * JOULE, 94);
+    assert_eq!(read(&mut moving, &mut card), [Reading::ok(94_000_000), Reading::ok(94), measured(2)]);
+    assert_eq!(card.reads, 1);
+
+    let mut constant = plan_of(&["metrics_header_size"], true);
+    constant.add_fixed(Reading::missing(Gap::Shared)).unwrap();
+    for _ in 0..3 {
+        assert_eq!(read(&mut constant, &mut card), [Reading::ok(120), Reading::missing(Gap::Shared)]);
+    }
+    assert_eq!(card.reads, 2);
+}
+
+#[test]
+fn a_full_plan_refuses_another_event() {
+    assert_eq!(plan_of(&["power"; 4], true).add_fixed(Reading::ok(1)), Err(Full));
+}
+
+#[test]
+fn case_02_a_count_is_a_65536th_of_a_joule() {
+    let readings = replay("energy_consumed", true, &[(0, 690_097_322_004, 41), (0, 690_439_604_676, 41)]);
+    assert_eq!((readings[1].value().unwrap() - readings[0].value().unwrap()) / 100_000, 52_228);
+}
+
+#[test]
+fn case_03_a_counter_that_freezes_under_load_is_flagged_and_bridged() {
+    let tables =
+        [(0, 1000 * JOULE, 100), (2, 1000 * JOULE, 100), (3, 1050 * JOULE, 100), (4, 1150 * JOULE, 100)];
+    assert_eq!(
+        replay("energy", true, &tables),
+        [measured(1000), estimated(1200), estimated(1200), measured(1300)]
+    );
+    assert_eq!(replay("energy_consumed", true, &tables)[1..3], [Reading::missing(Gap::Busy), measured(1050)]);
+}
+
+#[test]
+fn case_04_a_counter_of_all_ones_gives_an_estimate_from_power() {
+    let tables = [(0, u64::MAX, 94), (10, u64::MAX, 94), (11, 5000 * JOULE, 94), (12, 5094 * JOULE, 94)];
+    assert_eq!(
+        replay("energy", true, &tables),
+        [estimated(0), estimated(940), estimated(940), measured(1034)]
+    );
+    assert_eq!(replay("energy_consumed", true, &tables)[0], Reading::missing(Gap::Unsupported));
+}
+
+#[test]
+fn a_counter_of_unknown_unit_is_not_used() {
+    assert_eq!(replay("energy", false, &[(0, 59_231, 36), (10, 59_601, 34)]), [estimated(0), estimated(350)]);
+}
+
+#[test]
+fn a_restart_is_flagged_once_and_the_total_goes_on() {
+    let tables = [(0, 900_000 * JOULE, 100), (5, 200 * JOULE, 100), (6, 300 * JOULE, 100)];
+    assert_eq!(replay("energy", true, &tables), [measured(900_000), estimated(900_200), measured(900_300)]);
+}
+
+#[test]
+fn one_low_reading_is_not_taken_for_a_restart() {
+    let tables = [(0, 900_000 * JOULE, 100), (1, 400_000 * JOULE, 100), (2, 900_200 * JOULE, 100)];
+    assert_eq!(replay("energy", true, &tables), [measured(900_000), estimated(900_000), measured(900_200)]);
+}
+
+#[test]
+fn a_32_bit_wrap_is_absorbed_and_a_restart_is_no_wrap() {
+    let (mut plan, mut card) = (plan_of(&["util_counter_gfx"], true), Card::new());
+    let mut next = |seconds: u64, sum: u32| {
+        card.set(seconds * SECOND, 0, 0);
+        card.bytes[80..84].copy_from_slice(&sum.to_le_bytes());
+        read(&mut plan, &mut card)[0]
+    };
+    assert_eq!(next(0, u32::MAX - 9), Reading::ok((1 << 32) - 10));
+    assert_eq!(next(1, 90), Reading::ok((1 << 32) + 90));
+    assert_eq!(next(40_000, 3_500_000_000), Reading::ok((1 << 32) + 3_500_000_000));
+    assert_eq!(next(40_001, 50), Reading::estimated((1 << 32) + 3_500_000_050));
+}
+
+#[test]
+fn power_is_not_integrated_across_a_gap() {
+    let (mut plan, mut card) = (plan_of(&["energy"], false), Card::new());
+    let mut next = |seconds: u64, fault| {
+        card.set(seconds * SECOND, 0, 10);
+        card.fault = fault;
+        read(&mut plan, &mut card)[0]
+    };
+    let readings =
+        [next(0, None), next(1, None), next(2, Some(Gap::Asleep)), next(500, None), next(501, None)];
+    assert_eq!(
+        readings,
+        [estimated(0), estimated(10), Reading::missing(Gap::Asleep), estimated(10), estimated(20)]
+    );
+}
+
+#[test]
+fn zero_moves_counters_and_leaves_gauges() {
+    let (mut plan, mut card) = (plan_of(&["energy", "power_average"], true), Card::new());
+    card.set(0, 70 * JOULE, 5);
+    plan.zero();
+    assert_eq!(read(&mut plan, &mut card), [measured(0), Reading::ok(5)]);
+    card.set(SECOND, 75 * JOULE, 5);
+    assert_eq!(read(&mut plan, &mut card), [measured(5), Reading::ok(5)]);
+}
+
+#[test]
+fn an_impossible_value_is_malformed() {
+    let (mut plan, mut card) = (plan_of(&["gfx_activity"], true), Card::new());
+    card.bytes[16..18].copy_from_slice(&101u16.to_le_bytes());
+    assert_eq!(read(&mut plan, &mut card)[0].status(), Status::Malformed);
+}
+
+#[test]
+fn throttled_shares_come_from_two_tables() {
+    let none = Err(Gap::Unsupported);
+    let before = [Ok(0xffff_ffce), Ok(10), Ok(7), none, none, none];
+    let shares = violation::shares(before, [Ok(50), Ok(35), Ok(7), none, none, none]);
+    let read = |name, shares: &[u8]| {
+        violation::tap(Key::parse(name).unwrap()).unwrap().trial(Ok(Answer::Bytes(shares)))
+    };
+    assert_eq!(read("ppt_pwr_violation_pct", &shares), Reading::ok(25));
+    assert_eq!(read("ppt_pwr_violation_active", &shares), Reading::ok(1));
+    assert_eq!(read("socket_thrm_violation_active", &shares), Reading::ok(0));
+    assert_eq!(read("vr_thrm_violation_pct", &shares).status(), Status::Unsupported);
+    assert_eq!(read("ppt_pwr_violation_pct", &violation::shares(before, before)).status(), Status::Pending);
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn energy_never_falls(
+        tables in prop::collection::vec((0..40u64, prop_oneof![0..4u64, 0..1u64 << 40, Just(u64::MAX)], any::<u16>()), 1..24),
+        counts_energy in any::<bool>(),
+    ) {
+        let totals: Vec<_> = replay("energy", counts_energy, &tables).iter().filter_map(|r| r.value()).collect();
+        prop_assert!(totals.is_sorted(), "{totals:?}");
+    }
+}

@@ -1,0 +1,249 @@
+//! One writer publishes frames; any reader copies the latest or walks the history.
+//!
+//! A reader takes the head, copies that slot and checks the slot's stamp. It never waits for the writer,
+//! who is filling another slot, so it also works in a signal handler on the writer's own thread. Readers
+//! use only relaxed loads and fences, and the words hold no pointer, so they can be in read-only memory.
+
+mod word;
+
+use core::ops::Deref;
+
+pub use word::Word;
+use word::{Fence, TAG_MASK};
+
+use crate::{Reading, Status};
+
+/// A slot's words before its values: stamp, number, time, and whether any value is missing.
+const SLOT_HEADER: usize = 4;
+/// A copy fails only if the writer laps the whole ring during it.
+const TRIES: u32 = 16;
+
+/// Which frame was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Stamp {
+    /// Frames are numbered from 1.
+    pub number: u64,
+    /// When it was sampled, on the writer's clock.
+    pub time_ns: u64,
+    /// Whether every event has a value.
+    pub complete: bool,
+}
+
+/// Why no frame was read. The caller's buffers then hold nothing of use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Miss {
+    /// The frame has not been published yet.
+    NotYet,
+    /// The frame has been overwritten.
+    Overwritten,
+    /// A buffer's length is not the number of events.
+    Length,
+}
+
+/// How a ring's words are divided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    events: usize,
+    slots: usize,
+}
+
+impl Shape {
+    /// Frames of `events` values, in at least `slots` slots: a power of two from 2.
+    pub const fn new(events: usize, slots: usize) -> Self {
+        let slots = match slots.checked_next_power_of_two() {
+            Some(slots) if slots >= 2 => slots,
+            _ => 2,
+        };
+        Self { events, slots }
+    }
+
+    /// The values in a frame.
+    pub const fn events(self) -> usize {
+        self.events
+    }
+
+    /// The frames that are kept.
+    pub const fn slots(self) -> usize {
+        self.slots
+    }
+
+    /// The words of one frame.
+    #[inline]
+    pub const fn slot_words(self) -> usize {
+        SLOT_HEADER.saturating_add(self.events).saturating_add(self.events.div_ceil(8))
+    }
+
+    /// The words of the whole ring: the head and the slots.
+    pub const fn words(self) -> usize {
+        self.slot_words().saturating_mul(self.slots).saturating_add(1)
+    }
+}
+
+struct Slot<'a> {
+    header: &'a [Word; SLOT_HEADER],
+    values: &'a [Word],
+    /// Eight to a word.
+    statuses: &'a [Word],
+}
+
+/// Reads a ring. `W` is whatever leads to its words, such as `&[Word]` or `Arc<[Word]>`.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader<W> {
+    words: W,
+    shape: Shape,
+}
+
+impl<W: Deref<Target = [Word]>> Reader<W> {
+    /// A reader of words that a [`Writer`] of the same shape fills, if there are enough of them.
+    pub fn new(words: W, shape: Shape) -> Option<Self> {
+        (words.len() >= shape.words()).then_some(Self { words, shape })
+    }
+
+    /// Its shape.
+    pub const fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    #[inline]
+    fn slot(&self, number: u64) -> Option<Slot<'_>> {
+        let size = self.shape.slot_words();
+        let start = 1 + (number as usize & (self.shape.slots - 1)) * size;
+        let (header, rest) = self.words.get(start..)?.get(..size)?.split_first_chunk()?;
+        let (values, statuses) = rest.split_at_checked(self.shape.events)?;
+        Some(Slot { header, values, statuses })
+    }
+
+    #[inline]
+    fn copy(&self, wanted: Option<u64>, mut copy: impl FnMut(&Slot<'_>)) -> Result<Stamp, Miss> {
+        for _ in 0..TRIES {
+            let head = self.words.first().ok_or(Miss::Length)?.tag();
+            Fence::AfterHead.apply();
+            let tag = wanted.map_or(head, |number| number & TAG_MASK);
+            if head.wrapping_sub(tag) & TAG_MASK > TAG_MASK / 2 {
+                return Err(Miss::NotYet);
+            }
+            let slot = self.slot(tag).ok_or(Miss::Length)?;
+            let [stamp, number, time, missing] = slot.header;
+            let found = Stamp { number: number.get(), time_ns: time.get(), complete: missing.get() == 0 };
+            copy(&slot);
+            Fence::BeforeCheck.apply();
+            match (stamp.tag() == tag, wanted) {
+                (true, _) if found.number == 0 => return Err(Miss::NotYet),
+                (true, _) => return Ok(found),
+                (false, Some(_)) => break,
+                (false, None) => {}
+            }
+        }
+        Err(Miss::Overwritten)
+    }
+
+    /// Copies a frame, or the latest for `None`, into flat arrays as C has them.
+    #[inline]
+    pub fn read_flat(
+        &self,
+        number: Option<u64>,
+        values: &mut [i64],
+        mut statuses: Option<&mut [u8]>,
+    ) -> Result<Stamp, Miss> {
+        if values.len() != self.shape.events || statuses.as_ref().is_some_and(|s| s.len() != values.len()) {
+            return Err(Miss::Length);
+        }
+        self.copy(number, |slot| {
+            values.iter_mut().zip(slot.values).for_each(|(value, word)| *value = word.get() as i64);
+            let Some(statuses) = &mut statuses else { return };
+            let (whole, rest) = statuses.as_chunks_mut::<8>();
+            whole.iter_mut().zip(slot.statuses).for_each(|(eight, word)| *eight = word.get().to_le_bytes());
+            if let Some(last) = slot.statuses.get(whole.len()) {
+                rest.iter_mut().zip(last.get().to_le_bytes()).for_each(|(status, byte)| *status = byte);
+            }
+        })
+    }
+
+    /// Copies a frame, or the latest for `None`.
+    #[inline]
+    pub fn read(&self, number: Option<u64>, readings: &mut [Reading]) -> Result<Stamp, Miss> {
+        if readings.len() != self.shape.events {
+            return Err(Miss::Length);
+        }
+        self.copy(number, |slot| {
+            for ((readings, values), statuses) in
+                readings.chunks_mut(8).zip(slot.values.chunks(8)).zip(slot.statuses)
+            {
+                for ((reading, value), status) in
+                    readings.iter_mut().zip(values).zip(statuses.get().to_le_bytes())
+                {
+                    *reading = Reading::from_parts(
+                        value.get() as i64,
+                        Status::from_number(status).unwrap_or(Status::Malformed),
+                    );
+                }
+            }
+        })
+    }
+
+    /// The stamp of the latest frame.
+    pub fn latest_stamp(&self) -> Result<Stamp, Miss> {
+        self.copy(None, |_| {})
+    }
+}
+
+/// Publishes frames. A ring has one, so it is not `Clone`.
+#[derive(Debug)]
+pub struct Writer<W> {
+    ring: Reader<W>,
+    published: u64,
+}
+
+impl<W: Deref<Target = [Word]>> Writer<W> {
+    /// The writer of new words that have no other writer, if there are enough of them.
+    pub fn new(words: W, shape: Shape) -> Option<Self> {
+        Reader::new(words, shape).map(|ring| Self { ring, published: 0 })
+    }
+
+    /// A reader of this ring.
+    pub fn reader(&self) -> Reader<W>
+    where
+        W: Clone,
+    {
+        self.ring.clone()
+    }
+
+    /// Publishes the next frame.
+    #[inline]
+    pub fn publish(&mut self, time_ns: u64, readings: &[Reading]) -> Result<Stamp, Miss> {
+        let next = self.published + 1;
+        let (Some(head), Some(slot), true) =
+            (self.ring.words.first(), self.ring.slot(next), readings.len() == self.ring.shape.events)
+        else {
+            return Err(Miss::Length);
+        };
+        let [stamp, number, time, missing] = slot.header;
+        stamp.set(next);
+        Fence::AfterStamp.apply();
+        let mut complete = true;
+        for ((readings, values), statuses) in readings.chunks(8).zip(slot.values.chunks(8)).zip(slot.statuses)
+        {
+            let mut bytes = [0; 8];
+            for ((reading, value), status) in readings.iter().zip(values).zip(&mut bytes) {
+                value.set(reading.value_or_marker() as u64);
+                *status = reading.status() as u8;
+                complete &= reading.status().has_value();
+            }
+            statuses.set(u64::from_le_bytes(bytes));
+        }
+        number.set(next);
+        time.set(time_ns);
+        missing.set((!complete).into());
+        Fence::BeforeHead.apply();
+        head.set(next);
+        self.published = next;
+        Ok(Stamp { number: next, time_ns, complete })
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models;
+#[cfg(all(test, not(loom)))]
+mod tests;

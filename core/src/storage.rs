@@ -1,0 +1,34 @@
+//! Where tables keep their rows. Capacity belongs to the owner, and running out is an error.
+
+use core::ops::DerefMut;
+
+/// A table has no room for another row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Full;
+
+/// A list with a limit.
+pub trait List<T>: Default + DerefMut<Target = [T]> {
+    /// Appends a row, if there is room.
+    fn append(&mut self, row: T) -> Result<(), Full>;
+}
+
+/// A family of lists with one limit.
+pub trait Storage {
+    /// The list for rows of one type.
+    type List<T>: List<T>;
+}
+
+/// `N` rows inline, with no allocator.
+#[derive(Debug)]
+pub struct Fixed<const N: usize>;
+
+impl<const N: usize> Storage for Fixed<N> {
+    type List<T> = heapless::Vec<T, N>;
+}
+
+impl<T, const N: usize> List<T> for heapless::Vec<T, N> {
+    fn append(&mut self, row: T) -> Result<(), Full> {
+        self.push(row).map_err(|_| Full)
+    }
+}
