@@ -11,12 +11,14 @@
 mod catalog;
 mod codec;
 pub mod decode;
+pub mod energy;
 pub mod formula;
 mod plan;
 mod reading;
 pub mod ring;
 mod sampler;
 mod set;
+pub mod stats;
 mod storage;
 mod table;
 
