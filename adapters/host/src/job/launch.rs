@@ -1,0 +1,137 @@
+//! Which rank of which job this process is, and the names of its output files.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+/// The variables for rank and size, innermost launcher first: ranks that `mpirun` starts inside an
+/// allocation all inherit one `SLURM_PROCID`.
+const LAUNCHERS: [(&str, &str); 4] = [
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+];
+const JOB_IDS: [&str; 4] = ["SLURM_JOB_ID", "PMI_JOBID", "OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE"];
+
+/// Where a process runs, and as what part of a parallel job.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    /// The host's name.
+    pub host: String,
+    /// The process.
+    pub pid: u32,
+    /// Its rank, if a launcher started it.
+    pub rank: Option<u32>,
+    /// How many ranks there are.
+    pub ranks: Option<u32>,
+    /// The launcher's or scheduler's name for the job.
+    pub job: Option<String>,
+}
+
+impl Launch {
+    /// This process, as Open MPI, PMI or Slurm describes it.
+    pub fn current() -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self { host, pid: std::process::id(), ..Self::from_variables(|name| std::env::var(name).ok()) }
+    }
+
+    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let number = |name| variable(name)?.trim().parse().ok();
+        let launcher = LAUNCHERS.iter().find_map(|&(rank, size)| Some((Some(number(rank)?), number(size))));
+        let (rank, ranks) = launcher.unwrap_or_default();
+        let job = JOB_IDS.iter().find_map(|name| variable(name).filter(|job| !job.is_empty()));
+        Self { rank, ranks, job, ..Self::default() }
+    }
+
+    /// Whether other ranks run beside this one.
+    pub fn is_parallel(&self) -> bool {
+        self.rank > Some(0) || self.ranks > Some(1)
+    }
+
+    /// Fills in `%h` (host), `%r` (rank), `%j` (job), `%p` (process) and `%%`. In a parallel job, a name
+    /// without `%r` gets the rank before its extension, unless it names a device or a pipe.
+    pub fn output_path(&self, pattern: &Path) -> Result<PathBuf, String> {
+        let (mut name, mut has_rank) = (Vec::new(), false);
+        let mut bytes = pattern.as_os_str().as_bytes().iter();
+        while let Some(&byte) = bytes.next() {
+            if byte != b'%' {
+                name.push(byte);
+                continue;
+            }
+            let placeholder = bytes.next();
+            has_rank |= placeholder == Some(&b'r');
+            let value = match placeholder {
+                Some(b'h') => self.host.clone(),
+                Some(b'r') => self.rank.unwrap_or(0).to_string(),
+                Some(b'j') => self.job.clone().unwrap_or_else(|| "0".into()),
+                Some(b'p') => self.pid.to_string(),
+                Some(b'%') => "%".into(),
+                _ => return Err(format!("{pattern:?} has a % that is not one of %h, %r, %j, %p and %%")),
+            };
+            name.extend(value.replace('/', "_").bytes());
+        }
+        let path = PathBuf::from(OsString::from_vec(name));
+        let special = path.metadata().is_ok_and(|found| !found.is_file());
+        let shared = self.is_parallel() && !has_rank && !special;
+        Ok(if shared { with_suffix(&path, self.rank.unwrap_or(0)) } else { path })
+    }
+}
+
+/// `run.pftrace` becomes `run-SUFFIX.pftrace`.
+pub(crate) fn with_suffix(path: &Path, suffix: impl fmt::Display) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{suffix}"));
+    if let Some(extension) = path.extension() {
+        name.push(".");
+        name.push(extension);
+    }
+    path.with_file_name(name)
+}
+
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.host)?;
+        if let Some(rank) = self.rank {
+            write!(f, " rank {rank}")?;
+        }
+        write!(f, " pid {}", self.pid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn named(environment: &str, pattern: &str) -> Result<String, String> {
+        let launch = Launch::from_variables(|name| {
+            environment.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
+        });
+        let path = Launch { host: "n1".into(), pid: 77, ..launch }.output_path(Path::new(pattern))?;
+        Ok(path.display().to_string())
+    }
+
+    #[test]
+    fn each_launcher_gives_each_rank_its_own_file() {
+        for (environment, pattern, expected) in [
+            ("", "a/%h-%r-%j-%p-%%.t", "a/n1-0-0-77-%.t"),
+            ("", "run.t", "run.t"),
+            ("OMPI_COMM_WORLD_RANK=3 SLURM_PROCID=0 SLURM_JOB_ID=9", "%j-%r", "9-3"),
+            ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2", "a.b/run-%h.t", "a.b/run-n1-0.t"),
+            ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", "run.t", "run.t"),
+            ("PMI_RANK=5 PMI_JOBID=x/y", "%j", "x_y-5"),
+            ("PMI_RANK=5", "100%%r.t", "100%r-5.t"),
+            ("PMIX_RANK=2", "/dev/null", "/dev/null"),
+            ("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4", "run", "run-0"),
+            ("SLURM_PROCID=0 SLURM_NTASKS=4", "batch-script.t", "batch-script.t"),
+        ] {
+            assert_eq!(named(environment, pattern).unwrap(), expected, "{environment}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_placeholder_is_refused() {
+        assert!(named("", "run-%q").is_err() && named("", "run%").is_err());
+    }
+}
