@@ -146,6 +146,13 @@ impl Parser<'_, '_> {
             }
             compared = binding == COMPARISON;
             self.lexer.advance()?;
+            if matches!(operator, Operator::Equal | Operator::NotEqual) && self.accept("None")? {
+                left = self.apply(Operator::IsNone, left, left)?;
+                if operator == Operator::NotEqual {
+                    left = self.apply(Operator::Not, left, left)?;
+                }
+                continue;
+            }
             let right = self.binary(binding.wrapping_add(1))?;
             left = self.apply(operator, left, right)?;
         }

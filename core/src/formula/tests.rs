@@ -85,6 +85,8 @@ fn what_is_missing_stays_missing() {
         ("x and gone", Missing(Gap::Lost)),
         ("x if x > 0 else gone", Integer(7)),
         ("x / 0 if x == 0 else 1", Integer(1)),
+        ("x if x != None else 0", Integer(7)),
+        ("(gone == None) + (x / 0 == None) + (x == None)", Integer(2)),
         ("0 and gone", Integer(0)),
     ]);
 }

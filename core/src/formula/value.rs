@@ -103,6 +103,8 @@ pub enum Operator {
     Truncate,
     Negate,
     Not,
+    /// Whether the first operand has no value: `x == None`.
+    IsNone,
     /// Looks at the second operand only if the first does not decide; so does `Or`.
     And,
     Or,
@@ -126,7 +128,7 @@ impl Operator {
         if let Some(n) = exact {
             return Integer(n);
         }
-        let Some(x) = a.as_real() else { return a };
+        let Some(x) = a.as_real() else { return if self == Self::IsNone { Value::truth(true) } else { a } };
         match (self, b.as_real()) {
             (Self::Add, Some(y)) => Value::real(x + y),
             (Self::Subtract, Some(y)) => Value::real(x - y),
@@ -140,6 +142,7 @@ impl Operator {
     fn apply_rare(self, a: Value, x: f64, b: Value) -> Value {
         match (self, a) {
             (Self::If, _) => return b,
+            (Self::IsNone, _) => return Value::truth(false),
             (Self::Not, _) => return Value::truth(x == 0.0),
             (Self::And, _) if x == 0.0 => return Value::truth(false),
             (Self::Or, _) if x != 0.0 => return Value::truth(true),
