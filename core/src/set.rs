@@ -88,8 +88,18 @@ impl<C: Deref<Target = Claims>> LifeCycle<C> {
         Ok(())
     }
 
-    /// Claims devices until the set stops, as a write does.
-    pub fn claim(&mut self, devices: DeviceMask) -> Result<(), Refusal> {
+    /// Claims devices for a change of theirs. If it succeeds, they stay claimed until the set stops.
+    pub fn change<E: From<Refusal>>(
+        &mut self,
+        devices: DeviceMask,
+        change: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let before = self.held;
+        self.claim(devices)?;
+        change().inspect_err(|_| self.release_all_but(before))
+    }
+
+    fn claim(&mut self, devices: DeviceMask) -> Result<(), Refusal> {
         let new = devices.0 & !self.held.0;
         if new != 0 {
             self.claims.take(new)?;
@@ -102,12 +112,12 @@ impl<C: Deref<Target = Claims>> LifeCycle<C> {
     pub fn stop(&mut self) -> Result<(), Refusal> {
         self.require_running()?;
         self.running = false;
-        self.release();
+        self.release_all_but(DeviceMask(0));
         Ok(())
     }
 
-    fn release(&mut self) {
-        let held = core::mem::take(&mut self.held.0);
+    fn release_all_but(&mut self, kept: DeviceMask) {
+        let held = core::mem::replace(&mut self.held, kept).0 & !kept.0;
         if held != 0 {
             self.claims.with(|claimed| *claimed &= !held);
         }
@@ -116,7 +126,7 @@ impl<C: Deref<Target = Claims>> LifeCycle<C> {
 
 impl<C: Deref<Target = Claims>> Drop for LifeCycle<C> {
     fn drop(&mut self) {
-        self.release();
+        self.release_all_but(DeviceMask(0));
     }
 }
 

@@ -1,3 +1,120 @@
 //! The `smitap` command.
 
-fn main() {}
+mod devices;
+mod doctor;
+mod human;
+mod list;
+mod output;
+mod read;
+mod watch;
+mod write;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use smitap::{Error, Options, Smitap, Source};
+
+/// AMD GPU telemetry as named events.
+#[derive(Parser)]
+#[command(name = "smitap", version, after_help = "No GPU at hand? Try: smitap --sim mi300x watch")]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Options that go before or after any command.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Global {
+    /// Print JSON, with values as integers
+    #[arg(long, global = true)]
+    json: bool,
+    /// Where values come from: auto, sysfs or amdsmi [env: SMITAP_SOURCE]
+    #[arg(long, global = true)]
+    source: Option<Source>,
+    /// Use a simulated node (mi300x, mi250x, mi210, mi100 or radeon), or replay a dump [env: SMITAP_SIM]
+    #[arg(long, global = true, value_name = "MODEL[:COUNT]|FILE")]
+    sim: Option<String>,
+}
+
+impl Global {
+    fn options(&self) -> Result<Options> {
+        let mut options = Options::default();
+        options.source = self.source;
+        options.simulation = self.sim.as_deref().map(str::parse).transpose()?;
+        Ok(options)
+    }
+
+    fn open(&self) -> Result<Smitap> {
+        Ok(Smitap::open_with(&self.options()?)?)
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the GPUs
+    Devices,
+    /// Show the events that exist here
+    List(list::Args),
+    /// Read events once
+    Read(read::Args),
+    /// Read events over time
+    Watch(watch::Args),
+    /// Set a control, such as the power cap
+    Write(write::Args),
+    /// Show what was found, what is missing and why, and whether the two backends agree
+    Doctor(doctor::Args),
+}
+
+/// A mistake in the command line, which gives exit status 2.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+fn is_usage(error: &anyhow::Error) -> bool {
+    use Error::*;
+    error.is::<Usage>()
+        || matches!(
+            error.downcast_ref(),
+            Some(
+                Option(_)
+                    | MalformedName(_)
+                    | UnknownName { .. }
+                    | UnknownDevice(_)
+                    | TooManyEvents
+                    | ReadOnly(_)
+                    | OutOfRange { .. }
+            )
+        )
+}
+
+fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let result = match command {
+        Command::Devices => devices::run(&global),
+        Command::List(args) => list::run(&args, &global),
+        Command::Read(args) => read::run(&args, &global),
+        Command::Watch(args) => watch::run(&args, &global),
+        Command::Write(args) => write::run(&args, &global),
+        Command::Doctor(args) => doctor::run(&args, &global),
+    };
+    result.unwrap_or_else(|error| {
+        // `smitap list | head` is no failure.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let _ = writeln!(io::stderr(), "smitap: {error:#}");
+        ExitCode::from(if is_usage(&error) { 2 } else { 1 })
+    })
+}

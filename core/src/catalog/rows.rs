@@ -104,7 +104,7 @@ catalog! {
         ClockLevels "clk_freq_{}_count" [CLOCK] Count Gauge Device "Numbered levels of the {0} clock."
         ClockLevelCurrent "clk_freq_{}_current" [CLOCK] Hertz Gauge Device "The {0} clock's level in use."
         ClockLevel "clk_freq_{}_level_{}" [CLOCK LEVEL] Hertz Gauge Device "Level {1} of the {0} clock."
-        ClockLevelSelected "clk_freq_{}_index" [CLOCK] Index Gauge Device "Number of the {0} clock's level in use. A write needs perf_level 3."
+        ClockLevelSelected "clk_freq_{}_index" [CLOCK] Index Gauge Device "Number of the {0} clock's level in use. A write sets perf_level to manual."
         PerfLevel "perf_level" [] Enum Gauge Device "Performance level: 0 auto, 1 low, 2 high, 3 manual, 4 to 7 stable profiles, 8 determinism."
     }
     Memory {

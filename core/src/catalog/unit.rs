@@ -56,6 +56,9 @@ impl Unit {
             Self::Percent => matches!(value, 0..=100),
             Self::Celsius => matches!(value, -274..=1000),
             Self::Millicelsius => matches!(value, -274_000..=1_000_000),
+            // All ones in 16 bits, which the driver and the library can pass on as watts.
+            Self::Watt => matches!(value, 0..65_535),
+            Self::Microwatt => matches!(value, 0..65_535_000_000),
             Self::Mask | Self::Id | Self::Version | Self::Hash => true,
             _ => value >= 0,
         }

@@ -16,7 +16,8 @@ use crate::{Reading, Status};
 /// A slot's words before its values: stamp, number, time, and whether any value is missing.
 const SLOT_HEADER: usize = 4;
 /// A copy fails only if the writer laps the whole ring during it.
-const TRIES: u32 = 16;
+/// Under loom each further try only multiplies the same interleavings.
+const TRIES: u32 = if cfg!(loom) { 2 } else { 16 };
 
 /// Which frame was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

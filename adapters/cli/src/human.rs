@@ -1,0 +1,90 @@
+//! Values in the units that people read and type.
+
+use smitap::{Reading, Status};
+
+/// An event's unit, the unit to show, and how many of the first make one of the second.
+const SHOWN: &[(&str, &str, i64)] = &[
+    ("uW", "W", 1_000_000),
+    ("mW", "W", 1000),
+    ("uJ", "J", 1_000_000),
+    ("mdegC", "°C", 1000),
+    ("degC", "°C", 1),
+    ("Hz", "MHz", 1_000_000),
+    ("ns", "s", 1_000_000_000),
+    ("T/s", "GT/s", 1_000_000_000),
+    ("MT/s", "GT/s", 1000),
+    ("0.1 GT/s", "GT/s", 10),
+];
+const BYTES: [(&str, i64); 4] = [("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+
+fn decimal(value: i64, per_unit: i64, places: usize) -> String {
+    let text = format!("{:.places$}", value as f64 / per_unit as f64);
+    text.trim_end_matches('0').trim_end_matches('.').into()
+}
+
+/// `520 W` for 520000000 uW.
+pub fn value(value: i64, unit: &str) -> String {
+    let shown = SHOWN.iter().find(|(from, _, per_unit)| {
+        *from == unit && (value == 0 || value.unsigned_abs() >= *per_unit as u64 / 1000)
+    });
+    let in_bytes = BYTES.iter().find(|(_, size)| unit == "bytes" && value >= *size);
+    match (shown, in_bytes, unit) {
+        (Some((_, to, per_unit)), ..) => format!("{} {to}", decimal(value, *per_unit, 3)),
+        (_, Some((to, size)), _) => format!("{} {to}", decimal(value, *size, 2)),
+        (.., "mask") => format!("{value:#x}"),
+        (.., "count" | "index" | "flag" | "enum" | "id" | "version" | "hash" | "") => value.to_string(),
+        _ => format!("{value} {unit}"),
+    }
+}
+
+/// The value, with `~` before an estimate; or the status in its place.
+pub fn reading(reading: Reading, unit: &str) -> String {
+    let mark = if reading.status() == Status::Estimated { "~" } else { "" };
+    reading
+        .value()
+        .map_or_else(|| reading.status().name().into(), |number| format!("{mark}{}", value(number, unit)))
+}
+
+/// A whole number in the event's unit, or a number with the unit that tables show, such as `500W`.
+pub fn parse(text: &str, unit: &str) -> Option<i64> {
+    let text = text.trim();
+    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    if suffix.is_empty() || suffix.eq_ignore_ascii_case(unit) {
+        return number.trim().parse().ok();
+    }
+    let (.., per_unit) =
+        SHOWN.iter().find(|(from, to, _)| *from == unit && to.eq_ignore_ascii_case(suffix))?;
+    Some((number.trim().parse::<f64>().ok()? * *per_unit as f64).round() as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn case_15_values_are_shown_in_the_units_that_people_read() {
+        for (number, unit, shown) in [
+            (1_000_000_000, "uW", "1000 W"),
+            (16_000, "MT/s", "16 GT/s"),
+            (25, "0.1 GT/s", "2.5 GT/s"),
+            (3_142_000, "uW", "3.142 W"),
+            (0, "uW", "0 W"),
+            (15, "uJ", "15 uJ"),
+            (-273, "degC", "-273 °C"),
+            (20 << 30, "bytes", "20 GiB"),
+            (256, "bytes", "256 bytes"),
+            (239, "mask", "0xef"),
+        ] {
+            assert_eq!(value(number, unit), shown);
+        }
+    }
+
+    #[test]
+    fn a_typed_value_may_carry_a_unit() {
+        assert_eq!(
+            ["500000000", "500W", " 500.0 w", "500000000uW"].map(|text| parse(text, "uW")),
+            [Some(500_000_000); 4]
+        );
+        assert_eq!(["1.5", "5 J", "W", ""].map(|text| parse(text, "uW")), [None; 4]);
+    }
+}

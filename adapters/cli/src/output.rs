@@ -1,0 +1,97 @@
+//! Tables and JSON on standard output.
+
+use std::io::{self, BufWriter, Write};
+
+use serde_json::{Value, json};
+use smitap::{Event, Reading, Smitap};
+
+/// Text from a device or a user, with nothing in it that a terminal would act on.
+pub fn plain(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// Prints rows under a header, in columns as wide as their longest cell.
+pub fn table(
+    out: &mut impl Write,
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> io::Result<()> {
+    let header = header.iter().map(|title| (*title).to_owned()).collect();
+    let clean = |row: Vec<String>| row.iter().map(|cell| plain(cell)).collect::<Vec<_>>();
+    let rows: Vec<_> = std::iter::once(header).chain(rows).map(clean).collect();
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    rows.iter().try_for_each(|row| {
+        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        writeln!(out, "{}", cells.join("  ").trim_end())
+    })
+}
+
+/// Says above a table that its values are not this machine's.
+pub fn note_simulation(out: &mut impl Write, node: &Smitap) -> io::Result<()> {
+    if node.is_simulated() {
+        writeln!(out, "Simulated node: no value comes from a GPU of this machine.")
+    } else {
+        Ok(())
+    }
+}
+
+/// Prints a command's one table.
+pub fn print_table(
+    node: &Smitap,
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    note_simulation(&mut out, node)?;
+    table(&mut out, header, rows)?;
+    out.flush()
+}
+
+/// Prints a command's one JSON value.
+pub fn print_json(value: &Value) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    writeln!(out, "{value:#}")?;
+    out.flush()
+}
+
+/// One reading, as `read` and `watch` give it.
+pub fn reading_json(node: &Smitap, event: &Event, reading: Reading, source: &str) -> Value {
+    json!({
+        "event": event.name(),
+        "device": event.device(),
+        "value": reading.value(),
+        "unit": event.unit(),
+        "status": reading.status().name(),
+        "source": source,
+        "scope": event.scope().name(),
+        "simulated": node.is_simulated(),
+    })
+}
+
+/// `0-3,6` for 0, 1, 2, 3 and 6.
+pub fn ranges(numbers: &[usize]) -> String {
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    numbers.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}
+
+/// A cell for what may be unknown.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_table_aligns_columns_and_defuses_control_characters() {
+        let mut out = Vec::new();
+        super::table(&mut out, &["A", "B"], [vec!["68 °C".into(), "x\x1b[2J".into()]]).unwrap();
+        assert_eq!(String::from_utf8(out).unwrap(), "A      B\n68 °C  x\\u{1b}[2J\n");
+        assert_eq!(super::ranges(&[0, 1, 2, 3, 6]), "0-3,6");
+    }
+}

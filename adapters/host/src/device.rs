@@ -1,0 +1,68 @@
+//! A GPU, or one partition of a GPU.
+
+use std::path::PathBuf;
+
+use smitap_core::decode::Place;
+use smitap_core::{PciAddress, TableTraits};
+
+/// A GPU, or one partition of a GPU. Devices are numbered as AMD SMI numbers them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    /// The N of `:device=N`: by PCI address, then by partition.
+    pub index: usize,
+    /// The PCI address, which a GPU's partitions share.
+    pub pci: PciAddress,
+    /// The PCI device id.
+    pub device_id: u16,
+    /// The product's name.
+    pub name: String,
+    /// The architecture, such as `gfx942`.
+    pub arch: Option<String>,
+    /// The physical package, numbered from 0 on this node.
+    pub package: usize,
+    /// The device that reports this package's power and energy. On the others they read as `shared`.
+    pub package_owner: usize,
+    /// The partition's number within its GPU.
+    pub partition: u8,
+    /// How many partitions the GPU has.
+    pub partitions: u8,
+    /// The node in the compute driver's topology, unless that is hidden from this process.
+    pub kfd_node: Option<u32>,
+    /// The N of `/dev/dri/renderDN`.
+    pub render_minor: Option<u32>,
+    /// The id in the UUID that the ROCm runtime gives it.
+    pub unique_id: Option<u64>,
+    /// The size of the whole GPU's VRAM.
+    pub vram_bytes: Option<u64>,
+    /// The kind of VRAM, where the model tells it.
+    pub vram_type: Option<&'static str>,
+    /// The VRAM's maker.
+    pub vram_vendor: Option<String>,
+    /// The PCI device's folder in sysfs.
+    pub(crate) folder: PathBuf,
+    /// Whether its table holds every sensor, in known units.
+    pub(crate) instinct: bool,
+    pub(crate) counts_energy: bool,
+    /// Whether it is the die of an MI250 that has no power sensor.
+    pub(crate) second_die: bool,
+    /// Whether runtime power management may suspend it.
+    pub(crate) may_sleep: bool,
+    pub(crate) xcds: u8,
+}
+
+impl Device {
+    /// Whether another device reports its package's power and energy.
+    pub fn shares_package(&self) -> bool {
+        self.second_die || self.package_owner != self.index
+    }
+
+    pub(crate) fn traits(&self) -> TableTraits {
+        let place = Place { partition: self.partition, first_xcd: self.partition.saturating_mul(self.xcds) };
+        TableTraits { place, xcds: self.xcds, counts_energy: self.counts_energy }
+    }
+
+    /// A file in the PCI device's folder.
+    pub(crate) fn path(&self, file: &str) -> String {
+        format!("{}/{file}", self.folder.display())
+    }
+}

@@ -1,0 +1,84 @@
+//! Why a call failed. A missing value is no error: it is a [`Status`].
+
+use smitap_core::{MAX_DEVICES, Refusal, Status};
+
+use crate::MAX_EVENTS;
+
+/// The result of a call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+const TRY_SIM: &str = "to try smitap without a GPU, use --sim mi300x or SMITAP_SIM=mi300x";
+
+/// Why a call failed. The message says what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No GPU is bound to the amdgpu driver. Holds where smitap looked.
+    #[error("no AMD GPU found in {0}; {TRY_SIM}")]
+    NoDevice(String),
+    /// The `amdsmi` source was asked for, and the library cannot be used.
+    #[error("{0}; --source sysfs needs no library, and {TRY_SIM}")]
+    NoLibrary(String),
+    /// An option, or the variable that sets it, has a value that cannot be used.
+    #[error("{0}")]
+    Option(String),
+    /// A name is malformed.
+    #[error("{0}")]
+    MalformedName(String),
+    /// No event has this name.
+    #[error("no event is called {name:?}; nearest: {}", nearest.join(", "))]
+    UnknownName {
+        /// The name as given, without its qualifier.
+        name: String,
+        /// The names that are spelt most like it.
+        nearest: Vec<String>,
+    },
+    /// A qualifier names a device that this node lacks.
+    #[error("{0}")]
+    UnknownDevice(String),
+    /// A set would hold too many events.
+    #[error("a set holds at most {MAX_EVENTS} events")]
+    TooManyEvents,
+    /// The node has too many devices.
+    #[error("this node has more than {MAX_DEVICES} devices")]
+    TooManyDevices,
+    /// The call needs a set that is running.
+    #[error("the set is not running")]
+    NotRunning,
+    /// The call needs a set that is not running.
+    #[error("the set is already running")]
+    Running,
+    /// Another set of this process has claimed the device.
+    #[error("device {0} is claimed by another set")]
+    Conflict(usize),
+    /// The event is no control.
+    #[error("{0} is read-only")]
+    ReadOnly(String),
+    /// The value is not one that the control takes.
+    #[error("{event} takes {min} to {max} {unit}, not {value}")]
+    #[allow(missing_docs, reason = "the message shows each part")]
+    OutOfRange { event: String, value: i64, min: i64, max: i64, unit: String },
+    /// The call needed a value or a control that the device does not give now.
+    #[error("{event} is {status}: {reason}")]
+    #[allow(missing_docs, reason = "the message shows each part")]
+    Unavailable { event: String, status: Status, reason: String },
+    /// The system refused a file or a thread.
+    #[error("{0}: {1}")]
+    System(String, std::io::Error),
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NotRunning => Self::NotRunning,
+            Refusal::Running => Self::Running,
+            Refusal::Conflict(device) => Self::Conflict(device),
+        }
+    }
+}
+
+impl From<smitap_core::Full> for Error {
+    fn from(_: smitap_core::Full) -> Self {
+        Self::TooManyEvents
+    }
+}

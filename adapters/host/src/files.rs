@@ -1,0 +1,121 @@
+//! The driver's files, real or simulated. All that is above this runs the same on both.
+
+use std::collections::BTreeSet;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex};
+
+use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::io::Errno;
+
+use crate::sim::{SimulatedFile, Simulation};
+
+/// The most that sysfs gives for one attribute.
+pub(crate) const PAGE: usize = 4096;
+
+/// The paths that were opened or listed; a folder ends in a slash.
+pub(crate) type Log = Arc<Mutex<BTreeSet<String>>>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Files {
+    pub simulation: Option<Simulation>,
+    pub log: Option<Log>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Handle {
+    Real(OwnedFd),
+    Simulated(SimulatedFile),
+}
+
+impl Handle {
+    /// A read at offset 0 makes the driver produce the content anew.
+    #[inline]
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+        match self {
+            Self::Real(fd) => rustix::io::retry_on_intr(|| rustix::io::pread(fd, &mut *buffer, offset)),
+            Self::Simulated(file) => file.read_at(buffer, offset),
+        }
+    }
+}
+
+fn open(path: &str, flags: OFlags) -> Result<OwnedFd, Errno> {
+    rustix::io::retry_on_intr(|| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()))
+}
+
+impl Files {
+    /// The time that goes with these files.
+    #[inline]
+    pub fn now_ns(&self) -> u64 {
+        self.simulation.as_ref().map_or_else(crate::now_ns, Simulation::now_ns)
+    }
+
+    /// Lets that time pass.
+    pub fn pause(&self, time: std::time::Duration) {
+        self.simulation
+            .as_ref()
+            .map_or_else(|| std::thread::sleep(time), |simulation| simulation.pause(time));
+    }
+
+    fn note(&self, path: impl FnOnce() -> String) {
+        if let Some(Ok(mut log)) = self.log.as_ref().map(|log| log.lock()) {
+            log.insert(path());
+        }
+    }
+
+    pub fn open(&self, path: &str) -> Result<Handle, Errno> {
+        self.note(|| path.into());
+        match &self.simulation {
+            Some(simulation) => simulation.open(path).map(Handle::Simulated),
+            None => open(path, OFlags::RDONLY).map(Handle::Real),
+        }
+    }
+
+    pub fn read(&self, path: &str) -> Result<Vec<u8>, Errno> {
+        let mut page = [0; PAGE];
+        let length = self.open(path)?.read_at(&mut page, 0)?;
+        Ok(page[..length].to_vec())
+    }
+
+    /// The first line, if the file can be read and it is not blank.
+    pub fn line(&self, path: &str) -> Option<String> {
+        let bytes = self.read(path).ok()?;
+        smitap_core::decode::text::label(&bytes, 0).ok().map(|line| String::from_utf8_lossy(line).into())
+    }
+
+    pub fn number(&self, path: &str) -> Option<i64> {
+        smitap_core::decode::text::number(&self.read(path).ok()?, 0).ok()
+    }
+
+    pub fn write(&self, path: &str, text: &str) -> Result<(), Errno> {
+        match &self.simulation {
+            Some(simulation) => simulation.write(path, text),
+            None => rustix::io::write(open(path, OFlags::WRONLY | OFlags::TRUNC)?, text.as_bytes()).map(drop),
+        }
+    }
+
+    /// Visits the names in a folder without allocating. A missing folder has none.
+    pub fn visit(&self, folder: &str, mut visit: impl FnMut(&str)) {
+        let mut visit = |name: &str| {
+            self.note(|| format!("{folder}/{name}/"));
+            visit(name);
+        };
+        if let Some(simulation) = &self.simulation {
+            return simulation.visit(folder, visit);
+        }
+        let Ok(fd) = open(folder, OFlags::RDONLY | OFlags::DIRECTORY) else { return };
+        let mut buffer = [MaybeUninit::uninit(); PAGE];
+        let mut entries = RawDir::new(fd, &mut buffer);
+        while let Some(Ok(entry)) = entries.next() {
+            entry.file_name().to_str().into_iter().filter(|name| !name.starts_with('.')).for_each(&mut visit);
+        }
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let mut names = Vec::new();
+        self.visit(folder, |name| names.push(name.to_owned()));
+        names.sort();
+        names
+    }
+}

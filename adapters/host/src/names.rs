@@ -1,0 +1,209 @@
+//! From names to events, and what exists on this node.
+
+use smitap_core::{
+    Code, EventTable, Key, Kind, MAX_NAME_BYTES, Metric, NameError, Reading, Scope, Selector, Status,
+    split_name,
+};
+
+use crate::query::Heap;
+use crate::route::Router;
+use crate::{Error, Event, Listing, MAX_EVENTS, Result, Smitap, Source, amdsmi, suggest};
+
+/// More names than any node has.
+const MAX_LISTED: usize = 1 << 17;
+
+/// An event with a reading of it.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    /// What was read.
+    pub event: Event,
+    /// Its value and status.
+    pub reading: Reading,
+    /// The backend that gave it: `sysfs`, `amdsmi` or `sim`.
+    pub source: &'static str,
+}
+
+impl Smitap {
+    /// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first
+    /// device that has the event.
+    pub fn event(&self, name: &str) -> Result<Event> {
+        self.resolve(name, &mut Router::new(&self.node))
+    }
+
+    /// As [`event`](Self::event), but a name without a qualifier means every device.
+    pub fn events(&self, name: &str) -> Result<Vec<Event>> {
+        let (key, devices) = self.parse(name)?;
+        Ok(devices.into_iter().map(|device| Event::new(key, device)).collect())
+    }
+
+    /// The event that has this code.
+    pub fn event_of(&self, code: Code) -> Result<Event> {
+        let (key, device) =
+            code.decode().ok_or_else(|| Error::MalformedName(format!("{:#x} is no event's code", code.0)))?;
+        self.event(&Event::new(key, device.map(usize::from)).to_string())
+    }
+
+    pub(crate) fn resolve_all(&self, names: &[impl AsRef<str>]) -> Result<Vec<Event>> {
+        if names.len() > MAX_EVENTS {
+            return Err(Error::TooManyEvents);
+        }
+        let mut router = Router::new(&self.node);
+        names.iter().map(|name| self.resolve(name.as_ref(), &mut router)).collect()
+    }
+
+    fn resolve(&self, name: &str, router: &mut Router<'_>) -> Result<Event> {
+        let (key, devices) = self.parse(name)?;
+        let first =
+            devices.iter().find(|device| devices.len() == 1 || router.route(key, **device).exists(key));
+        Ok(Event::new(key, *first.unwrap_or(&devices[0])))
+    }
+
+    /// The name's place in the catalog, and the devices that it may mean: at least one, or the node.
+    fn parse(&self, name: &str) -> Result<(Key, Vec<Option<usize>>)> {
+        let refusal = |error| match error {
+            NameError::Unknown(name) => {
+                Error::UnknownName { name: name.into(), nearest: suggest::nearest(name, [].into_iter()) }
+            }
+            _ if name.len() > MAX_NAME_BYTES => Error::MalformedName(error.to_string()),
+            _ => Error::MalformedName(format!("{name:?}: {error}")),
+        };
+        let (base, selector) = split_name(name).map_err(refusal)?;
+        let key = Key::parse(base).map_err(refusal)?;
+        let devices = match (key.row().scope, selector) {
+            (Scope::Node, Selector::Any) => vec![None],
+            (Scope::Node, _) => {
+                return Err(Error::MalformedName(format!("{name:?}: {key} takes no device qualifier")));
+            }
+            _ => self.select(name, selector)?.into_iter().map(Some).collect(),
+        };
+        Ok((key, devices))
+    }
+
+    fn select(&self, name: &str, selector: Selector) -> Result<Vec<usize>> {
+        let devices = self.devices();
+        let (found, known) = match selector {
+            Selector::Any => return Ok((0..devices.len()).collect()),
+            Selector::Device(number) => (
+                devices.get(number as usize).map(|device| device.index),
+                format!("the devices are 0 to {}", devices.len() - 1),
+            ),
+            Selector::Pci(address) => {
+                // The compute driver and AMD SMI show a partition's number as the PCI function.
+                let partition = |device: &&crate::Device| {
+                    smitap_core::PciAddress { function: device.pci.function | device.partition, ..device.pci }
+                        == address
+                };
+                (devices.iter().find(partition).map(|device| device.index), format!("no GPU is at {address}"))
+            }
+            Selector::Visible(number) => {
+                let visible = self.visible()?;
+                (visible.get(number as usize).copied(), format!("this job sees {} GPUs", visible.len()))
+            }
+        };
+        found.map(|device| vec![device]).ok_or_else(|| Error::UnknownDevice(format!("{name:?}: {known}")))
+    }
+
+    /// Every name that exists on this node, in catalog order. No query that sleeps is run.
+    pub fn list(&self) -> Result<Vec<Listing>> {
+        self.list_where(|_| true)
+    }
+
+    /// The names that `wanted` accepts and that exist. No other is probed.
+    pub fn list_where(&self, mut wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
+        let mut router = Router::new(&self.node);
+        let wanted = |key| wanted(&Event::new(key, None));
+        let exists = |key, device| router.route(key, device).exists(key);
+        let table = EventTable::<Heap<MAX_LISTED>>::fill(self.devices().len(), wanted, exists)?;
+        Ok(table
+            .rows()
+            .iter()
+            .map(|&(key, mask)| Listing { event: Event::new(key, None), devices: mask.iter().collect() })
+            .collect())
+    }
+
+    /// One reading of everything that exists, but for the events that sleep or that count from a set's start.
+    /// It holds no file open.
+    pub fn read_all(&self) -> Result<Vec<Sample>> {
+        let (mut router, mut samples) = (Router::new(&self.node), Vec::new());
+        let at_once = |key: Key| !key.metric().sleeps() && !key.metric().counts_from_start();
+        EventTable::<Heap<MAX_LISTED>>::fill(self.devices().len(), at_once, |key, device| {
+            let route = router.route(key, device);
+            let sample = || Sample {
+                event: Event::new(key, device),
+                reading: route.reading,
+                source: self.origin(route.source),
+            };
+            route.exists(key).then(|| samples.push(sample())).is_some()
+        })?;
+        Ok(samples)
+    }
+
+    /// The text of a `*_hash` event, whose value is that text's hash.
+    pub fn text(&self, event: &Event) -> Result<String> {
+        self.check(event)?;
+        if event.kind() != Kind::Text {
+            let reason = "it is a number, and only the *_hash events have text".into();
+            return Err(Error::Unavailable { event: event.to_string(), status: Status::Unsupported, reason });
+        }
+        Router::new(&self.node)
+            .text(event.key(), event.device())
+            .map_err(|status| self.unavailable(event, status))
+    }
+
+    /// Refuses an event that came from a listing or from another node.
+    pub(crate) fn check(&self, event: &Event) -> Result<()> {
+        let fits =
+            event.device().map_or(event.scope() == Scope::Node, |device| device < self.devices().len());
+        fits.then_some(())
+            .ok_or_else(|| Error::UnknownDevice(format!("{event} names no device of this node")))
+    }
+
+    pub(crate) fn unavailable(&self, event: &Event, status: Status) -> Error {
+        Error::Unavailable { event: event.to_string(), status, reason: self.reason(event, status) }
+    }
+
+    /// Why an event has this status, for people to read.
+    pub fn reason(&self, event: &Event, status: Status) -> String {
+        let device = event.device().and_then(|device| self.devices().get(device));
+        match status {
+            Status::Ok => "read from the device",
+            Status::Estimated => "worked out, not measured",
+            Status::Unsupported => return self.why_unsupported(event),
+            Status::Shared => match device {
+                Some(device) if device.package_owner != device.index => {
+                    return format!("device {} reports it for the whole package", device.package_owner);
+                }
+                _ => "the package's first die reports it, and that die is not on this node",
+            },
+            Status::Denied => "it needs root permission, and a /sys that is not mounted read-only to write",
+            Status::Asleep => "a GPU is idle or runtime-suspended, and reading this would wake it",
+            Status::Busy => "the GPU is being reset, or its firmware is not answering",
+            Status::Lost => "the device or its file is gone, or AMD SMI was loaded before a fork",
+            Status::Malformed => "the source gave something that cannot be decoded",
+            Status::Pending => "the firmware has not taken a new sample yet",
+        }
+        .into()
+    }
+
+    fn why_unsupported(&self, event: &Event) -> String {
+        let device = event.device().and_then(|device| self.devices().get(device));
+        let of_counter = [Metric::EnergyConsumed, Metric::EnergyResolution, Metric::EnergyResolutionFine];
+        if of_counter.contains(&event.key().metric()) && device.is_some_and(|device| !device.counts_energy) {
+            return "this GPU has no energy counter of a known unit; `energy` estimates it from power".into();
+        }
+        let in_files = device.is_some_and(|device| {
+            crate::sysfs::Binder::new(&self.node.files).candidates(event.key(), device).is_some()
+        });
+        let source = self.source();
+        if amdsmi::serves(event.key()) && (!in_files || source == Source::Amdsmi) {
+            if source == Source::Sysfs {
+                return "only AMD SMI gives it, and the source is sysfs".into();
+            } else if self.is_simulated() {
+                return "only AMD SMI gives it, and a simulated node has no library".into();
+            } else if let Err(error) = self.library() {
+                return format!("only AMD SMI gives it: {error}");
+            }
+        }
+        "this GPU, driver or library does not report it".into()
+    }
+}

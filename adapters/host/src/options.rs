@@ -1,0 +1,95 @@
+//! How to open a node.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::{env, fmt};
+
+use crate::{Error, Result, Simulation};
+
+/// Where values come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// The driver's files for what they hold, and AMD SMI, loaded when first needed, for the rest.
+    #[default]
+    Auto,
+    /// Only the driver's files.
+    Sysfs,
+    /// Only AMD SMI.
+    Amdsmi,
+}
+
+impl Source {
+    /// The word that options and outputs use.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Sysfs => "sysfs",
+            Self::Amdsmi => "amdsmi",
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Source {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let named = |source: &Self| source.name().eq_ignore_ascii_case(text.trim());
+        let source = [Self::Auto, Self::Sysfs, Self::Amdsmi].into_iter().find(named);
+        source.ok_or_else(|| Error::Option(format!("the source {text:?} is not auto, sysfs or amdsmi")))
+    }
+}
+
+/// How to open a node. What is left unset comes from the environment.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where values come from (`SMITAP_SOURCE`).
+    pub source: Option<Source>,
+    /// A simulated node to use in place of the real one (`SMITAP_SIM`).
+    pub simulation: Option<Simulation>,
+    /// The AMD SMI library's file, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
+    pub library: Option<PathBuf>,
+}
+
+impl Options {
+    /// Sets the source.
+    #[must_use]
+    pub fn source(self, source: Source) -> Self {
+        Self { source: Some(source), ..self }
+    }
+
+    /// Sets the simulated node.
+    #[must_use]
+    pub fn simulation(self, simulation: Simulation) -> Self {
+        Self { simulation: Some(simulation), ..self }
+    }
+
+    /// Sets the library's file.
+    #[must_use]
+    pub fn library(self, file: impl Into<PathBuf>) -> Self {
+        Self { library: Some(file.into()), ..self }
+    }
+
+    /// Fills in what is unset from the environment, where an empty variable counts as unset.
+    pub(crate) fn or_environment(mut self) -> Result<Self> {
+        fn parsed<T: FromStr<Err = Error>>(given: Option<T>, name: &str) -> Result<Option<T>> {
+            let text = variable(name).filter(|_| given.is_none());
+            let value = text.map(|text| text.to_string_lossy().parse()).transpose();
+            Ok(given.or(value.map_err(|error| Error::Option(format!("{name}: {error}")))?))
+        }
+        self.source = parsed(self.source, "SMITAP_SOURCE")?;
+        self.simulation = parsed(self.simulation, "SMITAP_SIM")?;
+        self.library = self.library.or_else(|| variable("SMITAP_AMDSMI_LIB").map(PathBuf::from));
+        Ok(self)
+    }
+}
+
+fn variable(name: &str) -> Option<std::ffi::OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}

@@ -1,0 +1,54 @@
+//! What a guest in someone else's process needs: the time, notice of a fork, and threads that take no signals.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// The time in ns on the clock of every stamp: `CLOCK_BOOTTIME`, which the driver and Perfetto use too.
+#[inline]
+pub fn now_ns() -> u64 {
+    let time = clock_gettime(ClockId::Boottime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Makes [`fork_generation`] work from now on.
+pub(crate) fn watch_forks() {
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    if !WATCHING.swap(true, Relaxed) {
+        // SAFETY: the handler only adds to an atomic, which is allowed in a forked child.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
+}
+
+/// A number that differs in a forked child, where the parent's threads and their locks are no more.
+/// Unlike `getpid` it takes no system call.
+#[inline]
+pub(crate) fn fork_generation() -> u32 {
+    FORKS.load(Relaxed)
+}
+
+/// Starts a thread that has every signal blocked from its first instruction, so that the host's
+/// handlers run on the host's threads.
+pub(crate) fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    // SAFETY: a signal set is plain data, for which zero is valid, and the pointers are to live locals.
+    let before = unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        before
+    };
+    let thread = thread::Builder::new().name(name.into()).spawn(work);
+    // SAFETY: `before` is the mask that the call above stored.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
+    thread
+}

@@ -1,0 +1,184 @@
+//! The two backends behind the core's plan.
+
+use std::ops::{Deref, DerefMut};
+
+use smitap_core::{Answer, Backend, Full, Gap, List, PciAddress, Reading, Storage};
+
+use crate::files::Files;
+use crate::route::{Request, Route};
+use crate::sysfs::{self, OpenFile, SleepGuard};
+use crate::{Device, Error, Result, amdsmi};
+
+/// The most events in one set or sampler.
+pub const MAX_EVENTS: usize = 4096;
+
+/// Lists on the heap, which take no more room than their rows.
+pub(crate) struct Heap<const LIMIT: usize>;
+pub(crate) struct HeapList<T, const LIMIT: usize>(Vec<T>);
+
+impl<const LIMIT: usize> Storage for Heap<LIMIT> {
+    type List<T> = HeapList<T, LIMIT>;
+}
+
+impl<T, const LIMIT: usize> List<T> for HeapList<T, LIMIT> {
+    fn append(&mut self, row: T) -> Result<(), Full> {
+        (self.0.len() < LIMIT).then(|| self.0.push(row)).ok_or(Full)
+    }
+}
+
+impl<T, const LIMIT: usize> Default for HeapList<T, LIMIT> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T, const LIMIT: usize> Deref for HeapList<T, LIMIT> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T, const LIMIT: usize> DerefMut for HeapList<T, LIMIT> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+enum Action {
+    /// Opened once the plan has merged equal queries.
+    Wanted(sysfs::FileRequest),
+    File(OpenFile),
+    Call(amdsmi::Call),
+}
+
+struct Query {
+    action: Action,
+    /// The guard of its GPU, if the query could wake that.
+    guard: Option<usize>,
+}
+
+impl PartialEq for Query {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.action, &other.action) {
+            (Action::Wanted(this), Action::Wanted(other)) => this == other,
+            (Action::Call(this), Action::Call(other)) => this == other,
+            _ => false,
+        }
+    }
+}
+
+/// The buffers of one reading thread.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub files: sysfs::Scratch,
+    pub library: amdsmi::Scratch,
+}
+
+struct Guarded {
+    gpu: PciAddress,
+    guard: SleepGuard,
+    awake: Result<(), Gap>,
+}
+
+struct Fetcher<'a> {
+    files: &'a Files,
+    guards: &'a [Guarded],
+    scratch: &'a mut Scratch,
+}
+
+impl Backend for Fetcher<'_> {
+    type Query = Query;
+
+    #[inline]
+    fn fetch<'a>(&'a mut self, query: &'a mut Query) -> Result<Answer<'a>, Gap> {
+        if let Some(guard) = query.guard {
+            self.guards[guard].awake?;
+        }
+        match &mut query.action {
+            Action::File(file) => file.fetch(self.files, &mut self.scratch.files),
+            Action::Call(call) => call.fetch(&mut self.scratch.library),
+            Action::Wanted(_) => Err(Gap::Pending),
+        }
+    }
+}
+
+/// A plan with its files open.
+pub(crate) struct OpenPlan {
+    files: Files,
+    plan: smitap_core::Plan<Query, Heap<MAX_EVENTS>>,
+    guards: Vec<Guarded>,
+}
+
+impl OpenPlan {
+    /// Readings will come in the order of the routes.
+    pub fn new(files: &Files, devices: &[Device], routes: impl IntoIterator<Item = Route>) -> Result<Self> {
+        let mut this = Self { files: files.clone(), plan: Default::default(), guards: Vec::new() };
+        for route in routes {
+            let Some((request, tap)) = route.live else {
+                this.plan.add_fixed(route.reading)?;
+                continue;
+            };
+            let guard =
+                route.device.filter(|_| request.wakes()).and_then(|device| this.guard(&devices[device]));
+            let action = match request {
+                Request::File(request) => Action::Wanted(request),
+                Request::Call(call) => Action::Call(call),
+            };
+            this.plan.add(Query { action, guard }, tap)?;
+        }
+        for query in this.plan.queries() {
+            if let Action::Wanted(request) = &query.action {
+                let file = OpenFile::new(files, request.clone());
+                let file = file
+                    .map_err(|errno| Error::System(format!("cannot open {}", request.path), errno.into()))?;
+                query.action = Action::File(file.expected());
+            }
+        }
+        Ok(this)
+    }
+
+    fn guard(&mut self, device: &Device) -> Option<usize> {
+        self.guards.iter().position(|known| known.gpu == device.pci).or_else(|| {
+            self.guards.push(Guarded {
+                gpu: device.pci,
+                guard: SleepGuard::new(&self.files, device)?,
+                awake: Ok(()),
+            });
+            Some(self.guards.len() - 1)
+        })
+    }
+
+    fn calls(&mut self) -> impl Iterator<Item = &mut amdsmi::Call> {
+        self.plan.queries().filter_map(|query| match &mut query.action {
+            Action::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// Starts hardware counters and subscriptions. One that fails shows why in its own readings.
+    pub fn start(&mut self) {
+        self.calls().for_each(|call| call.start().unwrap_or(()));
+    }
+
+    pub fn stop(&mut self) {
+        self.calls().for_each(amdsmi::Call::stop);
+    }
+
+    /// Makes each counter count from its next value.
+    pub fn zero(&mut self) {
+        self.plan.zero();
+    }
+
+    /// Reads every event, and returns the time at which it began.
+    #[inline]
+    pub fn read(&mut self, scratch: &mut Scratch, readings: &mut [Reading]) -> u64 {
+        let now = self.files.now_ns();
+        for guarded in &mut self.guards {
+            guarded.awake = guarded.guard.check(&self.files, now);
+        }
+        self.plan.read(&mut Fetcher { files: &self.files, guards: &self.guards, scratch }, now, readings);
+        now
+    }
+}

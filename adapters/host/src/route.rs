@@ -1,0 +1,286 @@
+//! Chooses each event's backend and query, by trying the source and never from a list of what ought to work.
+
+use std::collections::HashMap;
+
+use smitap_core::decode::{Layout, Table, TableFile};
+use smitap_core::{Answer, Gap, Key, Metric, Reading, Scope, Status, Tap};
+
+use crate::query::Scratch;
+use crate::session::Node;
+use crate::sysfs::{self, Binder, Candidate, FileRequest, Form, OpenFile};
+use crate::{Device, Source, amdsmi};
+
+/// One count of the energy counter: 2^-16 J, to the nearest pJ.
+const ENERGY_COUNT_PJ: i64 = 15_258_789;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Request {
+    File(FileRequest),
+    Call(amdsmi::Call),
+}
+
+impl Request {
+    /// Whether it can wake a suspended GPU.
+    pub fn wakes(&self) -> bool {
+        !matches!(self, Self::File(request) if !sysfs::wakes(&request.path))
+    }
+
+    fn is_table(&self) -> bool {
+        matches!(self, Self::File(FileRequest { form: Form::Table(_) | Form::Throttling, .. }))
+    }
+}
+
+/// How an event will be read.
+pub(crate) struct Route {
+    pub device: Option<usize>,
+    /// What the trial gave, which is final when there is nothing to run.
+    pub reading: Reading,
+    pub live: Option<(Request, Tap)>,
+    /// Never `Auto`.
+    pub source: Source,
+}
+
+impl Route {
+    /// Whether a listing shows the event.
+    pub fn exists(&self, key: Key) -> bool {
+        // That a file is there, though it cannot be read now, says nothing about the entries of a list in it.
+        let first_entry =
+            key.row().axes.iter().zip(key.indices()).all(|(axis, index)| !axis.dense || index == 0);
+        match (self.reading.status(), &self.live) {
+            (Status::Ok | Status::Estimated | Status::Pending, _) => true,
+            (Status::Denied, _) => first_entry,
+            (Status::Asleep | Status::Busy, Some((request @ Request::File(_), _))) => {
+                first_entry && !request.is_table()
+            }
+            _ => false,
+        }
+    }
+}
+
+/// A copy of an answer, so that a query is tried once however many events it may feed.
+struct Kept(Vec<u8>, Option<Box<Layout>>);
+
+impl Kept {
+    fn answer(&self) -> Answer<'_> {
+        self.1
+            .as_ref()
+            .map_or(Answer::Bytes(&self.0), |layout| Answer::Table(Table::with_layout(&self.0, layout)))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    Awake,
+    Asleep,
+    Gone,
+}
+
+/// Routes events as of one moment.
+pub(crate) struct Router<'a> {
+    node: &'a Node,
+    binder: Binder<'a>,
+    scratch: Box<Scratch>,
+    answers: HashMap<Request, Result<Kept, Gap>>,
+    presence: Vec<Option<Presence>>,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(node: &'a Node) -> Self {
+        let (binder, presence) = (Binder::new(&node.files), vec![None; node.devices.len()]);
+        Self { node, binder, scratch: Box::default(), answers: HashMap::new(), presence }
+    }
+
+    pub fn route(&mut self, key: Key, device: Option<usize>) -> Route {
+        let source = if self.node.source == Source::Amdsmi { Source::Amdsmi } else { Source::Sysfs };
+        let fixed = |reading| Route { device, reading, live: None, source };
+        let gpu = device.map(|device| &self.node.devices[device]);
+        let Some(key) = canonical(key) else { return fixed(Reading::missing(Gap::Unsupported)) };
+        if let Some(reading) = self.known(key, gpu) {
+            return fixed(reading);
+        }
+        let mut route = None;
+        if let (Some(gpu), Source::Sysfs) = (gpu, source) {
+            route = Binder::known(key, gpu)
+                .map(|value| fixed(Reading::ok(value)))
+                .or_else(|| self.by_files(key, gpu));
+        }
+        if self.node.source != Source::Sysfs
+            && route.as_ref().is_none_or(|route| self.library_may_do_better(key, route))
+        {
+            let by_library = self.by_library(key, gpu);
+            route = if by_library.as_ref().is_some_and(|route| route.exists(key)) {
+                by_library
+            } else {
+                route.or(by_library)
+            };
+        }
+        route.unwrap_or_else(|| fixed(Reading::missing(Gap::Unsupported)))
+    }
+
+    /// The text behind a `*_hash` event.
+    pub fn text(&mut self, key: Key, device: Option<usize>) -> Result<String, Status> {
+        let route = self.route(key, device);
+        route.reading.value().ok_or(route.reading.status())?;
+        let (request, tap) = route.live.ok_or(Status::Unsupported)?;
+        let text = self.answer(&request, None).and_then(|answer| tap.pick().text(&answer));
+        text.map(|text| String::from_utf8_lossy(text).into()).map_err(Gap::status)
+    }
+
+    /// What holds whichever backend is used.
+    fn known(&self, key: Key, gpu: Option<&Device>) -> Option<Reading> {
+        let Some(gpu) = gpu else {
+            return (key.metric() == Metric::Devices).then(|| Reading::ok(self.node.devices.len() as i64));
+        };
+        let of_counter =
+            |reading| if gpu.counts_energy { reading } else { Reading::missing(Gap::Unsupported) };
+        match key.metric() {
+            Metric::Partitions => Some(Reading::ok(gpu.partitions.into())),
+            Metric::EnergyResolution => Some(of_counter(Reading::estimated(ENERGY_COUNT_PJ / 1_000_000))),
+            Metric::EnergyResolutionFine => Some(of_counter(Reading::ok(ENERGY_COUNT_PJ))),
+            _ => (key.row().scope == Scope::Package && gpu.shares_package())
+                .then_some(Reading::missing(Gap::Shared)),
+        }
+    }
+
+    fn by_files(&mut self, key: Key, gpu: &Device) -> Option<Route> {
+        let candidates = self.binder.candidates(key, gpu)?;
+        let table = Request::File(FileRequest {
+            path: gpu.path("gpu_metrics"),
+            form: Form::Table(TableFile::Device),
+        });
+        let table_is_sound =
+            candidates.iter().any(|file| file.twin_of_table) && self.answer(&table, Some(gpu)).is_ok();
+        let wanted = candidates.into_iter().filter(|file| !(file.twin_of_table && table_is_sound));
+        Some(self.best(
+            wanted.map(|Candidate { request, tap, .. }| (Request::File(request), tap)),
+            Some(gpu),
+            Source::Sysfs,
+        ))
+    }
+
+    /// The library knows tables newer than ours, and builds the PCIe levels where no file has them. A table
+    /// that is cut or garbled is not passed on: the library would read it as zeros.
+    fn library_may_do_better(&mut self, key: Key, route: &Route) -> bool {
+        let status = route.reading.status();
+        if matches!(key.metric(), Metric::PciLevels | Metric::PciLevelRate | Metric::PciLevelLanes) {
+            return status == Status::Unsupported;
+        }
+        let Some(gpu) = route.device.map(|device| &self.node.devices[device]) else { return false };
+        let request = |form| Request::File(FileRequest { path: gpu.path("gpu_metrics"), form });
+        let undecoded = self
+            .answers
+            .get(&request(Form::Table(TableFile::Device)))
+            .is_some_and(|table| matches!(table, Err(Gap::Malformed)));
+        matches!(status, Status::Malformed | Status::Estimated)
+            && undecoded
+            && self.answer(&request(Form::Text), Some(gpu)).is_ok_and(|table| match *table.bytes() {
+                [low, high, 1, 10..=255, ..] => {
+                    usize::from(u16::from_ne_bytes([low, high])) == table.bytes().len()
+                }
+                _ => false,
+            })
+    }
+
+    fn by_library(&mut self, key: Key, gpu: Option<&Device>) -> Option<Route> {
+        let node = self.node;
+        if node.files.simulation.is_some() || !amdsmi::serves(key) {
+            return None;
+        }
+        // Starting the library opens every GPU, which wakes it.
+        if !node.library_is_loaded()
+            && node.devices.iter().any(|device| self.presence(device) == Presence::Asleep)
+        {
+            let reading = Reading::missing(Gap::Asleep);
+            return Some(Route {
+                device: gpu.map(|gpu| gpu.index),
+                reading,
+                live: None,
+                source: Source::Amdsmi,
+            });
+        }
+        let bindings = node.library().map(|library| library.bindings(key, gpu)).unwrap_or_default();
+        Some(self.best(
+            bindings.into_iter().map(|(call, tap)| (Request::Call(call), tap)),
+            gpu,
+            Source::Amdsmi,
+        ))
+    }
+
+    /// The first candidate that gives a value, or that cannot be judged now. Failing that, one that may
+    /// yet give a value: a garbled file, or a table in which the field is all ones.
+    fn best(
+        &mut self,
+        candidates: impl Iterator<Item = (Request, Tap)>,
+        gpu: Option<&Device>,
+        source: Source,
+    ) -> Route {
+        let unsupported = Reading::missing(Gap::Unsupported);
+        let mut best = Route { device: gpu.map(|gpu| gpu.index), reading: unsupported, live: None, source };
+        for (request, tap) in candidates {
+            let answer = self.answer(&request, gpu);
+            let (reading, is_table) = (tap.trial(answer), matches!(answer, Ok(Answer::Table(_))));
+            match reading.status() {
+                Status::Unsupported if !is_table || best.live.is_some() => {}
+                Status::Malformed if best.reading != unsupported => {}
+                Status::Unsupported | Status::Malformed => {
+                    best = Route { reading, live: Some((request, tap)), ..best }
+                }
+                _ => return Route { reading, live: Some((request, tap)), ..best },
+            }
+        }
+        best
+    }
+
+    fn presence(&mut self, gpu: &Device) -> Presence {
+        *self.presence[gpu.index].get_or_insert_with(|| match &self.node.files {
+            files if sysfs::is_gone(files, gpu) => Presence::Gone,
+            files if sysfs::is_asleep(files, gpu) => Presence::Asleep,
+            _ => Presence::Awake,
+        })
+    }
+
+    fn answer(&mut self, request: &Request, gpu: Option<&Device>) -> Result<Answer<'_>, Gap> {
+        if !self.answers.contains_key(request) {
+            let kept = self.try_once(request.clone(), gpu);
+            self.answers.insert(request.clone(), kept);
+        }
+        self.answers[request].as_ref().map(Kept::answer).map_err(|gap| *gap)
+    }
+
+    fn try_once(&mut self, request: Request, gpu: Option<&Device>) -> Result<Kept, Gap> {
+        let asleep =
+            gpu.is_some_and(|gpu| gpu.may_sleep && self.presence(gpu) == Presence::Asleep) && request.wakes();
+        let node = self.node;
+        let files = &node.files;
+        let keep = |answer: Answer<'_>| match answer {
+            Answer::Bytes(bytes) => Kept(bytes.to_vec(), None),
+            Answer::Table(table) => Kept(table.bytes().to_vec(), Some(Box::new(table.layout().clone()))),
+        };
+        match request {
+            Request::Call(_) if asleep => Err(Gap::Asleep),
+            Request::Call(mut call) => call.trial(&mut self.scratch.library).map(keep),
+            Request::File(request) => {
+                let mut file = OpenFile::new(files, request).map_err(|_| Gap::Busy)?;
+                match file.closed() {
+                    Some(Gap::Unsupported) if gpu.is_some_and(|gpu| self.presence(gpu) == Presence::Gone) => {
+                        Err(Gap::Lost)
+                    }
+                    None if asleep => Err(Gap::Asleep),
+                    _ => file.trial(files, &mut self.scratch.files).map(keep),
+                }
+            }
+        }
+    }
+}
+
+/// PAPI has second names for some events, with a sensor number that the library ignores.
+fn canonical(key: Key) -> Option<Key> {
+    let metric = match key.metric() {
+        Metric::SensorPowerCurrent => Metric::PowerCurrent,
+        Metric::SensorPowerAverage => Metric::PowerAverage,
+        Metric::SensorPower => Metric::Power,
+        Metric::SensorPowerLimit => Metric::PowerLimit,
+        _ => return Some(key),
+    };
+    (key.indices()[0] == 0).then_some(Key::first_of(metric))
+}

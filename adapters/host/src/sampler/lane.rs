@@ -1,0 +1,157 @@
+//! A lane is the part of a sampler's events that can turn slow on its own: one GPU's files, one query that
+//! sleeps, or the library, whose calls run one at a time anyway.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use smitap_core::{Gap, PciAddress, Reading};
+
+use crate::query::{OpenPlan, Scratch};
+use crate::route::{Request, Route};
+use crate::session::Node;
+use crate::{Event, Result, now_ns};
+
+/// A worker's readings stand for at least this long, so that a busy machine does not make them flicker.
+const SHELF_LIFE_NS: u64 = 50_000_000;
+
+/// Only an observer can panic under these locks, and the data is whole at any point.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Work {
+    plan: OpenPlan,
+    readings: Vec<Reading>,
+}
+
+/// A worker's last delivery.
+struct Mail {
+    readings: Vec<Reading>,
+    began_ns: u64,
+    ended_ns: u64,
+    /// The lane's best time, which tells slow from stuck.
+    quickest_ns: u64,
+}
+
+pub(super) struct Lane {
+    /// Where its readings go in a frame.
+    slots: Vec<usize>,
+    pub sleeps: bool,
+    /// Whether a worker reads it, and not the leader.
+    pub away: AtomicBool,
+    work: Mutex<Work>,
+    mail: Mutex<Mail>,
+    delivered: Condvar,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Group {
+    Files(PciAddress),
+    Library,
+    /// A GPU, and whether it is the PCIe throughput or the throttling.
+    Sleeping(PciAddress, bool),
+}
+
+/// The lanes, and a frame that holds the readings that never change.
+pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Result<(Vec<Lane>, Vec<Reading>)> {
+    let mut frame = vec![Reading::PENDING; routes.len()];
+    let mut groups = BTreeMap::<Group, (Vec<usize>, Vec<Route>)>::new();
+    for (slot, (route, event)) in routes.into_iter().zip(events).enumerate() {
+        let gpu = route.device.map(|device| node.devices[device].pci).unwrap_or_default();
+        let group = match &route.live {
+            None => {
+                frame[slot] = route.reading;
+                continue;
+            }
+            Some(_) if event.key().metric().sleeps() => {
+                Group::Sleeping(gpu, event.category() == crate::Category::Pcie)
+            }
+            Some((Request::File(_), _)) => Group::Files(gpu),
+            Some((Request::Call(_), _)) => Group::Library,
+        };
+        let (slots, routes) = groups.entry(group).or_default();
+        slots.push(slot);
+        routes.push(route);
+    }
+    let lanes = groups.into_iter().map(|(group, (slots, routes))| {
+        let mut plan = OpenPlan::new(&node.files, &node.devices, routes)?;
+        plan.start();
+        let readings = vec![Reading::PENDING; slots.len()];
+        Ok(Lane {
+            slots,
+            sleeps: matches!(group, Group::Sleeping(..)),
+            away: AtomicBool::new(false),
+            mail: Mutex::new(Mail {
+                readings: readings.clone(),
+                began_ns: 0,
+                ended_ns: 0,
+                quickest_ns: u64::MAX,
+            }),
+            work: Mutex::new(Work { plan, readings }),
+            delivered: Condvar::new(),
+        })
+    });
+    Ok((lanes.collect::<Result<_>>()?, frame))
+}
+
+impl Lane {
+    fn scatter(&self, readings: &[Reading], frame: &mut [Reading]) {
+        self.slots.iter().zip(readings).for_each(|(slot, reading)| frame[*slot] = *reading);
+    }
+
+    /// The leader's way: read, straight into the frame.
+    #[inline]
+    pub fn read_into(&self, scratch: &mut Scratch, frame: &mut [Reading]) {
+        let Work { plan, readings } = &mut *lock(&self.work);
+        plan.read(scratch, readings);
+        self.scatter(readings, frame);
+    }
+
+    /// A worker's way: read, and leave the readings for the leader. Returns how long it took.
+    pub fn read_and_deliver(&self, scratch: &mut Scratch) -> u64 {
+        let began_ns = now_ns();
+        let Work { plan, readings } = &mut *lock(&self.work);
+        plan.read(scratch, readings);
+        self.deliver(readings, began_ns)
+    }
+
+    /// Leaves what the leader read last, for the time until a worker delivers.
+    pub fn deliver_last(&self, began_ns: u64) {
+        self.deliver(&lock(&self.work).readings, began_ns);
+    }
+
+    fn deliver(&self, readings: &[Reading], began_ns: u64) -> u64 {
+        let (mut mail, ended_ns) = (lock(&self.mail), now_ns());
+        mail.readings.copy_from_slice(readings);
+        (mail.began_ns, mail.ended_ns) = (began_ns, ended_ns);
+        mail.quickest_ns = mail.quickest_ns.min(ended_ns - began_ns);
+        drop(mail);
+        self.delivered.notify_one();
+        ended_ns - began_ns
+    }
+
+    /// Takes a worker's readings into the frame of `tick_ns`, and waits for them until `deadline_ns` if
+    /// there is hope of that. Older ones are used only while the lane is not stuck.
+    pub fn collect(&self, tick_ns: u64, deadline_ns: u64, period_ns: u64, frame: &mut [Reading]) {
+        let mail = lock(&self.mail);
+        let usual_ns = if self.sleeps { mail.quickest_ns } else { mail.quickest_ns.min(SHELF_LIFE_NS * 5) };
+        let shelf_life = SHELF_LIFE_NS.max(period_ns + period_ns / 2).max(usual_ns.saturating_mul(3));
+        let is_stuck = |mail: &Mail| tick_ns.saturating_sub(mail.ended_ns) > shelf_life;
+        let hopeful =
+            !self.sleeps && !is_stuck(&mail) && tick_ns.saturating_add(mail.quickest_ns) < deadline_ns;
+        let patience = Duration::from_nanos(if hopeful { deadline_ns.saturating_sub(now_ns()) } else { 0 });
+        let waited = self.delivered.wait_timeout_while(mail, patience, |mail| mail.began_ns < tick_ns);
+        let (mail, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if is_stuck(&mail) {
+            self.slots.iter().for_each(|slot| frame[*slot] = Reading::missing(Gap::Busy));
+        } else {
+            self.scatter(&mail.readings, frame);
+        }
+    }
+
+    pub fn is_away(&self) -> bool {
+        self.away.load(Relaxed)
+    }
+}

@@ -1,0 +1,148 @@
+//! An open node.
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use smitap_core::Claims;
+
+use crate::amdsmi::{Amdsmi, LibraryInfo};
+use crate::files::Files;
+use crate::{Device, Error, Options, Result, Source, process, sysfs};
+
+/// The machine's GPUs are the same to every session of the process.
+static REAL_CLAIMS: LazyLock<Arc<Claims>> = LazyLock::new(Arc::default);
+
+/// What a session found when it opened. Only the library comes later, so reading it takes no lock.
+pub(crate) struct Node {
+    pub files: Files,
+    pub source: Source,
+    pub devices: Vec<Device>,
+    pub claims: Arc<Claims>,
+    options: Options,
+    library: OnceLock<Result<Amdsmi, String>>,
+}
+
+impl Node {
+    pub fn open(options: Options, files: Files) -> Result<Self> {
+        process::watch_forks();
+        let source = options.source.unwrap_or_default();
+        if source == Source::Amdsmi && files.simulation.is_some() {
+            return Err(Error::Option(
+                "a simulated node has no AMD SMI library: use the source auto or sysfs".into(),
+            ));
+        }
+        let claims =
+            files.simulation.as_ref().map_or_else(|| REAL_CLAIMS.clone(), |simulation| simulation.claims());
+        let node = Self {
+            devices: sysfs::discover(&files)?,
+            files,
+            source,
+            claims,
+            options,
+            library: OnceLock::new(),
+        };
+        if source == Source::Amdsmi
+            && !node.devices.iter().any(|device| sysfs::is_asleep(&node.files, device))
+        {
+            node.library().map_err(|reason| Error::NoLibrary(reason.into()))?;
+        }
+        Ok(node)
+    }
+
+    /// Loads the library the first time.
+    pub fn library(&self) -> Result<&Amdsmi, &str> {
+        // Not `get_or_init`: a fork during the load would leave the child waiting for it for ever.
+        if self.library.get().is_none() {
+            let _ = self.library.set(Amdsmi::open(self.options.library.as_deref(), &self.devices));
+        }
+        self.library
+            .get()
+            .map_or(Err("the library is being loaded"), |loaded| loaded.as_ref().map_err(String::as_str))
+    }
+
+    pub fn library_is_loaded(&self) -> bool {
+        self.library.get().is_some()
+    }
+}
+
+/// The GPUs of this machine, or of a simulated one. Clones share what was found, and any thread may use one.
+#[derive(Clone)]
+pub struct Smitap {
+    pub(crate) node: Arc<Node>,
+}
+
+impl Smitap {
+    /// Finds the GPUs, with the options that the environment gives.
+    pub fn open() -> Result<Self> {
+        Self::open_with(&Options::default())
+    }
+
+    /// Finds the GPUs. It reads no sensor and starts no thread, and only the source `amdsmi` loads the library.
+    pub fn open_with(options: &Options) -> Result<Self> {
+        let options = options.clone().or_environment()?;
+        let files = Files { simulation: options.simulation.clone(), log: None };
+        Ok(Self { node: Arc::new(Node::open(options, files)?) })
+    }
+
+    /// Every device, by its number.
+    pub fn devices(&self) -> &[Device] {
+        &self.node.devices
+    }
+
+    /// Whether the values are made up or replayed, and not those of this machine.
+    pub fn is_simulated(&self) -> bool {
+        self.node.files.simulation.is_some()
+    }
+
+    /// The source that it was opened with.
+    pub fn source(&self) -> Source {
+        self.node.source
+    }
+
+    /// The driver's version. The one inside the kernel has the kernel's.
+    pub fn driver_version(&self) -> Option<String> {
+        let files = &self.node.files;
+        files.line(sysfs::MODULE_VERSION).or_else(|| files.line("/proc/sys/kernel/osrelease"))
+    }
+
+    /// The job's devices, in the order in which HIP numbers them.
+    pub fn visible(&self) -> Result<Vec<usize>> {
+        let candidate = |device: &Device| crate::visible::Candidate {
+            kfd_node: device.kfd_node,
+            render_minor: device.render_minor,
+            unique_id: device.unique_id,
+            withheld: false,
+        };
+        let candidates: Vec<_> = self.devices().iter().map(candidate).collect();
+        crate::visible::select(&candidates, |name| std::env::var(name).ok()).map_err(Error::Option)
+    }
+
+    /// Loads AMD SMI if that has not been done, and describes it.
+    pub fn library(&self) -> Result<LibraryInfo> {
+        let node = &self.node;
+        let refusal = if self.is_simulated() {
+            Some("a simulated node has no AMD SMI library")
+        } else if !node.library_is_loaded()
+            && node.devices.iter().any(|gpu| sysfs::is_asleep(&node.files, gpu))
+        {
+            Some("AMD SMI was not loaded, because that would wake a sleeping GPU")
+        } else {
+            None
+        };
+        let library = refusal.map_or_else(|| node.library(), Err);
+        library.map(Amdsmi::info).map_err(|reason| Error::NoLibrary(reason.into()))
+    }
+
+    /// What outputs call the backend that a value came from: `sysfs`, `amdsmi` or `sim`.
+    pub(crate) fn origin(&self, source: Source) -> &'static str {
+        if self.is_simulated() { "sim" } else { source.name() }
+    }
+}
+
+impl std::fmt::Debug for Smitap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Smitap")
+            .field("source", &self.node.source)
+            .field("devices", &self.node.devices)
+            .finish()
+    }
+}

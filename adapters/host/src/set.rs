@@ -1,0 +1,155 @@
+//! Direct reads: the caller's thread asks the driver.
+
+use std::sync::Arc;
+
+use smitap_core::{Claims, DeviceMask, LifeCycle, Reading};
+
+use crate::query::{OpenPlan, Scratch};
+use crate::route::{Route, Router};
+use crate::{Error, Event, MAX_EVENTS, Result, Smitap};
+
+/// Events that are read together. Each query runs once per read, and a read allocates nothing.
+///
+/// Any number of sets may read a device. A set is used by one thread at a time.
+pub struct EventSet {
+    session: Smitap,
+    events: Vec<Event>,
+    sources: Vec<&'static str>,
+    plan: OpenPlan,
+    scratch: Box<Scratch>,
+    readings: Vec<Reading>,
+    life: LifeCycle<Arc<Claims>>,
+}
+
+/// Whether a set keeps other sets from claiming its devices while it runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    /// It claims a device only for a write or a hardware counter.
+    #[default]
+    Shared,
+    /// It claims the device of each of its events, as a PAPI event set does.
+    Exclusive,
+}
+
+impl Smitap {
+    /// A running set of these names. A name without a qualifier means the first device that has it.
+    pub fn set(&self, names: &[impl AsRef<str>]) -> Result<EventSet> {
+        self.set_of(self.resolve_all(names)?)
+    }
+
+    /// A running set of these events.
+    pub fn set_of(&self, events: Vec<Event>) -> Result<EventSet> {
+        let mut set = self.create_set(events, Access::Shared)?;
+        set.start().map(|()| set)
+    }
+
+    /// A set that has not been started.
+    pub fn create_set(&self, events: Vec<Event>, access: Access) -> Result<EventSet> {
+        let routes = self.routes(&events)?;
+        Ok(EventSet {
+            session: self.clone(),
+            sources: self.origins(&routes),
+            life: self.life_cycle(&events, access),
+            plan: OpenPlan::new(&self.node.files, self.devices(), routes)?,
+            scratch: Box::default(),
+            readings: vec![Reading::PENDING; events.len()],
+            events,
+        })
+    }
+
+    pub(crate) fn routes(&self, events: &[Event]) -> Result<Vec<Route>> {
+        if events.len() > MAX_EVENTS {
+            return Err(Error::TooManyEvents);
+        }
+        let mut router = Router::new(&self.node);
+        let route = |event: &Event| {
+            self.check(event)?;
+            let route = router.route(event.key(), event.device());
+            // A constant that the trial gave needs no file held open.
+            let constant = matches!(event.kind(), crate::Kind::Constant | crate::Kind::Text)
+                && !event.key().metric().sleeps();
+            Ok(if constant && route.reading.value().is_some() {
+                Route { live: None, ..route }
+            } else {
+                route
+            })
+        };
+        events.iter().map(route).collect()
+    }
+
+    pub(crate) fn origins(&self, routes: &[Route]) -> Vec<&'static str> {
+        routes.iter().map(|route| self.origin(route.source)).collect()
+    }
+
+    pub(crate) fn life_cycle(&self, events: &[Event], access: Access) -> LifeCycle<Arc<Claims>> {
+        let claiming =
+            events.iter().filter(|event| access == Access::Exclusive || event.key().metric().claims_device());
+        LifeCycle::new(self.node.claims.clone(), claiming.filter_map(Event::device).collect())
+    }
+}
+
+impl EventSet {
+    /// Its events, in the order of the readings.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The backend that serves each event: `sysfs`, `amdsmi` or `sim`.
+    pub fn sources(&self) -> &[&'static str] {
+        &self.sources
+    }
+
+    /// Whether it has been started and not stopped.
+    #[inline]
+    pub fn is_running(&self) -> bool {
+        self.life.is_running()
+    }
+
+    /// Takes the set's claims and starts its hardware counters.
+    pub fn start(&mut self) -> Result<()> {
+        self.life.start()?;
+        self.plan.start();
+        Ok(())
+    }
+
+    /// Reads every event now. While the set is not running, each is `pending`.
+    #[inline]
+    pub fn read(&mut self) -> &[Reading] {
+        if self.life.is_running() {
+            self.plan.read(&mut self.scratch, &mut self.readings);
+        }
+        &self.readings
+    }
+
+    /// Zeroes this set's view of its counters. One that has no value now counts from its next.
+    pub fn reset(&mut self) -> Result<()> {
+        self.life.require_running()?;
+        self.plan.zero();
+        self.read();
+        Ok(())
+    }
+
+    /// Stops hardware counters and gives back every claim. The set can be started again.
+    pub fn stop(&mut self) -> Result<()> {
+        self.life.require_running()?;
+        self.plan.stop();
+        self.readings.fill(Reading::PENDING);
+        Ok(self.life.stop()?)
+    }
+
+    /// Sets the control that is the set's `index`th event, in the event's unit, and claims its GPU until the
+    /// set stops or is dropped. The setting outlasts the process. A refused write changes nothing.
+    pub fn write(&mut self, index: usize, value: i64) -> Result<()> {
+        let event =
+            self.events.get(index).ok_or_else(|| Error::Option(format!("the set has no event {index}")))?;
+        let control = self.session.control(event, value)?;
+        let partitions = self.session.devices().iter().filter(|other| other.pci == control.device.pci);
+        self.life.change(partitions.map(|device| device.index).collect::<DeviceMask>(), || control.apply())
+    }
+}
+
+impl std::fmt::Debug for EventSet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("EventSet").field("events", &self.events).field("running", &self.is_running()).finish()
+    }
+}

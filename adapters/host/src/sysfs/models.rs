@@ -1,0 +1,34 @@
+//! What a PCI device id tells about an Instinct GPU.
+
+pub(super) struct Model {
+    pub name: &'static str,
+    pub arch: &'static str,
+    pub vram_type: &'static str,
+    /// PCI devices on one package.
+    pub dies: u8,
+}
+
+/// Device id, name, architecture, VRAM and dies. Other GPUs are known by their files alone.
+const MODELS: &[(u16, &str, &str, &str, u8)] = &[
+    (0x738c, "AMD Instinct MI100", "gfx908", "HBM2", 1),
+    (0x738e, "AMD Instinct MI100", "gfx908", "HBM2", 1),
+    (0x7408, "AMD Instinct MI250X", "gfx90a", "HBM2E", 2),
+    (0x740c, "AMD Instinct MI250X/MI250", "gfx90a", "HBM2E", 2),
+    (0x740f, "AMD Instinct MI210", "gfx90a", "HBM2E", 1),
+    (0x74a0, "AMD Instinct MI300A", "gfx942", "HBM3", 1),
+    (0x74a1, "AMD Instinct MI300X", "gfx942", "HBM3", 1),
+    (0x74a2, "AMD Instinct MI308X", "gfx942", "HBM3", 1),
+    (0x74a5, "AMD Instinct MI325X", "gfx942", "HBM3E", 1),
+    (0x75a0, "AMD Instinct MI350X", "gfx950", "HBM3E", 1),
+    (0x75a3, "AMD Instinct MI355X", "gfx950", "HBM3E", 1),
+];
+
+pub(super) fn find(device_id: u16) -> Option<Model> {
+    let &(_, name, arch, vram_type, dies) = MODELS.iter().find(|model| model.0 == device_id)?;
+    Some(Model { name, arch, vram_type, dies })
+}
+
+/// The compute driver writes gfx90a as 90010: two decimal digits for each of the last two places.
+pub(super) fn arch(target_version: u64) -> String {
+    format!("gfx{}{:x}{:x}", target_version / 10_000, target_version / 100 % 100, target_version % 100)
+}

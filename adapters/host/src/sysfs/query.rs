@@ -1,0 +1,207 @@
+//! Reading one of the driver's files.
+
+use std::time::Duration;
+
+use rustix::io::Errno;
+use smitap_core::decode::{Decoder, TableFile};
+use smitap_core::{Answer, Gap, violation};
+
+use crate::files::{Files, Handle, PAGE};
+
+/// The list of bad pages is the one file that is longer than a page: 28 bytes for each.
+const LONG_FILE_BYTES: usize = 28 << 14;
+/// How often a file that is gone is looked for again.
+const RETRY_NS: u64 = 100_000_000;
+
+/// What a file holds, and so how it is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    Text,
+    /// Text that the driver takes a second to produce.
+    SlowText,
+    LongText,
+    Table(TableFile),
+    /// `gpu_metrics` twice, for the throttling in between.
+    Throttling,
+    /// Every file that the pattern matches, with a form feed after each.
+    Joined,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileRequest {
+    /// A `*` stands for the start of a name, as hwmon's number changes when a device returns.
+    pub path: String,
+    pub form: Form,
+}
+
+impl FileRequest {
+    /// The files that the path stands for now.
+    pub fn paths(&self, files: &Files) -> Vec<String> {
+        let Some((folder, pattern)) = self.path.split_once("/*") else { return vec![self.path.clone()] };
+        let (ending, below) = pattern.split_at(pattern.find('/').unwrap_or(pattern.len()));
+        let names = files.list(folder).into_iter().filter(|name| name.ends_with(ending));
+        names.map(|name| format!("{folder}/{name}{below}")).collect()
+    }
+}
+
+/// The buffers of one reading thread.
+pub(crate) struct Scratch {
+    page: [u8; PAGE],
+    decoder: Decoder,
+    shares: violation::Shares,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { page: [0; PAGE], decoder: Decoder::NEW, shares: Default::default() }
+    }
+}
+
+/// What an error from the driver means. Only opening a file checks permission: from a read, EPERM is
+/// how drivers before 7.2 say that the GPU is being reset.
+pub(super) fn gap_of(errno: Errno) -> Gap {
+    match errno {
+        Errno::NOENT | Errno::NOTDIR | Errno::OPNOTSUPP | Errno::NODATA | Errno::INVAL => Gap::Unsupported,
+        Errno::NODEV | Errno::NXIO => Gap::Lost,
+        Errno::ACCESS => Gap::Denied,
+        _ => Gap::Busy,
+    }
+}
+
+/// A request with its descriptors.
+pub(crate) struct OpenFile {
+    pub request: FileRequest,
+    /// Empty while the file cannot be opened.
+    handles: Vec<Handle>,
+    /// Why it is empty, and when to try again.
+    closed: (Gap, u64),
+    /// For what does not fit a page.
+    long: Vec<u8>,
+}
+
+impl OpenFile {
+    /// Fails only when the process is out of descriptors or memory; any other failure shows in reads.
+    pub fn new(files: &Files, request: FileRequest) -> Result<Self, Errno> {
+        let length = match request.form {
+            Form::LongText => LONG_FILE_BYTES,
+            Form::Joined => 2 * PAGE,
+            _ => 0,
+        };
+        let mut file = Self { request, handles: Vec::new(), closed: (Gap::Lost, 0), long: vec![0; length] };
+        match file.open(files) {
+            Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => return Err(errno),
+            Err(errno) => file.closed.0 = gap_of(errno),
+            Ok(()) => {}
+        }
+        Ok(file)
+    }
+
+    /// For a file that was there a moment ago: if it is missing now, it is lost and may come back.
+    pub fn expected(mut self) -> Self {
+        if self.closed.0 != Gap::Denied {
+            self.closed.0 = Gap::Lost;
+        }
+        self
+    }
+
+    /// Why the file is not open, if it is not.
+    pub fn closed(&self) -> Option<Gap> {
+        self.handles.is_empty().then_some(self.closed.0)
+    }
+
+    fn open(&mut self, files: &Files) -> Result<(), Errno> {
+        self.handles =
+            self.request.paths(files).iter().map(|path| files.open(path)).collect::<Result<_, _>>()?;
+        self.handles.first().map(drop).ok_or(Errno::NOENT)
+    }
+
+    #[cold]
+    fn reopen(&mut self, files: &Files) -> Result<(), Gap> {
+        let ((gap, retry_ns), now) = (self.closed, files.now_ns());
+        if gap != Gap::Lost || now < retry_ns && retry_ns - now <= RETRY_NS {
+            return Err(gap);
+        }
+        self.closed.1 = now + RETRY_NS;
+        self.open(files).map_err(|_| Gap::Lost)
+    }
+
+    #[cold]
+    fn fail(&mut self, errno: Errno) -> Gap {
+        let gap = gap_of(errno);
+        if gap == Gap::Lost {
+            // The descriptors stay dead even if the device comes back.
+            self.handles.clear();
+            self.closed = (Gap::Lost, 0);
+        }
+        gap
+    }
+
+    #[inline]
+    fn page<'a>(&mut self, page: &'a mut [u8; PAGE]) -> Result<&'a [u8], Gap> {
+        let length = self.handles[0].read_at(page, 0).map_err(|errno| self.fail(errno))?;
+        Ok(&page[..length])
+    }
+
+    #[inline]
+    pub fn fetch<'a>(&'a mut self, files: &Files, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
+        if self.handles.is_empty() {
+            self.reopen(files)?;
+        }
+        match self.request.form {
+            Form::Text | Form::SlowText => self.page(&mut scratch.page).map(Answer::Bytes),
+            Form::Table(file) => {
+                scratch.decoder.decode(file, self.page(&mut scratch.page)?).map(Answer::Table)
+            }
+            Form::Throttling => {
+                self.throttling(scratch, || files.pause(Duration::from_nanos(violation::WINDOW_NS)))
+            }
+            Form::LongText | Form::Joined => {
+                let length = self.read_long().map_err(|errno| self.fail(errno))?;
+                self.long
+                    .get(..length)
+                    .filter(|_| length < self.long.len())
+                    .map(Answer::Bytes)
+                    .ok_or(Gap::Malformed)
+            }
+        }
+    }
+
+    /// As `fetch`, but it never sleeps: an event that would gets no value, or a neutral one.
+    pub fn trial<'a>(&'a mut self, files: &Files, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
+        match (self.closed(), self.request.form) {
+            (Some(gap), _) => Err(gap),
+            (None, Form::SlowText) => Err(Gap::Pending),
+            (None, Form::Throttling) => self.throttling(scratch, || {}),
+            (None, _) => self.fetch(files, scratch),
+        }
+    }
+
+    fn throttling<'a>(&mut self, scratch: &'a mut Scratch, wait: impl FnOnce()) -> Result<Answer<'a>, Gap> {
+        let mut cycles = || -> Result<_, Gap> {
+            Ok(violation::cycles(&scratch.decoder.decode(TableFile::Device, self.page(&mut scratch.page)?)?))
+        };
+        let before = cycles()?;
+        wait();
+        scratch.shares = violation::shares(before, cycles()?);
+        Ok(Answer::Bytes(&scratch.shares))
+    }
+
+    fn read_long(&mut self) -> Result<usize, Errno> {
+        let mut length = 0;
+        for handle in &self.handles {
+            let start = length;
+            loop {
+                let read = handle.read_at(&mut self.long[length..], (length - start) as u64)?;
+                length += read;
+                if read == 0 || self.request.form == Form::Joined {
+                    break;
+                }
+            }
+            if let (Form::Joined, Some(end)) = (self.request.form, self.long.get_mut(length)) {
+                *end = b'\x0c';
+                length += 1;
+            }
+        }
+        Ok(length)
+    }
+}
