@@ -1,3 +1,4 @@
 //! Tests that cross crates, a module per topic, in one binary so that it links once.
 
+mod metrics;
 mod rig;

@@ -4,6 +4,7 @@ mod devices;
 mod doctor;
 mod human;
 mod list;
+mod metrics;
 mod output;
 mod read;
 mod watch;
@@ -68,6 +69,8 @@ enum Command {
     Write(write::Args),
     /// Show what was found, what is missing and why, and whether the two backends agree
     Doctor(doctor::Args),
+    /// Check and evaluate rocprofiler's counter formulas
+    Metrics(metrics::Args),
 }
 
 /// A mistake in the command line, which gives exit status 2.
@@ -108,6 +111,7 @@ fn main() -> ExitCode {
         Command::Watch(args) => watch::run(&args, &global),
         Command::Write(args) => write::run(&args, &global),
         Command::Doctor(args) => doctor::run(&args, &global),
+        Command::Metrics(args) => metrics::run(args, &global),
     };
     result.unwrap_or_else(|error| {
         // `smitap list | head` is no failure.

@@ -1,0 +1,103 @@
+//! The folder that `rocprof-compute profile` leaves: `sysinfo.csv`, `pmc_perf.csv` and a file per level counter.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use smitap_core::formula::Value;
+
+use super::program::Column;
+use super::sheet::Sheet;
+
+/// The sheet of `pmc_perf.csv`.
+pub const MAIN: usize = 0;
+
+struct Dispatches {
+    sheet: Sheet,
+    id_column: Option<usize>,
+    has_row: bool,
+}
+
+pub struct Recording {
+    folder: PathBuf,
+    /// Stays at its one row.
+    system: Sheet,
+    files: Vec<Dispatches>,
+    levels: HashMap<String, Option<usize>>,
+    pub dispatches: u64,
+}
+
+impl Recording {
+    pub fn open(folder: &Path) -> Result<Self> {
+        if !folder.is_dir() {
+            bail!(
+                "{} is not a folder; --data is the one that holds pmc_perf.csv and sysinfo.csv",
+                folder.display()
+            );
+        }
+        let mut system = Sheet::open(&folder.join("sysinfo.csv"))?;
+        if !system.next_row()? {
+            bail!("{}: there is no row below the header", system.path.display());
+        }
+        let levels = HashMap::from([("pmc_perf".into(), Some(MAIN))]);
+        let mut recording = Self { folder: folder.into(), system, files: Vec::new(), levels, dispatches: 0 };
+        recording.add(&folder.join("pmc_perf.csv"))?;
+        Ok(recording)
+    }
+
+    fn add(&mut self, path: &Path) -> Result<usize> {
+        let sheet = Sheet::open(path)?;
+        self.files.push(Dispatches { id_column: sheet.column("Dispatch_ID")?, sheet, has_row: false });
+        Ok(self.files.len() - 1)
+    }
+
+    /// The sheet of a metric's `coll_level`, if its file is there.
+    pub fn level(&mut self, name: &str) -> Result<Option<usize>> {
+        if !self.levels.contains_key(name) {
+            let path = self.folder.join(format!("{name}.csv"));
+            let sheet = path.exists().then(|| self.add(&path)).transpose()?;
+            self.levels.insert(name.into(), sheet);
+        }
+        Ok(self.levels[name])
+    }
+
+    pub fn column(&self, sheet: usize, name: &str) -> Result<Option<Column>> {
+        Ok(self.files[sheet].sheet.column(name)?.map(|index| Column { sheet, index }))
+    }
+
+    pub fn architecture(&self) -> Result<Option<String>> {
+        Ok(self.system.column("gpu_arch")?.map(|column| self.system.text(column)))
+    }
+
+    /// A number of `sysinfo.csv`, unless its column is absent or empty.
+    pub fn variable(&self, name: &str) -> Result<Option<Value>> {
+        let value = self.system.column(name)?.map(|column| self.system.number(column)).transpose()?;
+        Ok(value.filter(|value| *value != Value::Undefined))
+    }
+
+    /// Reads the next dispatch. The files are joined by row, as rocprofiler-compute joins them.
+    pub fn next_row(&mut self, columns: &[(Column, usize)], registers: &mut [Value]) -> Result<bool> {
+        for file in &mut self.files {
+            file.has_row = file.sheet.next_row()?;
+            // A row of totals or notes would otherwise count as a dispatch.
+            if let Some(id) = file.id_column.filter(|_| file.has_row)
+                && !matches!(file.sheet.number(id), Ok(Value::Integer(_)))
+            {
+                return Err(file.sheet.error(format!("'{}' is not a Dispatch_ID", file.sheet.text(id))));
+            }
+        }
+        if !self.files.iter().any(|file| file.has_row) {
+            if self.dispatches == 0 {
+                bail!("{}: there is no row below the header", self.files[MAIN].sheet.path.display());
+            }
+            return Ok(false);
+        }
+        for &(column, register) in columns {
+            let file = &self.files[column.sheet];
+            registers[register] =
+                if file.has_row { file.sheet.number(column.index)? } else { Value::Undefined };
+        }
+        self.dispatches += 1;
+        Ok(true)
+    }
+}
