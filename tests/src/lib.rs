@@ -1,5 +1,6 @@
 //! Helpers for the tests and benchmarks that cross crates. They panic on any failure, with its cause.
 
+mod nodes;
 mod process;
 mod rig;
 
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+pub use nodes::{STANDARD_EVENTS, eventually, read_once, simulated, standard_set};
 pub use process::{Background, json_of, stdout_of};
 pub use rig::Rig;
 

@@ -1,0 +1,44 @@
+//! The benchmark: `cargo bench -p smitap-tests [-- SECTION...]`.
+//!
+//! Each figure is a ratio to something measured in the same run, on the rig or on a simulated node, so it
+//! shows software cost only. A missed target is marked and is no failure: timing is not a test.
+
+mod measure;
+mod sampling;
+
+use smitap_tests::Rig;
+
+/// The rig node that a section runs in: its model and the options of `rig node`.
+type Node = Option<(&'static str, &'static [&'static str])>;
+
+/// The node of the standard set.
+const MI300X: Node = Some(("mi300x", &[]));
+
+#[rustfmt::skip]
+const SECTIONS: &[(&str, Node, fn())] = &[
+    ("sampler", MI300X, sampling::cost),
+    ("firmware", None, sampling::behind_firmware),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let names: Vec<_> = SECTIONS.iter().map(|(name, ..)| *name).collect();
+    assert!(
+        wanted.iter().all(|name| names.contains(&name.as_str())),
+        "the sections are {}",
+        names.join(", ")
+    );
+    for (name, node, run) in
+        SECTIONS.iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|w| w == name))
+    {
+        if let (Some((model, options)), None) = (node, Rig::current()) {
+            let rig = Rig::new(model, options);
+            let status =
+                rig.command(std::env::current_exe().expect("the benchmark's own path")).arg(name).status();
+            assert!(status.is_ok_and(|status| status.success()), "the section {name} failed");
+        } else {
+            println!("\n{name}");
+            run();
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Timing, and the lines that the benchmark prints.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+/// What a ratio is held against.
+#[derive(Clone, Copy)]
+pub enum Target {
+    None,
+    AtMost(f64),
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The median time of one call of each job, in ns. The jobs take turns in batches of about 2 ms, so that
+/// whatever else the machine does falls on all of them alike.
+pub fn interleaved<const N: usize>(rounds: usize, mut jobs: [&mut dyn FnMut(); N]) -> [f64; N] {
+    fn batch(job: &mut dyn FnMut(), calls: u32) -> Duration {
+        let start = Instant::now();
+        (0..calls).for_each(|_| job());
+        start.elapsed()
+    }
+    let calls = jobs.each_mut().map(|job| {
+        (0..30)
+            .map(|power| 1 << power)
+            .find(|calls| batch(*job, *calls) > Duration::from_millis(1))
+            .unwrap_or(1)
+    });
+    let mut times = [const { Vec::new() }; N];
+    for _ in 0..rounds {
+        for ((job, calls), times) in jobs.iter_mut().zip(calls).zip(&mut times) {
+            times.push(batch(*job, calls).as_nanos() as f64 / f64::from(calls));
+        }
+    }
+    times.map(median)
+}
+
+/// `14.2 µs` for 14200.
+pub fn time(ns: f64) -> String {
+    let (unit, size) = [("s", 1e9), ("ms", 1e6), ("µs", 1e3)]
+        .into_iter()
+        .find(|(_, size)| ns >= *size)
+        .unwrap_or(("ns", 1.0));
+    format!("{:.1} {unit}", ns / size)
+}
+
+/// Prints a figure that is held against nothing.
+pub fn figure(what: &str, value: &str) {
+    println!("  {what:54}{value:>12}");
+}
+
+/// Prints a figure with its ratio to `base`, which names what it is a multiple of.
+pub fn ratio(what: &str, value: &str, ratio: f64, base: &str, target: Target) {
+    let show = |ratio: f64| if ratio < 0.3 { format!("1/{:.1}", 1.0 / ratio) } else { format!("{ratio:.2}") };
+    let verdict = match target {
+        Target::None => String::new(),
+        Target::AtMost(limit) => {
+            format!(" (target {}: {})", show(limit), if ratio <= limit { "met" } else { "MISSED" })
+        }
+    };
+    println!("  {what:54}{value:>12}  {} × {base}{verdict}", show(ratio));
+}
+
+/// The resident memory of this process, in bytes.
+pub fn resident_bytes() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("procfs");
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+    kib.expect("a VmRSS line") * 1024.0
+}
+
+/// The least that reading the standard set can cost: two `pread`s for each GPU, and no decoding.
+pub struct Floor(Vec<File>, [u8; 4096]);
+
+impl Floor {
+    /// For the GPUs of the rig node that this process runs in.
+    pub fn new(node: &smitap::Smitap) -> Self {
+        let open = |device: &smitap::Device| {
+            ["gpu_metrics", "mem_info_vram_used"].map(|name| {
+                File::open(format!("/sys/bus/pci/devices/{}/{name}", device.pci)).expect("a file of the rig")
+            })
+        };
+        Self(node.devices().iter().flat_map(open).collect(), [0; 4096])
+    }
+
+    pub fn read(&mut self) {
+        for file in &self.0 {
+            file.read_at(&mut self.1, 0).expect("a readable file");
+        }
+    }
+}
