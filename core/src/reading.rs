@@ -33,11 +33,13 @@ pub enum Status {
     Malformed = 8,
     /// Not sampled yet.
     Pending = 9,
+    /// A derived event's formula gives `None`, divides by zero or is out of range.
+    Undefined = 10,
 }
 
 impl Status {
     /// Every status, in the order of its number.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Ok,
         Self::Estimated,
         Self::Unsupported,
@@ -48,6 +50,7 @@ impl Status {
         Self::Lost,
         Self::Malformed,
         Self::Pending,
+        Self::Undefined,
     ];
 
     /// The status with this number.
@@ -75,6 +78,7 @@ impl Status {
             Self::Lost => "lost",
             Self::Malformed => "malformed",
             Self::Pending => "pending",
+            Self::Undefined => "undefined",
         }
     }
 }
@@ -98,6 +102,7 @@ pub enum Gap {
     Lost,
     Malformed,
     Pending,
+    Undefined,
 }
 
 impl Gap {
@@ -113,6 +118,7 @@ impl Gap {
             Self::Lost => Status::Lost,
             Self::Malformed => Status::Malformed,
             Self::Pending => Status::Pending,
+            Self::Undefined => Status::Undefined,
         }
     }
 }

@@ -181,6 +181,7 @@ impl Smitap {
             Status::Lost => "the device or its file is gone, or AMD SMI was loaded before a fork",
             Status::Malformed => "the source gave something that cannot be decoded",
             Status::Pending => "the firmware has not taken a new sample yet",
+            Status::Undefined => "the formula gives None, divides by zero or is out of range",
         }
         .into()
     }

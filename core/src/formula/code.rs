@@ -34,7 +34,7 @@ pub struct Operation {
 
 #[inline(always)]
 fn load(registers: &[Value], register: Register) -> Value {
-    registers.get(register as usize).copied().unwrap_or(Value::Undefined)
+    registers.get(register as usize).copied().unwrap_or(Value::UNDEFINED)
 }
 
 impl Operation {
@@ -74,7 +74,7 @@ pub enum Node {
     Apply(Operation),
     /// What a node was at the previous evaluation; `delta` subtracts it.
     Previous(Register),
-    /// The time since the previous evaluation; `rate` divides by it.
+    /// The time since the previous evaluation; `rate` divides the node just before this one by it.
     Seconds,
     /// rocprofiler-compute's functions over dispatches.
     Aggregate(Aggregate, Register),
@@ -98,7 +98,7 @@ pub fn evaluate(
     seconds: Value,
     mut input: impl FnMut(&str) -> Value,
 ) -> Value {
-    let mut result = Value::Undefined;
+    let mut result = Value::UNDEFINED;
     for (index, node) in code.iter().enumerate() {
         result = match node {
             Node::Constant(value) => *value,
@@ -106,9 +106,9 @@ pub fn evaluate(
             Node::Apply(operation) => operation.apply(registers),
             Node::Previous(_) => continue,
             Node::Seconds => seconds,
-            Node::Aggregate(..) | Node::Instances(_) | Node::Text(_) | Node::Concat(..) => Value::Undefined,
+            Node::Aggregate(..) | Node::Instances(_) | Node::Text(_) | Node::Concat(..) => Value::UNDEFINED,
         };
-        let Some(register) = registers.get_mut(index) else { return Value::Undefined };
+        let Some(register) = registers.get_mut(index) else { return Value::UNDEFINED };
         *register = result;
     }
     for (index, node) in code.iter().enumerate() {

@@ -143,6 +143,6 @@ fn number(bytes: &[u8]) -> Option<(Token, usize)> {
     }
     let value = if whole { Value::Integer(mantissa) } else { Value::real(scaled(mantissa as f64, exponent)) };
     let ends_here = rest.first().is_none_or(|&byte| !is_word(byte) && byte != b'.');
-    (ends_here && value != Value::Undefined)
+    (ends_here && value != Value::UNDEFINED)
         .then_some((Token::Number(value), bytes.len().wrapping_sub(rest.len())))
 }

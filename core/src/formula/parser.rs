@@ -185,7 +185,7 @@ impl Parser<'_, '_> {
             Token::Quoted => {
                 Node::Text(Span { start: span.start.wrapping_add(1), end: span.end.wrapping_sub(1) })
             }
-            Token::Word if self.sees("None") => Node::Constant(Value::Undefined),
+            Token::Word if self.sees("None") => Node::Constant(Value::UNDEFINED),
             Token::Word if !keyword => Node::Name(span),
             _ => return Err(self.lexer.error(Problem::Expected("a number, a name or '('"))),
         };

@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::Value::{Integer, Missing, Real, Undefined};
+use super::Value::{Integer, Missing, Real};
 use super::*;
-use crate::Gap;
+use crate::Status;
 
 const BIG: i64 = 9_000_000_000_000_000_001;
 
@@ -20,7 +20,7 @@ fn series(text: &str, xs: &[Value]) -> Vec<Value> {
     let input = |x, name: &str| match name {
         "x" => x,
         "big" => Integer(BIG),
-        _ => Missing(Gap::Lost),
+        _ => Missing(Status::Lost),
     };
     xs.iter().map(|&x| evaluate(text, &code, &mut registers, Real(0.25), |name| input(x, name))).collect()
 }
@@ -73,16 +73,16 @@ fn large_integers_stay_exact_and_never_wrap() {
 #[test]
 fn what_is_missing_stays_missing() {
     check(&[
-        ("x / 0", Undefined),
-        ("0 / 0.0", Undefined),
-        ("x % 0", Undefined),
-        ("1e300 * 1e300", Undefined),
-        ("None + 1", Undefined),
-        ("x if x < 0 else None", Undefined),
-        ("gone * 0", Missing(Gap::Lost)),
-        ("max(x, gone)", Missing(Gap::Lost)),
-        ("1 if gone > 0 else 2", Missing(Gap::Lost)),
-        ("x and gone", Missing(Gap::Lost)),
+        ("x / 0", Value::UNDEFINED),
+        ("0 / 0.0", Value::UNDEFINED),
+        ("x % 0", Value::UNDEFINED),
+        ("1e300 * 1e300", Value::UNDEFINED),
+        ("None + 1", Value::UNDEFINED),
+        ("x if x < 0 else None", Value::UNDEFINED),
+        ("gone * 0", Missing(Status::Lost)),
+        ("max(x, gone)", Missing(Status::Lost)),
+        ("1 if gone > 0 else 2", Missing(Status::Lost)),
+        ("x and gone", Missing(Status::Lost)),
         ("x if x > 0 else gone", Integer(7)),
         ("x / 0 if x == 0 else 1", Integer(1)),
         ("x if x != None else 0", Integer(7)),
@@ -93,7 +93,7 @@ fn what_is_missing_stays_missing() {
 
 #[test]
 fn delta_and_rate_see_one_count_in_a_large_counter_and_do_not_span_a_gap() {
-    let lost = Missing(Gap::Lost);
+    let lost = Missing(Status::Lost);
     let xs = [Integer(BIG), Integer(BIG + 1), lost, Integer(BIG + 50), Integer(BIG + 53)];
     assert_eq!(series("delta(x)", &xs), [Value::PENDING, Integer(1), lost, Value::PENDING, Integer(3)]);
     assert_eq!(series("rate(x + 5)", &xs), [Value::PENDING, Real(4.0), lost, Value::PENDING, Real(12.0)]);
@@ -162,7 +162,7 @@ proptest! {
 
     #[test]
     fn numbers_read_as_rust_reads_them(text in "[0-9]{1,7}\\.[0-9]{1,7}(e-?[0-9])?") {
-        prop_assert_eq!(series(&text, &[Undefined]), [Real(text.parse().unwrap())]);
+        prop_assert_eq!(series(&text, &[Value::UNDEFINED]), [Real(text.parse().unwrap())]);
     }
 
     #[test]

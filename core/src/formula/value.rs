@@ -2,7 +2,7 @@
 
 use core::cmp::Ordering;
 
-use crate::Gap;
+use crate::{NO_VALUE, Reading, Status};
 
 /// What a formula computes with.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,13 +12,11 @@ pub enum Value {
     Integer(i64),
     /// Always finite.
     Real(f64),
-    /// An input had no value, for this reason.
-    Missing(Gap),
-    /// `None`, a division by zero, or a result out of range.
-    Undefined,
+    /// No number. The status, which is one without a value, says why.
+    Missing(Status),
 }
 
-use Value::{Integer, Missing, Real, Undefined};
+use Value::{Integer, Missing, Real};
 
 /// From here on every float is a whole number.
 const WHOLE: f64 = (1u64 << 52) as f64;
@@ -37,12 +35,15 @@ pub(super) fn scaled(x: f64, exponent: i64) -> f64 {
 
 impl Value {
     /// What a register holds before its first evaluation.
-    pub const PENDING: Self = Missing(Gap::Pending);
+    pub const PENDING: Self = Missing(Status::Pending);
 
-    /// A float, or [`Value::Undefined`] if it is not finite.
+    /// `None`, a division by zero, or a result out of range.
+    pub const UNDEFINED: Self = Missing(Status::Undefined);
+
+    /// A float, or [`Value::UNDEFINED`] if it is not finite.
     #[inline]
     pub fn real(x: f64) -> Self {
-        if x.is_finite() { Real(x) } else { Undefined }
+        if x.is_finite() { Real(x) } else { Self::UNDEFINED }
     }
 
     /// The number as a float, if there is one.
@@ -51,7 +52,7 @@ impl Value {
         match self {
             Integer(n) => Some(n as f64),
             Real(x) => Some(x),
-            Missing(_) | Undefined => None,
+            Missing(_) => None,
         }
     }
 
@@ -65,6 +66,16 @@ impl Value {
         }
     }
 
+    /// The nearest integer as a reading, with `status` if there is one.
+    #[inline]
+    pub fn reading(self, status: Status) -> Reading {
+        match (self, self.as_integer()) {
+            (Missing(gap), _) => Reading::from_parts(NO_VALUE, gap),
+            (_, None | Some(NO_VALUE)) => Reading::from_parts(NO_VALUE, Status::Undefined),
+            (_, Some(n)) => Reading::from_parts(n, status),
+        }
+    }
+
     /// What the next evaluation sees as the previous value: a change is not measured across a gap.
     #[inline]
     pub fn remembered(self) -> Self {
@@ -74,6 +85,13 @@ impl Value {
     #[inline]
     fn truth(holds: bool) -> Self {
         Integer(holds.into())
+    }
+}
+
+impl From<Reading> for Value {
+    #[inline]
+    fn from(reading: Reading) -> Self {
+        reading.value().map_or(Missing(reading.status()), Integer)
     }
 }
 
@@ -171,7 +189,7 @@ impl Operator {
             Self::Modulo => modulo(a, b, x, y),
             Self::Round if y >= 0.0 && (matches!(a, Integer(_)) || scaled(x, y as i64).abs() >= WHOLE) => a,
             Self::Round => Value::real(scaled(nearest(scaled(x, y as i64)), (-y) as i64)),
-            _ => Undefined,
+            _ => Value::UNDEFINED,
         }
     }
 }

@@ -35,7 +35,7 @@ impl From<Value> for Part {
         match value {
             Value::Integer(n) => Self::Integer(n),
             Value::Real(x) => Self::Real(x.to_bits()),
-            Value::Missing(_) | Value::Undefined => Self::Undefined,
+            Value::Missing(_) => Self::Undefined,
         }
     }
 }
@@ -97,7 +97,7 @@ impl Program {
             Part::Integer(n) => Value::Integer(*n),
             Part::Real(bits) => Value::Real(f64::from_bits(*bits)),
             Part::Apply(operation) if !per_row && after == 0 => operation.apply(&self.registers),
-            _ => Value::Undefined,
+            _ => Value::UNDEFINED,
         });
         let register = self.entries.len() as Register;
         self.known.insert(part.clone(), register);

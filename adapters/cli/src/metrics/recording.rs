@@ -72,7 +72,7 @@ impl Recording {
     /// A number of `sysinfo.csv`, unless its column is absent or empty.
     pub fn variable(&self, name: &str) -> Result<Option<Value>> {
         let value = self.system.column(name)?.map(|column| self.system.number(column)).transpose()?;
-        Ok(value.filter(|value| *value != Value::Undefined))
+        Ok(value.filter(|value| *value != Value::UNDEFINED))
     }
 
     /// Reads the next dispatch. The files are joined by row, as rocprofiler-compute joins them.
@@ -95,7 +95,7 @@ impl Recording {
         for &(column, register) in columns {
             let file = &self.files[column.sheet];
             registers[register] =
-                if file.has_row { file.sheet.number(column.index)? } else { Value::Undefined };
+                if file.has_row { file.sheet.number(column.index)? } else { Value::UNDEFINED };
         }
         self.dispatches += 1;
         Ok(true)

@@ -125,7 +125,7 @@ fn parse_number(field: &[u8], delimiter: u8) -> Result<Value, &'static str> {
         return Ok(Value::Integer(count));
     }
     if ["", "NA", "N/A", "NaN", "None"].iter().any(|none| text.eq_ignore_ascii_case(none)) {
-        return Ok(Value::Undefined);
+        return Ok(Value::UNDEFINED);
     }
     let number: f64 = text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or(NOT_A_NUMBER)?;
     if delimiter == b';'

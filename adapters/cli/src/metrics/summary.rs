@@ -51,7 +51,7 @@ impl Summary {
 
     /// `registers` holds the fraction of a quantile.
     pub fn result(&mut self, aggregate: Aggregate, registers: &[Value]) -> Value {
-        let Some((min, max)) = self.extremes else { return Value::Undefined };
+        let Some((min, max)) = self.extremes else { return Value::UNDEFINED };
         let sum = self.integers as f64 + self.reals.unwrap_or(0.0);
         match aggregate {
             Aggregate::Sum => match (i64::try_from(self.integers), self.reals) {
@@ -70,7 +70,7 @@ impl Summary {
     /// Interpolates linearly between the two nearest rows, as pandas does.
     fn quantile(&mut self, fraction: Value) -> Value {
         let (Some(rows), Some(fraction @ 0.0..=1.0)) = (&mut self.rows, fraction.as_real()) else {
-            return Value::Undefined;
+            return Value::UNDEFINED;
         };
         let rank = fraction * (rows.len() - 1) as f64;
         let (_, &mut below, larger) = rows.select_nth_unstable_by(rank as usize, f64::total_cmp);
