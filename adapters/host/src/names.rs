@@ -108,6 +108,12 @@ impl Smitap {
         self.list_where(|_| true)
     }
 
+    /// Whether a listing would show this event on its device.
+    pub fn has(&self, event: &Event) -> bool {
+        self.check(event).is_ok()
+            && Router::new(&self.node).route(event.key(), event.device()).exists(event.key())
+    }
+
     /// The names that `wanted` accepts and that exist. No other is probed.
     pub fn list_where(&self, mut wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
         let mut router = Router::new(&self.node);
