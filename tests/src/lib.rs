@@ -1,5 +1,6 @@
 //! Helpers for the tests and benchmarks that cross crates. They panic on any failure, with its cause.
 
+mod c;
 mod nodes;
 mod process;
 mod rig;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+pub use c::{CProgram, static_library};
 pub use nodes::{STANDARD_EVENTS, eventually, read_once, simulated, standard_set};
 pub use process::{Background, json_of, stdout_of};
 pub use rig::Rig;
@@ -27,23 +29,21 @@ pub fn recordings() -> PathBuf {
 /// The `smitap` command, built once per process: optimised if the caller is.
 pub fn smitap_bin() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(workspace());
-        cargo.args([
-            "build",
-            "--quiet",
-            "--package",
-            "smitap-cli",
-            "--message-format=json-render-diagnostics",
-        ]);
-        if !cfg!(debug_assertions) {
-            cargo.arg("--release");
-        }
-        stdout_of(&mut cargo)
-            .lines()
-            .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
-            .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-            .expect("cargo names the command that it built")
-    })
+    BUILT.get_or_init(|| build("smitap-cli", "/smitap"))
+}
+
+/// Builds a package, optimised if the caller is, and returns its product whose path has this ending.
+fn build(package: &str, ending: &str) -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(workspace());
+    cargo.args(["build", "--quiet", "--package", package, "--message-format=json-render-diagnostics"]);
+    if !cfg!(debug_assertions) {
+        cargo.arg("--release");
+    }
+    stdout_of(&mut cargo)
+        .lines()
+        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
+        .flat_map(|message| message["filenames"].as_array().cloned().unwrap_or_default())
+        .find_map(|file| file.as_str().filter(|file| file.ends_with(ending)).map(PathBuf::from))
+        .expect("cargo names the files that it built")
 }

@@ -1,0 +1,73 @@
+//! The message of a thread's last failure.
+
+use std::cell::Cell;
+use std::ffi::c_char;
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use smitap::{Error, Status};
+
+use crate::boundary::{Failure, fail};
+use crate::result::*;
+
+const MESSAGE_SIZE: usize = 1024;
+
+thread_local! {
+    /// It has no destructor, so it still works in the host's static destructors.
+    static MESSAGE: Cell<[u8; MESSAGE_SIZE]> = const { Cell::new([0; MESSAGE_SIZE]) };
+}
+
+/// Allocates nothing, because a read with a missing value comes here.
+#[cold]
+pub(crate) fn remember(message: &dyn Display) {
+    let mut bytes = [0; MESSAGE_SIZE];
+    // It fails only when the buffer is full, and then the message is cut.
+    let _ = write!(&mut bytes[..MESSAGE_SIZE - 1], "{message}");
+    if let Err(cut) = str::from_utf8(&bytes) {
+        bytes[cut.valid_up_to()] = 0;
+    }
+    MESSAGE.set(bytes);
+}
+
+/// Turns a panic's report into the last error. The hook belongs to this library's own copy of `std`.
+#[inline]
+pub(crate) fn silence_panics() {
+    // Not a `Once`, for which a forked child could wait for ever.
+    static SILENT: AtomicBool = AtomicBool::new(false);
+    if !SILENT.load(Relaxed) {
+        std::panic::set_hook(Box::new(|panic| remember(panic)));
+        SILENT.store(true, Relaxed);
+    }
+}
+
+impl From<Error> for Failure {
+    #[cold]
+    fn from(error: Error) -> Self {
+        let result = match error {
+            Error::NoDevice(_) => SMITAP_ERROR_NO_DEVICE,
+            Error::NoLibrary(_) => SMITAP_ERROR_NO_LIBRARY,
+            Error::MalformedName(_) => SMITAP_ERROR_MALFORMED_NAME,
+            Error::UnknownName { .. } => SMITAP_ERROR_UNKNOWN_EVENT,
+            Error::UnknownDevice(_) => SMITAP_ERROR_UNKNOWN_DEVICE,
+            Error::TooManyEvents | Error::TooManyDevices => SMITAP_ERROR_TOO_MANY,
+            Error::NotRunning => SMITAP_ERROR_NOT_RUNNING,
+            Error::Running => SMITAP_ERROR_RUNNING,
+            Error::Conflict(_) => SMITAP_ERROR_CONFLICT,
+            Error::ReadOnly(_) => SMITAP_ERROR_READ_ONLY,
+            Error::OutOfRange { .. } => SMITAP_ERROR_RANGE,
+            Error::Unavailable { status: Status::Denied, .. } => SMITAP_ERROR_DENIED,
+            Error::Unavailable { .. } => SMITAP_ERROR_UNAVAILABLE,
+            Error::System(..) => SMITAP_ERROR_SYSTEM,
+            _ => SMITAP_ERROR_OPTION,
+        };
+        fail(result, error)
+    }
+}
+
+/// Why this thread's last call that did not return `SMITAP_OK` failed, or "" if none has. The text stays
+/// until the thread's next failure. Async-signal-safe calls leave no text: use `smitap_result_message`.
+#[unsafe(no_mangle)]
+pub extern "C" fn smitap_last_error() -> *const c_char {
+    MESSAGE.with(Cell::as_ptr).cast()
+}

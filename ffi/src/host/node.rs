@@ -1,0 +1,193 @@
+//! Opening a node, and its devices.
+
+use std::ffi::{OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+
+use smitap::{Device, NO_VALUE, Options, Smitap};
+
+use super::{Strings, give_string};
+use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, hand_out, store, take_back, text};
+use crate::result::*;
+
+const MAX_PATH_BYTES: usize = 4095;
+/// No release will have larger options, so a larger `size` was never set.
+const MAX_OPTIONS_BYTES: usize = 1024;
+
+/// How to open a node. Start from `SMITAP_OPTIONS_INIT`. What is left NULL comes from the environment.
+#[repr(C)]
+pub struct OpenOptions {
+    /// `sizeof(smitap_options)` as the caller was compiled, which lets the struct grow.
+    pub size: usize,
+    /// `auto`, `sysfs` or `amdsmi` (`SMITAP_SOURCE`).
+    pub source: *const c_char,
+    /// A simulated node such as `mi300x` or `mi250x:4`, or the path of a dump (`SMITAP_SIM`).
+    pub simulation: *const c_char,
+    /// The file of the AMD SMI library, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
+    pub library: *const c_char,
+}
+
+/// A GPU, or one partition of a GPU. What is not known is NULL or `SMITAP_NO_VALUE`.
+#[repr(C)]
+pub struct DeviceInfo {
+    /// The N of `:device=N`.
+    pub index: u32,
+    /// The physical package, numbered from 0.
+    pub package: u32,
+    /// The device that reports the package's power and energy.
+    pub package_owner: u32,
+    /// The partition's number within its GPU.
+    pub partition: u32,
+    /// How many partitions the GPU has.
+    pub partitions: u32,
+    /// The PCI device id.
+    pub device_id: u32,
+    /// The size of the whole GPU's VRAM.
+    pub vram_bytes: i64,
+    /// The PCI address, such as `0000:05:00.0`.
+    pub pci: *const c_char,
+    /// The product's name.
+    pub name: *const c_char,
+    /// The architecture, such as `gfx942`.
+    pub arch: *const c_char,
+    /// The kind of VRAM.
+    pub vram_type: *const c_char,
+    /// The VRAM's maker.
+    pub vram_vendor: *const c_char,
+}
+
+/// The GPUs of this machine, or of a simulated one.
+pub struct Node {
+    pub(super) session: Smitap,
+    devices: Vec<DeviceInfo>,
+    _strings: Strings,
+}
+
+impl Node {
+    fn new(session: Smitap) -> Self {
+        let mut strings = Strings::default();
+        let describe = |device: &Device| DeviceInfo {
+            index: device.index as u32,
+            package: device.package as u32,
+            package_owner: device.package_owner as u32,
+            partition: device.partition.into(),
+            partitions: device.partitions.into(),
+            device_id: device.device_id.into(),
+            vram_bytes: device.vram_bytes.map_or(NO_VALUE, |bytes| bytes as i64),
+            pci: strings.keep(device.pci),
+            name: strings.keep(&device.name),
+            arch: strings.keep_or_null(device.arch.as_ref()),
+            vram_type: strings.keep_or_null(device.vram_type),
+            vram_vendor: strings.keep_or_null(device.vram_vendor.as_ref()),
+        };
+        Self { devices: session.devices().iter().map(describe).collect(), session, _strings: strings }
+    }
+}
+
+/// The session behind a handle.
+pub(super) unsafe fn session<'a>(node: *const Node) -> Fallible<&'a Smitap> {
+    // SAFETY: the caller's terms.
+    unsafe { borrow(node, "node") }.map(|node| &node.session)
+}
+
+/// Fields that the caller's release lacks are unset, and those that this release lacks must be.
+unsafe fn read_options(given: *const OpenOptions) -> Fallible<Options> {
+    const WORD: usize = size_of::<usize>();
+    // SAFETY: the struct starts with its size in bytes, and every later field is a pointer.
+    let fields = unsafe {
+        let size = *borrow(given.cast::<usize>(), "options")?;
+        if !(WORD..=MAX_OPTIONS_BYTES).contains(&size) || size % WORD != 0 {
+            let advice = "start from SMITAP_OPTIONS_INIT";
+            return Err(fail(SMITAP_ERROR_OPTION, format_args!("`options.size` is {size}: {advice}")));
+        }
+        array(given.cast::<*const c_char>(), size / WORD, "options")?
+    };
+    if fields.iter().skip(size_of::<OpenOptions>() / WORD).any(|field| !field.is_null()) {
+        return Err(fail(SMITAP_ERROR_OPTION, "`options` sets a field that this release of smitap lacks"));
+    }
+    let field = |offset: usize| fields.get(offset / WORD).copied().filter(|field| !field.is_null());
+    let mut options = Options::default();
+    // SAFETY: each field that is not null is a C string.
+    unsafe {
+        if let Some(source) = field(std::mem::offset_of!(OpenOptions, source)) {
+            options.source = Some(text(source, "source", MAX_PATH_BYTES, SMITAP_ERROR_OPTION)?.parse()?);
+        }
+        if let Some(model) = field(std::mem::offset_of!(OpenOptions, simulation)) {
+            options.simulation =
+                Some(text(model, "simulation", MAX_PATH_BYTES, SMITAP_ERROR_OPTION)?.parse()?);
+        }
+        if let Some(file) = field(std::mem::offset_of!(OpenOptions, library)) {
+            let file = bytes(file, "library", MAX_PATH_BYTES, SMITAP_ERROR_OPTION)?;
+            options.library = Some(OsStr::from_bytes(file).into());
+        }
+    }
+    Ok(options)
+}
+
+/// The library's version, such as `0.1.0`, as a constant string.
+#[unsafe(no_mangle)]
+pub extern "C" fn smitap_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// Finds the GPUs. It reads no sensor and starts no thread. `options` may be NULL: all then come from the
+/// environment.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_open(options: *const OpenOptions, out: *mut *mut Node) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        hand_out(out, || {
+            let options = if options.is_null() { Options::default() } else { read_options(options)? };
+            Ok(Node::new(Smitap::open_with(&options)?))
+        })
+    })
+}
+
+/// Frees a node, or does nothing for NULL. Its sets, samplers, events and lists keep working.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_close(node: *mut Node) {
+    // SAFETY: the header's terms.
+    unsafe { take_back(node) }
+}
+
+/// Whether the values are made up or replayed, and not those of this machine.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_is_simulated(node: *const Node, simulated: *mut bool) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe { store(simulated, "simulated", || Ok(session(node)?.is_simulated())) })
+}
+
+/// The driver's version.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_driver_version(
+    node: *const Node,
+    buffer: *mut c_char,
+    size: usize,
+    needed: *mut usize,
+) -> Outcome {
+    let unknown = || fail(SMITAP_ERROR_UNAVAILABLE, "the driver does not give its version");
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        give_string(buffer, size, needed, || session(node)?.driver_version().ok_or_else(unknown))
+    })
+}
+
+/// How many devices there are. A partition counts as a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_device_count(node: *const Node, count: *mut usize) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe { store(count, "count", || Ok(session(node)?.devices().len())) })
+}
+
+/// Describes a device. The description belongs to the node, and lasts until `smitap_close`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_device_get(
+    node: *const Node,
+    index: usize,
+    device: *mut *const DeviceInfo,
+) -> Outcome {
+    let unknown = || fail(SMITAP_ERROR_UNKNOWN_DEVICE, format_args!("this node has no device {index}"));
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        store(device, "device", || Ok(borrow(node, "node")?.devices.get(index).ok_or_else(unknown)?))
+    })
+}

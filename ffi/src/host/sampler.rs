@@ -1,0 +1,158 @@
+//! Samplers. What is marked async-signal-safe runs under `shield` and not `guard`, because a message would go
+//! to a thread-local, which a library loaded by `dlopen` allocates at its first use.
+
+use std::ffi::c_char;
+use std::time::Duration;
+
+use smitap::{FrameError, Sampler, Smitap};
+
+use super::event::{EventInfo, hand_out_event};
+use super::node::{Node, session};
+use super::{entry, events};
+use crate::boundary::{borrow, frame, guard, hand_out, is_usable, offer, shield, take_back};
+use crate::result::*;
+
+/// Events that a thread of smitap's reads at a fixed period.
+pub struct Sampling {
+    sampler: Sampler,
+    /// Keeps the node's library loaded after `smitap_close`.
+    _session: Smitap,
+}
+
+/// How far a sampler has come. Frames are numbered from 1.
+#[repr(C)]
+pub struct Progress {
+    /// The oldest frame in the history, which is the next to be overwritten.
+    pub oldest: u64,
+    /// The newest frame.
+    pub latest: u64,
+    /// How many periods passed without a sample, because the machine or the driver was too slow.
+    pub missed: u64,
+}
+
+fn result_of(error: FrameError) -> Outcome {
+    match error {
+        FrameError::NotYet => SMITAP_ERROR_NOT_YET,
+        FrameError::Overwritten => SMITAP_ERROR_OVERWRITTEN,
+        FrameError::Length => SMITAP_ERROR_COUNT,
+        FrameError::Forked => SMITAP_ERROR_FORKED,
+    }
+}
+
+#[inline(always)]
+unsafe fn copy(
+    sampler: *const Sampling,
+    number: Option<u64>,
+    (values, statuses, count): (*mut i64, *mut u8, usize),
+    time_ns: *mut u64,
+) -> Outcome {
+    if !is_usable(sampler) {
+        return SMITAP_ERROR_NULL;
+    }
+    // SAFETY: the caller's terms, and `count` is checked before it is used.
+    shield(|| unsafe {
+        let sampler = &(*sampler).sampler;
+        if count != sampler.events().len() {
+            return SMITAP_ERROR_COUNT;
+        }
+        let Some((values, statuses)) = frame(values, statuses, count) else { return SMITAP_ERROR_NULL };
+        sampler.flat(number, values, statuses).map_or_else(result_of, |stamp| {
+            offer(time_ns, stamp.time_ns);
+            if stamp.complete { SMITAP_OK } else { SMITAP_PARTIAL }
+        })
+    })
+}
+
+/// Starts sampling up to 4,096 names every `period_ns`, from 100 microseconds to a day, and returns once the
+/// first frame is published. The sampler's threads block all signals.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_start(
+    node: *const Node,
+    names: *const *const c_char,
+    count: usize,
+    period_ns: u64,
+    out: *mut *mut Sampling,
+) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        hand_out(out, || {
+            let session = session(node)?;
+            let sampler =
+                session.sampler_of(events(session, names, count)?, Duration::from_nanos(period_ns))?;
+            Ok(Sampling { sampler, _session: session.clone() })
+        })
+    })
+}
+
+/// Copies the newest frame, as `smitap_set_read` would fill it, and its time on `CLOCK_BOOTTIME`. `statuses`
+/// and `time_ns` may be NULL. Async-signal-safe: it takes no lock, allocates nothing and makes no system call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_latest(
+    sampler: *const Sampling,
+    values: *mut i64,
+    statuses: *mut u8,
+    count: usize,
+    time_ns: *mut u64,
+) -> Outcome {
+    // SAFETY: the header's terms.
+    unsafe { copy(sampler, None, (values, statuses, count), time_ns) }
+}
+
+/// As `smitap_sampler_latest`, for a frame of the history. After `SMITAP_ERROR_OVERWRITTEN` or
+/// `SMITAP_ERROR_NOT_YET` the arrays hold nothing of use. Async-signal-safe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_frame(
+    sampler: *const Sampling,
+    number: u64,
+    values: *mut i64,
+    statuses: *mut u8,
+    count: usize,
+    time_ns: *mut u64,
+) -> Outcome {
+    // SAFETY: the header's terms.
+    unsafe { copy(sampler, Some(number), (values, statuses, count), time_ns) }
+}
+
+/// Which frames the history holds. Async-signal-safe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_progress(
+    sampler: *const Sampling,
+    progress: *mut Progress,
+) -> Outcome {
+    if !is_usable(sampler) || !is_usable(progress) {
+        return SMITAP_ERROR_NULL;
+    }
+    // SAFETY: the header's terms, and neither is null.
+    shield(|| unsafe {
+        let sampler = &(*sampler).sampler;
+        sampler.latest_stamp().map_or_else(result_of, |stamp| {
+            let oldest = stamp.number.saturating_sub(sampler.history() as u64) + 1;
+            offer(progress, Progress { oldest, latest: stamp.number, missed: sampler.missed() });
+            SMITAP_OK
+        })
+    })
+}
+
+/// As `smitap_set_event`, for a sampler.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_event(
+    sampler: *const Sampling,
+    index: usize,
+    out: *mut *mut EventInfo,
+) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        hand_out_event(out, || {
+            let sampler = &borrow(sampler, "sampler")?.sampler;
+            Ok((entry(sampler.events(), index)?.clone(), Some(sampler.sources()[index])))
+        })
+    })
+}
+
+/// Ends a sampler's threads and frees it, or does nothing for NULL. No thread or signal handler may still
+/// read it. A process may also exit without this call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_stop(sampler: *mut Sampling) {
+    // SAFETY: the header's terms.
+    unsafe { take_back(sampler) }
+}

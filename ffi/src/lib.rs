@@ -1,0 +1,14 @@
+//! The C interface of smitap. `include/smitap.h` is written from this source by `header.sh`.
+//!
+//! Every function runs its body in [`boundary::guard`] and touches C's pointers only through the helpers
+//! beside it. The modules outside `host` also make up the bare-metal build, so they must not allocate, format
+//! or hold a path to a panic.
+#![cfg_attr(not(feature = "host"), no_std)]
+#![allow(clippy::missing_safety_doc, reason = "one contract holds for all; it heads the C header")]
+
+mod boundary;
+mod codec;
+#[cfg(feature = "host")]
+mod host;
+mod result;
+mod words;

@@ -1,0 +1,68 @@
+//! C programs over the static library.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use tempfile::TempDir;
+
+use crate::{build, stdout_of, workspace};
+
+/// `libsmitap_ffi.a`, built once per process: optimised if the caller is. The shared library is beside it.
+pub fn static_library() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| build("smitap-ffi", "/libsmitap_ffi.a"))
+}
+
+/// An executable, which goes when this is dropped. Compile it outside the rig, and run it in or out.
+pub struct CProgram {
+    path: PathBuf,
+    _folder: TempDir,
+}
+
+impl CProgram {
+    /// Compiles a file of the workspace, such as `tests/c/api.c`, as C11 with warnings as errors.
+    #[track_caller]
+    pub fn new(source: &str) -> Self {
+        Self::with_flags(source, &[])
+    }
+
+    /// As [`new`](Self::new), with more arguments for the compiler.
+    #[track_caller]
+    pub fn with_flags(source: &str, flags: &[&str]) -> Self {
+        let folder = tempfile::Builder::new().prefix("smitap-c-").tempdir().expect("a temporary folder");
+        let path = folder.path().join(Path::new(source).file_stem().expect("a file's name"));
+        stdout_of(
+            Command::new("cc")
+                .current_dir(workspace())
+                .args([
+                    "-std=c11",
+                    "-D_GNU_SOURCE",
+                    "-O2",
+                    "-g",
+                    "-Wall",
+                    "-Wextra",
+                    "-Werror",
+                    "-Iffi/include",
+                ])
+                .arg(source)
+                .args(flags)
+                .arg(static_library())
+                .args(["-lpthread", "-ldl", "-lm", "-Wl,--gc-sections", "-o"])
+                .arg(&path),
+        );
+        Self { path, _folder: folder }
+    }
+
+    /// The executable, for [`Rig::command`](crate::Rig::command).
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A command that runs it on a simulated node, such as `mi250x:4`.
+    pub fn simulated(&self, model: &str) -> Command {
+        let mut command = Command::new(&self.path);
+        command.env("SMITAP_SIM", model).env_remove("SMITAP_SOURCE");
+        command
+    }
+}
