@@ -37,6 +37,16 @@ pub fn value(value: i64, unit: &str) -> String {
     }
 }
 
+/// A mean or the like, which need not be a whole number of the event's unit.
+pub fn statistic(number: f64, unit: &str) -> String {
+    let scaled = SHOWN.iter().find(|(from, ..)| *from == unit);
+    match (scaled, unit) {
+        (Some((_, to, per_unit)), _) => format!("{:.1} {to}", number / *per_unit as f64),
+        (_, "bytes" | "mask") => value(number.round() as i64, unit),
+        _ => value(0, unit).replacen('0', &format!("{number:.1}"), 1),
+    }
+}
+
 /// The value, with `~` before an estimate; or the status in its place.
 pub fn reading(reading: Reading, unit: &str) -> String {
     let mark = if reading.status() == Status::Estimated { "~" } else { "" };

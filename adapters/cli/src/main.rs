@@ -7,6 +7,9 @@ mod list;
 mod metrics;
 mod output;
 mod read;
+mod record;
+mod report;
+mod stat;
 mod watch;
 mod write;
 
@@ -46,6 +49,8 @@ impl Global {
     fn options(&self) -> Result<Options> {
         let mut options = Options::default();
         options.source = self.source;
+        // That variable is meant for the measured program.
+        options.ignore_output = true;
         options.simulation = self.sim.as_deref().map(str::parse).transpose()?;
         Ok(options)
     }
@@ -71,6 +76,12 @@ enum Command {
     Doctor(doctor::Args),
     /// Check and evaluate rocprofiler's counter formulas
     Metrics(metrics::Args),
+    /// Run a command, and show its energy and statistics
+    Stat(stat::Args),
+    /// Run a command, and write a Perfetto trace
+    Record(record::Args),
+    /// Show the summary of one or many traces
+    Report(report::Args),
 }
 
 /// A mistake in the command line, which gives exit status 2.
@@ -112,6 +123,9 @@ fn main() -> ExitCode {
         Command::Write(args) => write::run(&args, &global),
         Command::Doctor(args) => doctor::run(&args, &global),
         Command::Metrics(args) => metrics::run(args, &global),
+        Command::Stat(args) => stat::run(&args, &global),
+        Command::Record(args) => record::run(&args, &global),
+        Command::Report(args) => report::run(&args, &global),
     };
     result.unwrap_or_else(|error| {
         // `smitap list | head` is no failure.

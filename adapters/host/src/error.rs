@@ -62,6 +62,9 @@ pub enum Error {
     #[error("{event} is {status}: {reason}")]
     #[allow(missing_docs, reason = "the message shows each part")]
     Unavailable { event: String, status: Status, reason: String },
+    /// A region call was refused.
+    #[error(transparent)]
+    Region(#[from] crate::RegionError),
     /// The system refused a file or a thread.
     #[error("{0}: {1}")]
     System(String, std::io::Error),

@@ -55,6 +55,8 @@ pub struct Options {
     pub simulation: Option<Simulation>,
     /// The AMD SMI library's file, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
     pub library: Option<PathBuf>,
+    /// Whether to write no trace although `SMITAP_OUTPUT` names one.
+    pub ignore_output: bool,
 }
 
 impl Options {
@@ -90,6 +92,6 @@ impl Options {
     }
 }
 
-fn variable(name: &str) -> Option<std::ffi::OsString> {
+pub(crate) fn variable(name: &str) -> Option<std::ffi::OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -32,6 +34,17 @@ pub(crate) fn watch_forks() {
 #[inline]
 pub(crate) fn fork_generation() -> u32 {
     FORKS.load(Relaxed)
+}
+
+/// Only an observer can panic under smitap's locks, and the data is whole at any point.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Gives up after about a second, for a lock whose holder may be gone: left behind by a fork, or interrupted.
+pub(crate) fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..1000).find_map(|_| mutex.try_lock().inspect_err(|_| thread::sleep(Duration::from_millis(1))).ok())
 }
 
 /// Starts a thread that has every signal blocked from its first instruction, so that the host's

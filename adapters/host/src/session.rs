@@ -6,6 +6,7 @@ use smitap_core::Claims;
 
 use crate::amdsmi::{Amdsmi, LibraryInfo};
 use crate::files::Files;
+use crate::region::SessionRegions;
 use crate::{Device, Error, Options, Result, Source, process, sysfs};
 
 /// The machine's GPUs are the same to every session of the process.
@@ -68,6 +69,7 @@ impl Node {
 #[derive(Clone)]
 pub struct Smitap {
     pub(crate) node: Arc<Node>,
+    pub(crate) regions: Arc<SessionRegions>,
 }
 
 impl Smitap {
@@ -77,10 +79,17 @@ impl Smitap {
     }
 
     /// Finds the GPUs. It reads no sensor and starts no thread, and only the source `amdsmi` loads the library.
+    /// The exception is `SMITAP_OUTPUT`, which starts a trace that lasts until the last clone is dropped.
     pub fn open_with(options: &Options) -> Result<Self> {
         let options = options.clone().or_environment()?;
         let files = Files { simulation: options.simulation.clone(), log: None };
-        Ok(Self { node: Arc::new(Node::open(options, files)?) })
+        let smitap = Self::of(Node::open(options, files)?);
+        smitap.start_inherited_trace()?;
+        Ok(smitap)
+    }
+
+    pub(crate) fn of(node: Node) -> Self {
+        Self { regions: SessionRegions::new(node.options.ignore_output).into(), node: node.into() }
     }
 
     /// Every device, by its number.
@@ -102,18 +111,6 @@ impl Smitap {
     pub fn driver_version(&self) -> Option<String> {
         let files = &self.node.files;
         files.line(sysfs::MODULE_VERSION).or_else(|| files.line("/proc/sys/kernel/osrelease"))
-    }
-
-    /// The job's devices, in the order in which HIP numbers them.
-    pub fn visible(&self) -> Result<Vec<usize>> {
-        let candidate = |device: &Device| crate::visible::Candidate {
-            kfd_node: device.kfd_node,
-            render_minor: device.render_minor,
-            unique_id: device.unique_id,
-            withheld: false,
-        };
-        let candidates: Vec<_> = self.devices().iter().map(candidate).collect();
-        crate::visible::select(&candidates, |name| std::env::var(name).ok()).map_err(Error::Option)
     }
 
     /// Loads AMD SMI if that has not been done, and describes it.

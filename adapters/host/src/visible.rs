@@ -1,26 +1,64 @@
 //! Which of the node's GPUs belong to the job, in the order in which HIP numbers them.
 
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
+
+use crate::{Device, Error, Result, Smitap};
+
+impl Smitap {
+    /// The job's devices, in the order in which HIP numbers them: the Nth is `:visible=N`.
+    ///
+    /// They follow `ROCR_VISIBLE_DEVICES`, then `HIP_VISIBLE_DEVICES` or `CUDA_VISIBLE_DEVICES`; without
+    /// any of those, `SLURM_STEP_GPUS` or `SLURM_JOB_GPUS`.
+    pub fn visible(&self) -> Result<Vec<usize>> {
+        let candidate = |device: &Device| {
+            // Opening the node would wake the GPU. A device cgroup refuses this question too.
+            let answer =
+                |minor| access(format!("/dev/dri/renderD{minor}"), Access::READ_OK | Access::WRITE_OK);
+            let answer = device.render_minor.filter(|_| !self.is_simulated()).map(answer);
+            let withheld = matches!(answer, Some(Err(Errno::NOENT | Errno::PERM)));
+            let Device { kfd_node, render_minor, unique_id, .. } = *device;
+            Candidate { kfd_node, render_minor, unique_id, withheld }
+        };
+        let candidates: Vec<_> = self.devices().iter().map(candidate).collect();
+        select(&candidates, |name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+            .map_err(Error::Option)
+    }
+
+    /// The devices to measure: those of `list`, else of `SMITAP_GPUS`, else the job's. There is at least one.
+    pub(crate) fn measured(&self, list: Option<&str>) -> Result<Vec<usize>> {
+        let inherited =
+            crate::options::variable("SMITAP_GPUS").map(|list| list.to_string_lossy().into_owned());
+        if let Some(list) = list.or(inherited.as_deref()) {
+            return parse_list(list, self.devices().len()).map_err(Error::Option);
+        }
+        Some(self.visible()?).filter(|visible| !visible.is_empty()).ok_or_else(|| {
+            let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
+            let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
+            let set = set.collect::<Vec<_>>().join(" and ");
+            Error::Option(format!("the job has no GPU under {set}; --gpus or SMITAP_GPUS overrides that"))
+        })
+    }
+}
+
 /// What the ROCm runtime knows about one device.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Candidate {
+struct Candidate {
     /// Its node in the KFD topology, which orders the runtime's list.
-    pub kfd_node: Option<u32>,
+    kfd_node: Option<u32>,
     /// N of `/dev/dri/renderDN`, which orders Slurm's list.
-    pub render_minor: Option<u32>,
+    render_minor: Option<u32>,
     /// The number in its UUID.
-    pub unique_id: Option<u64>,
+    unique_id: Option<u64>,
     /// Whether a container or a device cgroup withholds its render node.
-    pub withheld: bool,
+    withheld: bool,
 }
 
 /// The job's devices as indices into `devices`, given the environment that `variable` looks up.
 ///
 /// `ROCR_VISIBLE_DEVICES` filters the runtime's list, and `HIP_VISIBLE_DEVICES`, or else
 /// `CUDA_VISIBLE_DEVICES`, filters the result. Slurm's variables count only without any of these.
-pub fn select(
-    devices: &[Candidate],
-    variable: impl Fn(&str) -> Option<String>,
-) -> Result<Vec<usize>, String> {
+fn select(devices: &[Candidate], variable: impl Fn(&str) -> Option<String>) -> Result<Vec<usize>, String> {
     let rocr = variable("ROCR_VISIBLE_DEVICES");
     let hip = variable("HIP_VISIBLE_DEVICES").or_else(|| variable("CUDA_VISIBLE_DEVICES"));
     let mut list = ordered_by(devices, |device| device.kfd_node);
@@ -32,7 +70,7 @@ pub fn select(
         if devices.len() > 1 && (rocr.is_some() || hip.is_some()) {
             return Err(
                 "the *_VISIBLE_DEVICES variables count in the order of /sys/class/kfd, which cannot \
-                        be read; name the GPUs by their device numbers instead"
+                        be read; name the GPUs with :device=, --gpus or SMITAP_GPUS instead"
                     .into(),
             );
         }
@@ -118,7 +156,7 @@ fn from_slurm(
 }
 
 /// The numbers in a list such as `0,1,5-7` or `all`, on a node with `count` devices.
-pub fn parse_list(text: &str, count: usize) -> Result<Vec<usize>, String> {
+fn parse_list(text: &str, count: usize) -> Result<Vec<usize>, String> {
     if text.trim().eq_ignore_ascii_case("all") {
         return Ok((0..count).collect());
     }

@@ -28,6 +28,10 @@ impl<T: Copy + Default> Coverage<T> {
         self.spans.get(after).is_some_and(|(from, _)| from.0 <= time_ns)
     }
 
+    pub fn extent(&self) -> Option<(u64, u64)> {
+        Some((self.spans.first()?.0.0, self.spans.last()?.1.0))
+    }
+
     pub fn total_ns(&self) -> u64 {
         self.spans.iter().map(|(from, to)| to.0.saturating_sub(from.0)).sum()
     }

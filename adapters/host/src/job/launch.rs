@@ -5,6 +5,9 @@ use std::fmt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use crate::Error;
+use crate::trace::{Reservation, is_stream};
+
 /// The variables for rank and size, innermost launcher first: ranks that `mpirun` starts inside an
 /// allocation all inherit one `SLURM_PROCID`.
 const LAUNCHERS: [(&str, &str); 4] = [
@@ -50,6 +53,13 @@ impl Launch {
         self.rank > Some(0) || self.ranks > Some(1)
     }
 
+    /// Opens this process's own file of that [name](Self::output_path), without changing it yet.
+    pub fn reserve(&self, pattern: &Path) -> crate::Result<Reservation> {
+        let path = self.output_path(pattern).map_err(Error::Option)?;
+        Reservation::new(&path)
+            .map_err(|error| Error::System(format!("cannot write {}", path.display()), error))
+    }
+
     /// Fills in `%h` (host), `%r` (rank), `%j` (job), `%p` (process) and `%%`. In a parallel job, a name
     /// without `%r` gets the rank before its extension, unless it names a device or a pipe.
     pub fn output_path(&self, pattern: &Path) -> Result<PathBuf, String> {
@@ -73,7 +83,7 @@ impl Launch {
             name.extend(value.replace('/', "_").bytes());
         }
         let path = PathBuf::from(OsString::from_vec(name));
-        let special = path.metadata().is_ok_and(|found| !found.is_file());
+        let special = is_stream(&path) || path.metadata().is_ok_and(|found| !found.is_file());
         let shared = self.is_parallel() && !has_rank && !special;
         Ok(if shared { with_suffix(&path, self.rank.unwrap_or(0)) } else { path })
     }

@@ -14,6 +14,7 @@ mod tally;
 mod tests;
 
 pub use launch::Launch;
+pub(crate) use launch::with_suffix;
 pub use roster::{Placement, Roster};
 pub use summary::{EventSummary, NodeSummary, PackageSummary, RegionSummary, Spread, Summary};
 pub use tally::Job;

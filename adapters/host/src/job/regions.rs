@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use smitap_core::energy::{Figure, RESOLUTION_NS, Step, Verdict};
-use smitap_core::stats::Running;
 
 use super::RegionSummary;
 use super::coverage::Coverage;
@@ -188,6 +187,8 @@ impl Tally {
         sums.unfinished |= self.since.is_some();
         sums.energy.add(self.fresh.doubted(Verdict::BELOW_RESOLUTION, short > 0));
         sums.rank_seconds.push(self.ns as f64 / 1e9);
-        self.own.joules().into_iter().for_each(|joules| Running::push(&mut sums.rank_joules, joules));
+        if let Some(joules) = self.own.joules() {
+            sums.rank_joules.push(joules);
+        }
     }
 }

@@ -11,6 +11,8 @@ use crate::trace::Column;
 pub struct Summary {
     /// How long at least one trace was recording.
     pub elapsed_s: f64,
+    /// The first and the last sample, in nanoseconds since 1970.
+    pub span_ns: (u64, u64),
     /// All packages together.
     pub energy: Figure,
     /// Whether any of it comes from simulated GPUs.
@@ -27,7 +29,7 @@ pub struct Summary {
     pub warnings: Vec<String>,
     /// By host, then by device.
     pub packages: Vec<PackageSummary>,
-    /// Every event but `energy`, by host, then by device.
+    /// Every event but the packages' energy, by host, then by device.
     pub events: Vec<EventSummary>,
     /// In order of first appearance.
     pub regions: Vec<RegionSummary>,

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 
-use smitap_core::energy::{Figure, Meter, RESOLUTION_NS, Step, Verdict};
+use smitap_core::energy::{Meter, RESOLUTION_NS, Step, Verdict};
 
-use super::coverage::{Coverage, Edge};
+use super::coverage::Coverage;
 use super::regions::{Regions, Watched};
 use super::{EventSummary, PackageSummary, RegionSummary, Roster, Summary};
 use crate::trace::{Column, Ending, Frame, Gpu, Header, Reader};
@@ -126,8 +126,8 @@ impl Job {
         }
         if !header.regions_only {
             self.totals.traces += 1;
-            for (index, column) in header.columns.iter().enumerate().filter(|(_, column)| !column.is_energy())
-            {
+            let metered: Vec<_> = self.trace.meters.iter().filter_map(|metered| metered.column).collect();
+            for (index, column) in header.columns.iter().enumerate().filter(|(n, _)| !metered.contains(n)) {
                 let event = self.event_number(&placement.host, column);
                 self.trace.events.push(Followed { column: index, event, last: None });
             }
@@ -236,6 +236,7 @@ impl Job {
         let mut summary = self.totals.clone();
         summary.warnings.extend(self.roster.absences());
         summary.complete = !self.incomplete && summary.warnings.len() == self.totals.warnings.len();
+        summary.span_ns = self.recorded.extent().unwrap_or_default();
         summary.elapsed_s = self.recorded.total_ns() as f64 / 1e9;
         let watched = self.packages.iter().filter(|package| !package.members.is_empty());
         summary.packages = watched.map(Package::summary).collect();
@@ -252,8 +253,8 @@ impl Job {
 impl Package {
     fn add(&mut self, step: &Step) {
         self.moved |= step.moved();
-        let energy: &mut Figure = &mut self.summary.energy;
-        self.counted.gaps(step.from_ns, step.to_ns, |from: Edge<_>, to| {
+        let energy = &mut self.summary.energy;
+        self.counted.gaps(step.from_ns, step.to_ns, |from, to| {
             let part = step.between(from, to);
             energy.add_part(&part, part.duration_ns());
         });

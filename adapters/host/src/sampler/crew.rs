@@ -14,7 +14,8 @@ use smitap_core::ring::{Word, Writer};
 use smitap_core::{Pace, Reading};
 
 use super::Observer;
-use super::lane::{Lane, lock};
+use super::lane::Lane;
+use crate::process::lock;
 use crate::query::Scratch;
 use crate::{now_ns, process};
 
@@ -43,6 +44,9 @@ struct State {
     started: bool,
     /// When the stop was asked for.
     stopping: Option<u64>,
+    /// When a sample between ticks was last asked for, and when the last one that has been taken was.
+    asked_ns: u64,
+    answered_ns: u64,
     finished: bool,
     running: usize,
     threads: Vec<JoinHandle<()>>,
@@ -106,6 +110,15 @@ impl Crew {
         self.missed.load(Relaxed)
     }
 
+    pub fn sample_now(&self) {
+        let mut asked_ns = 0;
+        self.update(|state| {
+            asked_ns = now_ns();
+            state.asked_ns = asked_ns;
+        });
+        drop(self.wait(Duration::MAX, |state| state.answered_ns >= asked_ns || state.finished));
+    }
+
     pub fn stop(&self) {
         self.update(|state| state.stopping = Some(now_ns()));
         let mut state = self.wait(STOP_WAIT, |state| state.running == 0);
@@ -131,13 +144,15 @@ impl Crew {
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    /// Sleeps until the next tick and takes it. Returns its time, and the time of a stop that came first.
-    fn next_tick(&self, pace: &mut Pace) -> (u64, Option<u64>) {
+    /// Sleeps until the next tick and takes it, unless a stop comes first or a request later than `last_ns`.
+    /// Returns the time, and the times of the stop and of the request.
+    fn next_tick(&self, pace: &mut Pace, last_ns: u64) -> (u64, Option<u64>, Option<u64>) {
         let mut state = lock(&self.state);
         loop {
             let now = now_ns();
-            if pace.take(now) || state.stopping.is_some() {
-                return (now, state.stopping);
+            let asked = Some(state.asked_ns).filter(|asked_ns| *asked_ns > last_ns);
+            if pace.take(now) || state.stopping.or(asked).is_some() {
+                return (now, state.stopping, asked);
             }
             let waited = self.changed.wait_timeout(state, Duration::from_nanos(pace.due_ns() - now));
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
@@ -166,8 +181,9 @@ impl Crew {
         let (mut pace, mut crowded) = (lock(&self.publisher).pace, 0);
         // How long each lane took in this tick; none for one that is away.
         let mut took = vec![None; self.lanes.len()];
+        let mut answered_ns = 0;
         loop {
-            let (time_ns, stopping) = self.next_tick(&mut pace);
+            let (time_ns, stopping, asked) = self.next_tick(&mut pace, answered_ns);
             let mut began = time_ns;
             for (number, lane) in self.lanes.iter().enumerate() {
                 took[number] = None;
@@ -183,14 +199,21 @@ impl Crew {
                 let ended = now_ns();
                 took[number] = Some(ended - std::mem::replace(&mut began, ended));
             }
-            let tick_ns = stopping.unwrap_or(pace.due_ns() - self.period_ns);
-            let patience =
-                if stopping.is_some() { PATIENCE_NS } else { PATIENCE_NS.min(self.period_ns * 3 / 4) };
+            let tick_ns = stopping.or(asked).unwrap_or(pace.due_ns() - self.period_ns);
+            let patience = if stopping.or(asked).is_some() {
+                PATIENCE_NS
+            } else {
+                PATIENCE_NS.min(self.period_ns * 3 / 4)
+            };
             for (lane, _) in self.lanes.iter().zip(&took).filter(|(_, took)| took.is_none()) {
                 lane.collect(tick_ns, tick_ns + patience, self.period_ns, &mut frame);
             }
             if !self.publish(time_ns, &frame, pace) || stopping.is_some() {
                 return self.update(|state| state.finished = true);
+            }
+            if let Some(asked_ns) = asked {
+                answered_ns = asked_ns;
+                self.update(|state| state.answered_ns = asked_ns);
             }
             crowded = if began - time_ns > self.period_ns / 2 { crowded + 1 } else { 0 };
             if crowded >= CROWDED_TICKS {
@@ -223,9 +246,10 @@ impl Crew {
     }
 
     fn work(&self, lane: &Lane, mut pace: Pace, scratch: &mut Scratch) {
-        let mut quick = 0;
+        let (mut quick, mut answered_ns) = (0, 0);
         while quick < QUICK_READS {
-            let (_, stopping) = self.next_tick(&mut pace);
+            let (_, stopping, asked) = self.next_tick(&mut pace, answered_ns);
+            answered_ns = asked.unwrap_or(answered_ns);
             if stopping.is_some() && lane.sleeps {
                 return;
             }

@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use smitap_core::{Gap, PciAddress, Reading};
 
+use crate::process::lock;
 use crate::query::{OpenPlan, Scratch};
 use crate::route::{Request, Route};
 use crate::session::Node;
@@ -15,11 +16,6 @@ use crate::{Event, Result, now_ns};
 
 /// A worker's readings stand for at least this long, so that a busy machine does not make them flicker.
 const SHELF_LIFE_NS: u64 = 50_000_000;
-
-/// Only an observer can panic under these locks, and the data is whole at any point.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct Work {
     plan: OpenPlan,

@@ -169,6 +169,13 @@ impl Sampler {
         self.crew.as_ref().map_or(0, |crew| crew.missed())
     }
 
+    /// Takes a sample between the periodic ones, and returns once it is published.
+    pub fn sample_now(&self) {
+        if self.reader.generation == fork_generation() {
+            self.crew.iter().for_each(|crew| crew.sample_now());
+        }
+    }
+
     /// Takes a last sample and ends the threads, as dropping it does. A driver read that is stuck is left
     /// behind after half a second.
     pub fn stop(self) {}

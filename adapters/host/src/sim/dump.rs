@@ -22,7 +22,7 @@ impl Smitap {
     pub fn dump(&self) -> Result<String> {
         let (files, log) = (&self.node.files, Log::default());
         let logged = Files { log: Some(log.clone()), ..files.clone() };
-        let session = Self { node: Node::open(Options::default().source(Source::Sysfs), logged)?.into() };
+        let session = Self::of(Node::open(Options::default().source(Source::Sysfs), logged)?);
         session.list()?;
         session.driver_version();
         let asleep: Vec<_> = self

@@ -1,0 +1,39 @@
+//! Copies traces into one file, each under its own tracks.
+
+use std::io::{self, Read, Write};
+
+use smitap::trace::{Header, Reader, Writer};
+
+const FLUSH_BYTES: usize = 1 << 16;
+
+/// A file that traces are added to.
+pub struct Merged<W> {
+    pub output: W,
+    /// How many traces it holds.
+    pub traces: u32,
+}
+
+impl<W: Write> Merged<W> {
+    /// Adds each trace of `input` for which `shift` gives what to add to its times. A cut trace stays cut.
+    pub fn add(&mut self, input: impl Read, mut shift: impl FnMut(&Header) -> Option<u64>) -> io::Result<()> {
+        let mut reader = Reader::new(input);
+        // What cannot be read has been reported when the summary was made.
+        while let Ok(Some(header)) = reader.next_trace() {
+            let Some(shift_ns) = shift(&header) else {
+                reader.outcome().ok();
+                continue;
+            };
+            let mut writer = Writer::new(&header, self.traces, shift_ns);
+            self.traces += 1;
+            while let Some(frame) = reader.next_frame() {
+                writer.frame(&frame);
+                if writer.bytes().len() >= FLUSH_BYTES {
+                    self.output.write_all(writer.bytes().drain(..).as_slice())?;
+                }
+            }
+            reader.outcome().into_iter().for_each(|ending| writer.end(ending));
+            self.output.write_all(writer.bytes())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! `smitap report`, and the forms of the summary that `stat` and `record` print too.
+
+mod json;
+mod merge;
+mod plot;
+mod progress;
+mod spreadsheet;
+mod table;
+mod timeline;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use smitap::job::{Job, Roster, Summary};
+
+pub use merge::Merged;
+pub use table::headline;
+
+use crate::output::plain;
+use crate::{Global, Usage};
+use progress::Progress;
+use timeline::Timeline;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Traces that `smitap record` or SMITAP_OUTPUT wrote
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    format: FormatOption,
+    /// Draw power, activity and temperature over time, with the regions
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    /// Write one trace that has all of them, on a common clock
+    #[arg(long, value_name = "FILE")]
+    merge: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(clap::Args)]
+pub struct FormatOption {
+    /// How to print the summary
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+}
+
+impl FormatOption {
+    fn chosen(&self, global: &Global) -> Format {
+        self.format.unwrap_or(if global.json { Format::Json } else { Format::Table })
+    }
+
+    pub fn is_table(&self, global: &Global) -> bool {
+        self.chosen(global) == Format::Table
+    }
+
+    pub fn render(&self, summary: &Summary, global: &Global, for_terminal: bool) -> Result<String> {
+        match self.chosen(global) {
+            Format::Table => table::render(summary, for_terminal),
+            Format::Json => Ok(format!("{:#}\n", json::render(summary))),
+            Format::Csv => spreadsheet::render(&json::render(summary)),
+        }
+    }
+}
+
+/// One line on standard error, in one write so that ranks do not mix theirs.
+pub fn warn(message: &str) {
+    io::stderr().write_all(format!("smitap: {}\n", plain(message)).as_bytes()).ok();
+}
+
+pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
+    args.plot.iter().chain(&args.merge).try_for_each(|output| check_output(output, &args.files))?;
+    let (mut job, mut progress) = (Job::default(), Progress::new("reading", &args.files));
+    for path in &args.files {
+        match File::open(path) {
+            Ok(file) => job.read(&path.display().to_string(), progress.watch(file)),
+            Err(error) => job.lacks(format!("{}: {error}", path.display())),
+        }
+    }
+    drop(progress);
+    let mut summary = job.summary();
+    summary.warnings.iter().for_each(|warning| warn(warning));
+    if summary.traces == 0 {
+        bail!("there is no trace to report on");
+    }
+    if let Some(path) = &args.merge {
+        merge(&args.files, path).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let Some(path) = &args.plot {
+        let mut timeline = Timeline::new(&summary);
+        read_again("plotting", &args.files, |input| {
+            timeline.add(input);
+            Ok(())
+        })?;
+        let svg = plot::render(&summary, &timeline)?;
+        std::fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if args.format.is_table(global) {
+        // They have just been shown.
+        summary.warnings.clear();
+    }
+    io::stdout().write_all(args.format.render(&summary, global, io::stdout().is_terminal())?.as_bytes())?;
+    // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
+    let alone = args.files.len() == 1 && summary.traces == 1;
+    Ok(if summary.complete || alone { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let identity = output.metadata().ok().map(|file| (file.dev(), file.ino()));
+    for (input, file) in inputs.iter().filter_map(|input| Some((input.display(), input.metadata().ok()?))) {
+        if identity == Some((file.dev(), file.ino())) {
+            bail!(Usage(format!("{input} is one of the traces to read; give the output another name")));
+        } else if !file.is_file() && !file.is_dir() {
+            bail!(Usage(format!("--plot and --merge read each trace twice, so {input} must be a file")));
+        }
+    }
+    Ok(())
+}
+
+fn merge(files: &[PathBuf], output: &Path) -> io::Result<()> {
+    let (mut merged, mut roster) = (Merged { output: File::create(output)?, traces: 0 }, Roster::default());
+    read_again("merging", files, |input| merged.add(input, |header| Some(roster.admit(header)?.shift_ns)))
+}
+
+/// Files that cannot be opened have been named already.
+fn read_again(
+    activity: &'static str,
+    files: &[PathBuf],
+    mut read: impl FnMut(&mut dyn Read) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut progress = Progress::new(activity, files);
+    files.iter().filter_map(|path| File::open(path).ok()).try_for_each(|file| read(&mut progress.watch(file)))
+}

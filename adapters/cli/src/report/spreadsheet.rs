@@ -1,0 +1,61 @@
+//! A summary as CSV: the JSON's records, one to a row.
+
+use anyhow::Result;
+use serde_json::Value;
+
+/// The kind of row, and the JSON array that holds such records.
+const KINDS: [(&str, &str); 5] = [
+    ("node", "nodes"),
+    ("package", "packages"),
+    ("region", "regions"),
+    ("gauge", "gauges"),
+    ("counter", "counters"),
+];
+
+/// Each column, and the keys of a record that fill it.
+const COLUMNS: [(&str, &[&str]); 14] = [
+    ("host", &["host"]),
+    ("devices", &["devices", "device"]),
+    ("name", &["name", "event"]),
+    ("elapsed_s", &["elapsed_s"]),
+    ("energy_j", &["energy_j"]),
+    ("quality", &["quality", "status"]),
+    ("count", &["count"]),
+    ("unit", &["unit"]),
+    ("scope", &["scope"]),
+    ("mean", &["mean"]),
+    ("min", &["min"]),
+    ("max", &["max"]),
+    ("stddev", &["stddev"]),
+    ("change", &["change"]),
+];
+/// Facts about the whole summary, on every row so that no filter loses them.
+const FLAGS: [&str; 2] = ["simulated", "complete"];
+
+pub fn render(summary: &Value) -> Result<String> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    csv.write_record(["kind"].into_iter().chain(COLUMNS.map(|(name, _)| name)).chain(FLAGS))?;
+    let records = KINDS.iter().flat_map(|&(kind, key)| {
+        summary[key].as_array().into_iter().flatten().map(move |record| (kind, record))
+    });
+    for (kind, record) in [("total", summary)].into_iter().chain(records) {
+        let values =
+            COLUMNS.map(|(_, keys)| keys.iter().find_map(|key| record.get(key)).unwrap_or(&Value::Null));
+        let cells = values.into_iter().chain(FLAGS.map(|flag| &summary[flag])).map(cell);
+        csv.write_record([kind.to_owned()].into_iter().chain(cells))?;
+    }
+    Ok(String::from_utf8(csv.into_inner()?)?)
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
+        Value::String(text) => {
+            let text = crate::output::plain(text);
+            // A spreadsheet would run these as formulas.
+            if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+        }
+        number => number.to_string(),
+    }
+}

@@ -1,0 +1,98 @@
+//! Records the GPUs from before a command starts until after it has ended.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use smitap::job::{Job, Summary};
+use smitap::trace::{Depth, Destination, Plan, Recorder, Reservation};
+
+use super::child;
+use crate::Global;
+use crate::report::{FormatOption, Merged, warn};
+
+#[derive(clap::Args)]
+pub struct Measurement {
+    /// An event to add to power, activity, temperature, memory and clocks; may be repeated
+    #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
+    events: Vec<String>,
+    /// The time between samples
+    #[arg(short, long, default_value = "10ms", value_parser = humantime::parse_duration)]
+    interval: Duration,
+    /// The devices to measure, such as 0,1,5-7 or all [default: the job's] [env: SMITAP_GPUS]
+    #[arg(long, value_name = "LIST")]
+    gpus: Option<String>,
+    #[command(flatten)]
+    pub format: FormatOption,
+    /// The command to run, with its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub struct Outcome {
+    pub summary: Summary,
+    pub status: ExitStatus,
+    /// Whether the trace, if there is one, was written in full.
+    pub trace_is_whole: bool,
+}
+
+impl Measurement {
+    /// Gives nothing if the command cannot start, and has then said why.
+    pub fn run(&self, global: &Global, trace: Option<Reservation>) -> Result<Option<Outcome>> {
+        let depth = if trace.is_some() { Depth::Timeline } else { Depth::Summary };
+        let smitap = global.open()?;
+        let mut plan = Plan::new(&smitap, self.gpus.as_deref(), depth, &self.events, self.interval)?;
+        // Not its arguments: they may hold secrets, and traces get passed around.
+        plan.header.command = Some(self.command[0].to_string_lossy().into_owned());
+
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        // A program that uses regions then measures the same GPUs, and leaves its regions here.
+        let folder = tempfile::Builder::new().prefix("smitap-regions-").tempdir();
+        let folder = folder.inspect_err(|error| warn(&format!("regions will be left out: {error}"))).ok();
+        command.envs(folder.iter().map(|folder| (smitap::REGIONS_DIR, folder.path())));
+        command.envs(self.gpus.iter().map(|gpus| ("SMITAP_GPUS", gpus)));
+        command.envs(global.sim.iter().map(|sim| ("SMITAP_SIM", sim)));
+
+        let destination = trace.map(|file| Destination { file, traces: 0, regions_only: false });
+        let recorder = Recorder::start(&smitap, plan, Job::default(), destination.into_iter().collect())?;
+        let child = match child::spawn(&mut command) {
+            Ok(child) => child,
+            Err(error) => {
+                warn(&format!("cannot run {}: {error}", self.command[0].display()));
+                return Ok(None);
+            }
+        };
+        recorder.commit();
+        let status = child::wait(child).context("cannot wait for the command")?;
+        let trace = recorder.finish();
+
+        let mut job = recorder.with_job(std::mem::take)?;
+        let regions = folder.as_ref().map(|folder| files_in(folder.path())).unwrap_or_default();
+        regions.iter().filter_map(|path| File::open(path).ok()).for_each(|file| job.read("regions", file));
+        let written =
+            trace.map_err(Into::into).and_then(|trace| trace.map_or(Ok(()), |file| append(file, &regions)));
+        if let Err(error) = &written {
+            warn(&format!("{error:#}; the trace is cut short, but the summary is whole"));
+        }
+        Ok(Some(Outcome { summary: job.summary(), status, trace_is_whole: written.is_ok() }))
+    }
+}
+
+/// The files that hold anything, by name, which is in the order in which their recordings began.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let written = entries.filter(|entry| entry.metadata().is_ok_and(|file| file.len() > 0));
+    let mut files: Vec<_> = written.map(|entry| entry.path()).collect();
+    files.sort();
+    files
+}
+
+fn append(mut trace: Reservation, files: &[PathBuf]) -> Result<()> {
+    let context = format!("cannot write {}", trace.path().display());
+    let mut merged = Merged { output: trace.claim(true)?, traces: 1 };
+    files.iter().try_for_each(|file| merged.add(File::open(file)?, |_| Some(0))).context(context)
+}

@@ -1,0 +1,155 @@
+//! What a recording samples: the job's GPUs, each value once however many of them show it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use smitap_core::{Kind, Scope};
+
+use super::tracks::{ENGINES, FIRMWARE_CLOCK, THROTTLE_CLOCK, THROTTLES};
+use super::{Column, Gpu, Header};
+use crate::job::Launch;
+use crate::{Device, Event, Result, Smitap, now_ns};
+
+const SUMMARY: [&str; 8] = [
+    "power",
+    "gfx_activity",
+    "umc_activity",
+    "mm_activity",
+    "temperature",
+    "mem_usage_VRAM",
+    "clk_sys_current",
+    "clk_mem_current",
+];
+
+/// How much to sample. Each depth includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// The energy of each package.
+    Energy,
+    /// Power, activity, temperature, memory and clocks.
+    Summary,
+    /// Video engines and throttling.
+    Timeline,
+}
+
+impl Depth {
+    fn of(event: &str) -> Option<Self> {
+        let detail = ENGINES.iter().any(|(prefix, _)| event.starts_with(prefix))
+            || THROTTLES.iter().any(|(name, _)| *name == event)
+            || [THROTTLE_CLOCK, FIRMWARE_CLOCK, "gpu_indep_throttle_status"].contains(&event);
+        if SUMMARY.contains(&event) { Some(Self::Summary) } else { detail.then_some(Self::Timeline) }
+    }
+}
+
+/// The events of a recording, and the header that describes them.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// It may be amended before the recording starts, except for its columns.
+    pub header: Header,
+    pub(super) events: Vec<Event>,
+}
+
+impl Plan {
+    /// Plans for `gpus`, a list such as `0,1,5-7` or `all`, or else for the job's. `named` events are
+    /// added on each of those GPUs, unless they name a device.
+    pub fn new(
+        smitap: &Smitap,
+        gpus: Option<&str>,
+        depth: Depth,
+        named: &[String],
+        period: Duration,
+    ) -> Result<Self> {
+        let (devices, job) = (smitap.devices(), smitap.measured(gpus)?);
+        let of_scope = |&scope| (scope, job.iter().map(|&n| reporter(devices, n, scope)).collect());
+        let reporters: HashMap<_, BTreeSet<_>> = Scope::ALL.iter().map(of_scope).collect();
+        let on_job = |event: &Event| event.device().is_none_or(|n| reporters[&event.scope()].contains(&n));
+
+        let mut wanted: Vec<_> =
+            smitap.events("energy")?.into_iter().filter(on_job).map(|e| (e, false)).collect();
+        for listing in
+            smitap.list_where(|event| Depth::of(event.name()).is_some_and(|needed| needed <= depth))?
+        {
+            let detail = Depth::of(listing.event.name()) == Some(Depth::Timeline);
+            wanted.extend(listing.events().filter(on_job).map(|event| (event, detail)));
+        }
+        for name in named {
+            let events = smitap.events(name)?;
+            let chosen = events.iter().filter(|event| events.len() == 1 || on_job(event));
+            for event in chosen {
+                let device = event.device().map(|n| reporter(devices, n, event.scope()));
+                wanted.push((Event::new(event.key(), device), false));
+            }
+        }
+
+        let (mut events, mut columns, mut places) = (Vec::new(), Vec::<Column>::new(), HashMap::new());
+        for (event, detail) in wanted {
+            let place = *places.entry(event.clone()).or_insert_with(|| {
+                columns.push(column(&event));
+                events.push(event);
+                events.len() - 1
+            });
+            columns[place].detail = detail;
+        }
+        let owners = &reporters[&Scope::Package];
+        let gpus = devices.iter().filter(|device| owners.contains(&device.package_owner));
+        let (launch, realtime) = (Launch::current(), clock_gettime(ClockId::Realtime));
+        let header = Header {
+            start_ns: now_ns(),
+            realtime_ns: realtime.tv_sec as u64 * 1_000_000_000 + realtime.tv_nsec as u64,
+            machine: machine(smitap, &launch.host).unwrap_or_default(),
+            launch,
+            command: std::env::args_os().next().map(|program| program.to_string_lossy().into_owned()),
+            driver: smitap.driver_version(),
+            simulated: smitap.is_simulated(),
+            regions_only: false,
+            period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),
+            gpus: gpus.map(|device| gpu(device, job.contains(&device.index))).collect(),
+            columns,
+        };
+        Ok(Self { header, events })
+    }
+}
+
+/// The first of the devices that show the same values of this scope as device `index`.
+fn reporter(devices: &[Device], index: usize, scope: Scope) -> usize {
+    match scope {
+        Scope::Package => devices[index].package_owner,
+        Scope::Device => devices.iter().position(|other| other.pci == devices[index].pci).unwrap_or(index),
+        Scope::Partition | Scope::Node => index,
+    }
+}
+
+fn column(event: &Event) -> Column {
+    Column {
+        event: event.name().into(),
+        device: event.device(),
+        unit: event.unit().into(),
+        scope: event.scope().name().into(),
+        counter: event.kind() == Kind::Counter,
+        detail: false,
+    }
+}
+
+fn gpu(device: &Device, in_job: bool) -> Gpu {
+    Gpu {
+        device: device.index,
+        pci: device.pci.to_string(),
+        name: device.name.clone(),
+        arch: device.arch.clone(),
+        vram_bytes: device.vram_bytes,
+        package_owner: device.package_owner,
+        in_job,
+    }
+}
+
+/// The boot and its tree of devices. Containers of one node differ in their host names, but not in these.
+fn machine(smitap: &Smitap, host: &str) -> Option<String> {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let tree = match smitap.is_simulated() {
+        true => format!("simulated/{host}"),
+        false => std::fs::metadata("/sys/devices").ok()?.ino().to_string(),
+    };
+    Some(format!("{}/{tree}", boot.trim()))
+}
