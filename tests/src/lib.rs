@@ -4,6 +4,7 @@ mod c;
 mod nodes;
 mod process;
 mod rig;
+mod traces;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,6 +14,7 @@ pub use c::{CProgram, static_library};
 pub use nodes::{STANDARD_EVENTS, eventually, read_once, simulated, standard_set};
 pub use process::{Background, json_of, stdout_of};
 pub use rig::Rig;
+pub use traces::write_steady_trace;
 
 /// The root of the workspace.
 pub fn workspace() -> &'static Path {

@@ -1,5 +1,11 @@
 //! Tests that cross crates, a module per topic, in one binary so that it links once.
 
 mod c_api;
+mod energy;
+mod measured_command;
 mod metrics;
+mod ranks;
+mod regions;
+mod replay;
 mod rig;
+mod traces;
