@@ -44,6 +44,31 @@
 #define SMITAP_NAME_SIZE 257
 
 /**
+ * For `smitap_regions_start`: each edge takes a sample of its own and waits for it.
+ */
+#define SMITAP_REGIONS_EXACT 1
+
+/**
+ * In `smitap_region_total.doubts`: some of the energy was integrated from the power sensor.
+ */
+#define SMITAP_DOUBT_ESTIMATED 1
+
+/**
+ * The energy includes a die or partition outside the job.
+ */
+#define SMITAP_DOUBT_SHARED 2
+
+/**
+ * A call was too short for the sensor.
+ */
+#define SMITAP_DOUBT_BELOW_RESOLUTION 4
+
+/**
+ * Samples are missing, or the counter froze or restarted.
+ */
+#define SMITAP_DOUBT_INTERRUPTED 8
+
+/**
  * The value was read from the device.
  */
 #define SMITAP_STATUS_OK 0
@@ -328,6 +353,32 @@ typedef struct smitap_device {
 } smitap_device;
 
 /**
+ * All calls of a region so far.
+ */
+typedef struct smitap_region_total {
+  /**
+   * How often it was begun.
+   */
+  uint64_t calls;
+  /**
+   * The time during which at least one call was open.
+   */
+  double elapsed_s;
+  /**
+   * What the job's packages used in that time; NaN if no sample had a value.
+   */
+  double energy_j;
+  /**
+   * `SMITAP_DOUBT_*` bits. With none, the energy is measured.
+   */
+  uint32_t doubts;
+  /**
+   * `measured`, `unavailable`, or the gravest doubt in lower case.
+   */
+  char quality[20];
+} smitap_region_total;
+
+/**
  * How far a sampler has come. Frames are numbered from 1.
  */
 typedef struct smitap_progress {
@@ -475,6 +526,11 @@ typedef struct smitap_progress {
  */
 #define SMITAP_ERROR_INTERNAL 25
 
+/**
+ * No region of this name is open, or has been begun.
+ */
+#define SMITAP_ERROR_NO_REGION 26
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -615,6 +671,42 @@ smitap_result smitap_device_count(const struct smitap *node, size_t *count);
  * Describes a device. The description belongs to the node, and lasts until `smitap_close`.
  */
 smitap_result smitap_device_get(const struct smitap *node, size_t index, const struct smitap_device **device);
+
+/**
+ * Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
+ * `gpus` is a list such as "0,1,5-7" or "all", or NULL for the job's GPUs. A `period_ns` of 0 means 10 ms.
+ * `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
+ */
+smitap_result smitap_regions_start(const struct smitap *node,
+                                   const char *gpus,
+                                   uint64_t period_ns,
+                                   uint32_t flags,
+                                   const char *output);
+
+/**
+ * Begins a call of a region, whose name has 1 to 1,024 bytes. Regions may nest and overlap, and any thread
+ * may end them. Synchronise the GPU before this call and before the end: a region knows only the time
+ * between them. The first call starts a sampler; one with a known name allocates nothing.
+ */
+smitap_result smitap_region_begin(const struct smitap *node, const char *name);
+
+/**
+ * Ends a call of a region, or gives `SMITAP_ERROR_NO_REGION` if none of this name is open.
+ */
+smitap_result smitap_region_end(const struct smitap *node, const char *name);
+
+/**
+ * Takes a sample, and gives a region's total up to it. `SMITAP_PARTIAL` means that the energy is unknown.
+ */
+smitap_result smitap_region_read(const struct smitap *node,
+                                 const char *name,
+                                 struct smitap_region_total *total);
+
+/**
+ * Stops measuring regions and completes the trace, as `smitap_close` or `exit` would, and gives
+ * `SMITAP_ERROR_SYSTEM` if the trace could not be written in full. Totals can still be read.
+ */
+smitap_result smitap_regions_finish(const struct smitap *node);
 
 /**
  * Starts sampling up to 4,096 names every `period_ns`, from 100 microseconds to a day, and returns once the

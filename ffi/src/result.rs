@@ -57,6 +57,8 @@ pub const SMITAP_ERROR_FORKED: Outcome = 23;
 pub const SMITAP_ERROR_SYSTEM: Outcome = 24;
 /// A fault in smitap itself. Please report it, with the text of `smitap_last_error`.
 pub const SMITAP_ERROR_INTERNAL: Outcome = 25;
+/// No region of this name is open, or has been begun.
+pub const SMITAP_ERROR_NO_REGION: Outcome = 26;
 
 /// What a result means, as a constant string. Async-signal-safe.
 #[unsafe(no_mangle)]
@@ -88,6 +90,7 @@ pub extern "C" fn smitap_result_message(result: Outcome) -> *const c_char {
         SMITAP_ERROR_FORKED => c"the sampler does not run in a forked child",
         SMITAP_ERROR_SYSTEM => c"the system refused a file or a thread",
         SMITAP_ERROR_INTERNAL => c"a fault in smitap itself",
+        SMITAP_ERROR_NO_REGION => c"there is no such region",
         _ => c"not a result of smitap",
     }
     .as_ptr()

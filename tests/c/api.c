@@ -288,7 +288,7 @@ static void bad_input(void) {
     FAILS(smitap_text(node, "power", name, sizeof name, NULL), SMITAP_ERROR_UNAVAILABLE, "number");
     FAILS(smitap_reason(node, "power", 200, name, sizeof name, NULL), SMITAP_ERROR_RANGE, "200");
     CHECK(event == NULL && refused == NULL && none == NULL);
-    for (int result = SMITAP_OK; result <= SMITAP_ERROR_INTERNAL; result++) {
+    for (int result = SMITAP_OK; result <= SMITAP_ERROR_NO_REGION; result++) {
         CHECK(strcmp(smitap_result_message(result), smitap_result_message(-1)) != 0);
     }
 

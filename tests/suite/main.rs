@@ -1,6 +1,7 @@
 //! Tests that cross crates, a module per topic, in one binary so that it links once.
 
 mod c_api;
+mod c_regions;
 mod energy;
 mod measured_command;
 mod metrics;

@@ -48,7 +48,7 @@ pub use names::Sample;
 pub use options::{Options, Source};
 pub use process::now_ns;
 pub use query::MAX_EVENTS;
-pub use region::{REGIONS_DIR, Region, RegionError, RegionOptions, Regions};
+pub use region::{MAX_REGION_NAME_BYTES, REGIONS_DIR, Region, RegionError, RegionOptions, Regions};
 pub use sampler::{FrameError, FrameReader, PERIODS, Sampler};
 pub use session::Smitap;
 pub use set::{Access, EventSet};

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use smitap::{Error, Status};
+use smitap::{Error, RegionError, Status};
 
 use crate::boundary::{Failure, fail};
 use crate::result::*;
@@ -58,6 +58,12 @@ impl From<Error> for Failure {
             Error::OutOfRange { .. } => SMITAP_ERROR_RANGE,
             Error::Unavailable { status: Status::Denied, .. } => SMITAP_ERROR_DENIED,
             Error::Unavailable { .. } => SMITAP_ERROR_UNAVAILABLE,
+            Error::Region(RegionError::NotOpen) => SMITAP_ERROR_NO_REGION,
+            Error::Region(RegionError::BadName) => SMITAP_ERROR_MALFORMED_NAME,
+            Error::Region(RegionError::TooManyNames) => SMITAP_ERROR_TOO_MANY,
+            Error::Region(RegionError::Started) => SMITAP_ERROR_RUNNING,
+            Error::Region(RegionError::Finished) => SMITAP_ERROR_NOT_RUNNING,
+            Error::Region(RegionError::Forked) => SMITAP_ERROR_FORKED,
             Error::System(..) => SMITAP_ERROR_SYSTEM,
             _ => SMITAP_ERROR_OPTION,
         };

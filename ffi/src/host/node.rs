@@ -9,7 +9,7 @@ use super::{Strings, give_string};
 use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, hand_out, store, take_back, text};
 use crate::result::*;
 
-const MAX_PATH_BYTES: usize = 4095;
+pub(super) const MAX_PATH_BYTES: usize = 4095;
 /// No release will have larger options, so a larger `size` was never set.
 const MAX_OPTIONS_BYTES: usize = 1024;
 

@@ -51,6 +51,7 @@ impl Smitap {
     }
 
     /// The session's regions, if they have been used or `SMITAP_OUTPUT` has started them.
+    #[inline]
     pub fn started_regions(&self) -> Option<&Regions> {
         self.regions.in_use.get().or_else(|| self.regions.output.as_ref().and_then(|_| self.regions().ok()))
     }

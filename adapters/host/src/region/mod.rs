@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub use ambient::REGIONS_DIR;
 pub(crate) use ambient::SessionRegions;
+pub use queue::MAX_NAME_BYTES as MAX_REGION_NAME_BYTES;
 
 use crate::job::{Job, RegionSummary};
 use crate::trace::{Depth, Plan, Recorder};

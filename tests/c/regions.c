@@ -1,0 +1,123 @@
+/* Regions from C, on one simulated MI250X package that draws 410 W, give or take a tenth. */
+#include "check.h"
+
+#include <pthread.h>
+#include <sys/wait.h>
+#include <time.h>
+
+static smitap *node;
+
+static void work(const char *name) {
+    OK(smitap_region_begin(node, name));
+    usleep(100000);
+    OK(smitap_region_end(node, name));
+}
+
+static void totals(void) {
+    smitap_region_total total;
+    node = open_node();
+    OK(smitap_regions_start(node, "1", 0, SMITAP_REGIONS_EXACT, NULL));
+    work("solve");
+    work("solve");
+    OK(smitap_region_read(node, "solve", &total));
+    double watts = total.energy_j / total.elapsed_s;
+    CHECK(total.calls == 2 && total.elapsed_s >= 0.2 && watts > 300 && watts < 520);
+    CHECK(total.doubts == SMITAP_DOUBT_SHARED && strcmp(total.quality, "shared") == 0);
+    smitap_close(node);
+}
+
+static void bad_input(void) {
+    smitap_region_total total;
+    node = open_node();
+    FAILS(smitap_region_end(node, "x"), SMITAP_ERROR_NO_REGION, "is open");
+    FAILS(smitap_region_read(node, "x", &total), SMITAP_ERROR_NO_REGION, "never begun");
+    OK(smitap_regions_finish(node));
+    FAILS(smitap_regions_start(node, "7", 0, 0, NULL), SMITAP_ERROR_OPTION, "no GPU 7");
+    FAILS(smitap_regions_start(node, NULL, 1, 0, NULL), SMITAP_ERROR_OPTION, "period");
+    FAILS(smitap_regions_start(node, NULL, 0, 2, NULL), SMITAP_ERROR_OPTION, "flags");
+    FAILS(smitap_regions_start(node, NULL, 0, 0, "no/folder"), SMITAP_ERROR_SYSTEM, "no/folder");
+    OK(smitap_regions_start(node, NULL, 0, 0, "/dev/full"));
+    FAILS(smitap_regions_start(node, NULL, 0, 0, NULL), SMITAP_ERROR_RUNNING, "already");
+    FAILS(smitap_region_begin(NULL, "x"), SMITAP_ERROR_NULL, "node");
+    FAILS(smitap_region_begin(node, NULL), SMITAP_ERROR_NULL, "name");
+    FAILS(smitap_region_begin(node, ""), SMITAP_ERROR_MALFORMED_NAME, "1024");
+    FAILS(smitap_region_begin(node, "\xff"), SMITAP_ERROR_UTF8, "name");
+    OK(smitap_region_begin(node, "x"));
+    OK(smitap_region_end(node, "x"));
+    FAILS(smitap_region_end(node, "x"), SMITAP_ERROR_NO_REGION, "is open");
+    FAILS(smitap_region_read(node, "x", NULL), SMITAP_ERROR_NULL, "total");
+    FAILS(smitap_regions_finish(node), SMITAP_ERROR_SYSTEM, "No space");
+    FAILS(smitap_region_begin(node, "x"), SMITAP_ERROR_NOT_RUNNING, "finished");
+    OK(smitap_region_read(node, "x", &total));
+    CHECK(total.calls == 1);
+    smitap_close(node);
+}
+
+static void *spin(void *unused) {
+    while (smitap_region_begin(node, "spin") == SMITAP_OK && smitap_region_end(node, "spin") == SMITAP_OK)
+        usleep(1);
+    return unused;
+}
+
+/* Children leave in every way while a thread is in and out of regions, and the parent exits without closing. */
+static void fork_and_exit(void) {
+    pthread_t thread;
+    node = open_node();
+    work("before");
+    CHECK(pthread_create(&thread, NULL, spin, NULL) == 0);
+    for (int round = 0; round < 20; round++) {
+        int status;
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(60);
+            FAILS(smitap_region_begin(node, "child"), SMITAP_ERROR_FORKED, "fork");
+            if (round % 2)
+                smitap_close(node);
+            exit(0);
+        }
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+    work("after");
+}
+
+/* Each opening adds to the trace, and so does a change of options. */
+static void reopen(void) {
+    node = open_node();
+    work("first");
+    smitap_close(node);
+    node = open_node();
+    OK(smitap_regions_start(node, NULL, 1000000, 0, NULL));
+    work("second");
+    smitap_close(node);
+}
+
+static double now_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+/* For the benchmark: prints, round by round, the time of one clock_gettime and of one begin with its end. */
+static void cost(void) {
+    enum { CALLS = 2000 };
+    node = open_node();
+    for (int round = 0; round < 201; round++) {
+        double start = now_ns();
+        for (int call = 0; call < CALLS; call++)
+            now_ns();
+        double middle = now_ns();
+        for (int call = 0; call < CALLS; call++)
+            OK(smitap_region_begin(node, "assemble matrix") | smitap_region_end(node, "assemble matrix"));
+        printf("%f %f\n", (middle - start) / CALLS, (now_ns() - middle) / CALLS);
+        /* Few enough calls between two samples that each is kept one by one. */
+        usleep(10000);
+    }
+}
+
+int main(int argc, char **argv) {
+    static const scenario scenarios[] = {
+        {"totals", totals}, {"bad_input", bad_input}, {"fork_and_exit", fork_and_exit},
+        {"reopen", reopen}, {"cost", cost},
+    };
+    return run_scenario(argc, argv, scenarios, LENGTH(scenarios));
+}
