@@ -2,6 +2,7 @@
 
 mod c_api;
 mod c_regions;
+mod derived;
 mod energy;
 mod measured_command;
 mod metrics;

@@ -17,7 +17,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use smitap::{Error, Options, Smitap, Source};
 
 /// AMD GPU telemetry as named events.
@@ -43,6 +43,12 @@ struct Global {
     /// Use a simulated node (mi300x, mi250x, mi210, mi100 or radeon), or replay a dump [env: SMITAP_SIM]
     #[arg(long, global = true, value_name = "MODEL[:COUNT]|FILE")]
     sim: Option<String>,
+    /// A TOML file of derived events [env: SMITAP_DEFINITIONS]
+    #[arg(long, global = true, value_name = "FILE")]
+    definitions: Option<std::path::PathBuf>,
+    /// Define a derived event, as NAME=FORMULA or NAME[UNIT]=FORMULA; may be repeated
+    #[arg(long, value_name = "NAME=FORMULA")]
+    define: Vec<String>,
 }
 
 impl Global {
@@ -52,6 +58,7 @@ impl Global {
         // That variable is meant for the measured program.
         options.ignore_output = true;
         options.simulation = self.sim.as_deref().map(str::parse).transpose()?;
+        (options.definitions, options.defines) = (self.definitions.clone(), self.define.clone());
         Ok(options)
     }
 
@@ -113,8 +120,20 @@ fn is_usage(error: &anyhow::Error) -> bool {
         )
 }
 
+/// Of a global option, clap drops the values before the command if there are any after it. So each command
+/// gets a `--define` of its own, and the two lists are joined.
+fn parse_arguments() -> Cli {
+    let root = Cli::command();
+    let define: Vec<_> = root.get_arguments().filter(|option| option.get_id() == "define").cloned().collect();
+    let matches = root.mut_subcommands(|command| command.args(&define)).get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let later = matches.subcommand().and_then(|(_, command)| command.get_many::<String>("define"));
+    cli.global.define.extend(later.into_iter().flatten().cloned());
+    cli
+}
+
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let Cli { global, command } = parse_arguments();
     let result = match command {
         Command::Devices => devices::run(&global),
         Command::List(args) => list::run(&args, &global),

@@ -1,6 +1,7 @@
 //! `smitap read`
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use smitap::{Event, Kind, Reading, Sample, Smitap, Status};
@@ -8,12 +9,15 @@ use smitap::{Event, Kind, Reading, Sample, Smitap, Status};
 use crate::output::{or_dash, print_json, print_table, ranges, reading_json};
 use crate::{Global, human};
 
+/// The time over which a single reading of `delta` or `rate` is taken.
+const SPAN: Duration = Duration::from_millis(100);
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Names such as power or temp_current_sensor=1:device=3; without a qualifier, on every device
     #[arg(value_name = "EVENT", required_unless_present = "all")]
     events: Vec<String>,
-    /// Every event that exists, but for those whose read sleeps
+    /// Every event that exists, but for those whose read sleeps or takes two readings
     #[arg(long, conflicts_with = "events")]
     all: bool,
 }
@@ -66,6 +70,9 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     }
     let asked = Asked::new(&node, &args.events)?;
     let mut set = node.set_of(asked.events.clone())?;
+    if asked.events.iter().any(Event::spans_readings) {
+        std::thread::sleep(SPAN);
+    }
     let readings = set.read().to_vec();
     let samples = set.events().iter().zip(&readings).zip(set.sources());
     let samples: Vec<_> = samples

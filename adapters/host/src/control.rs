@@ -20,20 +20,22 @@ pub(crate) struct Control<'a> {
     value: i64,
 }
 
+fn control_key(event: &Event) -> Result<Key> {
+    event.key().filter(|_| event.is_writable()).ok_or_else(|| Error::ReadOnly(event.to_string()))
+}
+
 impl Smitap {
     /// The values that a control takes, in its unit.
     pub fn range(&self, event: &Event) -> Result<RangeInclusive<i64>> {
         self.check(event)?;
-        if !event.is_writable() {
-            return Err(Error::ReadOnly(event.to_string()));
-        }
+        let control = control_key(event)?;
         let mut router = Router::new(&self.node);
         let mut limit = |metric| {
-            let key = Key::new(metric, &event.key().indices()).unwrap_or(Key::first_of(metric));
+            let key = Key::new(metric, &control.indices()).unwrap_or(Key::first_of(metric));
             let reading = router.route(key, event.device()).reading;
             reading.value().ok_or_else(|| self.unavailable(event, reading.status()))
         };
-        Ok(match event.key().metric() {
+        Ok(match control.metric() {
             Metric::PowerCap => limit(Metric::PowerCapMin)?.max(LOWEST_CAP)..=limit(Metric::PowerCapMax)?,
             Metric::FanSpeed => 0..=limit(Metric::FanSpeedMax)?,
             Metric::ClockLevelSelected => 0..=limit(Metric::ClockLevels)? - 1,
@@ -60,7 +62,7 @@ impl Smitap {
 
 impl Control<'_> {
     pub fn apply(&self) -> Result<()> {
-        let (node, key) = (&self.session.node, self.event.key());
+        let (node, key) = (&self.session.node, control_key(self.event)?);
         let written = match node.source {
             Source::Amdsmi => node
                 .library()

@@ -20,6 +20,7 @@
 
 mod amdsmi;
 mod control;
+mod derived;
 mod device;
 mod error;
 mod event;

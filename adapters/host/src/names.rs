@@ -5,6 +5,7 @@ use smitap_core::{
     split_name,
 };
 
+use crate::derived::{Linked, Linker};
 use crate::query::Heap;
 use crate::route::Router;
 use crate::{Error, Event, Listing, MAX_EVENTS, Result, Smitap, Source, amdsmi, suggest};
@@ -27,59 +28,71 @@ impl Smitap {
     /// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first
     /// device that has the event.
     pub fn event(&self, name: &str) -> Result<Event> {
-        self.resolve(name, &mut Router::new(&self.node))
+        self.resolve(name, &mut Linker::new(self))
     }
 
     /// As [`event`](Self::event), but a name without a qualifier means every device.
     pub fn events(&self, name: &str) -> Result<Vec<Event>> {
-        let (key, devices) = self.parse(name)?;
-        Ok(devices.into_iter().map(|device| Event::new(key, device)).collect())
+        let (event, devices) = self.parse(name)?;
+        Ok(devices.into_iter().map(|device| event.on(device)).collect())
     }
 
     /// The event that has this code.
     pub fn event_of(&self, code: Code) -> Result<Event> {
-        let (key, device) =
-            code.decode().ok_or_else(|| Error::MalformedName(format!("{:#x} is no event's code", code.0)))?;
-        self.event(&Event::new(key, device.map(usize::from)).to_string())
+        let found = match code.decode_derived() {
+            Some((number, device)) => self.node.definitions()?.get(number).map(|event| (event, device)),
+            None => code.decode().map(|(key, device)| (Event::new(key, None), device)),
+        };
+        let (event, device) =
+            found.ok_or_else(|| Error::MalformedName(format!("{:#x} is no event's code", code.0)))?;
+        self.event(&event.on(device.map(usize::from)).to_string())
     }
 
     pub(crate) fn resolve_all(&self, names: &[impl AsRef<str>]) -> Result<Vec<Event>> {
         if names.len() > MAX_EVENTS {
             return Err(Error::TooManyEvents);
         }
-        let mut router = Router::new(&self.node);
-        names.iter().map(|name| self.resolve(name.as_ref(), &mut router)).collect()
+        let mut linker = Linker::new(self);
+        names.iter().map(|name| self.resolve(name.as_ref(), &mut linker)).collect()
     }
 
-    fn resolve(&self, name: &str, router: &mut Router<'_>) -> Result<Event> {
-        let (key, devices) = self.parse(name)?;
-        let first =
-            devices.iter().find(|device| devices.len() == 1 || router.route(key, **device).exists(key));
-        Ok(Event::new(key, *first.unwrap_or(&devices[0])))
+    fn resolve(&self, name: &str, linker: &mut Linker<'_>) -> Result<Event> {
+        let (event, devices) = self.parse(name)?;
+        let first = devices.iter().find(|device| devices.len() == 1 || linker.exists(&event.on(**device)));
+        Ok(event.on(*first.unwrap_or(&devices[0])))
     }
 
-    /// The name's place in the catalog, and the devices that it may mean: at least one, or the node.
-    fn parse(&self, name: &str) -> Result<(Key, Vec<Option<usize>>)> {
-        let refusal = |error| match error {
-            NameError::Unknown(name) => {
-                Error::UnknownName { name: name.into(), nearest: suggest::nearest(name, [].into_iter()) }
-            }
+    /// The name as an event on no device, and the devices that it may mean: at least one, or the node.
+    fn parse(&self, name: &str) -> Result<(Event, Vec<Option<usize>>)> {
+        let refusal = |error: NameError<'_>| match error {
             _ if name.len() > MAX_NAME_BYTES => Error::MalformedName(error.to_string()),
             _ => Error::MalformedName(format!("{name:?}: {error}")),
         };
         let (base, selector) = split_name(name).map_err(refusal)?;
-        let key = Key::parse(base).map_err(refusal)?;
-        let devices = match (key.row().scope, selector) {
+        let event = match Key::parse(base) {
+            Ok(key) => Event::new(key, None),
+            Err(error) => {
+                let derived = self.node.definitions()?;
+                derived.find(base).ok_or_else(|| match error {
+                    NameError::Unknown(name) => Error::UnknownName {
+                        name: name.into(),
+                        nearest: suggest::nearest(name, derived.names()),
+                    },
+                    _ => refusal(error),
+                })?
+            }
+        };
+        let devices = match (event.scope(), selector) {
             (Scope::Node, Selector::Any) => vec![None],
             (Scope::Node, _) => {
-                return Err(Error::MalformedName(format!("{name:?}: {key} takes no device qualifier")));
+                return Err(Error::MalformedName(format!("{name:?}: {event} takes no device qualifier")));
             }
             _ => self.select(name, selector)?.into_iter().map(Some).collect(),
         };
-        Ok((key, devices))
+        Ok((event, devices))
     }
 
-    fn select(&self, name: &str, selector: Selector) -> Result<Vec<usize>> {
+    pub(crate) fn select(&self, name: &str, selector: Selector) -> Result<Vec<usize>> {
         let devices = self.devices();
         let (found, known) = match selector {
             Selector::Any => return Ok((0..devices.len()).collect()),
@@ -103,37 +116,49 @@ impl Smitap {
         found.map(|device| vec![device]).ok_or_else(|| Error::UnknownDevice(format!("{name:?}: {known}")))
     }
 
-    /// Every name that exists on this node, in catalog order. No query that sleeps is run.
+    /// Every name that exists on this node, in catalog order and then the derived events. No query that sleeps is run.
     pub fn list(&self) -> Result<Vec<Listing>> {
         self.list_where(|_| true)
     }
 
     /// Whether a listing would show this event on its device.
     pub fn has(&self, event: &Event) -> bool {
-        self.check(event).is_ok()
-            && Router::new(&self.node).route(event.key(), event.device()).exists(event.key())
+        self.check(event).is_ok() && Linker::new(self).exists(event)
     }
 
     /// The names that `wanted` accepts and that exist. No other is probed.
     pub fn list_where(&self, mut wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
-        let mut router = Router::new(&self.node);
-        let wanted = |key| wanted(&Event::new(key, None));
-        let exists = |key, device| router.route(key, device).exists(key);
-        let table = EventTable::<Heap<MAX_LISTED>>::fill(self.devices().len(), wanted, exists)?;
-        Ok(table
-            .rows()
-            .iter()
-            .map(|&(key, mask)| Listing { event: Event::new(key, None), devices: mask.iter().collect() })
-            .collect())
+        let mut linker = Linker::new(self);
+        let wanted_key = |key| wanted(&Event::new(key, None));
+        let exists = |key, device| linker.router.route(key, device).exists(key);
+        let table = EventTable::<Heap<MAX_LISTED>>::fill(self.devices().len(), wanted_key, exists)?;
+        let rows = table.rows().iter();
+        let listed =
+            rows.map(|&(key, mask)| Listing { event: Event::new(key, None), devices: mask.iter().collect() });
+        Ok(listed.chain(self.list_derived(&mut linker, wanted)?).collect())
     }
 
-    /// One reading of everything that exists, but for the events that sleep or that count from a set's start.
-    /// It holds no file open.
+    fn list_derived(
+        &self,
+        linker: &mut Linker<'_>,
+        wanted: impl FnMut(&Event) -> bool,
+    ) -> Result<Vec<Listing>> {
+        let listing = |event: Event| {
+            let count = if event.scope() == Scope::Node { 0 } else { self.devices().len() };
+            let devices: Vec<_> =
+                (0..count).filter(|device| linker.exists(&event.on(Some(*device)))).collect();
+            (!devices.is_empty() || count == 0 && linker.exists(&event)).then_some(Listing { event, devices })
+        };
+        Ok(self.node.definitions()?.events().filter(wanted).filter_map(listing).collect())
+    }
+
+    /// One reading of everything that exists, but for the events that sleep, that count from a set's start or
+    /// that span two readings. It holds no file open.
     pub fn read_all(&self) -> Result<Vec<Sample>> {
-        let (mut router, mut samples) = (Router::new(&self.node), Vec::new());
+        let (mut linker, mut samples) = (Linker::new(self), Vec::new());
         let at_once = |key: Key| !key.metric().sleeps() && !key.metric().counts_from_start();
         EventTable::<Heap<MAX_LISTED>>::fill(self.devices().len(), at_once, |key, device| {
-            let route = router.route(key, device);
+            let route = linker.router.route(key, device);
             let sample = || Sample {
                 event: Event::new(key, device),
                 reading: route.reading,
@@ -141,19 +166,25 @@ impl Smitap {
             };
             route.exists(key).then(|| samples.push(sample())).is_some()
         })?;
+        let derived = self.list_derived(&mut linker, |event| !event.spans_readings())?;
+        for event in derived.iter().flat_map(Listing::events) {
+            let Linked { inputs, routes, sources, program } = linker.link(std::slice::from_ref(&event))?;
+            if let Some(mut program) = program.filter(|_| inputs.iter().filter_map(Event::key).all(at_once)) {
+                let trials: Vec<_> = routes.iter().map(|route| route.reading).collect();
+                samples.push(Sample { event, reading: program.update(&trials, 0)[0], source: sources[0] });
+            }
+        }
         Ok(samples)
     }
 
     /// The text of a `*_hash` event, whose value is that text's hash.
     pub fn text(&self, event: &Event) -> Result<String> {
         self.check(event)?;
-        if event.kind() != Kind::Text {
+        let Some(key) = event.key().filter(|_| event.kind() == Kind::Text) else {
             let reason = "it is a number, and only the *_hash events have text".into();
             return Err(Error::Unavailable { event: event.to_string(), status: Status::Unsupported, reason });
-        }
-        Router::new(&self.node)
-            .text(event.key(), event.device())
-            .map_err(|status| self.unavailable(event, status))
+        };
+        Router::new(&self.node).text(key, event.device()).map_err(|status| self.unavailable(event, status))
     }
 
     /// Refuses an event that came from a listing or from another node.
@@ -186,23 +217,38 @@ impl Smitap {
             Status::Busy => "the GPU is being reset, or its firmware is not answering",
             Status::Lost => "the device or its file is gone, or AMD SMI was loaded before a fork",
             Status::Malformed => "the source gave something that cannot be decoded",
+            Status::Pending if event.spans_readings() => {
+                "it needs two readings, and a new sample from the firmware between them"
+            }
             Status::Pending => "the firmware has not taken a new sample yet",
             Status::Undefined => "the formula gives None, divides by zero or is out of range",
         }
         .into()
     }
 
+    fn why_formula_is_unsupported(&self, event: &Event) -> String {
+        let mut inputs = self
+            .link(std::slice::from_ref(event))
+            .into_iter()
+            .flat_map(|linked| linked.inputs.into_iter().zip(linked.routes));
+        match inputs.find(|(_, route)| route.reading.status() == Status::Unsupported) {
+            Some((input, _)) => format!("it needs {}: {}", input.name(), self.why_unsupported(&input)),
+            None => "it has no formula for this GPU's architecture".into(),
+        }
+    }
+
     fn why_unsupported(&self, event: &Event) -> String {
+        let Some(key) = event.key() else { return self.why_formula_is_unsupported(event) };
         let device = event.device().and_then(|device| self.devices().get(device));
         let of_counter = [Metric::EnergyConsumed, Metric::EnergyResolution, Metric::EnergyResolutionFine];
-        if of_counter.contains(&event.key().metric()) && device.is_some_and(|device| !device.counts_energy) {
+        if of_counter.contains(&key.metric()) && device.is_some_and(|device| !device.counts_energy) {
             return "this GPU has no energy counter of a known unit; `energy` estimates it from power".into();
         }
         let in_files = device.is_some_and(|device| {
-            crate::sysfs::Binder::new(&self.node.files).candidates(event.key(), device).is_some()
+            crate::sysfs::Binder::new(&self.node.files).candidates(key, device).is_some()
         });
         let source = self.source();
-        if amdsmi::serves(event.key()) && (!in_files || source == Source::Amdsmi) {
+        if amdsmi::serves(key) && (!in_files || source == Source::Amdsmi) {
             if source == Source::Sysfs {
                 return "only AMD SMI gives it, and the source is sysfs".into();
             } else if self.is_simulated() {

@@ -57,6 +57,10 @@ pub struct Options {
     pub library: Option<PathBuf>,
     /// Whether to write no trace although `SMITAP_OUTPUT` names one.
     pub ignore_output: bool,
+    /// A TOML file of derived events (`SMITAP_DEFINITIONS`). Reading it takes the Cargo feature `toml`.
+    pub definitions: Option<PathBuf>,
+    /// More derived events, each as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`.
+    pub defines: Vec<String>,
 }
 
 impl Options {
@@ -78,6 +82,19 @@ impl Options {
         Self { library: Some(file.into()), ..self }
     }
 
+    /// Sets the file of derived events.
+    #[must_use]
+    pub fn definitions(self, file: impl Into<PathBuf>) -> Self {
+        Self { definitions: Some(file.into()), ..self }
+    }
+
+    /// Adds a derived event, written as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`.
+    #[must_use]
+    pub fn define(mut self, definition: impl Into<String>) -> Self {
+        self.defines.push(definition.into());
+        self
+    }
+
     /// Fills in what is unset from the environment, where an empty variable counts as unset.
     pub(crate) fn or_environment(mut self) -> Result<Self> {
         fn parsed<T: FromStr<Err = Error>>(given: Option<T>, name: &str) -> Result<Option<T>> {
@@ -88,6 +105,7 @@ impl Options {
         self.source = parsed(self.source, "SMITAP_SOURCE")?;
         self.simulation = parsed(self.simulation, "SMITAP_SIM")?;
         self.library = self.library.or_else(|| variable("SMITAP_AMDSMI_LIB").map(PathBuf::from));
+        self.definitions = self.definitions.or_else(|| variable("SMITAP_DEFINITIONS").map(PathBuf::from));
         Ok(self)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use smitap_core::decode::{Layout, Table, TableFile};
-use smitap_core::{Answer, Gap, Key, Metric, Reading, Scope, Status, Tap};
+use smitap_core::{Answer, Gap, Key, Kind, Metric, Reading, Scope, Status, Tap};
 
 use crate::query::Scratch;
 use crate::session::Node;
@@ -115,6 +115,13 @@ impl<'a> Router<'a> {
             };
         }
         route.unwrap_or_else(|| fixed(Reading::missing(Gap::Unsupported)))
+    }
+
+    /// As `route`, for a set or a sampler. A constant that the trial gave needs no file held open.
+    pub fn route_for_reading(&mut self, key: Key, device: Option<usize>) -> Route {
+        let route = self.route(key, device);
+        let constant = matches!(key.row().kind, Kind::Constant | Kind::Text) && !key.metric().sleeps();
+        if constant && route.reading.value().is_some() { Route { live: None, ..route } } else { route }
     }
 
     /// The text behind a `*_hash` event.

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use smitap_core::Claims;
 
 use crate::amdsmi::{Amdsmi, LibraryInfo};
+use crate::derived::Definitions;
 use crate::files::Files;
 use crate::region::SessionRegions;
 use crate::{Device, Error, Options, Result, Source, process, sysfs};
@@ -19,6 +20,7 @@ pub(crate) struct Node {
     pub devices: Vec<Device>,
     pub claims: Arc<Claims>,
     options: Options,
+    definitions: OnceLock<Definitions>,
     library: OnceLock<Result<Amdsmi, String>>,
 }
 
@@ -39,14 +41,27 @@ impl Node {
             source,
             claims,
             options,
+            definitions: OnceLock::new(),
             library: OnceLock::new(),
         };
+        if node.options.definitions.is_some() || !node.options.defines.is_empty() {
+            node.definitions()?;
+        }
         if source == Source::Amdsmi
             && !node.devices.iter().any(|device| sysfs::is_asleep(&node.files, device))
         {
             node.library().map_err(|reason| Error::NoLibrary(reason.into()))?;
         }
         Ok(node)
+    }
+
+    /// A user's are loaded at once, to show their mistakes. The shipped ones alone wait until they are needed.
+    pub fn definitions(&self) -> Result<&Definitions> {
+        if let Some(definitions) = self.definitions.get() {
+            return Ok(definitions);
+        }
+        let loaded = Definitions::load(&self.options, &self.devices)?;
+        Ok(self.definitions.get_or_init(|| loaded))
     }
 
     /// Loads the library the first time.

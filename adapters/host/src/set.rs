@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smitap_core::{Claims, DeviceMask, LifeCycle, Reading};
 
+use crate::derived::{Linked, Linker, Program};
 use crate::query::{OpenPlan, Scratch};
-use crate::route::{Route, Router};
 use crate::{Error, Event, MAX_EVENTS, Result, Smitap};
 
 /// Events that are read together. Each query runs once per read, and a read allocates nothing.
@@ -16,6 +16,8 @@ pub struct EventSet {
     events: Vec<Event>,
     sources: Vec<&'static str>,
     plan: OpenPlan,
+    /// With derived events, the plan reads their inputs and this gives the readings.
+    program: Option<Box<Program>>,
     scratch: Box<Scratch>,
     readings: Vec<Reading>,
     life: LifeCycle<Arc<Claims>>,
@@ -45,45 +47,31 @@ impl Smitap {
 
     /// A set that has not been started.
     pub fn create_set(&self, events: Vec<Event>, access: Access) -> Result<EventSet> {
-        let routes = self.routes(&events)?;
+        let Linked { inputs, routes, sources, program } = self.link(&events)?;
         Ok(EventSet {
             session: self.clone(),
-            sources: self.origins(&routes),
-            life: self.life_cycle(&events, access),
+            sources,
+            life: self.life_cycle(&inputs, access),
             plan: OpenPlan::new(&self.node.files, self.devices(), routes)?,
+            program,
             scratch: Box::default(),
-            readings: vec![Reading::PENDING; events.len()],
+            readings: vec![Reading::PENDING; inputs.len()],
             events,
         })
     }
 
-    pub(crate) fn routes(&self, events: &[Event]) -> Result<Vec<Route>> {
+    pub(crate) fn link(&self, events: &[Event]) -> Result<Linked> {
         if events.len() > MAX_EVENTS {
             return Err(Error::TooManyEvents);
         }
-        let mut router = Router::new(&self.node);
-        let route = |event: &Event| {
-            self.check(event)?;
-            let route = router.route(event.key(), event.device());
-            // A constant that the trial gave needs no file held open.
-            let constant = matches!(event.kind(), crate::Kind::Constant | crate::Kind::Text)
-                && !event.key().metric().sleeps();
-            Ok(if constant && route.reading.value().is_some() {
-                Route { live: None, ..route }
-            } else {
-                route
-            })
-        };
-        events.iter().map(route).collect()
-    }
-
-    pub(crate) fn origins(&self, routes: &[Route]) -> Vec<&'static str> {
-        routes.iter().map(|route| self.origin(route.source)).collect()
+        events.iter().try_for_each(|event| self.check(event))?;
+        Linker::new(self).link(events)
     }
 
     pub(crate) fn life_cycle(&self, events: &[Event], access: Access) -> LifeCycle<Arc<Claims>> {
-        let claiming =
-            events.iter().filter(|event| access == Access::Exclusive || event.key().metric().claims_device());
+        let claiming = events.iter().filter(|event| {
+            access == Access::Exclusive || event.key().is_some_and(|key| key.metric().claims_device())
+        });
         LifeCycle::new(self.node.claims.clone(), claiming.filter_map(Event::device).collect())
     }
 }
@@ -105,26 +93,32 @@ impl EventSet {
         self.life.is_running()
     }
 
-    /// Takes the set's claims and starts its hardware counters.
+    /// Takes the set's claims and starts its hardware counters. `delta` and `rate` count from here.
     pub fn start(&mut self) -> Result<()> {
         self.life.start()?;
         self.plan.start();
+        if self.program.as_ref().is_some_and(|program| program.remembers()) {
+            self.read();
+        }
         Ok(())
     }
 
     /// Reads every event now. While the set is not running, each is `pending`.
     #[inline]
     pub fn read(&mut self) -> &[Reading] {
-        if self.life.is_running() {
-            self.plan.read(&mut self.scratch, &mut self.readings);
+        let now = self.life.is_running().then(|| self.plan.read(&mut self.scratch, &mut self.readings));
+        match (&mut self.program, now) {
+            (None, _) => &self.readings,
+            (Some(program), Some(now)) => program.update(&self.readings, now),
+            (Some(program), None) => program.results(),
         }
-        &self.readings
     }
 
     /// Zeroes this set's view of its counters. One that has no value now counts from its next.
     pub fn reset(&mut self) -> Result<()> {
         self.life.require_running()?;
         self.plan.zero();
+        self.program.iter_mut().for_each(|program| program.forget());
         self.read();
         Ok(())
     }
@@ -133,6 +127,7 @@ impl EventSet {
     pub fn stop(&mut self) -> Result<()> {
         self.life.require_running()?;
         self.plan.stop();
+        self.program.iter_mut().for_each(|program| program.forget());
         self.readings.fill(Reading::PENDING);
         Ok(self.life.stop()?)
     }

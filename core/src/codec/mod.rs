@@ -114,6 +114,25 @@ impl Key {
 pub struct Code(pub u32);
 
 impl Code {
+    /// How many derived events have a code.
+    pub const MAX_DERIVED: usize = 1 << INDEX_BITS;
+    /// They take the highest metric number, which the catalog leaves free.
+    const DERIVED: u32 = (1 << (31 - INDEX_BITS - DEVICE_BITS)) - 1;
+
+    /// The code of a session's `number`th derived event, on a device or on none.
+    pub fn derived(number: usize, device: Option<u8>) -> Option<Self> {
+        const { assert!(Metric::ALL.len() <= Self::DERIVED as usize) };
+        let on_device = Key::FIRST.on(device).filter(|_| number < Self::MAX_DERIVED)?;
+        Some(Self((Self::DERIVED << INDEX_BITS | number as u32) << DEVICE_BITS | on_device.0))
+    }
+
+    /// The number and the device, if it is a derived event's code.
+    pub fn decode_derived(self) -> Option<(usize, Option<u8>)> {
+        let number = (self.0 >> DEVICE_BITS) as usize % Self::MAX_DERIVED;
+        let device = Some(self.0 as u8).filter(|device| *device != NO_DEVICE);
+        (Self::derived(number, device) == Some(self)).then_some((number, device))
+    }
+
     /// The name and the device, unless the number is no code.
     pub fn decode(self) -> Option<(Key, Option<u8>)> {
         let metric = *Metric::ALL.get((self.0 >> (INDEX_BITS + DEVICE_BITS)) as usize)?;

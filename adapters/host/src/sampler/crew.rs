@@ -15,6 +15,7 @@ use smitap_core::{Pace, Reading};
 
 use super::Observer;
 use super::lane::Lane;
+use crate::derived::Program;
 use crate::process::lock;
 use crate::query::Scratch;
 use crate::{now_ns, process};
@@ -33,6 +34,8 @@ const STOP_WAIT: Duration = Duration::from_millis(500);
 const IDLE: u64 = 0;
 
 struct Publisher {
+    /// With derived events, the lanes read their inputs and this gives the frame.
+    program: Option<Box<Program>>,
     writer: Writer<Arc<[Word]>>,
     /// None once the sampler has stopped.
     observer: Option<Observer>,
@@ -82,6 +85,7 @@ impl Crew {
         lanes: Vec<Lane>,
         blank: Vec<Reading>,
         period_ns: u64,
+        program: Option<Box<Program>>,
         writer: Writer<Arc<[Word]>>,
         observer: Observer,
     ) -> io::Result<Arc<Self>> {
@@ -90,7 +94,7 @@ impl Crew {
             lanes,
             blank,
             period_ns,
-            publisher: Mutex::new(Publisher { writer, observer: Some(observer), pace }),
+            publisher: Mutex::new(Publisher { program, writer, observer: Some(observer), pace }),
             missed: AtomicU64::new(0),
             reading: AtomicU64::new(IDLE),
             state: Mutex::default(),
@@ -233,7 +237,10 @@ impl Crew {
     /// False once the sampler has been stopped.
     fn publish(&self, time_ns: u64, frame: &[Reading], pace: Pace) -> bool {
         let mut publisher = lock(&self.publisher);
-        let Publisher { writer, observer: Some(observer), .. } = &mut *publisher else { return false };
+        let Publisher { program, writer, observer: Some(observer), .. } = &mut *publisher else {
+            return false;
+        };
+        let frame = program.as_mut().map_or(frame, |program| program.update(frame, time_ns));
         let Ok(stamp) = writer.publish(time_ns, frame) else { return false };
         observer(stamp, frame);
         publisher.pace = pace;

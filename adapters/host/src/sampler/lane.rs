@@ -61,7 +61,7 @@ pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Resul
                 frame[slot] = route.reading;
                 continue;
             }
-            Some(_) if event.key().metric().sleeps() => {
+            Some(_) if event.key().is_some_and(|key| key.metric().sleeps()) => {
                 Group::Sleeping(gpu, event.category() == crate::Category::Pcie)
             }
             Some((Request::File(_), _)) => Group::Files(gpu),

@@ -10,6 +10,7 @@ use std::time::Duration;
 use smitap_core::ring::{Miss, Reader, Shape, Stamp, Word, Writer};
 use smitap_core::{Claims, LifeCycle, Reading};
 
+use crate::derived::Linked;
 use crate::process::fork_generation;
 use crate::{Access, Error, Event, Result, Smitap};
 use crew::Crew;
@@ -132,17 +133,16 @@ impl Smitap {
         if !PERIODS.contains(&period) {
             return Err(Error::Option(format!("the period {period:?} is not between 100µs and a day")));
         }
-        let routes = self.routes(&events)?;
-        let mut claims = self.life_cycle(&events, Access::Shared);
+        let Linked { inputs, routes, sources, program } = self.link(&events)?;
+        let mut claims = self.life_cycle(&inputs, Access::Shared);
         claims.start()?;
         let slots = (HISTORY_BYTES / 8 / Shape::new(events.len(), 2).slot_words()).max(4);
         let shape = Shape::new(events.len(), 1 << slots.ilog2());
         let words: Arc<[Word]> = (0..shape.words()).map(|_| Word::default()).collect();
         let writer = Writer::new(words, shape).ok_or(Error::TooManyEvents)?;
         let reader = FrameReader { ring: writer.reader(), generation: fork_generation() };
-        let sources = self.origins(&routes);
-        let (lanes, frame) = lane::divide(&self.node, &events, routes)?;
-        let crew = Crew::start(lanes, frame, period.as_nanos() as u64, writer, Box::new(observer))
+        let (lanes, frame) = lane::divide(&self.node, &inputs, routes)?;
+        let crew = Crew::start(lanes, frame, period.as_nanos() as u64, program, writer, Box::new(observer))
             .map_err(|error| Error::System("cannot start the sampler's thread".into(), error))?;
         Ok(Sampler { events, sources, reader, crew: ManuallyDrop::new(Some(crew)), _claims: claims })
     }

@@ -79,7 +79,7 @@ impl Plan {
             let chosen = events.iter().filter(|event| events.len() == 1 || on_job(event));
             for event in chosen {
                 let device = event.device().map(|n| reporter(devices, n, event.scope()));
-                wanted.push((Event::new(event.key(), device), false));
+                wanted.push((event.on(device), false));
             }
         }
 

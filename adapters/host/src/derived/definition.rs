@@ -1,0 +1,259 @@
+//! Checked definitions: every formula compiles, every name is known, and none leads back to itself.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use smitap_core::formula::{self, MAX_DEPTH, Node};
+use smitap_core::{Category, Code, Key, Kind, NameError, Scope, Selector, split_name};
+
+use super::draft::{Draft, Written};
+use super::shipped;
+use crate::{Device, Error, Event, Options, Result, suggest};
+
+const MAX_WORD_BYTES: usize = 64;
+
+/// The architectures of the GPUs that amdgpu reports telemetry for. Those of the node count too.
+const ARCHITECTURES: &str = "gfx803 gfx900 gfx902 gfx906 gfx908 gfx909 gfx90a gfx90c gfx940 gfx941 gfx942 gfx950 \
+    gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx1100 gfx1101 \
+    gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201";
+
+/// One way to work out an event.
+#[derive(Debug)]
+pub(super) struct Choice {
+    arch: Option<String>,
+    pub code: Vec<Node>,
+    /// For each name of the code, in order: the event on no device, and its qualifier.
+    pub inputs: Vec<(Event, Selector)>,
+}
+
+pub(crate) struct Definition {
+    pub name: String,
+    /// Its place among the session's definitions.
+    pub number: usize,
+    pub unit: String,
+    pub description: String,
+    pub kind: Kind,
+    pub scope: Scope,
+    pub category: Category,
+    /// Whether it has no value until the second reading.
+    pub spans_readings: bool,
+    /// How long its longest chain of definitions is.
+    depth: usize,
+    choices: Vec<Choice>,
+}
+
+/// Written out in full, inputs that are shared would multiply.
+impl std::fmt::Debug for Definition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl Definition {
+    /// The alternatives for an architecture, best first.
+    pub(super) fn choices<'a>(&'a self, arch: Option<&'a str>) -> impl Iterator<Item = &'a Choice> {
+        let arch = arch.filter(|_| self.choices.iter().any(|choice| choice.arch.as_deref() == arch));
+        self.choices.iter().filter(move |choice| choice.arch.as_deref() == arch)
+    }
+}
+
+/// The derived events of a session.
+pub(crate) struct Definitions {
+    all: Vec<Arc<Definition>>,
+    /// By name in lower case.
+    numbers: HashMap<String, usize>,
+}
+
+impl Definitions {
+    /// The shipped definitions, then the file's, then the options'. A later one replaces one of its name.
+    pub fn load(options: &Options, devices: &[Device]) -> Result<Self> {
+        let from_file = options.definitions.as_deref().map(Draft::of_file).transpose()?.unwrap_or_default();
+        let given: Vec<_> =
+            options.defines.iter().map(|text| Draft::of_option(text)).collect::<Result<_>>()?;
+        let (mut drafts, mut numbers) = (Vec::new(), HashMap::new());
+        for draft in shipped::drafts().into_iter().chain(from_file).chain(given) {
+            match *numbers.entry(draft.name.text.to_ascii_lowercase()).or_insert(drafts.len()) {
+                Code::MAX_DERIVED => {
+                    return Err(draft
+                        .name
+                        .error(0, format!("there are over {} definitions", Code::MAX_DERIVED)));
+                }
+                number if number == drafts.len() => drafts.push(draft),
+                number => drafts[number] = draft,
+            }
+        }
+        let (checked, path) = (vec![None; drafts.len()], Vec::new());
+        let mut checker = Checker { drafts: &drafts, numbers: &numbers, devices, checked, path };
+        let all = (0..drafts.len()).map(|number| checker.definition(number)).collect::<Result<_>>()?;
+        Ok(Self { all, numbers })
+    }
+
+    pub fn find(&self, name: &str) -> Option<Event> {
+        self.get(*self.numbers.get(&name.to_ascii_lowercase())?)
+    }
+
+    pub fn get(&self, number: usize) -> Option<Event> {
+        self.all.get(number).cloned().map(Event::derived)
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        self.all.iter().cloned().map(Event::derived)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.all.iter().map(|definition| &*definition.name)
+    }
+}
+
+struct Checker<'a> {
+    drafts: &'a [Draft],
+    numbers: &'a HashMap<String, usize>,
+    devices: &'a [Device],
+    checked: Vec<Option<Arc<Definition>>>,
+    /// The definitions that are waiting for this one.
+    path: Vec<usize>,
+}
+
+impl Checker<'_> {
+    fn definition(&mut self, number: usize) -> Result<Arc<Definition>> {
+        if let Some(definition) = &self.checked[number] {
+            return Ok(definition.clone());
+        }
+        let Draft { name, unit, description, kind, formulas } = &self.drafts[number];
+        if let Some(first) = self.path.iter().position(|waiting| *waiting == number) {
+            let cycle: Vec<_> =
+                self.path[first..].iter().chain([&number]).map(|n| &*self.drafts[*n].name.text).collect();
+            return Err(name.error(0, format!("the definitions form a cycle: {}", cycle.join(" -> "))));
+        }
+        let too_deep =
+            || name.error(0, format!("definitions build on one another more than {MAX_DEPTH} levels deep"));
+        if self.path.len() >= MAX_DEPTH {
+            return Err(too_deep());
+        }
+        check_name(name)?;
+        let (_, first) =
+            formulas.first().ok_or_else(|| name.error(0, format!("{} has no formula", name.text)))?;
+        self.path.push(number);
+        let choices: Vec<_> =
+            formulas.iter().map(|(arch, text)| self.choice(arch.as_ref(), text)).collect::<Result<_>>()?;
+        self.path.pop();
+
+        let inputs = || choices.iter().flat_map(|choice| &choice.inputs).map(|(event, _)| event);
+        let depth = 1 + inputs().filter_map(|event| Some(event.definition()?.depth)).max().unwrap_or(0);
+        if depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let remembers = |choice: &Choice| choice.code.iter().any(|node| matches!(node, Node::Previous(_)));
+        let words: Vec<_> = description.as_ref().unwrap_or(&first.text).split_whitespace().collect();
+        let category = inputs().next().map_or(Category::Identity, Event::category);
+        let spans_readings = choices.iter().any(remembers) || inputs().any(Event::spans_readings);
+        let definition = Arc::new(Definition {
+            name: name.text.clone(),
+            number,
+            unit: unit.as_ref().map(checked_unit).transpose()?.unwrap_or_default(),
+            description: words.join(" ").replace(char::is_control, "\u{fffd}"),
+            kind: *kind,
+            scope: scope_of(&choices),
+            category,
+            spans_readings,
+            depth,
+            choices,
+        });
+        Ok(self.checked[number].insert(definition).clone())
+    }
+
+    fn choice(&mut self, arch: Option<&Written>, written: &Written) -> Result<Choice> {
+        let mut storage = vec![Node::Seconds; written.text.len().min(formula::MAX_BYTES)];
+        let code = formula::compile(&written.text, &mut storage)
+            .map_err(|error| written.error(error.offset, error))?;
+        let mut inputs = Vec::new();
+        for node in code {
+            match node {
+                Node::Name(span) => {
+                    let refuse = |message| written.error(span.start.into(), message);
+                    inputs.push(self.input(span.of(&written.text), refuse)?);
+                }
+                Node::Aggregate(..) | Node::Instances(_) | Node::Text(_) | Node::Concat(..) => {
+                    let functions = "delta, rate, round, mod, to_int, and min and max of two or more values";
+                    return Err(
+                        written.error(0, format!("a derived event has no text, and only {functions}"))
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(Choice {
+            arch: arch.map(|arch| self.architecture(arch)).transpose()?,
+            code: code.to_vec(),
+            inputs,
+        })
+    }
+
+    fn input(&mut self, text: &str, refuse: impl Fn(String) -> Error) -> Result<(Event, Selector)> {
+        let (name, selector) = split_name(text).map_err(|error| refuse(error.to_string()))?;
+        let event = match self.numbers.get(&name.to_ascii_lowercase()) {
+            Some(&number) => Event::derived(self.definition(number)?),
+            None => Key::parse(name).map(|key| Event::new(key, None)).map_err(|error| match error {
+                NameError::Unknown(_) => {
+                    let nearest = suggest::nearest(name, self.drafts.iter().map(|draft| &*draft.name.text));
+                    refuse(Error::UnknownName { name: name.into(), nearest }.to_string())
+                }
+                _ => refuse(error.to_string()),
+            })?,
+        };
+        if event.scope() == Scope::Node && selector != Selector::Any {
+            return Err(refuse(format!("{name} takes no device qualifier")));
+        }
+        Ok((event, selector))
+    }
+
+    fn architecture(&self, written: &Written) -> Result<String> {
+        let arch = written.text.to_ascii_lowercase();
+        let here = self.devices.iter().filter_map(|device| device.arch.as_deref());
+        if ARCHITECTURES.split(' ').chain(here).any(|known| known == arch) {
+            return Ok(arch);
+        }
+        Err(written
+            .error(0, format!("unknown architecture {arch:?}; `smitap devices` shows names such as gfx942")))
+    }
+}
+
+fn check_name(name: &Written) -> Result<()> {
+    let text = &name.text;
+    let is_word =
+        text.len() <= MAX_WORD_BYTES && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if !is_word || !matches!(formula::compile(text, &mut [Node::Seconds]), Ok([Node::Name(_)])) {
+        let rule = format!(
+            "a name is at most {MAX_WORD_BYTES} letters, digits and underscores, and no number or keyword"
+        );
+        return Err(name.error(0, rule));
+    }
+    match Key::parse(text) {
+        Ok(key) => Err(name.error(0, format!("{key} is already an event"))),
+        Err(_) => Ok(()),
+    }
+}
+
+/// A unit goes into CSV files as it is, so it must not start a spreadsheet's formula.
+fn checked_unit(unit: &Written) -> Result<String> {
+    let text = unit.text.trim();
+    if text.len() > MAX_WORD_BYTES
+        || text.contains(char::is_control)
+        || text.starts_with(['=', '+', '-', '@'])
+    {
+        return Err(unit
+            .error(0, format!("a unit is at most {MAX_WORD_BYTES} bytes, and starts with none of = + - @")));
+    }
+    Ok(text.into())
+}
+
+/// A formula with a package's value exists once per package; one that names all its devices, once per node.
+fn scope_of(choices: &[Choice]) -> Scope {
+    let inputs = || choices.iter().flat_map(|choice| &choice.inputs);
+    let uses = |scope: &Scope| {
+        inputs().any(|(event, selector)| *selector == Selector::Any && event.scope() == *scope)
+    };
+    let of_node = inputs().next().is_some() && choices.iter().all(|choice| choice.arch.is_none());
+    let widest = [Scope::Package, Scope::Partition, Scope::Device].into_iter().find(uses);
+    widest.unwrap_or(if of_node { Scope::Node } else { Scope::Device })
+}
