@@ -1,6 +1,7 @@
 //! Helpers for the tests and benchmarks that cross crates. They panic on any failure, with its cause.
 
 mod c;
+mod intercept;
 mod nodes;
 mod process;
 mod rig;
@@ -12,6 +13,8 @@ use std::sync::OnceLock;
 
 pub use c::{CProgram, static_library};
 pub use nodes::{STANDARD_EVENTS, eventually, read_once, simulated, standard_set};
+pub use intercept::{Syscall, Verdict, intercept};
+pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
 pub use process::{Background, json_of, stdout_of};
 pub use rig::Rig;
 pub use traces::write_steady_trace;

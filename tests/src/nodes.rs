@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use smitap::{Options, Reading, Simulation, Smitap};
+use smitap::{Options, Reading, Simulation, Smitap, Source};
 
 /// The events that the targets are stated for, on each GPU.
 pub const STANDARD_EVENTS: [&str; 8] = [
@@ -42,4 +42,13 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(30), "it never came about that {what}");
         std::thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// The two backends, each alone.
+pub const BACKENDS: [Source; 2] = [Source::Sysfs, Source::Amdsmi];
+
+/// A session on the node that this process sees.
+#[track_caller]
+pub fn opened(source: Source) -> Smitap {
+    Smitap::open_with(&Options::default().source(source)).expect("the node opens")
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use smitap_core::decode::Field;
 
+use super::gpu::Live;
 use super::{Content, Simulation, State};
 
 /// A state of a simulated GPU.
@@ -72,6 +73,11 @@ impl Simulation {
     pub fn fail_file(&self, gpu: usize, file: &str, errno: i32) {
         let error = Content::Error(Errno::from_raw_os_error(errno));
         self.change(|state| state.put(state.path(gpu, file), Some(gpu), error));
+    }
+
+    /// Lets `gpu_metrics` move again after [`set_file`](Self::set_file) or [`fail_file`](Self::fail_file).
+    pub fn restore_table(&self, gpu: usize) {
+        self.change(|state| state.put(state.path(gpu, "gpu_metrics"), Some(gpu), Content::Live(Live::Table)));
     }
 
     /// Takes a file away.

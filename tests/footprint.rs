@@ -1,0 +1,105 @@
+//! What a read takes from its host: no allocation, and no more system calls than files.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use smitap::{Reading, Smitap, Source};
+use smitap_tests::{Rig, Verdict, intercept, opened, simulated, standard_set};
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every request goes unchanged to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller keeps this method's contract, which is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations(work: impl FnOnce()) -> u64 {
+    let before = ALLOCATIONS.get();
+    work();
+    ALLOCATIONS.get() - before
+}
+
+/// In a direct read, in a sampled read, and on the sampler's thread between two frames.
+fn no_read_allocates(node: &Smitap, names: &[String]) {
+    let mut set = None;
+    assert!(allocations(|| set = node.set(names).ok()) > 0, "the allocator counts");
+    let mut set = set.unwrap();
+    assert_eq!(allocations(|| (0..20).for_each(|_| assert!(set.read()[0].value().is_some()))), 0);
+
+    let (sender, counts) = mpsc::sync_channel(8);
+    let report =
+        move |_, _: &[Reading]| _ = sender.try_send((std::thread::current().id(), ALLOCATIONS.get()));
+    let sampler = node.sampler_with(set.events().into(), Duration::from_millis(50), report).unwrap();
+    let mut frame = vec![Reading::PENDING; names.len()];
+    assert_eq!(allocations(|| (0..20).for_each(|_| _ = sampler.latest(&mut frame).unwrap())), 0);
+    // A leader that hands a slow lane to a worker allocates for that, once.
+    let counts: Vec<_> = counts.iter().take(8).collect();
+    assert!(counts.windows(2).filter(|pair| pair[0] == pair[1]).count() >= 5, "{counts:?}");
+}
+
+#[test]
+fn no_read_of_anything_on_a_simulated_node_allocates() {
+    for model in ["mi300x:1", "mi100:1", "radeon"] {
+        let (_, node) = simulated(model);
+        no_read_allocates(
+            &node,
+            &node.read_all().unwrap().iter().map(|sample| sample.event.to_string()).collect::<Vec<_>>(),
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn no_read_of_the_standard_set_allocates_under_either_source() {
+    Rig::inside("mi300x", &["--gpus", "2"], |_| {
+        for source in [Source::Auto, Source::Amdsmi] {
+            no_read_allocates(&opened(source), &standard_set(2));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_direct_read_is_16_preads_and_a_sampled_read_is_no_system_call() {
+    Rig::inside("mi300x", &[], |_| {
+        let (node, calls) = (opened(Source::Auto), Arc::new(Mutex::new(Vec::new())));
+        let mut set = node.set(&standard_set(8)).unwrap();
+        let (sampler, seen) =
+            (node.sampler(&standard_set(8), Duration::from_millis(1)).unwrap(), calls.clone());
+        let reads = move || {
+            intercept(&[], move |call| (seen.lock().unwrap().push(call.number), Verdict::Allow).1);
+            // `getppid` marks the ends of each read.
+            let _ = std::os::unix::process::parent_id();
+            set.read();
+            let _ = std::os::unix::process::parent_id();
+            sampler.latest(&mut [Reading::PENDING; 64]).unwrap();
+            let _ = std::os::unix::process::parent_id();
+        };
+        std::thread::spawn(reads).join().unwrap();
+        let calls = calls.lock().unwrap();
+        let parts: Vec<_> = calls.split(|number| *number == libc::SYS_getppid).collect();
+        assert_eq!(parts[1..3], [&[libc::SYS_pread64; 16][..], &[]]);
+        assert!(
+            !std::fs::read_to_string("/proc/self/maps").unwrap().contains("libamd_smi"),
+            "no event needed the library"
+        );
+    });
+}

@@ -1,0 +1,303 @@
+//! One suite of faults for every backend. GPU 1 of three is made to misbehave: the others must never be
+//! interrupted, the gap must show, and GPU 1 must come back by itself with totals that have not jumped.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use smitap::{Event, EventSet, Fault, Field, Reading, Simulation, Smitap, Source, Status};
+use smitap_tests::{Rig, Verdict, eventually, intercept, opened, simulated};
+
+const NAMES: [&str; 4] = ["energy", "util_counter_gfx", "power", "temperature"];
+/// Longer than `eventually` waits, so that a test that needs the read to end fails.
+const STUCK: Duration = Duration::from_secs(45);
+
+/// A node of three MI210s on which faults can be staged.
+trait Stage {
+    fn open(&self) -> Smitap;
+    fn pass(&self, seconds: u64);
+    fn fault(&self, fault: Option<Fault>);
+    fn pin(&self, field: Field, value: u64);
+    fn set_table(&self, change: fn(&mut Vec<u8>));
+    /// Whether its GPUs are read through one library, one call at a time.
+    fn is_serial(&self) -> bool {
+        false
+    }
+}
+
+impl Stage for (Simulation, Smitap) {
+    fn open(&self) -> Smitap {
+        self.0.set_clock(Duration::from_secs(3600));
+        self.0.set_file(1, "power/control", "auto\n");
+        Smitap::open_with(&smitap::Options::default().simulation(self.0.clone())).unwrap()
+    }
+
+    fn pass(&self, seconds: u64) {
+        self.0.advance(Duration::from_secs(seconds));
+        self.0.restore_table(1);
+    }
+
+    fn fault(&self, fault: Option<Fault>) {
+        self.0.set_fault(1, fault);
+    }
+
+    fn pin(&self, field: Field, value: u64) {
+        self.0.pin(1, field, Some(value));
+    }
+
+    fn set_table(&self, change: fn(&mut Vec<u8>)) {
+        let mut table = self.0.file(1, "gpu_metrics");
+        change(&mut table);
+        self.0.set_file(1, "gpu_metrics", table);
+    }
+}
+
+/// The rig, where errors and delays come from the system calls on the GPU's files.
+struct Rigged<'a> {
+    rig: &'a Rig,
+    source: Source,
+    verdict: Arc<Mutex<Verdict>>,
+}
+
+impl<'a> Rigged<'a> {
+    fn new(rig: &'a Rig, source: Source) -> Self {
+        let verdict = Arc::new(Mutex::new(Verdict::Allow));
+        let shared = verdict.clone();
+        intercept(&[libc::SYS_read, libc::SYS_pread64], move |call| {
+            let sensor = |file: PathBuf| {
+                file.iter().any(|part| part == "0000:25:00.0") && !file.ends_with("runtime_status")
+            };
+            if call.file().is_some_and(sensor) { *shared.lock().unwrap() } else { Verdict::Allow }
+        });
+        Self { rig, source, verdict }
+    }
+
+    fn write(&self, file: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.rig.gpu_folder(1).join(file), bytes).unwrap();
+        // The library keeps a table for a millisecond.
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+impl Stage for Rigged<'_> {
+    fn open(&self) -> Smitap {
+        self.write("power/control", "auto\n");
+        opened(self.source)
+    }
+
+    fn pass(&self, seconds: u64) {
+        self.rig.advance(seconds as f64);
+    }
+
+    fn fault(&self, fault: Option<Fault>) {
+        *self.verdict.lock().unwrap() = match fault {
+            Some(Fault::Resetting { old_driver }) => {
+                Verdict::Fail(if old_driver { libc::EPERM } else { libc::EBUSY })
+            }
+            Some(Fault::Removed) => Verdict::Fail(libc::ENODEV),
+            // A read that got through would show as busy, not as asleep.
+            Some(Fault::Suspended) => Verdict::Fail(libc::EBUSY),
+            Some(Fault::Slow(time)) => Verdict::Hold(time),
+            _ => Verdict::Allow,
+        };
+        self.write(
+            "power/runtime_status",
+            if fault == Some(Fault::Suspended) { "suspended\n" } else { "active\n" },
+        );
+    }
+
+    fn pin(&self, field: Field, value: u64) {
+        self.rig.pin(1, &[(field.name(), value as i64)]);
+    }
+
+    fn set_table(&self, change: fn(&mut Vec<u8>)) {
+        let mut table = std::fs::read(self.rig.gpu_folder(1).join("gpu_metrics")).unwrap();
+        change(&mut table);
+        self.write("gpu_metrics", table);
+    }
+
+    fn is_serial(&self) -> bool {
+        self.source == Source::Amdsmi
+    }
+}
+
+fn events(node: &Smitap) -> Vec<Event> {
+    (0..3).flat_map(|gpu| NAMES.map(|name| node.event(&format!("{name}:device={gpu}")).unwrap())).collect()
+}
+
+/// Reads all three GPUs, holds the other two to their values, and returns GPU 1's.
+struct Watch(EventSet);
+
+impl Watch {
+    fn new(stage: &dyn Stage) -> Self {
+        let node = stage.open();
+        Self(node.set_of(events(&node)).unwrap())
+    }
+
+    #[track_caller]
+    fn read(&mut self) -> [Reading; 4] {
+        let all = self.0.read();
+        assert!(all[..4].iter().chain(&all[8..]).all(|reading| reading.status() == Status::Ok), "{all:?}");
+        all[4..8].try_into().unwrap()
+    }
+
+    #[track_caller]
+    fn expect_gap(&mut self, status: Status) {
+        assert_eq!(self.read().map(Reading::status), [status; 4]);
+    }
+
+    /// Totals may have risen by what 300 W and full activity give in that many seconds.
+    #[track_caller]
+    fn expect_back(&mut self, before: [Reading; 4], seconds: i64) -> [Reading; 4] {
+        let mut after = before;
+        eventually("the GPU is back", || {
+            (after = self.read(), after.iter().all(|reading| reading.value().is_some())).1
+        });
+        for (index, most) in [(0, 300_000_000 * seconds), (1, 100_000 * seconds)] {
+            let rise = after[index].value().unwrap() - before[index].value().unwrap();
+            assert!((0..=most).contains(&rise), "{} rose by {rise}", NAMES[index]);
+        }
+        after
+    }
+}
+
+fn a_reset(stage: &dyn Stage) {
+    let mut watch = Watch::new(stage);
+    for (old_driver, restart) in [(true, 1000), (false, 10)] {
+        let before = watch.read();
+        stage.fault(Some(Fault::Resetting { old_driver }));
+        watch.expect_gap(Status::Busy);
+        stage.fault(None);
+        stage.pin(Field::energy_accumulator, restart << 16);
+        stage.pin(Field::gfx_activity_acc, restart);
+        stage.pass(5);
+        let restarted = watch.expect_back(before, 5);
+        assert_eq!(
+            restarted.map(Reading::status),
+            [Status::Estimated, Status::Estimated, Status::Ok, Status::Ok]
+        );
+        stage.pin(Field::energy_accumulator, (restart + 7) << 16);
+        assert_eq!(watch.read()[0], Reading::ok(restarted[0].value().unwrap() + 7_000_000));
+    }
+}
+
+fn a_removal(stage: &dyn Stage) {
+    let mut watch = Watch::new(stage);
+    let before = watch.read();
+    stage.fault(Some(Fault::Removed));
+    watch.expect_gap(Status::Lost);
+    stage.pass(1);
+    assert!(watch.read().iter().all(|reading| reading.status() == Status::Lost));
+    stage.fault(None);
+    stage.pass(1);
+    watch.expect_back(before, 2);
+}
+
+fn a_suspend(stage: &dyn Stage) {
+    let mut watch = Watch::new(stage);
+    let before = watch.read();
+    stage.fault(Some(Fault::Suspended));
+    watch.expect_gap(Status::Asleep);
+    stage.pass(10);
+    stage.fault(None);
+    watch.expect_back(before, 10);
+}
+
+fn short_and_garbled_tables(stage: &dyn Stage) {
+    let mut watch = Watch::new(stage);
+    let damages: [fn(&mut Vec<u8>); 6] = [
+        Vec::clear,
+        |t| t.truncate(2),
+        |t| t.truncate(20),
+        |t| t.truncate(100),
+        |t| t[3] = 77,
+        |t| t.fill(b'x'),
+    ];
+    for damage in damages {
+        let before = watch.read();
+        stage.set_table(damage);
+        watch.expect_gap(Status::Malformed);
+        stage.pass(1);
+        assert_eq!(watch.expect_back(before, 1).map(Reading::status), [Status::Ok; 4]);
+    }
+}
+
+fn a_wrap(stage: &dyn Stage) {
+    stage.pin(Field::gfx_activity_acc, 0xffff_ff00);
+    let mut watch = Watch::new(stage);
+    assert_eq!(watch.read()[1], Reading::ok(0xffff_ff00));
+    stage.pin(Field::gfx_activity_acc, 0x100);
+    assert_eq!(watch.read()[1], Reading::ok(0x1_0000_0100));
+}
+
+fn a_clock_that_jumps(stage: &dyn Stage) {
+    // Without a counter the energy depends on the clock.
+    stage.pin(Field::energy_accumulator, u64::MAX);
+    let mut watch = Watch::new(stage);
+    let mut before = watch.read();
+    for seconds in [5, 4_000_000] {
+        stage.pin(Field::system_clock_counter, seconds * 1_000_000_000);
+        before = watch.expect_back(before, 10);
+    }
+}
+
+fn a_read_that_blocks(stage: &dyn Stage) {
+    let (node, (sender, frames)) = (stage.open(), mpsc::channel());
+    let period = Duration::from_millis(5);
+    let sampler =
+        node.sampler_with(events(&node), period, move |_, frame| _ = sender.send(frame.to_vec())).unwrap();
+    let until = |status: Status| {
+        eventually(&format!("GPU 1 is {status}"), || {
+            let frame = frames.recv_timeout(Duration::from_secs(10)).expect("frames keep coming");
+            let mut others = frame[..4].iter().chain(&frame[8..]);
+            assert!(stage.is_serial() || others.all(|reading| reading.status() == Status::Ok), "{frame:?}");
+            frame[4..8].iter().all(|reading| reading.status() == status)
+        });
+    };
+    stage.fault(Some(Fault::Slow(Duration::from_secs(2))));
+    until(Status::Busy);
+    stage.fault(None);
+    until(Status::Ok);
+    stage.fault(Some(Fault::Slow(STUCK)));
+    until(Status::Busy);
+    let stopping = std::thread::spawn(|| sampler.stop());
+    eventually("the stop returns", || stopping.is_finished());
+}
+
+macro_rules! conformance {
+    ($($fault:ident)*) => {$(
+        mod $fault {
+            use super::*;
+
+            #[test]
+            fn simulated_node() {
+                super::$fault(&simulated("mi210:3"));
+            }
+
+            #[test]
+            #[ignore = "needs the rig"]
+            fn sysfs() {
+                Rig::inside("mi210", &["--gpus", "3"], |rig| super::$fault(&Rigged::new(rig, Source::Sysfs)));
+            }
+
+            #[test]
+            #[ignore = "needs the rig"]
+            fn amdsmi() {
+                Rig::inside("mi210", &["--gpus", "3"], |rig| super::$fault(&Rigged::new(rig, Source::Amdsmi)));
+            }
+        }
+    )*};
+}
+
+conformance!(a_reset a_removal a_suspend short_and_garbled_tables a_wrap a_clock_that_jumps a_read_that_blocks);
+
+#[test]
+fn a_gpu_that_returns_under_another_hwmon_number_is_found_again() {
+    let (simulation, node) = simulated("radeon:2");
+    let mut set = node.set(&["power:device=1"]).unwrap();
+    simulation.set_fault(1, Some(Fault::Removed));
+    assert_eq!(set.read()[0].status(), Status::Lost);
+    assert_eq!(smitap_tests::read_once(&node, "gfx_activity:device=1").status(), Status::Lost);
+    simulation.set_fault(1, None);
+    eventually("the GPU is back", || set.read()[0].status() == Status::Ok);
+}
