@@ -4,6 +4,7 @@
 //! shows software cost only. A missed target is marked and is no failure: timing is not a test.
 
 mod measure;
+mod reads;
 mod sampling;
 
 use smitap_tests::Rig;
@@ -16,6 +17,8 @@ const MI300X: Node = Some(("mi300x", &[]));
 
 #[rustfmt::skip]
 const SECTIONS: &[(&str, Node, fn())] = &[
+    ("reads", None, reads::standard_set),
+    ("commands", MI300X, reads::whole_commands),
     ("sampler", MI300X, sampling::cost),
     ("firmware", None, sampling::behind_firmware),
 ];
@@ -32,6 +35,8 @@ fn main() {
         SECTIONS.iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|w| w == name))
     {
         if let (Some((model, options)), None) = (node, Rig::current()) {
+            // What is linked inside the node may not start outside.
+            smitap_tests::smitap_bin();
             let rig = Rig::new(model, options);
             let status =
                 rig.command(std::env::current_exe().expect("the benchmark's own path")).arg(name).status();

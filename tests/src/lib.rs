@@ -12,7 +12,6 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 pub use c::{CProgram, static_library};
-pub use nodes::{STANDARD_EVENTS, eventually, read_once, simulated, standard_set};
 pub use intercept::{Syscall, Verdict, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
 pub use process::{Background, json_of, stdout_of};

@@ -7,10 +7,12 @@ use smitap_core::{Answer, Backend, Full, Gap, List, PciAddress, Reading, Storage
 use crate::files::Files;
 use crate::route::{Request, Route};
 use crate::sysfs::{self, OpenFile, SleepGuard};
-use crate::{Device, Error, Result, amdsmi};
+use crate::{Device, Error, Result, amdsmi, process};
 
 /// The most events in one set or sampler.
 pub const MAX_EVENTS: usize = 4096;
+
+const SHORTEST_SUSPEND_NS: u64 = 1_000_000_000;
 
 /// Lists on the heap, which take no more room than their rows.
 pub(crate) struct Heap<const LIMIT: usize>;
@@ -109,12 +111,20 @@ pub(crate) struct OpenPlan {
     files: Files,
     plan: smitap_core::Plan<Query, Heap<MAX_EVENTS>>,
     guards: Vec<Guarded>,
+    last_read_ns: u64,
+    suspended_ns: u64,
 }
 
 impl OpenPlan {
     /// Readings will come in the order of the routes.
     pub fn new(files: &Files, devices: &[Device], routes: impl IntoIterator<Item = Route>) -> Result<Self> {
-        let mut this = Self { files: files.clone(), plan: Default::default(), guards: Vec::new() };
+        let mut this = Self {
+            files: files.clone(),
+            plan: Default::default(),
+            guards: Vec::new(),
+            last_read_ns: 0,
+            suspended_ns: 0,
+        };
         for route in routes {
             let Some((request, tap)) = route.live else {
                 this.plan.add_fixed(route.reading)?;
@@ -171,14 +181,20 @@ impl OpenPlan {
         self.plan.zero();
     }
 
-    /// Reads every event, and returns the time at which it began.
+    /// Reads every event.
     #[inline]
-    pub fn read(&mut self, scratch: &mut Scratch, readings: &mut [Reading]) -> u64 {
+    pub fn read(&mut self, scratch: &mut Scratch, readings: &mut [Reading]) {
         let now = self.files.now_ns();
+        // A suspend makes a long pause, so only after one is the second clock worth reading.
+        if now.abs_diff(std::mem::replace(&mut self.last_read_ns, now)) > SHORTEST_SUSPEND_NS {
+            let before = std::mem::replace(&mut self.suspended_ns, process::suspended_ns());
+            if self.suspended_ns > before + SHORTEST_SUSPEND_NS {
+                self.plan.interrupt();
+            }
+        }
         for guarded in &mut self.guards {
             guarded.awake = guarded.guard.check(&self.files, now);
         }
         self.plan.read(&mut Fetcher { files: &self.files, guards: &self.guards, scratch }, now, readings);
-        now
     }
 }

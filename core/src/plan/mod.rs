@@ -101,6 +101,11 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
         self.links.iter_mut().for_each(|link| link.tap.zero());
     }
 
+    /// Tells that the machine has been suspended since the last read, so that power is not integrated over that time.
+    pub fn interrupt(&mut self) {
+        self.steps.iter_mut().for_each(|step| step.clock.interrupted = true);
+    }
+
     /// Runs the queries and stores one reading for each event. `now` is in ns on a clock that only rises.
     #[inline]
     pub fn read(&mut self, backend: &mut impl Backend<Query = Q>, now: u64, readings: &mut [Reading]) {

@@ -167,6 +167,18 @@ fn power_is_not_integrated_across_a_gap() {
 }
 
 #[test]
+fn power_is_not_integrated_over_a_suspend_of_the_machine() {
+    let (mut plan, mut card) = (plan_of(&["energy"], false), Card::new());
+    for (seconds, suspended, joules) in [(0, false, 0), (1, false, 10), (300, true, 10), (302, false, 30)] {
+        card.set(seconds * SECOND, 0, 10);
+        if suspended {
+            plan.interrupt();
+        }
+        assert_eq!(read(&mut plan, &mut card), [estimated(joules)]);
+    }
+}
+
+#[test]
 fn zero_moves_counters_and_leaves_gauges() {
     let (mut plan, mut card) = (plan_of(&["energy", "power_average"], true), Card::new());
     card.set(0, 70 * JOULE, 5);

@@ -9,12 +9,17 @@ const FROZEN_AFTER_NS: u64 = 500_000_000;
 /// The driver rebuilds its table after at most 10 ms. One that stands longer is a recording.
 const STILL_AFTER_NS: u64 = 100_000_000;
 
+/// A table's clock that gains this much on the caller's has jumped.
+const JUMP_NS: u64 = 3600 * 1_000_000_000;
+
 /// When an answer was taken.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Moment {
     pub ns: u64,
     /// Whether the source gave the same snapshot as last time.
     pub repeat: bool,
+    /// Whether the time since the last answer is not time in which the GPU ran.
+    pub jumped: bool,
 }
 
 /// A query's time: the table's own stamp where there is one, since the driver may hand out a cached table.
@@ -23,18 +28,22 @@ pub(super) struct SourceClock {
     stamp: u64,
     /// The caller's time when that stamp was first seen.
     seen: u64,
+    /// Set by a caller who knows that the machine has been suspended.
+    pub interrupted: bool,
 }
 
 impl SourceClock {
     #[inline]
     pub fn moment(&mut self, stamp: Option<u64>, now: u64) -> Moment {
-        let Some(stamp) = stamp else { return Moment { ns: now, repeat: false } };
-        let repeat = stamp == self.stamp;
+        let interrupted = core::mem::take(&mut self.interrupted);
+        let Some(stamp) = stamp else { return Moment { ns: now, repeat: false, jumped: interrupted } };
+        let (repeat, waited) = (stamp == self.stamp, now.saturating_sub(self.seen));
+        let jumped = interrupted || stamp.saturating_sub(self.stamp) > waited.saturating_add(JUMP_NS);
         if !repeat {
-            *self = Self { stamp, seen: now };
+            (self.stamp, self.seen) = (stamp, now);
         }
-        let still = now.saturating_sub(self.seen);
-        Moment { ns: stamp.saturating_add(if still > STILL_AFTER_NS { still } else { 0 }), repeat }
+        let still = if repeat && waited > STILL_AFTER_NS { waited } else { 0 };
+        Moment { ns: stamp.saturating_add(still), repeat, jumped }
     }
 }
 
@@ -130,6 +139,9 @@ impl Meter {
 
     #[inline]
     pub fn add(&mut self, counts: Raw, power: Raw, moment: Moment) -> Result<(i64, Status), Gap> {
+        if moment.jumped {
+            (self.power, self.moved_ns) = (-1, moment.ns);
+        }
         let counts = if self.mode == EnergyMode::Integral { Err(Gap::Unsupported) } else { counts };
         match counts {
             Ok(counts) if !self.counted || counts as u64 != self.tally.last => {

@@ -198,6 +198,7 @@ impl Crew {
                 self.reading.store(ticket, Relaxed);
                 lane.read_into(&mut scratch, &mut frame);
                 if self.reading.compare_exchange(ticket, IDLE, Relaxed, Relaxed).is_err() {
+                    lane.deliver_last(began);
                     return self.work(lane, pace, &mut scratch);
                 }
                 let ended = now_ns();

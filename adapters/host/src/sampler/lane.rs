@@ -17,6 +17,10 @@ use crate::{Event, Result, now_ns};
 /// A worker's readings stand for at least this long, so that a busy machine does not make them flicker.
 const SHELF_LIFE_NS: u64 = 50_000_000;
 
+/// How long the leader waits, once, before it calls a lane stuck. Its thread may only have been kept from a
+/// processor, or the whole process stopped.
+const GRACE_NS: u64 = 50_000_000;
+
 struct Work {
     plan: OpenPlan,
     readings: Vec<Reading>,
@@ -29,6 +33,8 @@ struct Mail {
     ended_ns: u64,
     /// The lane's best time, which tells slow from stuck.
     quickest_ns: u64,
+    /// Whether the leader has given up waiting for the next.
+    stuck: bool,
 }
 
 pub(super) struct Lane {
@@ -84,6 +90,7 @@ pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Resul
                 began_ns: 0,
                 ended_ns: 0,
                 quickest_ns: u64::MAX,
+                stuck: false,
             }),
             work: Mutex::new(Work { plan, readings }),
             delivered: Condvar::new(),
@@ -123,24 +130,35 @@ impl Lane {
         mail.readings.copy_from_slice(readings);
         (mail.began_ns, mail.ended_ns) = (began_ns, ended_ns);
         mail.quickest_ns = mail.quickest_ns.min(ended_ns - began_ns);
+        mail.stuck = false;
         drop(mail);
         self.delivered.notify_one();
         ended_ns - began_ns
     }
 
     /// Takes a worker's readings into the frame of `tick_ns`, and waits for them until `deadline_ns` if
-    /// there is hope of that. Older ones are used only while the lane is not stuck.
+    /// there is hope of that. Older ones are used only for as long as the lane is known to take.
     pub fn collect(&self, tick_ns: u64, deadline_ns: u64, period_ns: u64, frame: &mut [Reading]) {
         let mail = lock(&self.mail);
-        let usual_ns = if self.sleeps { mail.quickest_ns } else { mail.quickest_ns.min(SHELF_LIFE_NS * 5) };
+        // A lane that has never delivered is pending if it sleeps, and else stuck.
+        let usual_ns =
+            if self.sleeps || mail.quickest_ns < SHELF_LIFE_NS * 10 { mail.quickest_ns } else { 0 };
         let shelf_life = SHELF_LIFE_NS.max(period_ns + period_ns / 2).max(usual_ns.saturating_mul(3));
-        let is_stuck = |mail: &Mail| tick_ns.saturating_sub(mail.ended_ns) > shelf_life;
-        let hopeful =
-            !self.sleeps && !is_stuck(&mail) && tick_ns.saturating_add(mail.quickest_ns) < deadline_ns;
-        let patience = Duration::from_nanos(if hopeful { deadline_ns.saturating_sub(now_ns()) } else { 0 });
-        let waited = self.delivered.wait_timeout_while(mail, patience, |mail| mail.began_ns < tick_ns);
-        let (mail, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        if is_stuck(&mail) {
+        let is_stale = |mail: &Mail| tick_ns.saturating_sub(mail.ended_ns) > shelf_life;
+        let was_stale = is_stale(&mail);
+        let patience_ns = match was_stale {
+            _ if self.sleeps || mail.stuck => 0,
+            true => GRACE_NS,
+            false if tick_ns.saturating_add(mail.quickest_ns) < deadline_ns => {
+                deadline_ns.saturating_sub(now_ns())
+            }
+            false => 0,
+        };
+        let awaited = |mail: &mut Mail| if was_stale { is_stale(mail) } else { mail.began_ns < tick_ns };
+        let waited = self.delivered.wait_timeout_while(mail, Duration::from_nanos(patience_ns), awaited);
+        let (mut mail, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        mail.stuck = is_stale(&mail);
+        if mail.stuck {
             self.slots.iter().for_each(|slot| frame[*slot] = Reading::missing(Gap::Busy));
         } else {
             self.scatter(&mail.readings, frame);

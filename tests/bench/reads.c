@@ -1,0 +1,209 @@
+/* Times each way to read the standard set, in one process and in turns. It prints "name nanoseconds".
+ *
+ *   reads steady [library]   one read, by the floor and smitap's paths, and by AMD SMI's too
+ *   reads first WAY          from nothing to the first read: floor, amdsmi or smitap
+ */
+#define _GNU_SOURCE
+#include <amd_smi/amdsmi.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "smitap.h"
+
+#define REQUIRE(condition) \
+    do { \
+        if (!(condition)) { \
+            fprintf(stderr, "line %d: %s\n", __LINE__, #condition); \
+            exit(1); \
+        } \
+    } while (0)
+
+enum { MAX_GPUS = 128, PER_GPU = 8, ROUNDS = 151 };
+
+static const char *const EVENTS[PER_GPU] = {
+    "power_current", "energy_consumed", "gfx_activity", "umc_activity",
+    "temp_current_sensor=1", "temp_current_sensor=2", "clk_sys_current", "mem_usage_VRAM",
+};
+
+static glob_t folders;
+static size_t gpus;
+static int descriptors[2 * MAX_GPUS];
+static char name_text[MAX_GPUS * PER_GPU][48];
+static const char *names[MAX_GPUS * PER_GPU];
+static int64_t values[MAX_GPUS * PER_GPU];
+static uint8_t statuses[MAX_GPUS * PER_GPU];
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+static void open_floor(void) {
+    char path[256];
+    for (size_t n = 0; n < 2 * gpus; n++) {
+        snprintf(path, sizeof path, "%s/%s", folders.gl_pathv[n / 2], n % 2 ? "mem_info_vram_used" : "gpu_metrics");
+        REQUIRE((descriptors[n] = open(path, O_RDONLY)) >= 0);
+    }
+}
+
+static void read_floor(void) {
+    char page[4096];
+    for (size_t n = 0; n < 2 * gpus; n++) REQUIRE(pread(descriptors[n], page, sizeof page, 0) > 0);
+}
+
+/* Loaded at run time, as PAPI and smitap load it, so that loading counts in the time to the first read. */
+#define CALLS(X) \
+    X(init) X(get_socket_handles) X(get_processor_handles) X(get_power_info) X(get_energy_count) \
+    X(get_gpu_activity) X(get_temp_metric) X(get_clock_info) X(get_gpu_memory_usage) X(get_gpu_metrics_info)
+#define DECLARE(name) __typeof__(amdsmi_##name) *name;
+#define LOOK_UP(name) REQUIRE((*(void **)&library.name = dlsym(handle, "amdsmi_" #name)));
+static struct { CALLS(DECLARE) } library;
+static amdsmi_processor_handle processors[MAX_GPUS];
+
+static void open_library(void) {
+    void *handle = dlopen("libamd_smi.so", RTLD_NOW);
+    amdsmi_socket_handle sockets[MAX_GPUS];
+    uint32_t count = MAX_GPUS;
+    REQUIRE(handle);
+    CALLS(LOOK_UP)
+    REQUIRE(!library.init(AMDSMI_INIT_AMD_GPUS) && !library.get_socket_handles(&count, sockets) && count == gpus);
+    for (size_t n = 0; n < gpus; n++) {
+        uint32_t one = 1;
+        REQUIRE(!library.get_processor_handles(sockets[n], &one, &processors[n]));
+    }
+}
+
+static void read_library_per_event(void) {
+    for (size_t n = 0; n < gpus; n++) {
+        amdsmi_processor_handle gpu = processors[n];
+        amdsmi_power_info_t power;
+        amdsmi_engine_usage_t usage;
+        amdsmi_clk_info_t clock;
+        uint64_t number, stamp;
+        int64_t degrees;
+        float resolution;
+        REQUIRE(!library.get_power_info(gpu, &power) && !library.get_energy_count(gpu, &number, &resolution, &stamp));
+        REQUIRE(!library.get_gpu_activity(gpu, &usage) && !library.get_gpu_activity(gpu, &usage));
+        REQUIRE(!library.get_temp_metric(gpu, AMDSMI_TEMPERATURE_TYPE_JUNCTION, AMDSMI_TEMP_CURRENT, &degrees));
+        REQUIRE(!library.get_temp_metric(gpu, AMDSMI_TEMPERATURE_TYPE_VRAM, AMDSMI_TEMP_CURRENT, &degrees));
+        REQUIRE(!library.get_clock_info(gpu, AMDSMI_CLK_TYPE_SYS, &clock));
+        REQUIRE(!library.get_gpu_memory_usage(gpu, AMDSMI_MEM_TYPE_VRAM, &number));
+    }
+}
+
+static void read_library_at_its_best(void) {
+    for (size_t n = 0; n < gpus; n++) {
+        amdsmi_gpu_metrics_t table;
+        uint64_t used;
+        REQUIRE(!library.get_gpu_metrics_info(processors[n], &table));
+        REQUIRE(!library.get_gpu_memory_usage(processors[n], AMDSMI_MEM_TYPE_VRAM, &used));
+    }
+}
+
+static smitap *session;
+static smitap_set *direct, *through_library;
+static smitap_sampler *sampler;
+
+static smitap_set *open_set(const char *source) {
+    smitap_set *set;
+    setenv("SMITAP_SOURCE", source, 1);
+    REQUIRE(smitap_open(NULL, &session) == SMITAP_OK);
+    REQUIRE(smitap_set_create(session, names, gpus * PER_GPU, &set) == SMITAP_OK && smitap_set_start(set) == SMITAP_OK);
+    return set;
+}
+
+static void read_direct(void) { REQUIRE(smitap_set_read(direct, values, statuses, gpus * PER_GPU) == SMITAP_OK); }
+
+static void read_through_library(void) {
+    REQUIRE(smitap_set_read(through_library, values, statuses, gpus * PER_GPU) == SMITAP_OK);
+}
+
+static void read_sampled(void) {
+    uint64_t time_ns;
+    REQUIRE(smitap_sampler_latest(sampler, values, statuses, gpus * PER_GPU, &time_ns) == SMITAP_OK);
+}
+
+struct way {
+    const char *name;
+    void (*read)(void);
+    long calls;
+    double times[ROUNDS];
+};
+
+static double batch(const struct way *way) {
+    double start = now();
+    for (long n = 0; n < way->calls; n++) way->read();
+    return now() - start;
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* A batch outlasts two of the sampler's frames, and the table that the library keeps for a millisecond. */
+static void compare(struct way *ways, size_t count) {
+    for (struct way *way = ways; way < ways + count; way++)
+        for (way->calls = 4; batch(way) < 2e6; way->calls *= 2) continue;
+    for (int round = 0; round < ROUNDS; round++)
+        for (struct way *way = ways; way < ways + count; way++) way->times[round] = batch(way) / way->calls;
+    for (struct way *way = ways; way < ways + count; way++) {
+        qsort(way->times, ROUNDS, sizeof *way->times, ascending);
+        printf("%s %f\n", way->name, way->times[ROUNDS / 2]);
+    }
+}
+
+static void steady(int with_library) {
+    static struct way ways[] = {
+        {.name = "floor", .read = read_floor},
+        {.name = "direct", .read = read_direct},
+        {.name = "sampled", .read = read_sampled},
+        {.name = "per_event", .read = read_library_per_event},
+        {.name = "best", .read = read_library_at_its_best},
+        {.name = "through_library", .read = read_through_library},
+    };
+    open_floor();
+    direct = open_set("auto");
+    REQUIRE(smitap_sampler_start(session, names, gpus * PER_GPU, 1000000, &sampler) == SMITAP_OK);
+    if (with_library) {
+        open_library();
+        through_library = open_set("amdsmi");
+    }
+    compare(ways, with_library ? 6 : 3);
+    smitap_sampler_stop(sampler);
+}
+
+static void first(const char *way) {
+    double start = now();
+    if (!strcmp(way, "floor")) {
+        open_floor();
+        read_floor();
+    } else if (!strcmp(way, "amdsmi")) {
+        open_library();
+        read_library_at_its_best();
+    } else {
+        direct = open_set("auto");
+        read_direct();
+    }
+    printf("%s %f\n", way, now() - start);
+}
+
+int main(int argc, char **argv) {
+    REQUIRE(argc > 1 && !glob("/sys/bus/pci/drivers/amdgpu/*:*", 0, NULL, &folders));
+    REQUIRE((gpus = folders.gl_pathc) <= MAX_GPUS);
+    for (size_t n = 0; n < gpus * PER_GPU; n++) {
+        snprintf(name_text[n], sizeof name_text[n], "%s:device=%zu", EVENTS[n % PER_GPU], n / PER_GPU);
+        names[n] = name_text[n];
+    }
+    if (!strcmp(argv[1], "steady"))
+        steady(argc > 2);
+    else
+        first(argv[argc - 1]);
+    return 0;
+}
