@@ -5,6 +5,7 @@ mod intercept;
 mod nodes;
 mod process;
 mod rig;
+mod server;
 mod traces;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ pub use intercept::{Syscall, Verdict, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
 pub use process::{Background, json_of, stdout_of};
 pub use rig::Rig;
+pub use server::{Server, exchange, http_get, series_values};
 pub use traces::write_steady_trace;
 
 /// The root of the workspace.

@@ -20,5 +20,6 @@ mod sampling;
 mod sets;
 mod soak;
 mod tables;
+mod serve;
 mod traces;
 mod values;

@@ -9,6 +9,7 @@ mod output;
 mod read;
 mod record;
 mod report;
+mod serve;
 mod stat;
 mod watch;
 mod write;
@@ -81,6 +82,8 @@ enum Command {
     Write(write::Args),
     /// Show what was found, what is missing and why, and whether the two backends agree
     Doctor(doctor::Args),
+    /// Serve Prometheus metrics at /metrics
+    Serve(serve::Args),
     /// Check and evaluate rocprofiler's counter formulas
     Metrics(metrics::Args),
     /// Run a command, and show its energy and statistics
@@ -141,6 +144,7 @@ fn main() -> ExitCode {
         Command::Watch(args) => watch::run(&args, &global),
         Command::Write(args) => write::run(&args, &global),
         Command::Doctor(args) => doctor::run(&args, &global),
+        Command::Serve(args) => serve::run(&args, &global),
         Command::Metrics(args) => metrics::run(args, &global),
         Command::Stat(args) => stat::run(&args, &global),
         Command::Record(args) => record::run(&args, &global),

@@ -1,0 +1,139 @@
+//! From an event to a Prometheus metric: a name that ends in its base unit, and a label for each index.
+
+use smitap::{Event, Kind};
+use smitap_core::{Key, Metric};
+
+/// An event's unit, the base unit's word, and how many base units the first is, as a fraction.
+const UNITS: &[(&str, &str, f64, f64)] = &[
+    ("uW", "watts", 1.0, 1e6),
+    ("mW", "watts", 1.0, 1e3),
+    ("W", "watts", 1.0, 1.0),
+    ("pJ", "joules", 1.0, 1e12),
+    ("uJ", "joules", 1.0, 1e6),
+    ("mJ", "joules", 1.0, 1e3),
+    ("J", "joules", 1.0, 1.0),
+    ("mdegC", "celsius", 1.0, 1e3),
+    ("degC", "celsius", 1.0, 1.0),
+    ("mV", "volts", 1.0, 1e3),
+    ("mA", "amperes", 1.0, 1e3),
+    ("%", "ratio", 1.0, 100.0),
+    ("ppm", "ratio", 1.0, 1e6),
+    ("%*ms", "busy_seconds", 1.0, 1e5),
+    ("Hz", "hertz", 1.0, 1.0),
+    ("MHz", "hertz", 1e6, 1.0),
+    ("RPM", "rpm", 1.0, 1.0),
+    ("ns", "seconds", 1.0, 1e9),
+    ("us", "seconds", 1.0, 1e6),
+    ("ms", "seconds", 1.0, 1e3),
+    ("s", "seconds", 1.0, 1.0),
+    ("bits", "bytes", 1.0, 8.0),
+    ("bytes", "bytes", 1.0, 1.0),
+    // The XGMI counters' kilobyte, which amd-smi takes as 1024 bytes.
+    ("KB", "bytes", 1024.0, 1.0),
+    ("MiB", "bytes", 1_048_576.0, 1.0),
+    ("bytes/s", "bytes_per_second", 1.0, 1.0),
+    ("KB/s", "bytes_per_second", 1024.0, 1.0),
+    ("Mb/s", "bytes_per_second", 1e6, 8.0),
+    ("Gb/s", "bytes_per_second", 1e9, 8.0),
+    ("MB/s", "bytes_per_second", 1e6, 1.0),
+    ("GB/s", "bytes_per_second", 1e9, 1.0),
+    ("T/s", "transfers_per_second", 1.0, 1.0),
+    ("MT/s", "transfers_per_second", 1e6, 1.0),
+    ("0.1 GT/s", "transfers_per_second", 1e8, 1.0),
+    ("messages/s", "messages_per_second", 1.0, 1.0),
+    ("lanes", "lanes", 1.0, 1.0),
+    ("cycles", "cycles", 1.0, 1.0),
+];
+
+/// The metrics of the usual page whose PAPI names would read badly.
+const STEMS: &[(Metric, &str)] = &[
+    (Metric::Temp, "sensor_temperature"),
+    (Metric::Clock, "clock"),
+    (Metric::MemUsed, "memory_used"),
+    (Metric::MemTotal, "memory_size"),
+    (Metric::AccumulationCounter, "firmware"),
+    (Metric::ViolationCycles, "throttled"),
+    (Metric::LinksRead, "link_read"),
+    (Metric::LinksWritten, "link_written"),
+    (Metric::EccTotal, "ecc_errors"),
+    (Metric::EnergyResolutionFine, "energy_resolution_exact"),
+    (Metric::Devices, "device_number"),
+];
+
+/// Words of PAPI's names that state a unit or a type, which a Prometheus name does in its ending.
+const DROPPED: [&str; 8] = ["kb", "mb", "mv", "pct", "watts", "microwatts", "percent", "counter"];
+
+pub struct Naming {
+    pub family: String,
+    pub help: String,
+    pub labels: Vec<(&'static str, String)>,
+    /// Multiplier and divisor. Dividing by a power of ten prints shorter than multiplying by its inverse.
+    pub scale: (f64, f64),
+}
+
+impl Naming {
+    pub fn of(event: &Event) -> Self {
+        match event.key() {
+            Some(key) => Self::of_key(key),
+            None => {
+                Self::new(&event.name().to_ascii_lowercase(), event.unit(), event.kind(), event.description())
+            }
+        }
+    }
+
+    fn of_key(key: Key) -> Self {
+        let row = key.row();
+        let (mut stem, mut help, mut labels) =
+            (row.pattern.to_ascii_lowercase(), row.about.to_owned(), Vec::new());
+        for (position, (axis, index)) in row.axes.iter().zip(key.indices()).enumerate() {
+            let label = if axis.label == "device" { "peer" } else { axis.label };
+            stem = stem.replacen("{}", label, 1).replacen(&format!("={label}"), "", 1);
+            help = help.replace(&format!("{{{position}}}"), &format!("<{label}>"));
+            labels.push((label, axis.word(index).map_or(index.to_string(), str::to_ascii_lowercase)));
+        }
+        let words: Vec<_> = stem.split('_').filter(|word| !DROPPED.contains(word)).collect();
+        let known = STEMS.iter().find(|(metric, _)| *metric == key.metric());
+        let stem = known.map_or(words.join("_"), |(_, stem)| (*stem).into());
+        Self { labels, ..Self::new(&stem, row.unit.name(), row.kind, help) }
+    }
+
+    fn new(stem: &str, unit: &str, kind: Kind, help: String) -> Self {
+        let base = UNITS.iter().find(|(name, ..)| *name == unit);
+        let mut family = format!("smitap_{stem}");
+        if let Some((_, word, ..)) = base.filter(|(_, word, ..)| !family.ends_with(&format!("_{word}"))) {
+            family = format!("{family}_{word}");
+        }
+        let reserved =
+            ["_total", "_count", "_sum", "_bucket", "_info"].iter().any(|end| family.ends_with(end));
+        family += match kind {
+            Kind::Counter if !family.ends_with("_total") => "_total",
+            Kind::Gauge | Kind::Constant if reserved => "_value",
+            _ => "",
+        };
+        Self {
+            family,
+            help,
+            labels: Vec::new(),
+            scale: base.map_or((1.0, 1.0), |&(.., times, over)| (times, over)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn every_metric_of_the_catalog_has_its_own_valid_name_and_labels() {
+        let mut families = HashSet::new();
+        for &metric in Metric::ALL {
+            let Naming { family, labels, .. } = Naming::of_key(Key::first_of(metric));
+            assert!(family.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')), "{family}");
+            let mut taken = HashSet::from(["device", "pci", "package", "partition", "job", "instance"]);
+            assert!(labels.iter().all(|(label, _)| taken.insert(label)), "{family} {labels:?}");
+            assert!(families.insert(family), "{metric:?}");
+        }
+    }
+}
