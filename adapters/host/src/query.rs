@@ -181,9 +181,9 @@ impl OpenPlan {
         self.plan.zero();
     }
 
-    /// Reads every event.
+    /// Reads every event, and returns the time at which it began.
     #[inline]
-    pub fn read(&mut self, scratch: &mut Scratch, readings: &mut [Reading]) {
+    pub fn read(&mut self, scratch: &mut Scratch, readings: &mut [Reading]) -> u64 {
         let now = self.files.now_ns();
         // A suspend makes a long pause, so only after one is the second clock worth reading.
         if now.abs_diff(std::mem::replace(&mut self.last_read_ns, now)) > SHORTEST_SUSPEND_NS {
@@ -196,5 +196,6 @@ impl OpenPlan {
             guarded.awake = guarded.guard.check(&self.files, now);
         }
         self.plan.read(&mut Fetcher { files: &self.files, guards: &self.guards, scratch }, now, readings);
+        now
     }
 }
