@@ -2,9 +2,9 @@
 
 mod c_api;
 mod c_regions;
-mod derived;
 mod commands;
 mod conformance;
+mod derived;
 mod energy;
 mod measured_command;
 mod metrics;
@@ -15,9 +15,9 @@ mod regions;
 mod replay;
 mod rig;
 mod sampling;
+mod serve;
 mod sets;
 mod soak;
 mod tables;
-mod serve;
 mod traces;
 mod values;

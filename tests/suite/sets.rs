@@ -82,6 +82,18 @@ fn case_06_a_second_die_names_the_one_that_reports_for_it() {
 }
 
 #[test]
+fn the_dies_of_a_package_are_told_apart_during_a_reset_and_without_a_cap() {
+    let (simulation, _) = simulated("mi250x:4");
+    simulation.set_file(0, "hwmon/power1_cap", "0\n");
+    // Older drivers have the file on both dies.
+    simulation.fail_file(1, "hwmon/power1_average", libc::EOPNOTSUPP);
+    simulation.fail_file(3, "hwmon/power1_average", libc::EOPNOTSUPP);
+    (2..4).for_each(|gpu| simulation.set_fault(gpu, Some(Fault::Resetting { old_driver: true })));
+    let node = smitap::Smitap::open_with(&smitap::Options::default().simulation(simulation)).unwrap();
+    assert_eq!(node.devices().iter().map(|device| device.package_owner).collect::<Vec<_>>(), [0, 0, 2, 2]);
+}
+
+#[test]
 fn reset_zeroes_one_sets_view_only() {
     let (simulation, node) = simulated("mi210:1");
     simulation.pin(0, Field::energy_accumulator, Some(10 << 16));

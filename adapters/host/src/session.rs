@@ -93,7 +93,7 @@ impl Smitap {
         Self::open_with(&Options::default())
     }
 
-    /// Finds the GPUs. It reads no sensor and starts no thread, and only the source `amdsmi` loads the library.
+    /// Finds the GPUs. It wakes no GPU and starts no thread, and only the source `amdsmi` loads the library.
     /// The exception is `SMITAP_OUTPUT`, which starts a trace that lasts until the last clone is dropped.
     pub fn open_with(options: &Options) -> Result<Self> {
         let options = options.clone().or_environment()?;

@@ -48,6 +48,7 @@ catalog! {
         PowerCapMin "power_cap_range_min" [] Microwatt Constant Package "The lowest power cap allowed."
         PowerCapMax "power_cap_range_max" [] Microwatt Constant Package "The highest power cap allowed."
         PowerCapDefault "power_cap_default" [] Microwatt Constant Package "The power cap after boot."
+        PowerCapFast "power_cap_fast" [] Microwatt Gauge Package "The second cap, on short bursts, where there is one."
         PowerCapDpm "power_cap_dpm" [] Index Gauge Device "Number of the highest graphics clock level."
         SensorPowerCurrent "power_sensor_current_watts_sensor={}" [POWER_SENSOR] Watt Gauge Package "As power_current; only sensor 0 exists."
         SensorPowerAverage "power_sensor_average_watts_sensor={}" [POWER_SENSOR] Watt Gauge Package "As power_average; only sensor 0 exists."
@@ -72,7 +73,7 @@ catalog! {
     }
     Temperature {
         Temperature "temperature" [] Millicelsius Gauge Device "Junction temperature where there is one, else edge."
-        Temp "temp_current_sensor={}" [SENSOR] Celsius Gauge Device "Temperature at sensor {0} (0 edge, 1 junction, 2 memory, 3 to 6 HBM, 7 SoC regulator)."
+        Temp "temp_current_sensor={}" [SENSOR] Celsius Gauge Device "Temperature at sensor {0} (0 edge, 1 junction, 2 memory, 3 to 6 HBM, 7 voltage regulator)."
         TempLimit "temp_{}_sensor={}" [TEMP_LIMIT SENSOR] Celsius Constant Device "The {0} mark of temperature sensor {1}."
         TempSpot "temp_{}" [TEMP_SPOT] Celsius Gauge Device "Temperature at {0}; vr is a voltage regulator."
         TempDie "temp_{}={}" [TEMP_DIE DIE] Celsius Gauge Device "Temperature of {0} {1}."

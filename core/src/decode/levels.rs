@@ -6,8 +6,8 @@ use crate::{Gap, Raw};
 /// A line such as `1: 1850Mhz *`, `S: 19Mhz *` or `0: 2.5GT/s, x8 619Mhz`.
 #[derive(Clone, Copy)]
 struct Level<'a> {
-    /// None for the deep sleep line.
-    number: Option<u64>,
+    /// Whether it is the deep sleep line, which has no number.
+    sleep: bool,
     line: &'a [u8],
 }
 
@@ -35,16 +35,17 @@ fn levels(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
         let mut words = words(line);
         let label = words.next()?;
         words.next()?;
-        let number = if label == b"S" { None } else { Some(digits(label, 10)?) };
-        Some(Level { number, line })
+        (label == b"S" || digits(label, 10).is_some()).then_some(Level { sleep: label == b"S", line })
     }
     lines(file).next().ok_or(Gap::Unsupported)?;
     let sound = lines(file).all(|line| parse(line).is_some());
     sound.then(|| lines(file).filter_map(parse)).ok_or(Gap::Malformed)
 }
 
+/// A level's number is its place among these. The labels will not do: Linux 7.2 starts them at 1 during
+/// deep sleep, while a write still counts from 0.
 fn numbered(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
-    Ok(levels(file)?.filter(|level| level.number.is_some()))
+    Ok(levels(file)?.filter(|level| !level.sleep))
 }
 
 /// Some drivers star every level that matches the link, and those agree.
@@ -59,12 +60,12 @@ pub fn count(file: &[u8], _: u32) -> Raw {
 
 /// The number of the last level.
 pub fn last_number(file: &[u8], _: u32) -> Raw {
-    numbered(file)?.last().and_then(|level| level.number).map(|number| number as i64).ok_or(Gap::Unsupported)
+    numbered(file)?.count().checked_sub(1).map(|number| number as i64).ok_or(Gap::Unsupported)
 }
 
-/// The level that the file gives this number, in MHz.
+/// The level with this number, in MHz.
 pub fn level(file: &[u8], number: u32) -> Raw {
-    levels(file)?.find(|level| level.number == Some(number.into())).ok_or(Gap::Unsupported)?.megahertz()
+    numbered(file)?.nth(number as usize).ok_or(Gap::Unsupported)?.megahertz()
 }
 
 /// The level in use, deep sleep included, in MHz.
@@ -74,12 +75,12 @@ pub fn current(file: &[u8], _: u32) -> Raw {
 
 /// The number of the level in use. Deep sleep has none.
 pub fn current_number(file: &[u8], _: u32) -> Raw {
-    in_use(file)?.number.map(|number| number as i64).ok_or(Gap::Unsupported)
+    numbered(file)?.position(|level| level.in_use()).map(|number| number as i64).ok_or(Gap::Unsupported)
 }
 
 /// The deep sleep level in MHz.
 pub fn sleep(file: &[u8], _: u32) -> Raw {
-    levels(file)?.find(|level| level.number.is_none()).ok_or(Gap::Unsupported)?.megahertz()
+    levels(file)?.find(|level| level.sleep).ok_or(Gap::Unsupported)?.megahertz()
 }
 
 /// The lowest (0) or highest (1) level in MHz. Only the ends count: a fine-grained clock lists its

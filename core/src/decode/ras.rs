@@ -5,11 +5,14 @@ use crate::{Gap, Raw};
 
 /// A block's correctable (0), uncorrectable (1) or deferred (2) errors.
 pub fn error_count(file: &[u8], class: u32) -> Raw {
+    if text::trim(file) == b"Query currently inaccessible" {
+        return Err(Gap::Busy);
+    }
     let correctable = text::named(file, b"ce").unwrap_or(Err(Gap::Malformed))?;
     match class {
         0 => Ok(correctable),
         1 => text::named(file, b"ue").unwrap_or(Err(Gap::Malformed)),
-        // Only the memory controller can defer an error, so the driver writes no such line elsewhere.
+        // The driver leaves the line out for a block in which it defers no error.
         _ => text::named(file, b"de").unwrap_or(Ok(0)),
     }
 }

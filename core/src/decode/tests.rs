@@ -76,6 +76,13 @@ fn case_20_deep_sleep_is_the_current_level_and_shifts_no_other() {
 }
 
 #[test]
+fn levels_keep_their_numbers_when_deep_sleep_shifts_the_labels() {
+    let file = b"S: 95Mhz *\n1: 500Mhz \n2: 2100Mhz \n";
+    assert_eq!([0, 1, 2].map(|n| levels::level(file, n)), [Ok(500), Ok(2100), Err(Gap::Unsupported)]);
+    assert_eq!(levels::last_number(file, 0), Ok(1));
+}
+
+#[test]
 fn level_lists_without_a_star_or_with_a_line_between_the_ends() {
     assert_eq!(levels::current(b"0: 300Mhz \n1: 1900Mhz \n", 0), Err(Gap::Unsupported));
     assert_eq!(levels::bound(b"0: 500Mhz\n1: 31Mhz *\n2: 2219Mhz\n", 0), Ok(500));
@@ -97,6 +104,7 @@ fn error_counts_and_bad_pages() {
     let blocks = b"ue: 1\nce: 100\nde: 40\n\x0cue: 2\nce: 200\n\x0c";
     assert_eq!([0, 1, 2].map(|class| ras::error_total(blocks, class)), [Ok(300), Ok(3), Ok(40)]);
     assert_eq!(ras::error_count(b"\n", 2), Err(Gap::Malformed));
+    assert_eq!(ras::error_total(b"ue: 1\nce: 1\n\x0cQuery currently inaccessible\n\x0c", 0), Err(Gap::Busy));
     let pages = b"0x00000001 : 0x00001000 : R\n0x000000a2 : 0x00001000 : P\n";
     assert_eq!([ras::bad_page_count(pages, 0), ras::bad_page_count(pages, 1)], [Ok(2), Ok(1)]);
     assert_eq!(

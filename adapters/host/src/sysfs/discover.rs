@@ -1,9 +1,10 @@
 //! Finds the GPUs, their partitions and their packages, without touching a file that wakes one.
 
 use smitap_core::decode::text;
-use smitap_core::{MAX_DEVICES, PciAddress};
+use smitap_core::{Gap, MAX_DEVICES, PciAddress};
 
 use super::models;
+use super::query::gap_of;
 use crate::files::Files;
 use crate::{Device, Error, Result};
 
@@ -48,8 +49,17 @@ fn kfd_nodes(files: &Files) -> Vec<KfdNode> {
     nodes
 }
 
+/// Only the first die of a package has one. None while the driver cannot say, as during a reset.
+fn has_power_sensor(files: &Files, folder: &str) -> Option<bool> {
+    let hwmon = files.list(&format!("{folder}/hwmon")).into_iter().next()?;
+    match files.read(&format!("{folder}/hwmon/{hwmon}/power1_average")).map_err(gap_of) {
+        Ok(_) => Some(true),
+        Err(gap) => (gap == Gap::Unsupported).then_some(false),
+    }
+}
+
 /// The PCI device as a whole.
-fn describe(files: &Files, pci: PciAddress) -> Device {
+fn describe(files: &Files, pci: PciAddress, follows_first_die: bool) -> Device {
     let folder = format!("{DEVICES}/{pci}");
     let line = |name: &str| files.line(&format!("{folder}/{name}"));
     let number = |name: &str| files.number(&format!("{folder}/{name}"));
@@ -57,13 +67,8 @@ fn describe(files: &Files, pci: PciAddress) -> Device {
     let model = models::find(device_id);
     // Only MI300 and its successors can be partitioned.
     let instinct = model.is_some() || files.open(&format!("{folder}/current_compute_partition")).is_ok();
-    // A second die has no power sensor of its own, and so no cap.
     let second_die = model.as_ref().is_some_and(|model| model.dies == 2)
-        && files.list(&format!("{folder}/hwmon")).first().is_some_and(|hwmon| {
-            let sensor = |name| files.open(&format!("{folder}/hwmon/{hwmon}/{name}")).is_ok();
-            let cap = number(&format!("hwmon/{hwmon}/power1_cap"));
-            cap.map_or_else(|| !sensor("power1_average") && !sensor("power1_input"), |cap| cap == 0)
-        });
+        && !has_power_sensor(files, &folder).unwrap_or(!follows_first_die);
     let always_on = instinct
         && line("power/control").is_none_or(|control| control == "on")
         && line("power/runtime_status").is_none_or(|status| !status.starts_with("suspend"));
@@ -130,7 +135,7 @@ pub(crate) fn discover(files: &Files) -> Result<Vec<Device>> {
                 && node.location == u64::from(exact.location())
                 && (exact == pci || pci.function == 0 && addresses.binary_search(&exact).is_err())
         };
-        let gpu = describe(files, pci);
+        let gpu = describe(files, pci, devices.last().is_some_and(|last| !last.second_die));
         // The two dies of a package are neighbours, the one with the sensor first.
         let first_die = devices
             .last()

@@ -10,11 +10,14 @@ pub(super) struct Model {
 
 /// Device id, name, architecture, VRAM and dies. Other GPUs are known by their files alone.
 const MODELS: &[(u16, &str, &str, &str, u8)] = &[
+    (0x7388, "AMD Instinct MI100", "gfx908", "HBM2", 1),
     (0x738c, "AMD Instinct MI100", "gfx908", "HBM2", 1),
     (0x738e, "AMD Instinct MI100", "gfx908", "HBM2", 1),
+    (0x7390, "AMD Instinct MI100", "gfx908", "HBM2", 1),
     (0x7408, "AMD Instinct MI250X", "gfx90a", "HBM2E", 2),
     (0x740c, "AMD Instinct MI250X/MI250", "gfx90a", "HBM2E", 2),
     (0x740f, "AMD Instinct MI210", "gfx90a", "HBM2E", 1),
+    (0x7410, "AMD Instinct MI200", "gfx90a", "HBM2E", 1),
     (0x74a0, "AMD Instinct MI300A", "gfx942", "HBM3", 1),
     (0x74a1, "AMD Instinct MI300X", "gfx942", "HBM3", 1),
     (0x74a2, "AMD Instinct MI308X", "gfx942", "HBM3", 1),

@@ -98,6 +98,15 @@ fn nonzero(file: &[u8], _: u32) -> Raw {
     text::sensor(file, 0).and_then(|value| Some(value).filter(|value| *value != 0).ok_or(Gap::Unsupported))
 }
 
+/// 255 is the PCI core's "unknown".
+fn link_width(file: &[u8], _: u32) -> Raw {
+    nonzero(file, 0).and_then(|lanes| if lanes == 255 { Err(Gap::Unsupported) } else { Ok(lanes) })
+}
+
+fn perf_level(file: &[u8], _: u32) -> Raw {
+    if text::trim(file) == b"unknown" { Err(Gap::Unsupported) } else { text::choice(file, &PERF_LEVELS) }
+}
+
 fn throughput(file: &[u8], position: u32) -> Raw {
     text::label(file, 0).and_then(|line| text::nth_number(line, position))
 }
@@ -114,6 +123,7 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (PowerCapMin, At("hwmon/*/power1_cap_min"), PLAIN, One),
     (PowerCapMax, At("hwmon/*/power1_cap_max"), PLAIN, One),
     (PowerCapDefault, At("hwmon/*/power1_cap_default"), PLAIN, One),
+    (PowerCapFast, At("hwmon/*/power2_cap"), PLAIN, One),
     (PowerCapDpm, At("pp_dpm_sclk"), Number(levels::last_number, 0), One),
     (PowerProfiles, At("pp_power_profile_mode"), Number(levels::profile_count, 0), One),
     (PowerProfile, At("pp_power_profile_mode"), Number(levels::profile_in_use, 0), One),
@@ -146,7 +156,7 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (ClockLevelCurrent, LEVELS, Number(levels::current, 0), MEGA),
     (ClockLevel, LEVELS, Indexed(levels::level, |[_, level, _]| level), MEGA),
     (ClockLevelSelected, LEVELS, Number(levels::current_number, 0), One),
-    (PerfLevel, At("power_dpm_force_performance_level"), Number(|file, _| text::choice(file, &PERF_LEVELS), 0), One),
+    (PerfLevel, At("power_dpm_force_performance_level"), Number(perf_level, 0), One),
     (Overdrive, At("pp_sclk_od"), PLAIN, One),
     (MemOverdrive, At("pp_mclk_od"), PLAIN, One),
 
@@ -158,7 +168,7 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (VramUsedMib, At("mem_info_vram_used"), PLAIN, MIB),
     (VramVendor, At("mem_info_vram_vendor"), LABEL, One),
 
-    (PcieMaxWidth, At("max_link_width"), Number(|file, _| nonzero(file, 0).and_then(|lanes| if lanes == 255 { Err(Gap::Unsupported) } else { Ok(lanes) }), 0), One),
+    (PcieMaxWidth, At("max_link_width"), Number(link_width, 0), One),
     (PcieMaxSpeed, At("max_link_speed"), Number(text::link_speed, 0), One),
     (PcieGeneration, At("max_link_speed"), Number(text::link_generation, 0), One),
     // Not `current_link_*`: from Vega on, that is the link to a bridge inside the GPU.

@@ -1,6 +1,6 @@
 //! Leaves a sleeping GPU asleep, and lets an idle one fall asleep.
 //!
-//! Before Linux 7.2 a read of a sensor wakes a runtime-suspended GPU and restarts its idle timer. So
+//! A read of a sensor restarts a GPU's idle timer, and on older drivers wakes it from runtime suspend. So
 //! reads are skipped while it is suspended, and once more for the length of that timer when nothing but
 //! our own polling can be keeping it awake.
 
