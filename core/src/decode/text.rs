@@ -97,6 +97,20 @@ pub fn choice(text: &[u8], choices: &[&str]) -> Raw {
     position.map(|position| position as i64).ok_or(Gap::Malformed)
 }
 
+/// The makers that the driver names, in the order of ROCm 6.4's enum.
+const VRAM_VENDORS: [&str; 10] =
+    ["SAMSUNG", "INFINEON", "ELPIDA", "ETRON", "NANYA", "HYNIX", "MOSEL", "WINBOND", "ESMT", "MICRON"];
+
+/// The number of the VRAM's maker. The driver writes `unknown` for any other.
+pub fn vram_vendor_id(text: &[u8], _: u32) -> Raw {
+    choice(text, &VRAM_VENDORS).map_err(|_| Gap::Unsupported)
+}
+
+/// The VRAM's maker in capitals, which is the form that PAPI hashes.
+pub fn vram_vendor(text: &[u8], _: u32) -> Result<&[u8], Gap> {
+    VRAM_VENDORS.get(vram_vendor_id(text, 0)? as usize).map(|name| name.as_bytes()).ok_or(Gap::Unsupported)
+}
+
 /// `16.0 GT/s PCIe` or `2.5GT/s`, in MT/s.
 pub fn link_speed(text: &[u8], _: u32) -> Raw {
     let line = first_line(text, 0)?;

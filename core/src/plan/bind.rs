@@ -108,6 +108,8 @@ static ROWS: &[(Metric, Choice, Scale)] = &[
     (PcieLinkWidth, Is(pcie_link_width), One),
     (PcieSpeed, Worked(link_speed), Times(100)),
     (PcieLinkSpeed, Worked(link_speed), One),
+    (PciLevelRate, Worked(link_speed), Times(100_000_000)),
+    (PciLevelLanes, Is(pcie_link_width), One),
     (PcieBandwidth, Is(pcie_bandwidth_inst), One),
     (PcieBandwidthInst, Is(pcie_bandwidth_inst), One),
     (PcieBandwidthSum, Is(pcie_bandwidth_acc), One),
@@ -129,6 +131,8 @@ static ROWS: &[(Metric, Choice, Scale)] = &[
     (XgmiLinkStatus, Worked(link_status), One),
     (LinksRead, Worked(|table, link, _| xgmi_sum(table, link, xgmi_read_data_acc)), One),
     (LinksWritten, Worked(|table, link, _| xgmi_sum(table, link, xgmi_write_data_acc)), One),
+    (LinksBitRate, Worked(|table, link, _| xgmi_rate(table, link, 1)), One),
+    (LinksMaxBandwidth, Worked(|table, link, _| xgmi_rate(table, link, 0)?.checked_mul(table.get(xgmi_link_width)?).ok_or(Gap::Malformed)), One),
     (Xcds, Worked(|table, _, _| nonzero(table.values(current_gfxclk, Place::default()).count() as i64)), One),
     (TableSize, Worked(|table, _, _| header(table).map(|[a, b, ..]| u16::from_ne_bytes([a, b]).into())), One),
     (TableFormat, Worked(|table, _, _| header(table).map(|[.., format, _]| format.into())), One),
@@ -218,6 +222,14 @@ fn link_status(table: &Table<'_>, link: u8, place: Place) -> Raw {
 fn xgmi_sum(table: &Table<'_>, link_type: u8, field: Field) -> Raw {
     let links = table.values(field, Place::default()).filter(|_| link_type == 1);
     links.reduce(i64::saturating_add).ok_or(Gap::Unsupported)
+}
+
+/// The lane rate times the ports whose state is at least this: 1 for those that are up, 0 for all that lead
+/// somewhere.
+fn xgmi_rate(table: &Table<'_>, link_type: u8, least: i64) -> Raw {
+    let ports = table.values(xgmi_link_status, Place::default()).filter(|_| link_type == 1);
+    let ports = ports.map(|state| i64::from(state >= least)).reduce(i64::saturating_add);
+    table.get(xgmi_link_speed)?.checked_mul(ports.ok_or(Gap::Unsupported)?).ok_or(Gap::Malformed)
 }
 
 /// Throttling between two tables, worked out from their residency counters.

@@ -166,7 +166,8 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (VramSize, At("mem_info_vram_total"), PLAIN, One),
     (VramTotalMib, At("mem_info_vram_total"), PLAIN, MIB),
     (VramUsedMib, At("mem_info_vram_used"), PLAIN, MIB),
-    (VramVendor, At("mem_info_vram_vendor"), LABEL, One),
+    (VramVendor, At("mem_info_vram_vendor"), Text(text::vram_vendor), One),
+    (VramVendorId, At("mem_info_vram_vendor"), Number(text::vram_vendor_id, 0), One),
 
     (PcieMaxWidth, At("max_link_width"), Number(link_width, 0), One),
     (PcieMaxSpeed, At("max_link_speed"), Number(text::link_speed, 0), One),
