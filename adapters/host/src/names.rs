@@ -152,11 +152,14 @@ impl Smitap {
         Ok(self.node.definitions()?.events().filter(wanted).filter_map(listing).collect())
     }
 
-    /// One reading of everything that exists, but for the events that sleep, that count from a set's start or
-    /// that span two readings. It holds no file open.
+    /// One reading of everything that exists, but for the events that sleep, that count from a set's start,
+    /// that clear what they read or that span two readings. It holds no file open.
     pub fn read_all(&self) -> Result<Vec<Sample>> {
         let (mut linker, mut samples) = (Linker::new(self), Vec::new());
-        let at_once = |key: Key| !key.metric().sleeps() && !key.metric().counts_from_start();
+        // The driver clears the XGMI errors that it reports.
+        let left_out =
+            |metric: Metric| metric.sleeps() || metric.counts_from_start() || metric == Metric::XgmiErrors;
+        let at_once = |key: Key| !left_out(key.metric());
         EventTable::<Heap<MAX_LISTED>>::fill(self.devices().len(), at_once, |key, device| {
             let route = linker.router.route(key, device);
             let sample = || Sample {

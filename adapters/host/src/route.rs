@@ -105,7 +105,7 @@ impl<'a> Router<'a> {
                 .or_else(|| self.by_files(key, gpu));
         }
         if self.node.source != Source::Sysfs
-            && route.as_ref().is_none_or(|route| self.library_may_do_better(key, route))
+            && route.as_ref().is_none_or(|route| self.library_may_do_better(route))
         {
             let by_library = self.by_library(key, gpu);
             route = if by_library.as_ref().is_some_and(|route| route.exists(key)) {
@@ -159,19 +159,17 @@ impl<'a> Router<'a> {
             candidates.iter().any(|file| file.twin_of_table) && self.answer(&table, Some(gpu)).is_ok();
         let wanted = candidates.into_iter().filter(|file| !(file.twin_of_table && table_is_sound));
         Some(self.best(
+            key,
             wanted.map(|Candidate { request, tap, .. }| (Request::File(request), tap)),
             Some(gpu),
             Source::Sysfs,
         ))
     }
 
-    /// The library knows tables newer than ours, and builds the PCIe levels where no file has them. A table
-    /// that is cut or garbled is not passed on: the library would read it as zeros.
-    fn library_may_do_better(&mut self, key: Key, route: &Route) -> bool {
+    /// The library knows tables newer than ours. A table that is cut or garbled is not passed on: the
+    /// library would read it as zeros.
+    fn library_may_do_better(&mut self, route: &Route) -> bool {
         let status = route.reading.status();
-        if matches!(key.metric(), Metric::PciLevels | Metric::PciLevelRate | Metric::PciLevelLanes) {
-            return status == Status::Unsupported;
-        }
         let Some(gpu) = route.device.map(|device| &self.node.devices[device]) else { return false };
         let request = |form| Request::File(FileRequest { path: gpu.path("gpu_metrics"), form });
         let undecoded = self
@@ -207,6 +205,7 @@ impl<'a> Router<'a> {
         }
         let bindings = node.library().map(|library| library.bindings(key, gpu)).unwrap_or_default();
         Some(self.best(
+            key,
             bindings.into_iter().map(|(call, tap)| (Request::Call(call), tap)),
             gpu,
             Source::Amdsmi,
@@ -214,20 +213,23 @@ impl<'a> Router<'a> {
     }
 
     /// The first candidate that gives a value, or that cannot be judged now. Failing that, one that may
-    /// yet give a value: a garbled file, or a table in which the field is all ones.
+    /// yet give a value: a garbled file, a table in which the field is all ones, or a list that is too short.
     fn best(
         &mut self,
+        key: Key,
         candidates: impl Iterator<Item = (Request, Tap)>,
         gpu: Option<&Device>,
         source: Source,
     ) -> Route {
         let unsupported = Reading::missing(Gap::Unsupported);
         let mut best = Route { device: gpu.map(|gpu| gpu.index), reading: unsupported, live: None, source };
+        let is_list = key.row().axes.iter().any(|axis| axis.dense);
         for (request, tap) in candidates {
             let answer = self.answer(&request, gpu);
-            let (reading, is_table) = (tap.trial(answer), matches!(answer, Ok(Answer::Table(_))));
+            let reading = tap.trial(answer);
+            let may_fill = answer.is_ok_and(|answer| is_list || matches!(answer, Answer::Table(_)));
             match reading.status() {
-                Status::Unsupported if !is_table || best.live.is_some() => {}
+                Status::Unsupported if !may_fill || best.live.is_some() => {}
                 Status::Malformed if best.reading != unsupported => {}
                 Status::Unsupported | Status::Malformed => {
                     best = Route { reading, live: Some((request, tap)), ..best }

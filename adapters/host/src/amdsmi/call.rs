@@ -1,0 +1,312 @@
+//! One query of the library, and how it is run.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use smitap_core::decode::{Decoder, Field, Layout, Table, TableFile};
+use smitap_core::{Answer, Gap, violation};
+
+use super::counting::{self, Counter};
+use super::functions::Function;
+use super::library::{self, Buffer, Handle, Turn};
+use super::load::Library;
+use super::rows::TRAFFIC;
+use super::site::Site;
+use super::structs::{SECOND_U32, U64};
+use super::{metrics, picks};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Work {
+    /// One function, with its two numbers.
+    Function(Function, [u64; 2]),
+    Table,
+    /// Two tables, a while apart.
+    Violation,
+    /// How many peers each type of link reaches. The library's own count is 0 in ROCm 6.3, and overruns its
+    /// list beyond 32 devices.
+    Nearest,
+    /// A file of the driver, where the library's own reading of it aborts or drops the value.
+    File(&'static str),
+    /// A number that was learnt when the library started.
+    Known(i64),
+    /// The hardware counter of this event type.
+    Counter(u64),
+    Notices,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    New,
+    /// It has given an answer before.
+    Answered,
+    /// Why it could not start.
+    Refused(Gap),
+    Counting(Counter),
+    /// The notices that came before it started.
+    Subscribed(i64),
+}
+
+/// Room for the answers of one thread's calls.
+pub(crate) struct Scratch {
+    buffer: Buffer,
+    decoder: Decoder,
+    layout: Layout,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { buffer: Buffer::default(), decoder: Decoder::NEW, layout: Layout::EMPTY }
+    }
+}
+
+/// A query. Equal calls give equal answers; a clone has not been started.
+pub(crate) struct Call {
+    library: &'static Library,
+    /// The GPU that it is about, if any.
+    site: Option<Arc<Site>>,
+    subject: Handle,
+    work: Work,
+    /// Whether the driver makes its answer from the table, so that it is wanted only where the library
+    /// cannot read that.
+    pub(super) twin_of_table: bool,
+    state: State,
+    /// What it had counted when it last started, and when it was last read: a count never falls.
+    carried: i64,
+    count: i64,
+}
+
+impl Call {
+    pub(super) fn new(
+        library: &'static Library,
+        site: Option<Arc<Site>>,
+        subject: Handle,
+        work: Work,
+    ) -> Self {
+        Self { library, site, subject, work, twin_of_table: false, state: State::New, carried: 0, count: 0 }
+    }
+
+    /// Runs the query, without allocating.
+    pub(crate) fn fetch<'a>(&'a mut self, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
+        let answer = self.run(scratch);
+        match (answer, &self.state) {
+            (Ok(_), State::New) => self.state = State::Answered,
+            // The library reports the driver's refusal during a reset as "not supported".
+            (Err(Gap::Unsupported), State::Answered) => return Err(Gap::Busy),
+            _ => {}
+        }
+        answer
+    }
+
+    /// Finds out whether the query has an answer, without sleeping or changing anything. Where only that
+    /// could tell, the answer is made of zeros.
+    pub(crate) fn trial<'a>(&'a mut self, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
+        if library::forked() {
+            return Err(Gap::Lost);
+        }
+        if self.twin_of_table && self.table(scratch).is_ok() {
+            return Err(Gap::Unsupported);
+        }
+        let buffer = &mut scratch.buffer;
+        match self.work {
+            Work::File(TRAFFIC) => return self.site()?.has(TRAFFIC).map(|()| Answer::Bytes(b"0 0 0")),
+            // The driver clears the errors that it reports.
+            Work::Function(function @ Function::XgmiError, _) => {
+                return function.guard()(self.site()?, buffer.bytes()).and(Err(Gap::Pending));
+            }
+            Work::Violation => {
+                let before = violation::cycles(&self.table(scratch)?);
+                let mut after = before;
+                after[0] = before[0].map(|cycles| cycles.wrapping_add(1));
+                return Ok(put(&mut scratch.buffer, &violation::shares(before, after)));
+            }
+            Work::Counter(_) => drop(self.function(Function::CounterGroup, [0; 2], buffer)?),
+            Work::Notices => counting::notices_exist()?,
+            _ => return self.fetch(scratch),
+        }
+        Ok(Answer::Bytes(&[0; 8]))
+    }
+
+    /// Programs a hardware counter or subscribes to notices. Other calls need no start.
+    pub(crate) fn start(&mut self) -> Result<(), Gap> {
+        if !matches!(self.work, Work::Counter(_) | Work::Notices) {
+            return Ok(());
+        }
+        self.stop();
+        if let State::Counting(_) | State::Subscribed(_) = self.state {
+            return Err(if library::forked() { Gap::Lost } else { Gap::Busy });
+        }
+        self.carried = self.count;
+        let buffer = &mut Buffer::default();
+        let started = self.turn(buffer).and_then(|mut turn| match self.work {
+            Work::Counter(event) => {
+                Counter::start(&mut turn, self.subject, event, buffer).map(State::Counting)
+            }
+            _ => counting::subscribe(&mut turn, self.subject, buffer).map(State::Subscribed),
+        });
+        self.state = started.unwrap_or_else(State::Refused);
+        if let State::Refused(gap) = self.state { Err(gap) } else { Ok(()) }
+    }
+
+    /// Releases what `start` took. While the library is stuck it is kept, for a later stop or the drop.
+    pub(crate) fn stop(&mut self) {
+        if !matches!(self.state, State::Counting(_) | State::Subscribed(_)) {
+            return;
+        }
+        let buffer = &mut Buffer::default();
+        let Ok(mut turn) = self.turn(buffer) else { return };
+        match std::mem::take(&mut self.state) {
+            State::Counting(counter) => counter.stop(&mut turn, buffer),
+            _ => counting::unsubscribe(&mut turn, self.subject, buffer),
+        }
+    }
+
+    fn site(&self) -> Result<&Site, Gap> {
+        self.site.as_deref().ok_or(Gap::Unsupported)
+    }
+
+    fn turn(&self, buffer: &mut Buffer) -> Result<Turn<'static>, Gap> {
+        self.library.symbols.turn(self.site.as_deref(), buffer)
+    }
+
+    fn run<'a>(&mut self, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
+        if library::forked() {
+            return Err(Gap::Lost);
+        }
+        let buffer = &mut scratch.buffer;
+        let number = match self.work {
+            Work::Function(function, numbers) => {
+                let end = self.function(function, numbers, buffer)?;
+                let bytes = &scratch.buffer.bytes()[..end];
+                return Ok(match function {
+                    Function::EnergyCount => Answer::Table(Table::with_layout(bytes, &metrics::ENERGY_COUNT)),
+                    _ => Answer::Bytes(bytes),
+                });
+            }
+            Work::Table => return self.table(scratch).map(Answer::Table),
+            Work::Violation => {
+                let before = violation::cycles(&self.table(scratch)?);
+                std::thread::sleep(Duration::from_nanos(violation::WINDOW_NS));
+                let after = violation::cycles(&self.table(scratch)?);
+                return Ok(put(&mut scratch.buffer, &violation::shares(before, after)));
+            }
+            Work::Nearest => {
+                let counts = self.nearest(buffer)?;
+                return Ok(put(&mut scratch.buffer, counts.map(u32::to_ne_bytes).as_flattened()));
+            }
+            Work::File(name) => return self.site()?.read(name, scratch.buffer.bytes()).map(Answer::Bytes),
+            Work::Known(number) => number,
+            Work::Counter(_) | Work::Notices => {
+                let mut turn = self.turn(buffer)?;
+                let since_start = match &mut self.state {
+                    State::Counting(counter) => counter.read(&mut turn, buffer)?,
+                    State::Subscribed(before) => {
+                        counting::notices(&mut turn, self.subject, buffer)? - *before
+                    }
+                    State::Refused(gap) => return Err(*gap),
+                    State::New | State::Answered => return Err(Gap::Pending),
+                };
+                self.count = self.carried.saturating_add(since_start);
+                self.count
+            }
+        };
+        Ok(put(&mut scratch.buffer, &number.to_ne_bytes()))
+    }
+
+    /// The guard runs before the turn is taken, so that a GPU whose driver blocks holds up no other.
+    fn function(&self, function: Function, numbers: [u64; 2], buffer: &mut Buffer) -> Result<usize, Gap> {
+        if let Some(site) = &self.site {
+            function.guard()(site, buffer.bytes())?;
+        }
+        self.turn(buffer)?.fill(function, self.subject, numbers, buffer)
+    }
+
+    fn table<'a>(&self, scratch: &'a mut Scratch) -> Result<Table<'a>, Gap> {
+        let Scratch { buffer, decoder, layout } = scratch;
+        let file = self.site()?.table(buffer.bytes())?;
+        let header @ [.., format, content] = *file.first_chunk::<4>().ok_or(Gap::Malformed)?;
+        let (driver, stamp) = match decoder.decode(TableFile::Device, file) {
+            Ok(table) => (Some(table.layout().clone()), table.get(Field::firmware_timestamp).ok()),
+            // The library may know a version that we do not.
+            Err(_) if format == 1 && content > 9 => (None, None),
+            Err(gap) => return Err(gap),
+        };
+        let size = match self.turn(buffer)?.fill(Function::Metrics, self.subject, [0; 2], buffer) {
+            // The table is sound, so it is newer than the library.
+            Err(Gap::Malformed) => Err(Gap::Unsupported),
+            size => size,
+        }?;
+        let bytes = buffer.bytes();
+        if !bytes.starts_with(&header) {
+            return Err(Gap::Unsupported);
+        }
+        match &driver {
+            Some(driver) if format > 1 => metrics::follow_apu(bytes, size, driver, layout)?,
+            driver => metrics::describe(size, driver.as_ref(), layout)?,
+        }
+        metrics::restore_timestamp(bytes, layout, stamp);
+        Ok(Table::with_layout(&bytes[..layout.size.into()], layout))
+    }
+
+    /// In the order of a name's link types: internal, XGMI, PCIe, not applicable, unknown.
+    fn nearest(&self, buffer: &mut Buffer) -> Result<[u32; 5], Gap> {
+        let (mut turn, mut counts) = (self.turn(buffer)?, [0; 5]);
+        for peer in self.library.gpus.iter().filter(|peer| peer.handle != self.subject) {
+            let peer = [peer.handle as u64, 0];
+            match turn.fill(Function::PeerLink, self.subject, peer, buffer) {
+                Err(Gap::Unsupported) => continue,
+                other => other?,
+            };
+            // This call has numbered PCIe 1 and XGMI 2 in every release.
+            match picks::member(buffer.bytes(), SECOND_U32, 0)? {
+                2 => counts[1] += 1,
+                kind => {
+                    turn.fill(Function::PeerAccess, self.subject, peer, buffer)?;
+                    let reached = picks::member(buffer.bytes(), U64, 0)? != 0;
+                    counts[if kind == 1 { 2 } else { kind.min(4) as usize }] += u32::from(reached);
+                }
+            }
+        }
+        Ok(counts)
+    }
+}
+
+fn put<'a>(buffer: &'a mut Buffer, bytes: &[u8]) -> Answer<'a> {
+    let answer = &mut buffer.bytes()[..bytes.len()];
+    answer.copy_from_slice(bytes);
+    Answer::Bytes(answer)
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Clone for Call {
+    fn clone(&self) -> Self {
+        let state = if matches!(self.state, State::Answered) { State::Answered } else { State::New };
+        Self { site: self.site.clone(), state, carried: 0, count: 0, ..*self }
+    }
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        (self.subject, self.work, self.twin_of_table) == (other.subject, other.work, other.twin_of_table)
+    }
+}
+
+impl Eq for Call {}
+
+impl Hash for Call {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.subject, self.work).hash(hasher);
+    }
+}
+
+impl std::fmt::Debug for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} of {:#x}", self.work, self.subject)
+    }
+}

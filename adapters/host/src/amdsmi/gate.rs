@@ -1,0 +1,71 @@
+//! One caller at a time, and no caller waits without end behind one that is stuck.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use smitap_core::Gap;
+
+struct Queue {
+    /// While the gate is held, when its holder counts as stuck.
+    stuck_at: Option<Instant>,
+    waiting: usize,
+}
+
+pub(super) struct Gate<T> {
+    queue: Mutex<Queue>,
+    freed: Condvar,
+    /// Only the gate's holder locks it, so that never waits.
+    inner: Mutex<T>,
+}
+
+/// A turn at the gate.
+pub(super) struct Pass<'a, T> {
+    // Dropped in this order, so that the next holder finds `inner` free.
+    pub inner: MutexGuard<'a, T>,
+    _release: Release<'a, T>,
+}
+
+struct Release<'a, T>(&'a Gate<T>);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<T> Gate<T> {
+    pub const fn new(inner: T) -> Self {
+        let queue = Mutex::new(Queue { stuck_at: None, waiting: 0 });
+        Self { queue, freed: Condvar::new(), inner: Mutex::new(inner) }
+    }
+
+    /// Takes the gate for work that is stuck if it lasts longer than `limit`. The time runs from the start
+    /// of the holder's work, so that a read of many events waits for a stuck call once and not for each.
+    pub fn enter(&self, limit: Duration) -> Result<Pass<'_, T>, Gap> {
+        let mut queue = lock(&self.queue);
+        // Joining the queue even when the gate is free keeps a sampler that calls without pause from
+        // starving the others.
+        let mut behind = queue.stuck_at.is_some() || queue.waiting > 0;
+        while behind {
+            let wait = match queue.stuck_at {
+                Some(stuck_at) => stuck_at.checked_duration_since(Instant::now()).ok_or(Gap::Busy)?,
+                None => Duration::from_millis(10),
+            };
+            queue.waiting += 1;
+            queue = self.freed.wait_timeout(queue, wait).unwrap_or_else(PoisonError::into_inner).0;
+            queue.waiting -= 1;
+            behind = queue.stuck_at.is_some();
+        }
+        queue.stuck_at = Some(Instant::now() + limit);
+        drop(queue);
+        Ok(Pass { inner: lock(&self.inner), _release: Release(self) })
+    }
+}
+
+impl<T> Drop for Release<'_, T> {
+    fn drop(&mut self) {
+        let mut queue = lock(&self.0.queue);
+        queue.stuck_at = None;
+        if queue.waiting > 0 {
+            self.0.freed.notify_one();
+        }
+    }
+}
