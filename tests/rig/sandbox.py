@@ -53,6 +53,8 @@ def mount_node(folder: Path) -> None:
             target.symlink_to("pts/ptmx")
         elif source.is_symlink():
             target.symlink_to(os.readlink(source))
+        elif source.name == "kfd":  # a link, unlike a mount, can be replaced from inside
+            target.symlink_to(folder / "dev/kfd")
         elif source.exists():
             (target.mkdir if source.is_dir() else target.touch)()
             mount(source, target)

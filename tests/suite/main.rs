@@ -1,5 +1,6 @@
 //! Tests that cross crates, a module per topic, in one binary so that it links once.
 
+mod amdsmi;
 mod c_api;
 mod c_regions;
 mod commands;
@@ -8,6 +9,7 @@ mod derived;
 mod energy;
 mod measured_command;
 mod metrics;
+mod papi_readings;
 mod ranks;
 mod recorded;
 mod reference;
@@ -18,6 +20,7 @@ mod sampling;
 mod serve;
 mod sets;
 mod soak;
+mod standin;
 mod tables;
 mod traces;
 mod values;
