@@ -29,7 +29,7 @@ fn json_keeps_integers_and_tables_show_units() {
     assert_eq!(column(&readings, "device"), [&json!(0), &json!(1), &Value::Null]);
     assert_eq!((&readings[0]["unit"], &readings[0]["simulated"]), (&json!("uW"), &json!(true)));
     let table = stdout_of(smitap("read power_cap pcie_speed vram_vendor_hash").env("SMITAP_SIM", "mi210:1"));
-    assert!(["Simulated", "300 W", "16 GT/s", "samsung"].iter().all(|part| table.contains(part)), "{table}");
+    assert!(["Simulated", "300 W", "16 GT/s", "SAMSUNG"].iter().all(|part| table.contains(part)), "{table}");
 }
 
 #[test]

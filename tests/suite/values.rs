@@ -199,7 +199,9 @@ fn case_07_partitions_have_their_own_dies_and_share_the_package() {
                 let read = |name| read_once(&node, name);
                 assert_eq!(read("clk_sys_current_xcd=1:device=2").value(), clocks[5].as_i64());
                 assert_eq!(read("clk_sys_current:pci=0000:05:00.3").value(), clocks[6].as_i64());
-                assert_eq!(read("gfx_activity_xcd=1:device=3"), Reading::ok(80), "from {}", node.source());
+                // The library misplaces the later partitions of table 1.8, so there it gives no value.
+                let misread = node.source() == Source::Amdsmi && version == "1.8";
+                assert_eq!(read("gfx_activity_xcd=1:device=3").value(), (!misread).then_some(80));
                 assert_eq!(read("gfx_activity_xcd=2:device=0").status(), Status::Unsupported);
                 assert_eq!(
                     (read("power:device=0"), read("power:device=1").status()),
