@@ -9,6 +9,9 @@ use crate::{Reading, Status};
 /// The driver serves one table for up to this long, so nothing shorter can be measured.
 pub const RESOLUTION_NS: u64 = 5_000_000;
 
+/// A working sensor is never silent for this long, and a running sampler never late by as much.
+pub const SILENCE_NS: u64 = 1_000_000_000;
+
 /// Every reason to doubt an energy figure. With none, the figure is measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -33,9 +36,13 @@ impl Verdict {
         (Self::ESTIMATED, "estimated"),
     ];
 
-    /// The doubts as bits. The numbers are part of the C ABI.
-    pub const fn bits(self) -> u8 {
-        self.0
+    /// What follows from a run's length, and from whether the counter moved at all during it.
+    pub const fn of_run(ns: u64, moved: bool) -> Self {
+        match moved {
+            false if ns >= SILENCE_NS => Self::INTERRUPTED,
+            true if ns >= RESOLUTION_NS => Self::MEASURED,
+            _ => Self::BELOW_RESOLUTION,
+        }
     }
 
     /// Whether this verdict has any doubt that `other` has.
@@ -137,7 +144,7 @@ impl Meter {
     /// A meter for samples that are meant to come every `period_ns`.
     pub fn new(period_ns: u64) -> Self {
         // A busy node delays the sampler by milliseconds, which costs a counter nothing.
-        let longest_step_ns = period_ns.saturating_mul(10).max(1_000_000_000);
+        let longest_step_ns = period_ns.saturating_mul(10).max(SILENCE_NS);
         Self { longest_step_ns, previous: None, total: None, has_counted: false }
     }
 
@@ -265,6 +272,13 @@ mod tests {
         assert_eq!(step.between((125, None), (200, None)).microjoules(), Some(750));
         assert_eq!(step.between((125, Some(1900)), (200, None)).microjoules(), Some(100));
         assert_eq!(step.between((100, None), (150, Some(7))).microjoules(), Some(500));
+    }
+
+    #[test]
+    fn a_still_counter_means_a_short_run_or_else_a_frozen_sensor() {
+        let runs = [(2, true), (20, true), (20, false), (2000, false)];
+        let verdicts = runs.map(|(ms, moved)| Verdict::of_run(ms * MS, moved).name());
+        assert_eq!(verdicts, ["below_resolution", "measured", "below_resolution", "interrupted"]);
     }
 
     #[test]

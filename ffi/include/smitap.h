@@ -684,7 +684,7 @@ smitap_result smitap_regions_start(const struct smitap *node,
                                    const char *output);
 
 /**
- * Begins a call of a region, whose name has 1 to 1,024 bytes. Regions may nest and overlap, and any thread
+ * Begins a call of a region, whose name has 1 to 1,024 bytes of UTF-8. Regions may nest, and any thread
  * may end them. Synchronise the GPU before this call and before the end: a region knows only the time
  * between them. The first call starts a sampler; one with a known name allocates nothing.
  */

@@ -41,7 +41,7 @@ static void bad_input(void) {
     FAILS(smitap_region_begin(NULL, "x"), SMITAP_ERROR_NULL, "node");
     FAILS(smitap_region_begin(node, NULL), SMITAP_ERROR_NULL, "name");
     FAILS(smitap_region_begin(node, ""), SMITAP_ERROR_MALFORMED_NAME, "1024");
-    FAILS(smitap_region_begin(node, "\xff"), SMITAP_ERROR_UTF8, "name");
+    FAILS(smitap_region_begin(node, "\xff"), SMITAP_ERROR_MALFORMED_NAME, "UTF-8");
     OK(smitap_region_begin(node, "x"));
     OK(smitap_region_end(node, "x"));
     FAILS(smitap_region_end(node, "x"), SMITAP_ERROR_NO_REGION, "is open");

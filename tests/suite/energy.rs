@@ -125,9 +125,12 @@ fn a_counter_that_restarts_is_flagged_and_makes_no_huge_step() {
 #[test]
 #[ignore = "needs the rig"]
 fn case_05_a_run_within_one_sensor_update_is_below_resolution() {
-    for summary in measure(&Rig::new("mi300x", &["--gpus", "1"]), &[], "true") {
-        assert_eq!(summary["quality"], "below_resolution");
-    }
+    let rig = Rig::new("mi300x", &["--gpus", "1"]);
+    let stat =
+        |seconds| json_of(rig.smitap().args(["stat", "--json", "-o", "/dev/stdout", "sleep", seconds]));
+    assert_eq!(stat("0")["quality"], "below_resolution");
+    // After this long, a table that stands still is a frozen one.
+    assert_eq!(stat("1.1")["quality"], "interrupted");
 }
 
 #[test]

@@ -145,7 +145,9 @@ fn from_slurm(
     let by_file = ordered_by(devices, |device| device.render_minor);
     match set("SLURM_STEP_GPUS").or_else(|| set("SLURM_JOB_GPUS")) {
         // A confined job cannot number the other GPUs, but then those that it can use are its own.
-        Some(_) if usable.len() < devices.len() => Ok(usable),
+        Some((_, value)) if usable.len() < devices.len() && value.split(',').count() >= usable.len() => {
+            Ok(usable)
+        }
         Some((name, value)) => {
             let order = if by_file.len() == devices.len() { by_file } else { usable };
             let ids = parse_list(&value, order.len()).map_err(|reason| format!("{name}: {reason}"))?;
@@ -243,6 +245,9 @@ mod tests {
         devices[0] = Candidate::default();
         assert_eq!(chosen(&devices, "ROCR=1;SLURM_JOB_GPUS=2,3").unwrap(), [1]);
         assert_eq!(chosen(&devices, "SLURM_JOB_GPUS=2,3").unwrap(), [3, 1]);
+        // A display GPU that the runtime cannot use does not make a job confined.
+        devices[2].withheld = false;
+        assert_eq!(chosen(&devices, "SLURM_JOB_GPUS=1").unwrap(), [3]);
     }
 
     #[test]

@@ -5,9 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use smitap::{Error, MAX_REGION_NAME_BYTES, RegionError, RegionOptions};
+use smitap_core::energy::Verdict;
 
 use super::node::{MAX_PATH_BYTES, Node, session};
-use crate::boundary::{Fallible, bytes, fail, guard, store, text};
+use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, store, text};
 use crate::result::*;
 
 /// For `smitap_regions_start`: each edge takes a sample of its own and waits for it.
@@ -21,6 +22,13 @@ pub const SMITAP_DOUBT_SHARED: u32 = 2;
 pub const SMITAP_DOUBT_BELOW_RESOLUTION: u32 = 4;
 /// Samples are missing, or the counter froze or restarted.
 pub const SMITAP_DOUBT_INTERRUPTED: u32 = 8;
+
+const DOUBTS: [(Verdict, u32); 4] = [
+    (Verdict::ESTIMATED, SMITAP_DOUBT_ESTIMATED),
+    (Verdict::SHARED, SMITAP_DOUBT_SHARED),
+    (Verdict::BELOW_RESOLUTION, SMITAP_DOUBT_BELOW_RESOLUTION),
+    (Verdict::INTERRUPTED, SMITAP_DOUBT_INTERRUPTED),
+];
 
 /// All calls of a region so far.
 #[repr(C)]
@@ -38,9 +46,16 @@ pub struct RegionTotal {
 }
 
 #[inline]
-unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a str> {
-    // SAFETY: the caller's terms.
-    unsafe { text(name, "name", MAX_REGION_NAME_BYTES, SMITAP_ERROR_MALFORMED_NAME) }
+unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a [u8]> {
+    unsafe extern "C" {
+        fn strnlen(text: *const c_char, limit: usize) -> usize;
+    }
+    // SAFETY: the caller's terms, and null is refused first. The C library finds the end faster than a loop,
+    // which counts here. A name past the limit is cut just beyond it, and refused for its length.
+    unsafe {
+        borrow(name, "name")?;
+        array(name.cast(), strnlen(name, MAX_REGION_NAME_BYTES + 1), "name")
+    }
 }
 
 /// Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
@@ -74,7 +89,7 @@ pub unsafe extern "C" fn smitap_regions_start(
     })
 }
 
-/// Begins a call of a region, whose name has 1 to 1,024 bytes. Regions may nest and overlap, and any thread
+/// Begins a call of a region, whose name has 1 to 1,024 bytes of UTF-8. Regions may nest, and any thread
 /// may end them. Synchronise the GPU before this call and before the end: a region knows only the time
 /// between them. The first call starts a sampler; one with a known name allocates nothing.
 #[unsafe(no_mangle)]
@@ -109,7 +124,9 @@ pub unsafe extern "C" fn smitap_region_read(
         store(total, "total", || {
             let name = region_name(name)?;
             let totals = session(node)?.started_regions().map(|regions| regions.totals()).transpose()?;
-            let Some(region) = totals.into_iter().flatten().find(|region| region.name == name) else {
+            let Some(region) = totals.into_iter().flatten().find(|region| region.name.as_bytes() == name)
+            else {
+                let name = String::from_utf8_lossy(name);
                 return Err(fail(
                     SMITAP_ERROR_NO_REGION,
                     format_args!("the region {name:?} was never begun"),
@@ -121,7 +138,11 @@ pub unsafe extern "C" fn smitap_region_read(
                 calls: region.calls,
                 elapsed_s: region.elapsed_s(),
                 energy_j: joules.unwrap_or(f64::NAN),
-                doubts: region.energy.verdict().bits().into(),
+                doubts: DOUBTS
+                    .iter()
+                    .filter(|(doubt, _)| region.energy.verdict().has(*doubt))
+                    .map(|(_, bit)| bit)
+                    .sum(),
                 quality: std::array::from_fn(|at| word.get(at).map_or(0, |&byte| byte as c_char)),
             })
         })?;

@@ -79,14 +79,11 @@ pub fn warn(message: &str) {
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     args.plot.iter().chain(&args.merge).try_for_each(|output| check_output(output, &args.files))?;
-    let (mut job, mut progress) = (Job::default(), Progress::new("reading", &args.files));
-    for path in &args.files {
-        match File::open(path) {
-            Ok(file) => job.read(&path.display().to_string(), progress.watch(file)),
-            Err(error) => job.lacks(format!("{}: {error}", path.display())),
-        }
-    }
-    drop(progress);
+    // One file mostly holds one trace, which has no other to overlap with.
+    let one_file = matches!(&args.files[..], [path] if path.is_file());
+    let job = Some(read(&args.files, one_file))
+        .filter(|job| !job.is_void())
+        .unwrap_or_else(|| read(&args.files, false));
     let mut summary = job.summary();
     summary.warnings.iter().for_each(|warning| warn(warning));
     if summary.traces == 0 {
@@ -112,6 +109,20 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
     let alone = args.files.len() == 1 && summary.traces == 1;
     Ok(if summary.complete || alone { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read(files: &[PathBuf], forget_calls: bool) -> Job {
+    let (mut job, mut progress) = (Job::default(), Progress::new("reading", files));
+    if forget_calls {
+        job.forget_calls();
+    }
+    for path in files {
+        match File::open(path) {
+            Ok(file) => job.read(&path.display().to_string(), progress.watch(file)),
+            Err(error) => job.lacks(format!("{}: {error}", path.display())),
+        }
+    }
+    job
 }
 
 fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {

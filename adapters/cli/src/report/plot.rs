@@ -106,10 +106,13 @@ impl Svg {
         let Some((min, max)) = all.min().zip(all.max()) else {
             return self.text(LEFT, top + 20.0, "", "no values");
         };
-        let (step, decimals) = tick_step(((max - min.min(0.0)) / 5.0).max(0.2));
-        let (low, high) = ((min.min(0.0) / step).floor(), (max / step).ceil().max(1.0));
+        // Zero means something for power and activity, but not for degrees Celsius.
+        let min = if title.contains('°') { min } else { min.min(0.0) };
+        let (step, decimals) = tick_step(((max - min) / 5.0).max(1.0));
+        let low = (min / step).floor();
+        let high = (max / step).ceil().max(low + 1.0);
         let y_of = |value: f64| top + PANEL_HEIGHT * (high - value / step) / (high - low);
-        for tick in (low as i32..=high as i32).map(|n| f64::from(n) * step) {
+        for tick in (0..=(high - low) as i32).map(|n| (low + f64::from(n)) * step) {
             writeln!(self.0, r##"<path d="M{LEFT} {:.1}H{RIGHT}" stroke="#ddd"/>"##, y_of(tick))?;
             self.text(LEFT - 8.0, y_of(tick) + 4.0, r#"text-anchor="end""#, &format!("{tick:.decimals$}"))?;
         }

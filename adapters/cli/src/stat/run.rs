@@ -72,6 +72,9 @@ impl Measurement {
 
         let mut job = recorder.with_job(std::mem::take)?;
         let regions = folder.as_ref().map(|folder| files_in(folder.path())).unwrap_or_default();
+        if regions.len() == 1 {
+            job.forget_calls();
+        }
         regions.iter().filter_map(|path| File::open(path).ok()).for_each(|file| job.read("regions", file));
         let written =
             trace.map_err(Into::into).and_then(|trace| trace.map_or(Ok(()), |file| append(file, &regions)));

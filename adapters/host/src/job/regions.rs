@@ -23,14 +23,16 @@ pub struct Regions {
     /// The current trace's regions, by its own numbers.
     current: Vec<Tally>,
     active: Vec<usize>,
-    /// Whether no further trace will come, so that the times of calls need not be kept.
+    /// Whether the times of calls are dropped, and whether a later trace has needed them after all.
     pub forgetful: bool,
+    pub void: bool,
 }
 
 /// One region in all finished traces.
 #[derive(Default)]
 struct Total {
     sums: RegionSummary,
+    forgotten: bool,
     /// For each package: when the region was active on it, and its devices that no such rank had.
     packages: HashMap<usize, (Arc<Coverage>, BTreeSet<usize>)>,
 }
@@ -99,6 +101,7 @@ impl Regions {
             self.totals.push(Total { sums, ..Default::default() });
             self.totals.len() - 1
         });
+        self.void |= std::mem::replace(&mut self.totals[total].forgotten, self.forgetful);
         let (earlier, nothing) = (&self.totals[total].packages, Arc::default());
         let counted =
             watched.iter().map(|w| earlier.get(&w.package).map_or(&nothing, |known| &known.0).clone());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 
-use smitap_core::energy::{Meter, RESOLUTION_NS, Step, Verdict};
+use smitap_core::energy::{Meter, Step, Verdict};
 
 use super::coverage::Coverage;
 use super::regions::{Regions, Watched};
@@ -70,11 +70,15 @@ struct Followed {
 }
 
 impl Job {
-    /// A job that will never have a second trace, and so runs in level memory however many calls it sees.
-    pub fn single() -> Self {
-        let mut job = Self::default();
-        job.regions.forgetful = true;
-        job
+    /// Bets that no region of the traces to come is in a later one too. The times of their calls then need
+    /// not be kept, so memory stays level however many there are.
+    pub fn forget_calls(&mut self) {
+        self.regions.forgetful = true;
+    }
+
+    /// Whether the bet of [`forget_calls`](Self::forget_calls) was lost, and a new job must read all again.
+    pub fn is_void(&self) -> bool {
+        self.regions.void
     }
 
     /// Adds the traces of a file. What is wrong with it becomes a warning that begins with `name`.
@@ -93,6 +97,9 @@ impl Job {
             }
             while let Some(frame) = reader.next_frame() {
                 self.push(&frame);
+                if self.is_void() {
+                    return;
+                }
             }
             let outcome = reader.outcome();
             match &outcome {
@@ -264,11 +271,11 @@ impl Package {
         let shared_with: Vec<_> = self.members.difference(&self.in_job).copied().collect();
         let ns = self.counted.total_ns();
         let energy = self.summary.energy;
-        let unresolved = energy.joules().is_some() && (!self.moved || ns < RESOLUTION_NS);
+
         PackageSummary {
             energy: energy
                 .doubted(Verdict::SHARED, !shared_with.is_empty())
-                .doubted(Verdict::BELOW_RESOLUTION, unresolved),
+                .doubted(Verdict::of_run(ns, self.moved), energy.joules().is_some()),
             devices: self.in_job.iter().copied().collect(),
             shared_with,
             elapsed_s: ns as f64 / 1e9,

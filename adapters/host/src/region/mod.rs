@@ -22,8 +22,8 @@ pub enum RegionError {
     /// An end came without a begin.
     #[error("no region of this name is open")]
     NotOpen,
-    /// The name is empty or too long.
-    #[error("a region's name has 1 to {} bytes", queue::MAX_NAME_BYTES)]
+    /// The name is empty, too long or not UTF-8.
+    #[error("a region's name has 1 to {} bytes of UTF-8", queue::MAX_NAME_BYTES)]
     BadName,
     /// The name would be one too many.
     #[error("there are already {} names of regions", queue::MAX_NAMES)]
@@ -95,7 +95,9 @@ impl Regions {
         let plan = Plan::new(smitap, options.gpus.as_deref(), depth, &[], options.period)?;
         let destinations = ambient::destinations(&plan.header, options.output.as_ref(), inherited)?;
         let has_files = !destinations.is_empty();
-        let recorder = Arc::new(Recorder::start(smitap, plan, Job::single(), destinations)?);
+        let mut job = Job::default();
+        job.forget_calls();
+        let recorder = Arc::new(Recorder::start(smitap, plan, job, destinations)?);
         recorder.queue()?.exact = options.exact;
         recorder.commit();
         if has_files {
@@ -107,23 +109,24 @@ impl Regions {
     /// Begins a call that lasts as long as the result.
     #[inline]
     pub fn enter(&self, name: &str) -> Result<Region<'_>> {
-        Ok(Region { regions: self, number: self.open(name)? })
+        Ok(Region { regions: self, number: self.open(name.as_bytes())? })
     }
 
-    /// Begins a call that lasts until [`end`](Self::end).
+    /// Begins a call that lasts until [`end`](Self::end). A name may come as bytes, which are checked to be
+    /// UTF-8 only when it is new.
     #[inline]
-    pub fn begin(&self, name: &str) -> Result<()> {
-        self.open(name).map(drop)
+    pub fn begin(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        self.open(name.as_ref()).map(drop)
     }
 
     /// Ends a call of this name.
     #[inline]
-    pub fn end(&self, name: &str) -> Result<()> {
-        self.close(|queue| queue.number(name))
+    pub fn end(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        self.close(|queue| queue.number(name.as_ref()))
     }
 
     #[inline]
-    fn open(&self, name: &str) -> Result<u32> {
+    fn open(&self, name: &[u8]) -> Result<u32> {
         let number = self.recorder.queue()?.begin(name, now_ns)?;
         self.settle();
         Ok(number)

@@ -23,7 +23,7 @@ pub struct Batch {
 /// Callers read the clock while they hold the queue's lock, so no edge can arrive behind a later frame.
 #[derive(Default)]
 pub struct Queue {
-    numbers: HashMap<Box<str>, u32, BuildHasherDefault<NameHasher>>,
+    numbers: HashMap<Box<[u8]>, u32, BuildHasherDefault<NameHasher>>,
     regions: Vec<State>,
     /// The regions whose state holds something for the next batch.
     unsent: Vec<u32>,
@@ -46,13 +46,13 @@ struct State {
 
 impl Queue {
     #[inline]
-    pub fn number(&self, name: &str) -> Option<u32> {
+    pub fn number(&self, name: &[u8]) -> Option<u32> {
         self.numbers.get(name).copied()
     }
 
     /// Opens a call, and gives its region's number.
     #[inline]
-    pub fn begin(&mut self, name: &str, now: impl FnOnce() -> u64) -> Result<u32, RegionError> {
+    pub fn begin(&mut self, name: &[u8], now: impl FnOnce() -> u64) -> Result<u32, RegionError> {
         if self.finished {
             return Err(RegionError::Finished);
         }
@@ -98,17 +98,16 @@ impl Queue {
     }
 
     #[cold]
-    fn introduce(&mut self, name: &str) -> Result<u32, RegionError> {
-        if name.is_empty() || name.len() > MAX_NAME_BYTES {
-            return Err(RegionError::BadName);
-        }
+    fn introduce(&mut self, name: &[u8]) -> Result<u32, RegionError> {
+        let text = str::from_utf8(name).ok().filter(|text| (1..=MAX_NAME_BYTES).contains(&text.len()));
+        let text = text.ok_or(RegionError::BadName)?;
         let region = self.regions.len();
         if region == MAX_NAMES {
             return Err(RegionError::TooManyNames);
         }
         self.numbers.insert(name.into(), region as u32);
         self.regions.push(State::default());
-        self.next.new_regions.push(name.into());
+        self.next.new_regions.push(text.into());
         // Room for all that the known names can ever queue: each may add one begin and one end to a full list.
         let (marks, names) = (&mut self.next.marks, self.regions.len());
         marks.reserve((LISTED_MARKS + 2 * names).saturating_sub(marks.len()));
@@ -154,11 +153,17 @@ impl Hasher for NameHasher {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks();
-        let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let short = || rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let last = bytes.last_chunk().map_or_else(short, |word| u64::from_le_bytes(*word));
         for word in words.iter().map(|word| u64::from_le_bytes(*word)).chain([last]) {
             let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
             self.0 = product as u64 ^ (product >> 64) as u64;
         }
+    }
+
+    #[inline]
+    fn write_usize(&mut self, length: usize) {
+        self.0 ^= (length as u64).rotate_right(16);
     }
 
     #[inline]
@@ -180,9 +185,9 @@ mod tests {
     #[test]
     fn calls_of_one_name_form_one_stretch_and_later_edges_wait() {
         let mut queue = Queue::default();
-        let a = queue.begin("a", || 1).unwrap();
-        let b = queue.begin("b", || 2).unwrap();
-        queue.begin("a", || 3).unwrap();
+        let a = queue.begin(b"a", || 1).unwrap();
+        let b = queue.begin(b"b", || 2).unwrap();
+        queue.begin(b"a", || 3).unwrap();
         for (region, time) in [(a, 4), (a, 5), (b, 12)] {
             queue.end(region, || time).unwrap();
         }
@@ -195,11 +200,11 @@ mod tests {
     #[test]
     fn a_flood_is_folded_without_loss_or_growth() {
         let mut queue = Queue::default();
-        queue.begin("hot", || 0).unwrap();
+        queue.begin(b"hot", || 0).unwrap();
         let capacity = queue.next.marks.capacity();
         for n in 1..=10_000 {
             queue.end(0, || 10 * n - 7).unwrap();
-            queue.begin("hot", || 10 * n).unwrap();
+            queue.begin(b"hot", || 10 * n).unwrap();
         }
         assert_eq!(queue.next.marks.capacity(), capacity);
         let marks = kinds(&mut queue, 200_000);
@@ -210,9 +215,10 @@ mod tests {
     #[test]
     fn names_have_limits() {
         let mut queue = Queue::default();
-        assert_eq!(queue.begin("", || 0), Err(RegionError::BadName));
-        assert_eq!(queue.begin(&"x".repeat(MAX_NAME_BYTES + 1), || 0), Err(RegionError::BadName));
-        let refused = (0..).find_map(|n| queue.begin(&n.to_string(), || 0).err().map(|why| (n, why)));
+        assert_eq!(queue.begin(b"", || 0), Err(RegionError::BadName));
+        assert_eq!(queue.begin(&[b'x'; MAX_NAME_BYTES + 1], || 0), Err(RegionError::BadName));
+        let refused =
+            (0..).find_map(|n| queue.begin(n.to_string().as_bytes(), || 0).err().map(|why| (n, why)));
         assert_eq!(refused, Some((MAX_NAMES, RegionError::TooManyNames)));
     }
 }

@@ -152,6 +152,8 @@ impl Backlog {
             let (closed, overflowed) = (waiting.closed, waiting.refusing);
             drop(waiting);
             file.write_all(&bytes)?;
+            // What a stall made the buffer grow by is given back.
+            bytes.shrink_to(2 * bytes.len());
             bytes.clear();
             match (overflowed, closed) {
                 (true, _) => return Err(io::Error::other("the disk fell 64 MiB behind the samples")),
