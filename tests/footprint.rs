@@ -1,41 +1,15 @@
 //! What a read takes from its host: no allocation, and no more system calls than files.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use smitap::{Reading, Smitap, Source};
-use smitap_tests::{Rig, Verdict, intercept, opened, simulated, standard_set};
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every request goes unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller keeps this method's contract, which is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
+use smitap_tests::{
+    Counting, Rig, Verdict, allocated, allocations, intercept, opened, simulated, standard_set,
+};
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-
-fn allocations(work: impl FnOnce()) -> u64 {
-    let before = ALLOCATIONS.get();
-    work();
-    ALLOCATIONS.get() - before
-}
 
 /// In a direct read, in a sampled read, and on the sampler's thread between two frames.
 fn no_read_allocates(node: &Smitap, names: &[String]) {
@@ -45,14 +19,22 @@ fn no_read_allocates(node: &Smitap, names: &[String]) {
     assert_eq!(allocations(|| (0..20).for_each(|_| assert!(set.read()[0].value().is_some()))), 0);
 
     let (sender, counts) = mpsc::sync_channel(8);
-    let report =
-        move |_, _: &[Reading]| _ = sender.try_send((std::thread::current().id(), ALLOCATIONS.get()));
+    let report = move |_, _: &[Reading]| _ = sender.try_send((std::thread::current().id(), allocated()));
     let sampler = node.sampler_with(set.events().into(), Duration::from_millis(50), report).unwrap();
     let mut frame = vec![Reading::PENDING; names.len()];
     assert_eq!(allocations(|| (0..20).for_each(|_| _ = sampler.latest(&mut frame).unwrap())), 0);
     // A leader that hands a slow lane to a worker allocates for that, once.
     let counts: Vec<_> = counts.iter().take(8).collect();
     assert!(counts.windows(2).filter(|pair| pair[0] == pair[1]).count() >= 5, "{counts:?}");
+}
+
+#[test]
+fn a_region_allocates_nothing_once_its_name_is_known() {
+    let (_, node) = simulated("mi300x:1");
+    let regions = node.regions().unwrap();
+    let call = || [regions.enter("a").unwrap(), regions.enter("a").unwrap(), regions.enter("b").unwrap()];
+    assert!(allocations(|| drop(call())) > 0);
+    assert_eq!(allocations(|| (0..100_000).for_each(|_| drop(call()))), 0);
 }
 
 #[test]

@@ -5,9 +5,13 @@
 
 mod measure;
 mod reads;
+mod recording;
 mod sampling;
 
-use smitap_tests::Rig;
+use smitap_tests::{Counting, Rig};
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
 
 /// The rig node that a section runs in: its model and the options of `rig node`.
 type Node = Option<(&'static str, &'static [&'static str])>;
@@ -21,6 +25,10 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("commands", MI300X, reads::whole_commands),
     ("sampler", MI300X, sampling::cost),
     ("firmware", None, sampling::behind_firmware),
+    ("regions", MI300X, recording::region_cost),
+    ("regions-c", None, recording::region_cost_in_c),
+    ("record", None, recording::level_memory),
+    ("report", None, recording::report_scaling),
 ];
 
 fn main() {

@@ -1,5 +1,6 @@
 //! Helpers for the tests and benchmarks that cross crates. They panic on any failure, with its cause.
 
+mod allocations;
 mod c;
 mod intercept;
 mod nodes;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+pub use allocations::{Counting, allocated, allocations};
 pub use c::{CProgram, static_library};
 pub use intercept::{Syscall, Verdict, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
