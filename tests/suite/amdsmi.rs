@@ -214,6 +214,33 @@ fn the_table_that_the_library_kept_never_stands_in_for_one_that_cannot_be_read()
 
 #[test]
 #[ignore = "needs the rig"]
+fn case_27_garbled_files_on_which_the_library_aborts_or_prints_are_malformed() {
+    let garbled = [
+        ("pp_dpm_mclk", "clk_freq_mem_count"),
+        ("ras/features", "ecc_enabled_mask"),
+        ("ras/hdp_err_count", "ecc_hdp_correctable"),
+        ("ras/gpu_vram_bad_pages", "bad_page_count"),
+        ("mem_info_gtt_used", "mem_usage_GTT"),
+        ("mem_info_gtt_total", "mem_total_GTT"),
+        ("pcie_replay_count", "pci_replay_counter"),
+        ("numa_node", "numa_node"),
+    ];
+    let rig = Rig::new("mi210", &["--gpus", "1"]);
+    for (file, _) in garbled {
+        fs::write(rig.gpu_folder(0).join(file), "junk x\nmore y\n").unwrap();
+    }
+    assert_eq!(read_all_quietly(&rig, "amdsmi")["ecc_gfx_correctable"], 300);
+    let output =
+        rig.smitap().args(["read", "--json", "--source", "amdsmi"]).args(garbled.map(|row| row.1)).output();
+    let readings: Vec<Value> = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    assert_eq!(
+        readings.iter().map(|read| read["status"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["malformed"; 8]
+    );
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn throttling_and_link_traffic_are_read_when_named() {
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
         fs::write(rig.gpu_folder(0).join("pcie_bw"), "11 22 256\n").unwrap();

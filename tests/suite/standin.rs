@@ -449,7 +449,9 @@ fn a_stuck_call_hangs_neither_another_thread_nor_a_forked_child() {
 #[ignore = "needs the rig"]
 fn vram_is_not_asked_for_where_the_library_would_fork() {
     Standin::inside(|standin, rig| {
-        fs::write(rig.gpu_folder(0).join("mem_info_vram_total"), "0\n").unwrap();
+        for file in ["mem_info_vram_total", "mem_info_vram_used"] {
+            fs::write(rig.gpu_folder(0).join(file), "0\n").unwrap();
+        }
         let node = standin.open(Source::Amdsmi);
         assert_status(&node, &["mem_usage_VRAM:device=0", "vram_used_mb:device=0"], Status::Unsupported);
         assert_eq!(standin.calls(), ["init 2"]);

@@ -9,6 +9,7 @@ use smitap_core::{Answer, Gap, violation};
 
 use super::counting::{self, Counter};
 use super::functions::Function;
+use super::guards::Coming;
 use super::library::{self, Buffer, Handle, Turn};
 use super::load::Library;
 use super::rows::TRAFFIC;
@@ -113,7 +114,7 @@ impl Call {
             Work::File(TRAFFIC) => return self.site()?.has(TRAFFIC).map(|()| Answer::Bytes(b"0 0 0")),
             // The driver clears the errors that it reports.
             Work::Function(function @ Function::XgmiError, _) => {
-                return function.guard()(self.site()?, buffer.bytes()).and(Err(Gap::Pending));
+                return self.guard(function, 0, buffer).and(Err(Gap::Pending));
             }
             Work::Violation => {
                 let before = violation::cycles(&self.table(scratch)?);
@@ -195,7 +196,7 @@ impl Call {
                 let counts = self.nearest(buffer)?;
                 return Ok(put(&mut scratch.buffer, counts.map(u32::to_ne_bytes).as_flattened()));
             }
-            Work::File(name) => return self.site()?.read(name, scratch.buffer.bytes()).map(Answer::Bytes),
+            Work::File(name) => return self.site()?.read(&[name], scratch.buffer.bytes()).map(Answer::Bytes),
             Work::Known(number) => number,
             Work::Counter(_) | Work::Notices => {
                 let mut turn = self.turn(buffer)?;
@@ -214,11 +215,15 @@ impl Call {
         Ok(put(&mut scratch.buffer, &number.to_ne_bytes()))
     }
 
+    fn guard(&self, function: Function, first: u64, buffer: &mut Buffer) -> Result<(), Gap> {
+        self.site
+            .as_deref()
+            .map_or(Ok(()), |site| function.guard()(Coming { site, first, room: buffer.bytes() }))
+    }
+
     /// The guard runs before the turn is taken, so that a GPU whose driver blocks holds up no other.
     fn function(&self, function: Function, numbers: [u64; 2], buffer: &mut Buffer) -> Result<usize, Gap> {
-        if let Some(site) = &self.site {
-            function.guard()(site, buffer.bytes())?;
-        }
+        self.guard(function, numbers[0], buffer)?;
         self.turn(buffer)?.fill(function, self.subject, numbers, buffer)
     }
 

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use smitap_core::Gap;
 
-use super::site::{self, Guard};
+use super::guards::{self, Guard};
 use super::structs::*;
 
 /// One argument of a call.
@@ -104,8 +104,8 @@ macro_rules! functions {
             }
         }
     };
-    (@guard) => { site::present };
-    (@guard $guard:ident) => { site::$guard };
+    (@guard) => { guards::present };
+    (@guard $guard:ident) => { guards::$guard };
 }
 
 functions! {
@@ -132,21 +132,20 @@ functions! {
     PowerManagement "is_gpu_power_management_enabled" (H Out) One(NUMBERS);
     SocPolicy "get_soc_pstate" (H Out) One(POLICIES);
     LinkPolicy "get_xgmi_plpd" (H Out) One(POLICIES);
-    ClockFrequencies "get_clk_freq" (H A Out) One(FREQUENCIES);
+    ClockFrequencies "get_clk_freq" (H A Out) One(FREQUENCIES) if levels_are_sound;
     Performance "get_gpu_perf_level" (H Out) One(NUMBERS);
     OverdriveLevel "get_gpu_overdrive_level" (H Out) One(NUMBERS);
     MemOverdriveLevel "get_gpu_mem_overdrive_level" (H Out) One(NUMBERS);
 
-    MemoryTotal "get_gpu_memory_total" (H A Out) One(NUMBERS);
-    MemoryUsage "get_gpu_memory_usage" (H A Out) One(NUMBERS);
-    VramUsage "get_gpu_memory_usage" (H Zero Out) One(NUMBERS) if vram_needs_no_fork;
+    MemoryTotal "get_gpu_memory_total" (H A Out) One(NUMBERS) if total_is_a_number;
+    MemoryUsage "get_gpu_memory_usage" (H A Out) One(NUMBERS) if usage_needs_no_fork;
     VramInfo "get_gpu_vram_info" (H Out) One(VRAM) if render_node_opens;
     VramMaker "get_gpu_vram_vendor" (H Out8 Len) One(STRING);
     CacheInfo "get_gpu_cache_info" (H Out) One(CACHES);
 
     PcieInfo "get_pcie_info" (H Out) One(PCIE) if link_limits_exist;
     PcieLevels "get_gpu_pci_bandwidth" (H Out) One(PCIE_LEVELS) if link_level_is_marked;
-    PcieReplayCount "get_gpu_pci_replay_counter" (H Out) One(NUMBERS);
+    PcieReplayCount "get_gpu_pci_replay_counter" (H Out) One(NUMBERS) if replays_are_a_number;
     XgmiInfo "get_xgmi_info" (H Out) One(XGMI);
     XgmiError "gpu_xgmi_error_status" (H Out) One(NUMBERS) if link_errors_exist;
     PeerBandwidth "get_minmax_bandwidth_between_processors" (H A Out Out8) One(NUMBERS);
@@ -154,17 +153,17 @@ functions! {
     PeerLink "topo_get_link_type" (H A Out Out8) One(NUMBERS);
     PeerAccess "is_P2P_accessible" (H A Out) One(NUMBERS);
     TopologyNuma "topo_get_numa_node_number" (H Out) One(NUMBERS);
-    SlotNuma "get_gpu_topo_numa_affinity" (H Out) One(NUMBERS);
+    SlotNuma "get_gpu_topo_numa_affinity" (H Out) One(NUMBERS) if numa_node_is_a_number;
 
-    ErrorTotal "get_gpu_total_ecc_count" (H Out) One(ERRORS) if errors_are_counted;
-    ErrorCount "get_gpu_ecc_count" (H A Out) One(ERRORS);
-    ErrorState "get_gpu_ecc_status" (H A Out) One(NUMBERS);
-    ErrorBlocks "get_gpu_ecc_enabled" (H Out) One(NUMBERS);
-    BlockState "get_gpu_ras_block_features_enabled" (H A Out) One(NUMBERS);
+    ErrorTotal "get_gpu_total_ecc_count" (H Out) One(ERRORS) if counts_are_sound;
+    ErrorCount "get_gpu_ecc_count" (H A Out) One(ERRORS) if count_is_sound;
+    ErrorState "get_gpu_ecc_status" (H A Out) One(NUMBERS) if blocks_are_sound;
+    ErrorBlocks "get_gpu_ecc_enabled" (H Out) One(NUMBERS) if blocks_are_sound;
+    BlockState "get_gpu_ras_block_features_enabled" (H A Out) One(NUMBERS) if blocks_are_sound;
     RasFeatures "get_gpu_ras_feature_info" (H Out) One(RAS);
     EepromCheck "gpu_validate_ras_eeprom" (H) Code;
     // `amdsmi_get_gpu_bad_page_info` reads the same list, and writes all of it whatever room it is given.
-    RetiredPages "get_gpu_memory_reserved_pages" (H Room Out8) List(PAGE, MAX_PAGES);
+    RetiredPages "get_gpu_memory_reserved_pages" (H Room Out8) List(PAGE, MAX_PAGES) if pages_are_sound;
     PageThreshold "get_gpu_bad_page_threshold" (H Out) One(NUMBERS);
 
     ProcessList "get_gpu_process_list" (H Room Out8) List(PROCESS, MAX_PROCESSES) if processes_are_listed;

@@ -1,12 +1,13 @@
 //! The backend that reads through AMD's `libamd_smi.so`, in any release from ROCm 6.3.
 //!
 //! `rows` binds a metric to one of the `functions` and to a member of its struct, which `structs` places
-//! for the library's `release`. A [`Call`] runs it, behind a guard from `site`, through `library`.
+//! for the library's `release`. A [`Call`] runs it, behind one of the `guards`, through `library`.
 
 mod call;
 mod counting;
 mod functions;
 mod gate;
+mod guards;
 mod library;
 mod load;
 mod metrics;

@@ -75,8 +75,6 @@ const RAIL_BOARD: u64 = 7;
 
 const FIRST: Numbers = |asked| Some([asked.indices[0], 0]);
 const BLOCK: Numbers = |asked| Some([1 << asked.indices[0], 0]);
-const NOT_VRAM: Numbers = |asked| FIRST(asked).filter(|[pool, _]| *pool > 0);
-const ONLY_FIRST: Numbers = |asked| (asked.indices[0] == 0).then_some([0; 2]);
 const UNNAMED: Numbers = |asked| (asked.indices[0] > LAST_NAMED_FIRMWARE).then_some([0; 2]);
 /// A name has both `sys` and `gfx` for the library's clock 0. From `pcie` on there are no true levels.
 pub(super) const ANY_CLOCK: Numbers =
@@ -167,11 +165,10 @@ pub(super) static ROWS: &[(Metric, Query, Take, Scale)] = &[
     (CurvePointVoltage, OVERDRIVE, Worked(overdrive::point::<1>), One),
 
     (MemTotal, With(MemoryTotal, FIRST), At(number, U64), One),
-    (MemUsed, With(VramUsage, ONLY_FIRST), At(number, U64), One),
-    (MemUsed, With(MemoryUsage, NOT_VRAM), At(number, U64), One),
+    (MemUsed, With(MemoryUsage, FIRST), At(number, U64), One),
     (VramSize, Ask(MemoryTotal), At(number, U64), One),
     (VramTotalMib, Ask(MemoryTotal), At(number, U64), MIB),
-    (VramUsedMib, Ask(VramUsage), At(number, U64), MIB),
+    (VramUsedMib, Ask(MemoryUsage), At(number, U64), MIB),
     (VramWidth, Ask(VramInfo), At(nonzero, VRAM_WIDTH), One),
     (VramType, Ask(VramInfo), At(nonzero, VRAM_TYPE), One),
     (VramVendorId, Ask(VramMaker), At(vram_vendor_id, TEXT), One),
