@@ -37,9 +37,15 @@ fn load(registers: &[Value], register: Register) -> Value {
     registers.get(register as usize).copied().unwrap_or(Value::UNDEFINED)
 }
 
+#[inline(always)]
+fn store(registers: &mut [Value], register: Register, value: Value) {
+    if let Some(place) = registers.get_mut(register as usize) {
+        *place = value;
+    }
+}
+
 impl Operation {
     /// The result, given the registers.
-    #[inline(always)]
     pub fn apply(&self, registers: &[Value]) -> Value {
         let [a, b, c] = self.operands;
         self.operator.apply(load(registers, a), load(registers, b), || load(registers, c))
@@ -113,10 +119,7 @@ pub fn evaluate(
     }
     for (index, node) in code.iter().enumerate() {
         if let Node::Previous(of) = *node {
-            let value = load(registers, of).remembered();
-            if let Some(register) = registers.get_mut(index) {
-                *register = value;
-            }
+            store(registers, index as Register, load(registers, of).remembered());
         }
     }
     result
@@ -133,12 +136,26 @@ pub struct Step {
 }
 
 /// Runs the arithmetic of joined formulas, whose constants and inputs are already in their registers.
+///
+/// This is the inner loop of a derived event's read. The two usual cases store their results directly,
+/// without the call and the copies of the general one.
 #[inline]
 pub fn run(steps: &[Step], registers: &mut [Value]) {
-    for step in steps {
-        let value = step.operation.apply(registers);
-        if let Some(register) = registers.get_mut(step.target as usize) {
-            *register = value;
+    for Step { operation: operation @ Operation { operator, operands: [a, b, _] }, target } in steps {
+        let (Some(a), Some(b)) = (registers.get(*a as usize), registers.get(*b as usize)) else { continue };
+        if *operator == Operator::Divide
+            && let (Some(x), Some(y)) = (a.as_real(), b.as_real())
+        {
+            match x / y {
+                quotient if quotient.is_finite() => store(registers, *target, Value::Real(quotient)),
+                _ => store(registers, *target, Value::UNDEFINED),
+            }
+        } else if let (&Value::Integer(a), &Value::Integer(b)) = (a, b)
+            && let Some(n) = operator.exact(a, b)
+        {
+            store(registers, *target, Value::Integer(n));
+        } else {
+            store(registers, *target, operation.apply(registers));
         }
     }
 }

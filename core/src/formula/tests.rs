@@ -25,9 +25,25 @@ fn series(text: &str, xs: &[Value]) -> Vec<Value> {
     xs.iter().map(|&x| evaluate(text, &code, &mut registers, Real(0.25), |name| input(x, name))).collect()
 }
 
+/// The same for `x` = 7, the way that joined formulas are run.
+fn as_steps(text: &str) -> Value {
+    let (mut registers, mut steps) = (Vec::new(), Vec::new());
+    for (node, target) in compiled(text).unwrap().into_iter().zip(0..) {
+        steps.extend(if let Node::Apply(operation) = node { Some(Step { operation, target }) } else { None });
+        registers.push(match node {
+            Node::Constant(value) => value,
+            Node::Name(span) => series(span.of(text), &[Integer(7)])[0],
+            _ => Value::PENDING,
+        });
+    }
+    run(&steps, &mut registers);
+    registers.pop().unwrap()
+}
+
 fn check(cases: &[(&str, Value)]) {
     for &(text, expected) in cases {
         assert_eq!(series(text, &[Integer(7)]), [expected], "{text}");
+        assert_eq!(as_steps(text), expected, "{text}, as steps");
     }
 }
 

@@ -131,19 +131,23 @@ pub enum Operator {
 }
 
 impl Operator {
-    /// The result, which is missing if an operand that it depends on is.
-    ///
-    /// The third operand is fetched only when needed, and the four common operators come first:
-    /// this is the inner loop of every read of a derived event.
+    /// The result of integer arithmetic, if that is what this is and the result fits.
     #[inline(always)]
-    pub fn apply(self, a: Value, b: Value, third: impl FnOnce() -> Value) -> Value {
-        let exact = match (self, a, b) {
-            (Self::Add, Integer(a), Integer(b)) => a.checked_add(b),
-            (Self::Subtract, Integer(a), Integer(b)) => a.checked_sub(b),
-            (Self::Multiply, Integer(a), Integer(b)) => a.checked_mul(b),
+    pub(super) fn exact(self, a: i64, b: i64) -> Option<i64> {
+        match self {
+            Self::Subtract => a.checked_sub(b),
+            Self::Multiply => a.checked_mul(b),
+            Self::Add => a.checked_add(b),
             _ => None,
-        };
-        if let Some(n) = exact {
+        }
+    }
+
+    /// The result, which is missing if an operand that it depends on is. Only `If` asks for the third.
+    #[inline]
+    pub fn apply(self, a: Value, b: Value, third: impl FnOnce() -> Value) -> Value {
+        if let (Integer(a), Integer(b)) = (a, b)
+            && let Some(n) = self.exact(a, b)
+        {
             return Integer(n);
         }
         let Some(x) = a.as_real() else { return if self == Self::IsNone { Value::truth(true) } else { a } };

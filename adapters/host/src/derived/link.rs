@@ -178,6 +178,7 @@ impl<'a> Linker<'a> {
         }
         let mut program = std::mem::take(&mut self.program);
         program.results = vec![Reading::PENDING; events.len()];
+        program.seen = vec![Reading::PENDING; self.inputs.len()];
         program.estimated = vec![false; program.registers.len()];
         (self.input_numbers, self.linked, self.parts, self.traits) = Default::default();
         let (inputs, routes) = (std::mem::take(&mut self.inputs), std::mem::take(&mut self.routes));
@@ -189,7 +190,7 @@ impl<'a> Linker<'a> {
         let traits = self.traits[register as usize];
         let from_table = event.spans_readings() && matches!(traits.clock, Clock::Table(..));
         let tick = from_table.then(|| self.elapsed_ns(traits.clock)).transpose()?;
-        self.program.outputs.push(Output { slot, register, tick, fresh_ns: 0 });
+        self.program.outputs.push(Output { slot, register, tick, held_until_ns: 0 });
         Ok(traits)
     }
 

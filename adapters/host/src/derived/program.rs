@@ -13,8 +13,8 @@ pub(super) struct Output {
     pub register: Register,
     /// The register of how far the clock of its inputs' table has moved, if they have one.
     pub tick: Option<Register>,
-    /// When it last saw a new table.
-    pub fresh_ns: u64,
+    /// Until when its last result stands if that clock does not move.
+    pub held_until_ns: u64,
 }
 
 #[derive(Default)]
@@ -33,6 +33,10 @@ pub(crate) struct Program {
     pub(super) results: Vec<Reading>,
     /// For each register, whether an estimate went into it.
     pub(super) estimated: Vec<bool>,
+    /// The inputs of the last update.
+    pub(super) seen: Vec<Reading>,
+    /// Until when those same inputs would give the same results again.
+    pub(super) settled_until_ns: u64,
 }
 
 impl Program {
@@ -45,6 +49,7 @@ impl Program {
     pub fn forget(&mut self) {
         self.memories.iter().for_each(|&(_, memory)| self.registers[memory as usize] = Value::PENDING);
         self.results.fill(Reading::PENDING);
+        self.settled_until_ns = 0;
     }
 
     /// The readings of the events that were asked for, as of the last update.
@@ -52,8 +57,17 @@ impl Program {
         &self.results
     }
 
-    /// Works out the results from one reading of the inputs.
+    /// The results for one reading of the inputs. Most reads in a loop see the same table as the last.
+    #[inline]
     pub fn update(&mut self, inputs: &[Reading], now_ns: u64) -> &[Reading] {
+        if now_ns >= self.settled_until_ns || inputs != self.seen {
+            self.work_out(inputs, now_ns);
+        }
+        &self.results
+    }
+
+    fn work_out(&mut self, inputs: &[Reading], now_ns: u64) {
+        self.seen.copy_from_slice(inputs);
         let (registers, mut any_estimate) = (&mut self.registers[..], false);
         for &(input, register) in &self.loads {
             registers[register as usize] = inputs[input].into();
@@ -63,26 +77,34 @@ impl Program {
             registers[register as usize] = Value::Integer(now_ns as i64);
         }
         formula::run(&self.steps, registers);
+        // If no memory changes, the same inputs lead to the same results for as long as those may be held.
+        let mut settled_until_ns = u64::MAX;
         for &(register, memory) in &self.memories {
-            registers[memory as usize] = registers[register as usize].remembered();
+            let value = registers[register as usize].remembered();
+            if registers[memory as usize] != value {
+                (registers[memory as usize], settled_until_ns) = (value, 0);
+            }
         }
         if any_estimate {
             self.follow_estimates(inputs);
         }
         for output in &mut self.outputs {
-            let value = self.registers[output.register as usize];
-            let estimated = any_estimate && self.estimated[output.register as usize];
-            let mut reading = value.reading(if estimated { Status::Estimated } else { Status::Ok });
+            let (value, result) = (self.registers[output.register as usize], &mut self.results[output.slot]);
             if output.tick.is_none_or(|tick| self.registers[tick as usize] != Value::Integer(0)) {
-                output.fresh_ns = now_ns;
-            } else if reading.status() == Status::Undefined {
-                let stands = now_ns.saturating_sub(output.fresh_ns) <= HOLD_NS;
-                reading = if stands { self.results[output.slot] } else { Reading::PENDING };
+                output.held_until_ns = now_ns + HOLD_NS;
+            } else if value == Value::UNDEFINED {
+                if now_ns < output.held_until_ns {
+                    settled_until_ns = settled_until_ns.min(output.held_until_ns);
+                } else {
+                    *result = Reading::PENDING;
+                }
+                continue;
             }
-            self.results[output.slot] = reading;
+            let estimated = any_estimate && self.estimated[output.register as usize];
+            *result = value.reading(if estimated { Status::Estimated } else { Status::Ok });
         }
         self.copies.iter().for_each(|&(input, slot)| self.results[slot] = inputs[input]);
-        &self.results
+        self.settled_until_ns = if self.now.is_some() { 0 } else { settled_until_ns };
     }
 
     #[cold]
