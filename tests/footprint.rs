@@ -49,6 +49,14 @@ fn no_read_of_anything_on_a_simulated_node_allocates() {
 }
 
 #[test]
+fn no_read_of_a_derived_event_allocates() {
+    for model in ["mi300x:1", "mi100:1"] {
+        let names = ["vram_share", "power_from_energy", "throttle_share_ppt_pwr", "power"];
+        no_read_allocates(&simulated(model).1, &names.map(String::from));
+    }
+}
+
+#[test]
 #[ignore = "needs the rig"]
 fn no_read_of_the_standard_set_allocates_under_either_source() {
     Rig::inside("mi300x", &["--gpus", "2"], |_| {

@@ -3,10 +3,12 @@
 //! Each figure is a ratio to something measured in the same run, on the rig or on a simulated node, so it
 //! shows software cost only. A missed target is marked and is no failure: timing is not a test.
 
+mod formulas;
 mod measure;
 mod reads;
 mod recording;
 mod sampling;
+mod scraping;
 
 use smitap_tests::{Counting, Rig};
 
@@ -29,6 +31,9 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("regions-c", None, recording::region_cost_in_c),
     ("record", None, recording::level_memory),
     ("report", None, recording::report_scaling),
+    ("derived", MI300X, formulas::derived),
+    ("eval", None, formulas::eval),
+    ("serve", None, scraping::under_load),
 ];
 
 fn main() {

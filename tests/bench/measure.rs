@@ -67,7 +67,12 @@ pub fn ratio(what: &str, value: &str, ratio: f64, base: &str, target: Target) {
 
 /// The resident memory of this process, in bytes.
 pub fn resident_bytes() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("procfs");
+    resident_bytes_of("self")
+}
+
+/// The same of the process with this id.
+pub fn resident_bytes_of(process: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("procfs");
     let kib = status
         .lines()
         .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use smitap::{Fault, Field, Kind, Options, Reading, Scope, Simulation, Smitap, Source, Status};
-use smitap_tests::{Rig, json_of, smitap_bin};
+use smitap_tests::{CProgram, Rig, json_of, smitap_bin, stdout_of};
 
 const START: Duration = Duration::from_secs(1000);
 const SECOND: Duration = Duration::from_secs(1);
@@ -75,8 +75,10 @@ fn a_rate_is_timed_by_the_firmware_and_a_repeated_table_is_no_new_sample() {
     table(3, 1010);
     simulation.advance(Duration::from_millis(14));
     assert_eq!(set.read(), [300_000_000, 3_000_000].map(Reading::ok));
-    simulation.advance(Duration::from_millis(4));
-    assert_eq!(set.read(), [300_000_000, 0].map(Reading::ok));
+    for _ in 0..3 {
+        simulation.advance(Duration::from_millis(4));
+        assert_eq!(set.read(), [300_000_000, 0].map(Reading::ok));
+    }
     simulation.advance(Duration::from_millis(300));
     assert_eq!(set.read()[0], Reading::PENDING);
 
@@ -306,10 +308,28 @@ fn the_command_takes_definitions_from_options_and_the_environment() {
 }
 
 #[test]
+fn a_recording_and_a_c_program_have_derived_events() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, trace) = (folder.path().join("events.toml"), folder.path().join("run.pftrace"));
+    std::fs::write(&file, "events.answer = { formula = '42e6 + 0 * power', unit = 'uW' }").unwrap();
+    let program = CProgram::new("tests/c/derived.c");
+    assert_eq!(
+        stdout_of(program.simulated("mi210:1").env("SMITAP_DEFINITIONS", &file)),
+        "42000000 42000000\n"
+    );
+
+    let mut record = Command::new(smitap_bin());
+    record.args(["--sim", "mi210:1", "record", "-e", "answer", "--definitions"]).arg(&file);
+    stdout_of(record.arg("-o").arg(&trace).args(["--", "true"]));
+    let report = stdout_of(Command::new(smitap_bin()).arg("report").arg(&trace));
+    assert!(report.lines().any(|line| line.starts_with("answer") && line.contains("42.0 W")), "{report}");
+}
+
+#[test]
 #[ignore = "needs the rig"]
 fn power_and_throttling_are_those_of_the_rig() {
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
-        let sources = [Source::Sysfs];
+        let sources = [Source::Sysfs, Source::Amdsmi];
         let open = |source| Smitap::open_with(&Options::default().source(source)).unwrap();
         let mut sets =
             sources.map(|source| open(source).set(&["power_from_energy", "throttle_share_ppt_pwr"]).unwrap());
