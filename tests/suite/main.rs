@@ -15,6 +15,7 @@ mod recorded;
 mod reference;
 mod regions;
 mod replay;
+mod properties;
 mod rig;
 mod sampling;
 mod serve;
