@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+// Not the C library's, with which every program that links smitap would need -lm.
+use libm::{cos, sin};
 use smitap_core::PciAddress;
 use smitap_core::decode::{Field, Field::*, Layout, TableFile};
 
@@ -70,20 +72,20 @@ impl Gpu {
         let (sensor, element) = (f64::from(u8::from(self.has_power_sensor())), f64::from(element));
         let busy = f64::from(u8::from(self.fault != Some(Fault::Idle)));
         let value = match field {
-            curr_socket_power | average_socket_power => sensor * (watts + swing * now.sin()),
+            curr_socket_power | average_socket_power => sensor * (watts + swing * sin(now)),
             energy_accumulator => {
-                sensor * (watts * running + swing * (start.cos() - now.cos())) * model.counts_per_joule?
+                sensor * (watts * running + swing * (cos(start) - cos(now))) * model.counts_per_joule?
             }
-            temperature_edge => 49.0 + offset + 2.0 * now.sin(),
-            temperature_hotspot => 68.0 + offset + 3.0 * now.sin(),
-            temperature_mem => 55.0 + offset + 2.0 * now.sin(),
+            temperature_edge => 49.0 + offset + 2.0 * sin(now),
+            temperature_hotspot => 68.0 + offset + 3.0 * sin(now),
+            temperature_mem => 55.0 + offset + 2.0 * sin(now),
             temperature_vrsoc => 43.0 + offset,
-            average_gfx_activity => busy * (81.0 + offset + 9.0 * now.sin()),
-            average_umc_activity => busy * (23.0 + offset + 6.0 * now.sin()),
-            gfx_busy_inst => 74.0 + element + 9.0 * now.sin(),
-            vcn_busy => 10.0 + element + 5.0 * now.sin(),
+            average_gfx_activity => busy * (81.0 + offset + 9.0 * sin(now)),
+            average_umc_activity => busy * (23.0 + offset + 6.0 * sin(now)),
+            gfx_busy_inst => 74.0 + element + 9.0 * sin(now),
+            vcn_busy => 10.0 + element + 5.0 * sin(now),
             jpeg_busy if element < 32.0 => element % 4.0,
-            current_gfxclk => model.top_mhz - 250.0 + 9.0 * offset + 60.0 * now.sin(),
+            current_gfxclk => model.top_mhz - 250.0 + 9.0 * offset + 60.0 * sin(now),
             current_uclk => 1300.0,
             gfx_activity_acc | gfx_busy_acc => ms * (81.0 + offset),
             mem_activity_acc => ms * (23.0 + offset),
