@@ -57,6 +57,11 @@ impl<Q: PartialEq, S: Storage, W: Deref<Target = [Word]>> Sampler<Q, S, W> {
         Self { plan, writer, pace }
     }
 
+    /// Its plan, for adding events in place where memory is too small to move a full one.
+    pub const fn plan_mut(&mut self) -> &mut Plan<Q, S> {
+        &mut self.plan
+    }
+
     /// When the next sample is due, and how many were missed.
     pub const fn pace(&self) -> &Pace {
         &self.pace
