@@ -16,7 +16,8 @@ pub fn check(bytes: &[u8]) {
         assert!(device.index == index && devices[device.package_owner].package == device.package);
     }
     for sample in node.read_all().unwrap() {
-        let unit = sample.event.key().row().unit;
-        assert!(sample.reading.value().is_none_or(|value| unit.admits(value)), "{sample:?}");
+        if let Some((key, value)) = sample.event.key().zip(sample.reading.value()) {
+            assert!(key.row().unit.admits(value), "{sample:?}");
+        }
     }
 }

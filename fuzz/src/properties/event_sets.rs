@@ -65,7 +65,7 @@ impl Tracked {
             assert!(self.running || reading.status() == Status::Pending);
             let Some(value) = reading.value() else { continue };
             assert!(
-                value >= *floor && event.key().row().unit.admits(value),
+                value >= *floor && event.key().unwrap().row().unit.admits(value),
                 "{event}: {floor}, then {value}"
             );
             if event.kind() == Kind::Counter {

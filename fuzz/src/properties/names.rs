@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use smitap::Smitap;
+use smitap_core::decode::text::hash;
 use smitap_core::{Code, Key, Metric, split_name};
 
 static NODE: LazyLock<Smitap> = LazyLock::new(|| super::simulated("mi250x:4").1);
@@ -32,6 +33,11 @@ pub fn check(bytes: &[u8]) {
         assert_eq!(key.on(None).and_then(Code::decode), Some((key, None)));
         assert_eq!(letters(&key.to_string()), letters(name));
         assert!(!key.description().to_string().contains(['{', '}']));
+    }
+    // The search for the nearest names costs as much as a thousand lookups, so few unknown names get one.
+    let unknown = split_name(text).is_ok_and(|(name, _)| Key::parse(name).is_err());
+    if unknown && hash(bytes) % 251 != 0 {
+        return;
     }
     match NODE.event(text) {
         Ok(event) => {
