@@ -4,6 +4,7 @@ mod devices;
 mod doctor;
 mod human;
 mod list;
+mod manual;
 mod metrics;
 mod output;
 mod read;
@@ -92,6 +93,10 @@ enum Command {
     Record(record::Args),
     /// Show the summary of one or many traces
     Report(report::Args),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages into a folder
+    Man(manual::Man),
 }
 
 /// A mistake in the command line, which gives exit status 2.
@@ -149,6 +154,8 @@ fn main() -> ExitCode {
         Command::Stat(args) => stat::run(&args, &global),
         Command::Record(args) => record::run(&args, &global),
         Command::Report(args) => report::run(&args, &global),
+        Command::Completions(args) => args.run(Cli::command()),
+        Command::Man(args) => args.run(Cli::command()),
     };
     result.unwrap_or_else(|error| {
         // `smitap list | head` is no failure.
