@@ -26,7 +26,7 @@
 #define SMITAP_NO_VALUE INT64_MIN
 
 /** Initialises a smitap_options with every option unset. */
-#define SMITAP_OPTIONS_INIT {sizeof(smitap_options), NULL, NULL, NULL}
+#define SMITAP_OPTIONS_INIT {sizeof(smitap_options), NULL, NULL, NULL, NULL, NULL}
 
 /**
  * No event has this code. It starts and ends a walk with `smitap_code_next`.
@@ -42,6 +42,41 @@
  * A buffer of this size holds any event's name.
  */
 #define SMITAP_NAME_SIZE 257
+
+/**
+ * A file that holds one number, such as `mem_info_vram_used`.
+ */
+#define SMITAP_FILE_NUMBER 0
+
+/**
+ * A hwmon file, in which all ones mean that there is no value.
+ */
+#define SMITAP_FILE_SENSOR 1
+
+/**
+ * `pp_dpm_sclk` and its like: the level in use, in MHz.
+ */
+#define SMITAP_FILE_CLOCK 2
+
+/**
+ * `current_link_speed`, in MT/s.
+ */
+#define SMITAP_FILE_LINK_SPEED 3
+
+/**
+ * `ras/BLOCK_err_count`: the correctable errors.
+ */
+#define SMITAP_FILE_CORRECTABLE 4
+
+/**
+ * `ras/BLOCK_err_count`: the uncorrectable errors.
+ */
+#define SMITAP_FILE_UNCORRECTABLE 5
+
+/**
+ * `ras/gpu_vram_bad_pages`: how many there are.
+ */
+#define SMITAP_FILE_BAD_PAGES 6
 
 /**
  * For `smitap_regions_start`: each edge takes a sample of its own and waits for it.
@@ -67,6 +102,11 @@
  * Samples are missing, or the counter froze or restarted.
  */
 #define SMITAP_DOUBT_INTERRUPTED 8
+
+/**
+ * For `smitap_ring_read`: the newest frame.
+ */
+#define SMITAP_LATEST 0
 
 /**
  * The value was read from the device.
@@ -255,7 +295,7 @@ typedef struct smitap_event {
    */
   size_t device_count;
   /**
-   * Its code, or `SMITAP_NO_CODE` for an event that is not in the catalog.
+   * Its code. That of a derived event means something only to `smitap_event_of_code`, on this node.
    */
   uint32_t code;
   /**
@@ -274,6 +314,10 @@ typedef struct smitap_event {
    * Whether it is a control.
    */
   bool writable;
+  /**
+   * Whether it is worked out from two readings, so that a set's first has no value.
+   */
+  bool spans_readings;
 } smitap_event;
 
 /**
@@ -296,6 +340,14 @@ typedef struct smitap_options {
    * The file of the AMD SMI library, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
    */
   const char *library;
+  /**
+   * A TOML file of derived events (`SMITAP_DEFINITIONS`).
+   */
+  const char *definitions;
+  /**
+   * More derived events, each as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`. A NULL ends the array.
+   */
+  const char *const *defines;
 } smitap_options;
 
 /**
@@ -395,6 +447,20 @@ typedef struct smitap_progress {
    */
   uint64_t missed;
 } smitap_progress;
+
+/**
+ * Which frame was read.
+ */
+typedef struct smitap_stamp {
+  /**
+   * Frames are numbered from 1.
+   */
+  uint64_t number;
+  /**
+   * When it was sampled, on the writer's clock.
+   */
+  uint64_t time_ns;
+} smitap_stamp;
 
 /**
  * The call did all that was asked.
@@ -561,6 +627,29 @@ smitap_result smitap_code_to_info(uint32_t code, struct smitap_code_info *info);
  * after the last. `smitap_list_create` gives only the names that exist on a node.
  */
 uint32_t smitap_code_next(uint32_t code);
+
+/**
+ * Decodes the `size` bytes of a `gpu_metrics` table, of any version, into the values of `count` events, as
+ * `smitap_set_read` would fill them. The codes' devices are ignored, and `statuses` may be NULL.
+ * `counts_energy` says that an energy count is 2^-16 J, as on MI200 and later; without it there is no energy.
+ */
+smitap_result smitap_decode_table(const uint8_t *table,
+                                  size_t size,
+                                  bool counts_energy,
+                                  const uint32_t *codes,
+                                  int64_t *values,
+                                  uint8_t *statuses,
+                                  size_t count);
+
+/**
+ * Decodes the `size` bytes of a text file of the driver's, whose kind is one of `SMITAP_FILE_*`. `status` may
+ * be NULL. If the file gives no value, that is `SMITAP_NO_VALUE` and the result is `SMITAP_PARTIAL`.
+ */
+smitap_result smitap_decode_text(uint32_t kind,
+                                 const char *file,
+                                 size_t size,
+                                 int64_t *value,
+                                 uint8_t *status);
 
 /**
  * Why this thread's last call that did not return `SMITAP_OK` failed, or "" if none has. The text stays
@@ -818,6 +907,19 @@ void smitap_set_destroy(struct smitap_set *set);
  * What a result means, as a constant string. Async-signal-safe.
  */
 const char *smitap_result_message(smitap_result result);
+
+/**
+ * Copies the frame with this number, or the newest for `SMITAP_LATEST`, from a ring of `word_count` words
+ * whose frames hold `count` events. `statuses` and `stamp` may be NULL. The results are those of
+ * `smitap_sampler_frame`. Async-signal-safe, and safe in an interrupt.
+ */
+smitap_result smitap_ring_read(const uint64_t *words,
+                               size_t word_count,
+                               uint64_t number,
+                               int64_t *values,
+                               uint8_t *statuses,
+                               size_t count,
+                               struct smitap_stamp *stamp);
 
 /**
  * The word for a status, such as `ok` or `asleep`, as a constant string. Async-signal-safe.

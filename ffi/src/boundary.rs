@@ -66,6 +66,9 @@ pub(crate) unsafe fn array<'a, T>(pointer: *const T, count: usize, what: &str) -
     if count == 0 {
         return Ok(&[]);
     }
+    if count > isize::MAX as usize / size_of::<T>().max(1) {
+        return Err(fail(SMITAP_ERROR_COUNT, format_args!("`{what}` cannot have {count} entries")));
+    }
     // SAFETY: it is aligned and not null, and the caller vouches for the rest.
     require(pointer, what).map(|()| unsafe { core::slice::from_raw_parts(pointer, count) })
 }

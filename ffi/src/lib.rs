@@ -8,7 +8,19 @@
 
 mod boundary;
 mod codec;
+mod decode;
 #[cfg(feature = "host")]
 mod host;
 mod result;
+mod ring;
 mod words;
+
+/// Nothing defines the function that this calls, so firmware links only if no panic can be reached.
+#[cfg(not(feature = "host"))]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    unsafe extern "C" {
+        safe fn smitap_panic_is_reachable() -> !;
+    }
+    smitap_panic_is_reachable()
+}

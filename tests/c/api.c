@@ -35,23 +35,74 @@ static void options(void) {
     CHECK(node == NULL);
 
     /* An older caller's struct ends early: what follows it is not read. */
-    smitap_options older = {offsetof(smitap_options, library), "SysFS", "mi210:1", (const char *)1};
+    smitap_options older = {.size = offsetof(smitap_options, library), "SysFS", "mi210:1", (const char *)1};
     OK(smitap_open(&older, &node));
     smitap_close(node);
 
     struct {
         smitap_options known;
         const char *added;
-    } newer = {{sizeof newer, NULL, "mi210:1", NULL}, NULL};
+    } newer = {{.size = sizeof newer, .simulation = "mi210:1"}, NULL};
     OK(smitap_open(&newer.known, &node));
     smitap_close(node);
     newer.added = "set";
     FAILS(smitap_open(&newer.known, &node), SMITAP_ERROR_OPTION, "lacks");
 
-    smitap_options wrong = {sizeof wrong, "rocm", NULL, NULL};
+    smitap_options wrong = {.size = sizeof wrong, .source = "rocm"};
     FAILS(smitap_open(&wrong, &node), SMITAP_ERROR_OPTION, "rocm");
     wrong.source = "\xff";
     FAILS(smitap_open(&wrong, &node), SMITAP_ERROR_UTF8, "source");
+}
+
+static void derived(void) {
+    const char *defines[] = {"twice[W]=2 * power_cap / 1000000", NULL}, *name = "twice";
+    smitap_options options = {.size = sizeof options, .simulation = "mi300x:1", .defines = defines};
+    smitap *node;
+    smitap_event *event, *again;
+    int64_t value;
+    OK(smitap_open(&options, &node));
+    OK(smitap_set_read(running_set(node, &name, 1), &value, NULL, 1));
+    OK(smitap_event_find(node, name, &event));
+    OK(smitap_event_of_code(node, event->code, &again));
+    CHECK(value == 1500 && strcmp(again->unit, "W") == 0 && !again->spans_readings);
+    options.definitions = "/no/such.toml";
+    CHECK(smitap_open(&options, &node) != SMITAP_OK && strstr(smitap_last_error(), "such.toml"));
+}
+
+static void decoders(void) {
+    /* A version 1.3 table: 300 W at byte 22, and 2^24 counts of 2^-16 J at byte 24. */
+    uint8_t table[120], statuses[3], status;
+    memset(table, 0xff, sizeof table);
+    memcpy(table, "\x78\0\1\3", 4);
+    memcpy(table + 22, "\x2c\1\0\0\0\1\0\0\0\0", 10);
+    const char *names[] = {"power", "energy", "temperature"};
+    uint32_t codes[3];
+    int64_t values[3];
+    for (int i = 0; i < 3; i++) OK(smitap_name_to_code(names[i], &codes[i]));
+    OK(smitap_decode_table(table, 120, true, codes, values, NULL, 2));
+    CHECK(values[0] == 300000000 && values[1] == 256000000);
+    CHECK(smitap_decode_table(table, 120, false, codes, values, statuses, 3) == SMITAP_PARTIAL);
+    CHECK(values[0] == 300000000 && values[1] == SMITAP_NO_VALUE && statuses[2] == SMITAP_STATUS_UNSUPPORTED);
+    CHECK(smitap_decode_table(table, 100, true, codes, values, statuses, 3) == SMITAP_PARTIAL);
+    CHECK(values[0] == SMITAP_NO_VALUE && statuses[0] == SMITAP_STATUS_MALFORMED);
+    CHECK(smitap_decode_table(NULL, 120, true, codes, values, NULL, 3) == SMITAP_ERROR_NULL);
+
+    const char *levels = "S: 19Mhz *\n0: 500Mhz\n";
+    OK(smitap_decode_text(SMITAP_FILE_CLOCK, levels, strlen(levels), values, NULL));
+    CHECK(values[0] == 19);
+    CHECK(smitap_decode_text(SMITAP_FILE_SENSOR, "65535\n", 6, values, &status) == SMITAP_PARTIAL);
+    CHECK(values[0] == SMITAP_NO_VALUE && status == SMITAP_STATUS_UNSUPPORTED);
+    FAILS(smitap_decode_text(99, "1", 1, values, NULL), SMITAP_ERROR_RANGE, "99");
+
+    /* One event in two slots. Frame 1 is in the second: its stamp, number, time, flag, value and status. */
+    const uint64_t ring[13] = {1, 0, 0, 0, 0, 0, 0, 1, 1, 5000, 0, 42, SMITAP_STATUS_ESTIMATED};
+    smitap_stamp stamp;
+    OK(smitap_ring_read(ring, 13, SMITAP_LATEST, values, statuses, 1, &stamp));
+    CHECK(values[0] == 42 && statuses[0] == SMITAP_STATUS_ESTIMATED && stamp.number == 1 && stamp.time_ns == 5000);
+    CHECK(smitap_ring_read(ring, 13, 2, values, NULL, 1, NULL) == SMITAP_ERROR_NOT_YET);
+    CHECK(smitap_ring_read(ring, 12, 1, values, NULL, 1, NULL) == SMITAP_ERROR_COUNT);
+    CHECK(smitap_ring_read(ring, 13, 1, values, NULL, SIZE_MAX, NULL) == SMITAP_ERROR_COUNT);
+    CHECK(smitap_ring_read(NULL, 13, 1, values, NULL, 1, NULL) == SMITAP_ERROR_NULL);
 }
 
 static void codec(void) {
@@ -304,6 +355,7 @@ int main(int argc, char **argv) {
         {"devices", devices},       {"options", options}, {"codec", codec},
         {"events", events},         {"writes", writes},   {"life_cycle", life_cycle},
         {"bad_input", bad_input},   {"history", history}, {"missing_values", missing_values},
+        {"derived", derived},       {"decoders", decoders},
     };
     return run_scenario(argc, argv, all, LENGTH(all));
 }

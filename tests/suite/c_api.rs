@@ -7,7 +7,8 @@ use smitap_tests::{CProgram, static_library, stdout_of, workspace};
 #[test]
 fn every_call_works_and_refuses_bad_input_in_silence() {
     let program = CProgram::new("tests/c/api.c");
-    let scenarios = "devices options codec events life_cycle writes missing_values history bad_input";
+    let scenarios =
+        "devices options derived decoders codec events life_cycle writes missing_values history bad_input";
     for scenario in scenarios.split(' ') {
         let output = program.simulated("mi300x").arg(scenario).output().unwrap();
         let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -38,4 +39,19 @@ fn the_shared_library_exports_the_headers_functions_and_nothing_else() {
     declared.sort_unstable();
     assert_eq!(exported, declared);
     assert!(exported.iter().all(|name| name.starts_with("smitap_")));
+}
+
+#[test]
+fn a_sampled_read_through_dlopen_allocates_nothing_even_to_fail() {
+    let library = static_library().with_extension("so");
+    stdout_of(CProgram::new("tests/c/loaded.c").simulated("mi300x:1").arg(library));
+}
+
+#[test]
+fn the_header_is_c99_and_cpp17() {
+    for (compiler, language, standard) in [("cc", "c", "-std=c99"), ("c++", "c++", "-std=c++17")] {
+        let flags = [standard, "-Wall", "-Wextra", "-Werror", "-pedantic", "-fsyntax-only", "-Iffi/include"];
+        let sources = ["-x", language, "ffi/examples/read.c", "tests/c/outside/main.c"];
+        stdout_of(Command::new(compiler).current_dir(workspace()).args(flags).args(sources));
+    }
 }

@@ -77,3 +77,22 @@ impl From<Error> for Failure {
 pub extern "C" fn smitap_last_error() -> *const c_char {
     MESSAGE.with(Cell::as_ptr).cast()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CStr;
+
+    use super::*;
+
+    fn last_error() -> &'static str {
+        // SAFETY: the message ends with a zero byte, and this thread outlives the test.
+        unsafe { CStr::from_ptr(smitap_last_error()) }.to_str().unwrap()
+    }
+
+    #[test]
+    fn a_panic_becomes_a_result_and_its_report_the_last_error() {
+        let result = crate::boundary::guard(|| panic!("{}", "é".repeat(MESSAGE_SIZE)));
+        assert_eq!(result, SMITAP_ERROR_INTERNAL);
+        assert!(last_error().starts_with("panicked at") && last_error().ends_with('é'));
+    }
+}

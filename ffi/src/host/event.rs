@@ -29,7 +29,7 @@ pub struct EventInfo {
     pub devices: *const u32,
     /// The length of `devices`: 0 outside a list, and for an event of the host.
     pub device_count: usize,
-    /// Its code, or `SMITAP_NO_CODE` for an event that is not in the catalog.
+    /// Its code. That of a derived event means something only to `smitap_event_of_code`, on this node.
     pub code: u32,
     /// Its device; `SMITAP_NO_DEVICE` for an event of the host, and in a list.
     pub device: i32,
@@ -39,6 +39,8 @@ pub struct EventInfo {
     pub scope: u8,
     /// Whether it is a control.
     pub writable: bool,
+    /// Whether it is worked out from two readings, so that a set's first has no value.
+    pub spans_readings: bool,
 }
 
 /// C sees the first field only.
@@ -68,6 +70,7 @@ impl OwnedEvent {
             kind: event.kind() as u8,
             scope: event.scope() as u8,
             writable: event.is_writable(),
+            spans_readings: event.spans_readings(),
         };
         Self { info, strings, devices }
     }
@@ -113,7 +116,9 @@ pub unsafe extern "C" fn smitap_event_of_code(
     // SAFETY: the header's terms.
     guard(|| unsafe {
         hand_out_event(out, || {
-            codec::decode(code)?;
+            if Code(code).decode_derived().is_none() {
+                codec::decode(code)?;
+            }
             Ok((session(node)?.event_of(Code(code))?, None))
         })
     })

@@ -1,6 +1,7 @@
 //! Opening a node, and its devices.
 
 use std::ffi::{OsStr, c_char};
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 
 use smitap::{Device, NO_VALUE, Options, Smitap};
@@ -10,6 +11,8 @@ use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, hand_out, sto
 use crate::result::*;
 
 pub(super) const MAX_PATH_BYTES: usize = 4095;
+/// A formula, with room for its name and unit.
+const MAX_DEFINE_BYTES: usize = 2 * smitap_core::formula::MAX_BYTES;
 /// No release will have larger options, so a larger `size` was never set.
 const MAX_OPTIONS_BYTES: usize = 1024;
 
@@ -24,6 +27,10 @@ pub struct OpenOptions {
     pub simulation: *const c_char,
     /// The file of the AMD SMI library, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
     pub library: *const c_char,
+    /// A TOML file of derived events (`SMITAP_DEFINITIONS`).
+    pub definitions: *const c_char,
+    /// More derived events, each as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`. A NULL ends the array.
+    pub defines: *const *const c_char,
 }
 
 /// A GPU, or one partition of a GPU. What is not known is NULL or `SMITAP_NO_VALUE`.
@@ -106,18 +113,27 @@ unsafe fn read_options(given: *const OpenOptions) -> Fallible<Options> {
     }
     let field = |offset: usize| fields.get(offset / WORD).copied().filter(|field| !field.is_null());
     let mut options = Options::default();
-    // SAFETY: each field that is not null is a C string.
+    // SAFETY: each field that is not null is a C string, or for `defines` an array of them that a null ends.
     unsafe {
-        if let Some(source) = field(std::mem::offset_of!(OpenOptions, source)) {
-            options.source = Some(text(source, "source", MAX_PATH_BYTES, SMITAP_ERROR_OPTION)?.parse()?);
-        }
-        if let Some(model) = field(std::mem::offset_of!(OpenOptions, simulation)) {
-            options.simulation =
-                Some(text(model, "simulation", MAX_PATH_BYTES, SMITAP_ERROR_OPTION)?.parse()?);
-        }
-        if let Some(file) = field(std::mem::offset_of!(OpenOptions, library)) {
-            let file = bytes(file, "library", MAX_PATH_BYTES, SMITAP_ERROR_OPTION)?;
-            options.library = Some(OsStr::from_bytes(file).into());
+        let word =
+            |offset, what| field(offset).map(|word| text(word, what, MAX_PATH_BYTES, SMITAP_ERROR_OPTION));
+        let file = |offset, what| {
+            let path = field(offset).map(|path| bytes(path, what, MAX_PATH_BYTES, SMITAP_ERROR_OPTION));
+            Fallible::Ok(path.transpose()?.map(|path| OsStr::from_bytes(path).into()))
+        };
+        options.source =
+            word(offset_of!(OpenOptions, source), "source").transpose()?.map(str::parse).transpose()?;
+        options.simulation = word(offset_of!(OpenOptions, simulation), "simulation")
+            .transpose()?
+            .map(str::parse)
+            .transpose()?;
+        options.library = file(offset_of!(OpenOptions, library), "library")?;
+        options.definitions = file(offset_of!(OpenOptions, definitions), "definitions")?;
+        if let Some(defines) = field(offset_of!(OpenOptions, defines)) {
+            let defines = (0..).map(|at| defines.cast::<*const c_char>().add(at).read_unaligned());
+            for define in defines.take_while(|define| !define.is_null()) {
+                options.defines.push(text(define, "defines", MAX_DEFINE_BYTES, SMITAP_ERROR_OPTION)?.into());
+            }
         }
     }
     Ok(options)

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(outside C)
+find_package(smitap 0.1 REQUIRED)
+add_executable(cmake-static main.c)
+target_link_libraries(cmake-static smitap::static)
+add_executable(cmake-shared main.c)
+target_link_libraries(cmake-shared smitap::shared)
