@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# What a user installs: the C library for a project outside the checkout, `cargo install --git`, and the crates.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+root=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+tests/rig/rig node mi300x "$work/node" --gpus 2 >/dev/null
+tests/rig/rig pin "$work/node" 0 curr_socket_power=432
+# Runs a command in the node. It must succeed and print GPU 0's power.
+reads_power() {
+    local printed
+    printed=$("$root/tests/rig/rig" run "$work/node" -- "$@")
+    grep -q '432 W\|432000000' <<<"$printed" || { echo "$* printed: $printed" >&2 && exit 1; }
+}
+
+echo "a C project, with pkg-config and with CMake"
+prefix=$work/prefix
+./install.sh "$prefix"
+cp -r tests/c/outside "$work"
+cd "$work/outside"
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+read -ra shared < <(pkg-config --cflags --libs smitap)
+read -ra static < <(pkg-config --cflags --libs --static smitap)
+cc main.c "${shared[@]}" -Wl,-rpath,"$prefix/lib" -o pkg-config-shared
+cc main.c "${static[@]/#-lsmitap/-l:libsmitap.a}" -o pkg-config-static
+cmake -S . -B . -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
+cmake --build . >/dev/null
+for program in {pkg-config,cmake}-{static,shared}; do
+    reads_power "$PWD/$program"
+    SMITAP_SIM=mi300x:2 valgrind --quiet --error-exitcode=1 --leak-check=full --show-leak-kinds=definite,indirect \
+        --errors-for-leak-kinds=definite,indirect "./$program"
+done
+[ "$(readelf -d ./*-static ./*-shared | grep -c 'NEEDED.*\[libsmitap\.so\.[0-9]')" = 2 ]
+reads_power "$prefix/bin/smitap" read power
+grep -q 'smitap\\-watch' "$prefix/share/man/man1/smitap.1"
+bash -c 'source "$0"; COMP_WORDS=(smitap wat) COMP_CWORD=1; _smitap smitap wat smitap; [ "${COMPREPLY[*]}" = watch ]' \
+    "$prefix/share/bash-completion/completions/smitap"
+
+# Unoptimised, and beside the test build, so that the dependencies are not compiled again.
+cd "$root"
+export CARGO_PROFILE_DEV_DEBUG=line-tables-only
+
+echo "cargo install --git"
+git init --quiet "$work/repository"
+git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/repository"
+git -C "$work/repository" add --all
+git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit --quiet --message "The tree under test"
+cargo install --quiet --debug --locked --target-dir target --root "$work/from-git" --git "file://$work/repository" smitap-cli
+reads_power "$work/from-git/bin/smitap" read power
+
+echo "cargo package"
+cargo package --quiet --no-verify --allow-dirty --workspace --exclude smitap-tests --target-dir "$work/packed"
+mkdir "$work/crates"
+cd "$work/crates"
+for crate in "$work"/packed/package/*.crate; do tar -xf "$crate"; done
+cat >Cargo.toml <<EOF
+[workspace]
+resolver = "3"
+members = ["smitap-*"]
+
+[patch.crates-io]
+smitap = { path = "$(echo smitap-[0-9]*)" }
+smitap-core = { path = "$(echo smitap-core-*)" }
+EOF
+cp "$root/Cargo.lock" .
+cargo build --quiet --target-dir "$root/target" --lib --bins --examples
+reads_power "$root/target/debug/smitap" read power
+reads_power "$root/target/debug/examples/read"
+cc -Wall smitap-ffi-*/examples/read.c -I smitap-ffi-*/include "$root/target/debug/libsmitap_ffi.a" -o read
+reads_power "$PWD/read"
