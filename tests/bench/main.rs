@@ -5,6 +5,7 @@
 
 mod formulas;
 mod measure;
+mod papi;
 mod reads;
 mod recording;
 mod sampling;
@@ -24,6 +25,7 @@ const MI300X: Node = Some(("mi300x", &[]));
 #[rustfmt::skip]
 const SECTIONS: &[(&str, Node, fn())] = &[
     ("reads", None, reads::standard_set),
+    ("papi", None, papi::standard_set),
     ("commands", MI300X, reads::whole_commands),
     ("sampler", MI300X, sampling::cost),
     ("firmware", None, sampling::behind_firmware),

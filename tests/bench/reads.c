@@ -6,57 +6,9 @@
 #define _GNU_SOURCE
 #include <amd_smi/amdsmi.h>
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <glob.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "smitap.h"
-
-#define REQUIRE(condition) \
-    do { \
-        if (!(condition)) { \
-            fprintf(stderr, "line %d: %s\n", __LINE__, #condition); \
-            exit(1); \
-        } \
-    } while (0)
-
-enum { MAX_GPUS = 128, PER_GPU = 8, ROUNDS = 151 };
-
-static const char *const EVENTS[PER_GPU] = {
-    "power_current", "energy_consumed", "gfx_activity", "umc_activity",
-    "temp_current_sensor=1", "temp_current_sensor=2", "clk_sys_current", "mem_usage_VRAM",
-};
-
-static glob_t folders;
-static size_t gpus;
-static int descriptors[2 * MAX_GPUS];
-static char name_text[MAX_GPUS * PER_GPU][48];
-static const char *names[MAX_GPUS * PER_GPU];
-static int64_t values[MAX_GPUS * PER_GPU];
-static uint8_t statuses[MAX_GPUS * PER_GPU];
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1e9 + time.tv_nsec;
-}
-
-static void open_floor(void) {
-    char path[256];
-    for (size_t n = 0; n < 2 * gpus; n++) {
-        snprintf(path, sizeof path, "%s/%s", folders.gl_pathv[n / 2], n % 2 ? "mem_info_vram_used" : "gpu_metrics");
-        REQUIRE((descriptors[n] = open(path, O_RDONLY)) >= 0);
-    }
-}
-
-static void read_floor(void) {
-    char page[4096];
-    for (size_t n = 0; n < 2 * gpus; n++) REQUIRE(pread(descriptors[n], page, sizeof page, 0) > 0);
-}
+#include "standard.h"
 
 /* Loaded at run time, as PAPI and smitap load it, so that loading counts in the time to the first read. */
 #define CALLS(X) \
@@ -107,6 +59,8 @@ static void read_library_at_its_best(void) {
     }
 }
 
+static int64_t values[MAX_GPUS * PER_GPU];
+static uint8_t statuses[MAX_GPUS * PER_GPU];
 static smitap *session;
 static smitap_set *direct, *through_library;
 static smitap_sampler *sampler;
@@ -128,35 +82,6 @@ static void read_through_library(void) {
 static void read_sampled(void) {
     uint64_t time_ns;
     REQUIRE(smitap_sampler_latest(sampler, values, statuses, gpus * PER_GPU, &time_ns) == SMITAP_OK);
-}
-
-struct way {
-    const char *name;
-    void (*read)(void);
-    long calls;
-    double times[ROUNDS];
-};
-
-static double batch(const struct way *way) {
-    double start = now();
-    for (long n = 0; n < way->calls; n++) way->read();
-    return now() - start;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* A batch outlasts two of the sampler's frames, and the table that the library keeps for a millisecond. */
-static void compare(struct way *ways, size_t count) {
-    for (struct way *way = ways; way < ways + count; way++)
-        for (way->calls = 4; batch(way) < 2e6; way->calls *= 2) continue;
-    for (int round = 0; round < ROUNDS; round++)
-        for (struct way *way = ways; way < ways + count; way++) way->times[round] = batch(way) / way->calls;
-    for (struct way *way = ways; way < ways + count; way++) {
-        qsort(way->times, ROUNDS, sizeof *way->times, ascending);
-        printf("%s %f\n", way->name, way->times[ROUNDS / 2]);
-    }
 }
 
 static void steady(int with_library) {
@@ -195,12 +120,8 @@ static void first(const char *way) {
 }
 
 int main(int argc, char **argv) {
-    REQUIRE(argc > 1 && !glob("/sys/bus/pci/drivers/amdgpu/*:*", 0, NULL, &folders));
-    REQUIRE((gpus = folders.gl_pathc) <= MAX_GPUS);
-    for (size_t n = 0; n < gpus * PER_GPU; n++) {
-        snprintf(name_text[n], sizeof name_text[n], "%s:device=%zu", EVENTS[n % PER_GPU], n / PER_GPU);
-        names[n] = name_text[n];
-    }
+    REQUIRE(argc > 1);
+    find_standard_set("");
     if (!strcmp(argv[1], "steady"))
         steady(argc > 2);
     else

@@ -11,7 +11,7 @@ use crate::measure::{Target, figure, median, ratio, time};
 const STARTS: usize = 15;
 
 /// The times that `reads.c` prints, by name.
-fn times(rig: &Rig, program: &CProgram, arguments: &[&str]) -> HashMap<String, f64> {
+pub fn times(rig: &Rig, program: &CProgram, arguments: &[&str]) -> HashMap<String, f64> {
     let text = stdout_of(rig.command(program.path()).args(arguments));
     text.lines()
         .filter_map(|line| line.split_once(' '))
@@ -20,7 +20,7 @@ fn times(rig: &Rig, program: &CProgram, arguments: &[&str]) -> HashMap<String, f
 }
 
 /// For each node and way, the median time to the first read of a new process.
-fn starts<const N: usize>(program: &CProgram, ways: [(&Rig, &str); N]) -> [f64; N] {
+pub fn starts<const N: usize>(program: &CProgram, ways: [(&Rig, &str); N]) -> [f64; N] {
     let rounds: Vec<_> =
         (0..STARTS).map(|_| ways.map(|(rig, way)| times(rig, program, &["first", way])[way])).collect();
     std::array::from_fn(|way| median(rounds.iter().map(|round| round[way]).collect()))

@@ -14,6 +14,17 @@ pub fn static_library() -> &'static Path {
     BUILT.get_or_init(|| build("smitap-ffi", "/libsmitap_ffi.a"))
 }
 
+/// The `src` folder of Debian's PAPI, built once per process with `adapters/papi` over [`static_library`].
+pub fn papi() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| {
+        let mut script = Command::new(workspace().join("tests/papi/build.sh"));
+        // Debug and release share the folder, so that PAPI itself is compiled once.
+        script.arg(static_library()).arg(static_library().with_file_name("../papi"));
+        stdout_of(&mut script).trim_end().into()
+    })
+}
+
 /// An executable, which goes when this is dropped. Compile it outside the rig, and run it in or out.
 pub struct CProgram {
     path: PathBuf,
@@ -30,25 +41,29 @@ impl CProgram {
     /// As [`new`](Self::new), with more arguments for the compiler.
     #[track_caller]
     pub fn with_flags(source: &str, flags: &[&str]) -> Self {
+        let library = static_library().to_str().expect("a path in UTF-8");
+        Self::compile(source, &[flags, &["-Iffi/include", library, "-lpthread", "-ldl", "-lm"]].concat())
+    }
+
+    /// Compiles a file against [`papi`]'s `libpapi.a` or `libpapi.so`, with no flag for smitap.
+    #[track_caller]
+    pub fn over_papi(source: &str, library: &str) -> Self {
+        let papi = papi().display();
+        let flags = [format!("-I{papi}"), format!("{papi}/{library}"), format!("-Wl,-rpath,{papi}")];
+        Self::compile(source, &[&flags[0], &flags[1], &flags[2], "-lpfm"])
+    }
+
+    #[track_caller]
+    fn compile(source: &str, flags: &[&str]) -> Self {
         let folder = tempfile::Builder::new().prefix("smitap-c-").tempdir().expect("a temporary folder");
         let path = folder.path().join(Path::new(source).file_stem().expect("a file's name"));
         stdout_of(
             Command::new("cc")
                 .current_dir(workspace())
-                .args([
-                    "-std=c11",
-                    "-D_GNU_SOURCE",
-                    "-O2",
-                    "-g",
-                    "-Wall",
-                    "-Wextra",
-                    "-Werror",
-                    "-Iffi/include",
-                ])
+                .args(["-std=c11", "-D_GNU_SOURCE", "-O2", "-g", "-Wall", "-Wextra", "-Werror"])
                 .arg(source)
                 .args(flags)
-                .arg(static_library())
-                .args(["-lpthread", "-ldl", "-lm", "-Wl,--gc-sections", "-o"])
+                .args(["-Wl,--gc-sections", "-o"])
                 .arg(&path),
         );
         Self { path, _folder: folder }

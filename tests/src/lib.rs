@@ -14,7 +14,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 pub use allocations::{Counting, allocated, allocations};
-pub use c::{CProgram, static_library};
+pub use c::{CProgram, papi, static_library};
 pub use intercept::{Syscall, Verdict, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
 pub use process::{Background, json_of, stdout_of};
