@@ -2,6 +2,7 @@
 
 mod amdsmi;
 mod c_api;
+mod c_process;
 mod c_regions;
 mod commands;
 mod conformance;
@@ -9,13 +10,14 @@ mod derived;
 mod energy;
 mod measured_command;
 mod metrics;
+mod papi;
 mod papi_readings;
+mod properties;
 mod ranks;
 mod recorded;
 mod reference;
 mod regions;
 mod replay;
-mod properties;
 mod rig;
 mod sampling;
 mod serve;
