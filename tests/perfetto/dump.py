@@ -1,12 +1,14 @@
 """Parses a trace with Perfetto's own protos, checks what its importer relies on, and prints the tracks as JSON."""
 
+# mypy: disable-error-code="import-not-found,import-untyped"
+
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.unknown_fields import UnknownFieldSet  # type: ignore[import-not-found,import-untyped,unused-ignore]
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (  # type: ignore[import-not-found,import-untyped,unused-ignore]
+from google.protobuf.unknown_fields import UnknownFieldSet
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (
     Trace,
     TrackEvent,
 )
