@@ -40,6 +40,11 @@ pub fn smitap_bin() -> &'static Path {
     BUILT.get_or_init(|| build("smitap-cli", "/smitap"))
 }
 
+/// The `smitap` crate as `rustc` takes it.
+pub fn rust_library() -> PathBuf {
+    build("smitap", "/libsmitap.rlib")
+}
+
 /// Builds a package, optimised if the caller is, and returns its product whose path has this ending.
 fn build(package: &str, ending: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));

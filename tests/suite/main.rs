@@ -9,6 +9,7 @@ mod conformance;
 mod derived;
 mod energy;
 mod measured_command;
+mod examples;
 mod metrics;
 mod papi;
 mod papi_readings;

@@ -1,0 +1,98 @@
+//! Runs the examples in the README and the docs, in the rig.
+//!
+//! A block marked `sh checkout` builds or installs, which `.ci/run` does itself, and one marked `sh cluster`
+//! needs a batch system.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use smitap_tests::{CProgram, Rig, recordings, smitap_bin, stdout_of, workspace};
+
+/// The page and the text of each block in a language.
+fn examples(language: &str) -> Vec<(PathBuf, String)> {
+    let docs = std::fs::read_dir(workspace().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.filter(|path| path.is_file()).chain([workspace().join("README.md")]);
+    let blocks = |page: PathBuf| {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+        fenced.filter(|(tag, _)| *tag == language).map(|(_, code)| (page.clone(), format!("{code}\n"))).collect::<Vec<_>>()
+    };
+    let found: Vec<_> = pages.flat_map(blocks).collect();
+    assert!(!found.is_empty(), "no example in {language}");
+    found
+}
+
+/// A node whose folder holds the files that the examples name.
+fn stage() -> Rig {
+    let (rig, recorded) = (Rig::new("mi300x", &["--gpus", "2"]), recordings().join("rocprofiler"));
+    std::fs::create_dir_all(rig.folder().join("workloads/vcopy")).unwrap();
+    let links = [
+        ("app", Path::new("/bin/true").into()),
+        ("counter_defs.yaml", recorded.join("counter_defs.yaml")),
+        ("gfx908", recorded.join("gfx908")),
+        ("workloads/vcopy/MI100", recorded.join("vcopy-mi100")),
+    ];
+    links.iter().for_each(|(name, target)| std::os::unix::fs::symlink(target, rig.folder().join(name)).unwrap());
+    rig
+}
+
+fn shell(rig: &Rig, script: &str) -> Command {
+    let path = format!("{}:{}", smitap_bin().parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let mut command = rig.command("bash");
+    command.args(["-ec", &format!("trap 'jobs -p | xargs -r kill' EXIT\n{script}")]).current_dir(rig.folder()).env("PATH", path);
+    command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"), ("OMPI_MCA_rmaps_base_oversubscribe", "1")]);
+    command
+}
+
+#[test]
+#[ignore = "needs the rig, the recordings, Open MPI and curl"]
+fn shell_examples_succeed_and_print_what_the_page_shows() {
+    let rig = stage();
+    for (_, script) in examples("sh") {
+        stdout_of(&mut shell(&rig, &script));
+    }
+    for (page, session) in examples("console") {
+        let (typed, shown) = session.trim_start_matches("$ ").split_once('\n').unwrap();
+        let printed = String::from_utf8(shell(&rig, &format!("{typed} 2>&1")).output().unwrap().stdout).unwrap();
+        for line in shown.lines().filter(|line| *line != "...") {
+            assert!(printed.contains(line), "{}: {line:?} is not in\n{printed}", page.display());
+        }
+    }
+    for (_, definitions) in examples("toml") {
+        std::fs::write(rig.folder().join("events.toml"), definitions).unwrap();
+        stdout_of(&mut shell(&rig, "smitap read --all --definitions events.toml"));
+    }
+}
+
+#[test]
+#[ignore = "needs the rig and the recordings"]
+fn c_examples_compile_and_succeed() {
+    let rig = stage();
+    for (_, code) in examples("c") {
+        let file = rig.folder().join("example.c");
+        std::fs::write(&file, &code).unwrap();
+        let program = if code.contains("int main(") {
+            CProgram::new(file.to_str().unwrap())
+        } else {
+            CProgram::with_flags("tests/c/example.c", &["-Wno-unused", &format!("-DEXAMPLE={file:?}")])
+        };
+        stdout_of(&mut rig.command(program.path()));
+    }
+}
+
+#[test]
+#[ignore = "needs the rig and the recordings"]
+fn rust_examples_compile_and_succeed() {
+    let (rig, library) = (stage(), smitap_tests::rust_library());
+    for (_, mut code) in examples("rust") {
+        if !code.contains("fn main(") {
+            code = format!("fn main() -> Result<(), Box<dyn std::error::Error>> {{\n{code}Ok(())\n}}");
+        }
+        let (file, program) = (rig.folder().join("example.rs"), rig.folder().join("example"));
+        std::fs::write(&file, code).unwrap();
+        let mut rustc = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"));
+        rustc.args(["--edition=2024", "-Dwarnings", &format!("--extern=smitap={}", library.display())]);
+        stdout_of(rustc.arg("-L").arg(library.with_file_name("deps")).arg(&file).arg("-o").arg(&program));
+        stdout_of(&mut rig.command(program));
+    }
+}
