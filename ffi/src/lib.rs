@@ -1,6 +1,6 @@
 //! The C interface of smitap. `include/smitap.h` is written from this source by `header.sh`.
 //!
-//! Every function runs its body in [`boundary::guard`] and touches C's pointers only through the helpers
+//! Every function runs its body in `boundary::guard` and touches C's pointers only through the helpers
 //! beside it. The modules outside `host` also make up the bare-metal build, so they must not allocate, format
 //! or hold a path to a panic.
 #![cfg_attr(not(feature = "host"), no_std)]

@@ -1,7 +1,6 @@
 //! Runs the examples in the README and the docs, in the rig.
 //!
-//! A block marked `sh checkout` builds or installs, which `.ci/run` does itself, and one marked `sh cluster`
-//! needs a batch system.
+//! A block marked `sh checkout` builds or installs. The scripts in `.ci/checks` take those steps.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,7 +14,10 @@ fn examples(language: &str) -> Vec<(PathBuf, String)> {
     let blocks = |page: PathBuf| {
         let text = std::fs::read_to_string(&page).unwrap();
         let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-        fenced.filter(|(tag, _)| *tag == language).map(|(_, code)| (page.clone(), format!("{code}\n"))).collect::<Vec<_>>()
+        fenced
+            .filter(|(tag, _)| *tag == language)
+            .map(|(_, code)| (page.clone(), format!("{code}\n")))
+            .collect::<Vec<_>>()
     };
     let found: Vec<_> = pages.flat_map(blocks).collect();
     assert!(!found.is_empty(), "no example in {language}");
@@ -32,15 +34,26 @@ fn stage() -> Rig {
         ("gfx908", recorded.join("gfx908")),
         ("workloads/vcopy/MI100", recorded.join("vcopy-mi100")),
     ];
-    links.iter().for_each(|(name, target)| std::os::unix::fs::symlink(target, rig.folder().join(name)).unwrap());
+    links
+        .iter()
+        .for_each(|(name, target)| std::os::unix::fs::symlink(target, rig.folder().join(name)).unwrap());
     rig
 }
 
 fn shell(rig: &Rig, script: &str) -> Command {
     let path = format!("{}:{}", smitap_bin().parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut command = rig.command("bash");
-    command.args(["-ec", &format!("trap 'jobs -p | xargs -r kill' EXIT\n{script}")]).current_dir(rig.folder()).env("PATH", path);
-    command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"), ("OMPI_MCA_rmaps_base_oversubscribe", "1")]);
+    command
+        .args(["-ec", &format!("trap 'jobs -p | xargs -r kill' EXIT\n{script}")])
+        .current_dir(rig.folder())
+        .env("PATH", path);
+    command.envs([
+        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+        ("OMPI_MCA_oob_tcp_if_include", "lo"),
+        ("no_proxy", "127.0.0.1"),
+    ]);
     command
 }
 
@@ -53,7 +66,8 @@ fn shell_examples_succeed_and_print_what_the_page_shows() {
     }
     for (page, session) in examples("console") {
         let (typed, shown) = session.trim_start_matches("$ ").split_once('\n').unwrap();
-        let printed = String::from_utf8(shell(&rig, &format!("{typed} 2>&1")).output().unwrap().stdout).unwrap();
+        let printed =
+            String::from_utf8(shell(&rig, &format!("{typed} 2>&1")).output().unwrap().stdout).unwrap();
         for line in shown.lines().filter(|line| *line != "...") {
             assert!(printed.contains(line), "{}: {line:?} is not in\n{printed}", page.display());
         }
