@@ -241,6 +241,22 @@ fn case_27_garbled_files_on_which_the_library_aborts_or_prints_are_malformed() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn the_process_exits_cleanly_while_a_thread_is_inside_the_library() {
+    Rig::inside("mi300x", &["--gpus", "2"], |_| {
+        let mut set =
+            open(Source::Amdsmi).set(&["power", "mem_usage_VRAM", "ecc_total_correctable"]).unwrap();
+        let (started, wait) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            loop {
+                let _ = started.send(set.read()[0]);
+            }
+        });
+        assert_eq!(wait.recv(), Ok(Reading::ok(520_000_000)));
+    });
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn throttling_and_link_traffic_are_read_when_named() {
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
         fs::write(rig.gpu_folder(0).join("pcie_bw"), "11 22 256\n").unwrap();
