@@ -3,7 +3,6 @@
  *   reads steady [library]   one read, by the floor and smitap's paths, and by AMD SMI's too
  *   reads first WAY          from nothing to the first read: floor, amdsmi or smitap
  */
-#define _GNU_SOURCE
 #include <amd_smi/amdsmi.h>
 #include <dlfcn.h>
 

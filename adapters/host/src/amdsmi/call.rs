@@ -237,14 +237,15 @@ impl Call {
             Err(_) if format == 1 && content > 9 => (None, None),
             Err(gap) => return Err(gap),
         };
+        // A table that we can decode is sound, and only newer than the library.
+        let unread = if driver.is_some() { Gap::Unsupported } else { Gap::Malformed };
         let size = match self.turn(buffer)?.fill(Function::Metrics, self.subject, [0; 2], buffer) {
-            // The table is sound, so it is newer than the library.
-            Err(Gap::Malformed) => Err(Gap::Unsupported),
+            Err(Gap::Malformed | Gap::Unsupported) => Err(unread),
             size => size,
         }?;
         let bytes = buffer.bytes();
         if !bytes.starts_with(&header) {
-            return Err(Gap::Unsupported);
+            return Err(unread);
         }
         match &driver {
             Some(driver) if format > 1 => metrics::follow_apu(bytes, size, driver, layout)?,
