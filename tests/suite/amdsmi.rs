@@ -206,9 +206,9 @@ fn the_table_that_the_library_kept_never_stands_in_for_one_that_cannot_be_read()
         // The library goes on reading by the old card number, which may now be another GPU's.
         let cards = rig.gpu_folder(0).join("drm");
         fs::rename(cards.join("card1"), cards.join("card99")).unwrap();
-        assert_eq!((set.read()[0].status(), set.read()[1]), (Status::Lost, sound[1]));
-        fs::rename(cards.join("card99"), cards.join("card1")).unwrap();
-        assert_eq!(set.read(), sound);
+        rig.pin(0, &[("curr_socket_power", 77)]);
+        assert_eq!(set.read(), [Reading::ok(77), sound[1]]);
+        assert_eq!(smitap_tests::read_once(&node, "mem_usage_VRAM:device=0").status(), Status::Lost);
     });
 }
 

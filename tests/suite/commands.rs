@@ -194,7 +194,9 @@ fn a_dump_of_version_1_opens_however_it_was_saved() {
         command.arg(folder.path().join("saved"));
         command
     };
-    for text in [clean.into(), format!("\u{feff}{}", clean.replace('\n', " \r\n\r\n"))] {
+    for text in
+        [clean.into(), clean.replace('\n', "\r"), format!("\u{feff}{}", clean.replace('\n', " \r\n\r\n"))]
+    {
         assert_eq!(column(&json_of(&mut replay(&text)), "value"), [300_000_000, 43]);
     }
     for (text, words) in [

@@ -19,10 +19,6 @@ trait Stage {
     fn fault(&self, fault: Option<Fault>);
     fn pin(&self, field: Field, value: u64);
     fn set_table(&self, change: fn(&mut Vec<u8>));
-    /// Whether its GPUs are read through one library, one call at a time.
-    fn is_serial(&self) -> bool {
-        false
-    }
 }
 
 impl Stage for (Simulation, Smitap) {
@@ -67,7 +63,12 @@ impl<'a> Rigged<'a> {
             let sensor = |file: PathBuf| {
                 file.iter().any(|part| part == "0000:25:00.0") && !file.ends_with("runtime_status")
             };
-            if call.file().is_some_and(sensor) { *shared.lock().unwrap() } else { Verdict::Allow }
+            match *shared.lock().unwrap() {
+                // The library's `read` comes right after smitap's `pread`, so the driver still has the table.
+                Verdict::Hold(_) if call.number == libc::SYS_read => Verdict::Allow,
+                verdict if call.file().is_some_and(sensor) => verdict,
+                _ => Verdict::Allow,
+            }
         });
         Self { rig, source, verdict }
     }
@@ -114,10 +115,6 @@ impl Stage for Rigged<'_> {
         let mut table = std::fs::read(self.rig.gpu_folder(1).join("gpu_metrics")).unwrap();
         change(&mut table);
         self.write("gpu_metrics", table);
-    }
-
-    fn is_serial(&self) -> bool {
-        self.source == Source::Amdsmi
     }
 }
 
@@ -250,7 +247,7 @@ fn a_read_that_blocks(stage: &dyn Stage) {
         eventually(&format!("GPU 1 is {status}"), || {
             let frame = frames.recv_timeout(Duration::from_secs(10)).expect("frames keep coming");
             let mut others = frame[..4].iter().chain(&frame[8..]);
-            assert!(stage.is_serial() || others.all(|reading| reading.status() == Status::Ok), "{frame:?}");
+            assert!(others.all(|reading| reading.status() == Status::Ok), "{frame:?}");
             frame[4..8].iter().all(|reading| reading.status() == status)
         });
     };

@@ -229,6 +229,9 @@ impl Call {
 
     fn table<'a>(&self, scratch: &'a mut Scratch) -> Result<Table<'a>, Gap> {
         let Scratch { buffer, decoder, layout } = scratch;
+        if self.site()?.has("").is_err() {
+            return decoder.decode(TableFile::Device, self.site()?.table_after_return(buffer.bytes())?);
+        }
         let file = self.site()?.table(buffer.bytes())?;
         let header @ [.., format, content] = *file.first_chunk::<4>().ok_or(Gap::Malformed)?;
         let (driver, stamp) = match decoder.decode(TableFile::Device, file) {

@@ -23,6 +23,8 @@ pub(super) struct Site {
     /// The PCI device's folder, reached through its card. The library reads by card number, so a GPU that
     /// comes back under another number must count as gone.
     folder: PathBuf,
+    /// Its table by the PCI address, which stays.
+    by_address: PathBuf,
     pub render_node: Option<PathBuf>,
     pub abi: Abi,
     /// Whether the library asks the compute driver for memory use from a forked process.
@@ -37,6 +39,7 @@ impl Site {
             handle,
             address,
             folder: cards.next().map_or_else(|| folder.into(), |card| card.path().join("device")),
+            by_address: folder.join("gpu_metrics"),
             render_node: render_minor.map(|minor| format!("/dev/dri/renderD{minor}").into()),
             abi,
             forks: abi >= 2603 && std::env::var_os("AMDSMI_KFD_USE_ORIG_VRAM").is_none_or(|set| set != "1"),
@@ -68,9 +71,16 @@ impl Site {
     pub fn read<'a>(&self, name: &[&str], room: &'a mut [u8]) -> Result<&'a [u8], Gap> {
         let length = self.at(name, |path| {
             let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
-            rustix::io::read(file, &mut room[..PAGE_BYTES])
+            rustix::io::pread(file, &mut room[..PAGE_BYTES], 0)
         })?;
         Ok(&room[..length])
+    }
+
+    /// The table of a GPU that the library has lost, once it is back under another card number.
+    pub fn table_after_return<'a>(&self, room: &'a mut [u8]) -> Result<&'a [u8], Gap> {
+        let file = rustix::fs::open(&self.by_address, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let length = file.and_then(|file| rustix::io::pread(file, &mut room[..PAGE_BYTES], 0));
+        Ok(&room[..length.map_err(|_| Gap::Lost)?])
     }
 
     /// The driver's table. When the library's own read of it fails or is cut short, every release returns

@@ -222,15 +222,17 @@ impl Crew {
             }
             crowded = if began - time_ns > self.period_ns / 2 { crowded + 1 } else { 0 };
             if crowded >= CROWDED_TICKS {
-                for (number, took) in took
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(n, took)| Some((n, took.filter(|ns| *ns > SLOW_NS)?)))
-                {
-                    self.lanes[number].deliver_last(now_ns() - took);
-                    // Without another thread the lane stays with the leader, and samples are missed.
-                    let _ = self.send_away(number, pace);
-                }
+                self.send_slow_lanes_away(&took, pace);
+            }
+        }
+    }
+
+    fn send_slow_lanes_away(self: &Arc<Self>, took: &[Option<u64>], pace: Pace) {
+        for (number, (lane, took)) in self.lanes.iter().zip(took).enumerate() {
+            if let Some(took) = took.filter(|ns| *ns > SLOW_NS && lane.gains_from_a_thread) {
+                lane.deliver_last(now_ns() - took);
+                // Without another thread the lane stays with the leader, and samples are missed.
+                let _ = self.send_away(number, pace);
             }
         }
     }

@@ -1,5 +1,5 @@
-//! A lane is the part of a sampler's events that can turn slow on its own: one GPU's files, one query that
-//! sleeps, or the library, whose calls run one at a time anyway.
+//! A lane is the part of a sampler's events that can turn slow on its own: one GPU's files, its calls
+//! of the library, or one query that sleeps.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -41,6 +41,8 @@ pub(super) struct Lane {
     /// Where its readings go in a frame.
     slots: Vec<usize>,
     pub sleeps: bool,
+    /// Library calls take turns, so their lanes gain from threads of their own only by leaving others in peace.
+    pub gains_from_a_thread: bool,
     /// Whether a worker reads it, and not the leader.
     pub away: AtomicBool,
     work: Mutex<Work>,
@@ -51,7 +53,7 @@ pub(super) struct Lane {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
     Files(PciAddress),
-    Library,
+    Library(PciAddress),
     /// A GPU, and whether it is the PCIe throughput or the throttling.
     Sleeping(PciAddress, bool),
 }
@@ -71,12 +73,13 @@ pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Resul
                 Group::Sleeping(gpu, event.category() == crate::Category::Pcie)
             }
             Some((Request::File(_), _)) => Group::Files(gpu),
-            Some((Request::Call(_), _)) => Group::Library,
+            Some((Request::Call(_), _)) => Group::Library(gpu),
         };
         let (slots, routes) = groups.entry(group).or_default();
         slots.push(slot);
         routes.push(route);
     }
+    let any_files = groups.keys().any(|group| matches!(group, Group::Files(_)));
     let lanes = groups.into_iter().map(|(group, (slots, routes))| {
         let mut plan = OpenPlan::new(&node.files, &node.devices, routes)?;
         plan.start();
@@ -84,6 +87,7 @@ pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Resul
         Ok(Lane {
             slots,
             sleeps: matches!(group, Group::Sleeping(..)),
+            gains_from_a_thread: any_files,
             away: AtomicBool::new(false),
             mail: Mutex::new(Mail {
                 readings: readings.clone(),

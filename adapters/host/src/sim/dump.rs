@@ -103,6 +103,7 @@ fn entry(line: &str) -> Option<(&str, Content)> {
 impl Simulation {
     /// A node whose files are those of a [`Smitap::dump`]. Its values stand still.
     pub fn from_dump(text: &str) -> Result<Self> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
         let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         match lines.next().map(|(line, _)| line.split_whitespace().collect::<Vec<_>>()).as_deref() {
