@@ -38,16 +38,16 @@ grep -q 'smitap\\-watch' "$prefix/share/man/man1/smitap.1"
 bash -c 'source "$0"; COMP_WORDS=(smitap wat) COMP_CWORD=1; _smitap smitap wat smitap; [ "${COMPREPLY[*]}" = watch ]' \
     "$prefix/share/bash-completion/completions/smitap"
 
-# Unoptimised, and beside the test build, so that the dependencies are not compiled again.
+# Unoptimised, and in a new folder: cargo can take a build of the checkout for one of a copy.
 cd "$root"
-export CARGO_PROFILE_DEV_DEBUG=line-tables-only
+export CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_DIR=$work/target
 
 echo "cargo install --git"
 git init --quiet "$work/repository"
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/repository"
 git -C "$work/repository" add --all
 git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit --quiet --message "The tree under test"
-cargo install --quiet --debug --locked --target-dir target --root "$work/from-git" --git "file://$work/repository" smitap-cli
+cargo install --quiet --debug --locked --root "$work/from-git" --git "file://$work/repository" smitap-cli
 reads_power "$work/from-git/bin/smitap" read power
 
 echo "cargo package"
@@ -65,8 +65,8 @@ smitap = { path = "$(echo smitap-[0-9]*)" }
 smitap-core = { path = "$(echo smitap-core-*)" }
 EOF
 cp "$root/Cargo.lock" .
-cargo build --quiet --target-dir "$root/target" --lib --bins --examples
-reads_power "$root/target/debug/smitap" read power
-reads_power "$root/target/debug/examples/read"
-cc -Wall smitap-ffi-*/examples/read.c -I smitap-ffi-*/include "$root/target/debug/libsmitap_ffi.a" -o read
+cargo build --quiet --lib --bins --examples
+reads_power "$work/target/debug/smitap" read power
+reads_power "$work/target/debug/examples/read"
+cc -Wall smitap-ffi-*/examples/read.c -I smitap-ffi-*/include "$work/target/debug/libsmitap_ffi.a" -o read
 reads_power "$PWD/read"

@@ -13,8 +13,8 @@ folder=$PWD/target/thread-sanitizer
         --target "$host" --target-dir "$folder"
     cc -std=c11 -D_GNU_SOURCE -g -O1 -fsanitize=thread -Iffi/include -c tests/c/process.c -o "$folder/process.o"
     # Rust's own runtime, because the C compiler's is older than the instrumentation.
-    cc "$folder/process.o" "$folder/$host/debug/libsmitap_ffi.a" -rdynamic -lpthread -ldl -lm -o "$folder/process" \
-        -Wl,--whole-archive "$(rustc --print target-libdir)"/librustc-*_rt.tsan.a -Wl,--no-whole-archive
+    cc "$folder/process.o" "$folder/$host/debug/libsmitap_ffi.a" -rdynamic -o "$folder/process" \
+        -Wl,--whole-archive "$(rustc --print target-libdir)"/librustc-*_rt.tsan.a -Wl,--no-whole-archive -lpthread -ldl -lm
 )
 
 # A process that exits while it samples leaves its threads unjoined, and need not wait for them.

@@ -121,11 +121,12 @@ static size_t heap_after(int rounds) {
 
 static void open_and_close(void) {
     size_t heap = heap_after(10);
-    int files = entries("/proc/self/fd");
+    int files = entries("/proc/self/fd"), threads = entries("/proc/self/task");
     /* malloc counts what its caches hold as in use, so allow for those: 1 KB a round would still show. */
     CHECK(heap_after(100) < heap + 100000);
     CHECK(entries("/proc/self/fd") == files);
-    while (entries("/proc/self/task") > 3) usleep(1000);
+    /* A thread that has been joined can stay listed for a moment. */
+    while (entries("/proc/self/task") > threads) usleep(1000);
 }
 
 static void *keep_reading(void *unused) {
