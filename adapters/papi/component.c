@@ -3,11 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "events.h"
 
 /* As many as a set of smitap's holds. */
 #define MAX_EVENTS 4096
+/* With pauses that double from a millisecond, a quarter of a second in all. */
+#define SETTLE_TRIES 9
 
 _Static_assert(sizeof(long long) == sizeof(int64_t), "PAPI's values are handed to smitap as they are");
 
@@ -135,6 +138,23 @@ static int update_control_state(hwd_control_state_t *control, NativeInfo_t *nati
     return PAPI_OK;
 }
 
+/* PAPI_stop reads first and gives up if that fails, so a set must not be left running with a value that is
+ * sure to be missing. A rate is pending until the firmware has taken a second sample. */
+static int settle(plan *p) {
+    for (int i = 0; i < p->count; i++) {
+        /* A read clears these errors in the driver, so only the program may make one. */
+        if (strcmp(p->events[i]->name, "xgmi_error_status") == 0) return PAPI_OK;
+    }
+    for (int tries = 0; tries < SETTLE_TRIES; tries++) {
+        if (tries > 0) usleep(500 << tries);
+        smitap_result result = smitap_set_read(p->set, p->values, p->statuses, p->count);
+        if (result != SMITAP_PARTIAL) return papi_error(result);
+        if (memchr(p->statuses, SMITAP_STATUS_DENIED, p->count)) return PAPI_EPERM;
+        if (!memchr(p->statuses, SMITAP_STATUS_PENDING, p->count)) return PAPI_OK;
+    }
+    return PAPI_ENOEVNT;
+}
+
 static int start_set(hwd_context_t *context, hwd_control_state_t *control) {
     (void)context;
     plan *p = *slot(control);
@@ -142,14 +162,10 @@ static int start_set(hwd_context_t *context, hwd_control_state_t *control) {
     smitap_result result = SMITAP_OK;
     if (!p->set) result = smitap_set_create_exclusive(amd_smi_node(), p->names, p->count, &p->set);
     if (result == SMITAP_OK) result = smitap_set_start(p->set);
-    /* A derived event's rate needs an earlier read, and PAPI has no way to say "not yet". */
-    for (int i = 0; result == SMITAP_OK && i < p->count; i++) {
-        if (p->events[i]->spans_readings) {
-            smitap_set_read(p->set, p->values, NULL, p->count);
-            break;
-        }
-    }
-    return papi_error(result);
+    if (result != SMITAP_OK) return papi_error(result);
+    int error = settle(p);
+    if (error != PAPI_OK) drop_set(p);
+    return error;
 }
 
 static int stop_set(hwd_context_t *context, hwd_control_state_t *control) {
@@ -175,7 +191,11 @@ static int reset_set(hwd_context_t *context, hwd_control_state_t *control) {
     plan *p = *slot(control);
     if (!p) return PAPI_ENOTRUN;
     p->was_reset = true;
-    return papi_error(smitap_set_reset(p->set));
+    smitap_result result = smitap_set_reset(p->set);
+    for (int i = 0; result == SMITAP_OK && i < p->count; i++) {
+        if (p->events[i]->spans_readings) return settle(p);
+    }
+    return papi_error(result);
 }
 
 /* PAPI_write gives a value for every event. All are checked before any is written. */

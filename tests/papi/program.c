@@ -128,6 +128,19 @@ static void write_cap(void) {
     destroy(set);
 }
 
+/* A rate needs two samples of the firmware's. Without them the start fails, and leaves nothing running. */
+static void rate(int wanted) {
+    long long value = 0;
+    int set = set_of("amd_smi:::power_from_energy:device=0");
+    GIVES(PAPI_start(set), wanted);
+    if (wanted == PAPI_OK) {
+        OK(PAPI_reset(set));
+        OK(PAPI_stop(set, &value));
+        GIVES(value > 0, 1);
+    }
+    destroy(set);
+}
+
 /* `file` is the mem_info_vram_used of device 0, which this empties. */
 static void missing_value(const char *file) {
     long long value = 7;
@@ -149,7 +162,10 @@ int main(int argc, char **argv) {
         print_values(argv + 2, argc - 2);
     } else if (argc == 3 && strcmp(argv[1], "missing") == 0) {
         missing_value(argv[2]);
+    } else if (argc == 2 && strcmp(argv[1], "rate") == 0) {
+        rate(PAPI_OK);
     } else {
+        rate(PAPI_ENOEVNT);
         names();
         life_cycle();
         conflict();

@@ -28,6 +28,7 @@ fn names_life_cycle_conflicts_writes_and_missing_values_are_as_papi_expects() {
     let (rig, program) =
         (Rig::new("mi300x", &["--gpus", "2"]), CProgram::over_papi("tests/papi/program.c", "libpapi.a"));
     stdout_of(&mut rig.command(program.path()));
+    stdout_of(program.simulated("mi300x:1").arg("rate"));
     stdout_of(rig.command(program.path()).arg("missing").arg(rig.gpu_folder(0).join("mem_info_vram_used")));
 }
 
