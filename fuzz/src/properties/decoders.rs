@@ -2,21 +2,13 @@
 
 use std::sync::LazyLock;
 
-use smitap_core::decode::{Decoder, Field, Layout, Place, Table, TableFile, levels, ras, text};
+use smitap_core::decode::{Decoder, Field, Layout, Place, TEXT_DECODERS, Table, TableFile, text};
 use smitap_core::{
-    Answer, Backend, Fixed, Gap, Key, Kind, Plan, Raw, Reading, TableTraits, table_taps, violation,
+    Answer, Backend, Fixed, Gap, Key, Kind, Plan, Reading, TableTraits, table_taps, violation,
 };
 
 const FILES: [TableFile; 2] = [TableFile::Device, TableFile::Partition];
 const TEXT: u8 = 0x80;
-
-#[rustfmt::skip]
-const NUMBERS: &[fn(&[u8], u32) -> Raw] = &[
-    text::number, text::sensor, text::nth_number, text::last_number, text::link_speed, text::link_generation,
-    levels::count, levels::last_number, levels::level, levels::current, levels::current_number, levels::sleep,
-    levels::bound, levels::link_rate, levels::link_lanes, levels::profile_count, levels::profile_in_use,
-    ras::error_count, ras::error_total, ras::block_state, ras::bad_page_count, ras::bad_page_part,
-];
 
 fn traits(choice: u8) -> TableTraits {
     let partition = choice >> 2 & 7;
@@ -43,6 +35,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     seeds.push([&[0, 0][..], &tagged, &tagged].concat());
     let files = [
         "-41000\n",
+        "hynix\n",
         "16.0 GT/s PCIe\n",
         "S: 19Mhz *\n0: 500Mhz\n1: 2100Mhz\n",
         "0: 2.5GT/s, x8 619Mhz *\n",
@@ -64,10 +57,10 @@ pub fn check(bytes: &[u8]) {
 }
 
 fn text_file(file: &[u8], argument: u32) {
-    let has_digit = file.iter().any(u8::is_ascii_digit);
-    for decode in NUMBERS {
-        // Only an empty list of bad pages gives a number with no digit to take it from.
-        assert!(has_digit || !decode(file, argument).is_ok_and(|number| number != 0));
+    let has_number = file.iter().any(u8::is_ascii_digit) || text::vram_vendor(file, 0).is_ok();
+    for decode in TEXT_DECODERS {
+        // Only an empty list of bad pages gives a number with nothing to take it from.
+        assert!(has_number || !decode(file, argument).is_ok_and(|number| number != 0));
     }
     let line = text::label(file, 0).unwrap_or(b"");
     assert!(!line.contains(&b'\n'));

@@ -2,8 +2,8 @@
 
 use core::hint::black_box;
 
-use smitap_core::decode::{levels, ras, text};
-use smitap_core::{Key, Raw, violation};
+use smitap_core::decode::{TEXT_DECODERS, text};
+use smitap_core::{Key, violation};
 
 /// Nothing defines the function that this calls, so the firmware links only if no panic can be reached.
 /// defmt's logger can panic.
@@ -22,17 +22,11 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
 
 /// Links the parts of the codec and the decoders that the example has no use for, with unknown arguments.
 pub fn link_the_rest() {
-    #[rustfmt::skip]
-    static NUMBERS: &[fn(&[u8], u32) -> Raw] = &[
-        text::number, text::sensor, text::nth_number, text::last_number, text::link_speed, text::link_generation,
-        levels::count, levels::last_number, levels::level, levels::current, levels::current_number, levels::sleep,
-        levels::bound, levels::link_rate, levels::link_lanes, levels::profile_count, levels::profile_in_use,
-        ras::error_count, ras::error_total, ras::block_state, ras::bad_page_count, ras::bad_page_part,
-    ];
     let describe: fn(Key, fn(u8)) = |key, put| key.description().emit(put);
-    black_box((NUMBERS, describe));
+    black_box((TEXT_DECODERS, describe));
     black_box([
         text::label as *const (),
+        text::vram_vendor as _,
         violation::cycles as _,
         violation::shares as _,
         smitap_core::split_name as _,
