@@ -9,7 +9,7 @@
 
 int main(void) {
     const char *given[] = {"power"};
-    smitap *node, *gpus;
+    smitap *node;
     smitap_sampler *sampler;
     int64_t values[1];
     uint8_t statuses[1], table[4096];
@@ -18,7 +18,6 @@ int main(void) {
     FILE *file = fopen("/sys/class/drm/card1/device/gpu_metrics", "rb");
     if (!file || smitap_open(NULL, &node) || smitap_sampler_start(node, given, 1, 1000000, &sampler)) return 1;
     size_t size = fread(table, 1, sizeof table, file);
-    gpus = node;
     {
 #include EXAMPLE
     }
