@@ -52,7 +52,8 @@ fn case_22_one_bad_name_refuses_the_set_and_is_named() {
         ("NUMDevices:device=0", ["NUMDevices", "no device qualifier"]),
         (&"x".repeat(1 << 20), ["1048576 bytes", "256"]),
     ] {
-        let message = node.set(&["power", name]).unwrap_err().to_string();
+        // As `main` prints it.
+        let message = format!("{:?}", node.set(&["power", name]).unwrap_err());
         assert!(words.iter().all(|word| message.contains(word)) && message.len() < 200, "{message}");
     }
 }

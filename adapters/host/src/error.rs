@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 const TRY_SIM: &str = "to try smitap without a GPU, use --sim mi300x or SMITAP_SIM=mi300x";
 
 /// Why a call failed. The message says what to do about it.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// No GPU is bound to the amdgpu driver. Holds where smitap looked.
@@ -68,6 +68,13 @@ pub enum Error {
     /// The system refused a file or a thread.
     #[error("{0}: {1}")]
     System(String, std::io::Error),
+}
+
+/// The message again, because this is what `main` prints when it returns an error.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
 }
 
 impl From<Refusal> for Error {
