@@ -244,6 +244,7 @@ fn a_bad_definition_is_refused_with_its_place_and_cause() {
     };
     for (text, cause) in [
         (event("formula = '''\n  power +\n    * 2'''"), "events.toml:4:5: expected a number, a name or '('"),
+        (event("formula =\u{a0}'1'"), "no-break space"),
         (formula("1 + pwoer"), "events.toml:2:16: no event is called \"pwoer\"; nearest: power"),
         (
             formula("y") + "[events.y]\nformula = 'x + 1'",

@@ -177,12 +177,13 @@ fn check_suggests_only_the_same_counter() {
 #[test]
 fn files_as_people_save_them_give_the_same_result() {
     let lines = "M:\n  avg: AVG(HITS * $cu_per_gpu\n    / (End_Timestamp - Start_Timestamp))";
-    let changes: [fn(&str) -> String; 6] = [
+    let changes: [fn(&str) -> String; 7] = [
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")),
         |text| format!("\n{}\n", text.replace('\n', "\n\n,,,\n")),
         |text| text.replace(',', ";"),
         |text| text.replace(',', "\t").trim_end().into(),
         |text| text.replace('\n', "\r"),
+        |text| text.replacen('\n', &(" ".repeat(20_000) + "\r"), 1).replace('\n', "\r"),
         |text| text.to_uppercase(),
     ];
     for change in changes {
@@ -208,6 +209,7 @@ fn bad_input_is_refused_with_its_place_and_cause() {
         ("panel.yaml", formula("(".repeat(65) + "1" + &")".repeat(65)), "more than 64 levels deep"),
         ("panel.yaml", formula("rate(HITS)".into()), "a panel cannot use delta, rate"),
         ("panel.yaml", "a: [1,\nb: }".into(), "panel.yaml:2:"),
+        ("panel.yaml", "a:\u{a0}1\nb: 2".into(), "no-break space"),
         ("panel.yaml", DEFINITIONS.into(), "expected 'Panel Config'"),
         ("panel.yaml", "- ".repeat(100_000), "more than 64 levels deep"),
         ("defs.yaml", format!("a0: &a0 lol\n{laughs}"), "over 16 MB with its aliases expanded"),

@@ -65,6 +65,11 @@ pub struct Position {
 }
 
 impl Position {
+    /// What to add to a parser's complaint about `text`, for a cause that cannot be seen at any position.
+    pub fn unseen_cause(text: &str) -> &'static str {
+        if text.contains('\u{a0}') { "; the file has a no-break space, which is no space here" } else { "" }
+    }
+
     /// The position of a byte of `file`.
     pub fn of(file: &str, offset: usize) -> Self {
         let before = file.char_indices().take_while(|&(index, _)| index < offset);

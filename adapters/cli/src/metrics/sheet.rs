@@ -24,7 +24,8 @@ impl Sheet {
     /// Opens the file and reads its header.
     pub fn open(path: &Path) -> Result<Self> {
         let context = || path.display().to_string();
-        let mut file = BufReader::new(File::open(path).with_context(context)?);
+        // The first fill must hold the whole header, which can name thousands of counters.
+        let mut file = BufReader::with_capacity(1 << 20, File::open(path).with_context(context)?);
         let start = file.fill_buf().with_context(context)?;
         // The reader's own choice of terminator miscounts CRLF lines. Fields are trimmed of the CR.
         let terminator = if start.contains(&b'\r') && !start.contains(&b'\n') { b'\r' } else { b'\n' };

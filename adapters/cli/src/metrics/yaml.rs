@@ -102,7 +102,8 @@ impl Document {
         }
         let text = str::from_utf8(&bytes).with_context(|| format!("{}: save it as UTF-8", path.display()))?;
         let text = text.trim_start_matches('\u{feff}').to_owned();
-        let root = parse(&text).map_err(|(at, message)| located(path, at, message))?;
+        let root = parse(&text)
+            .map_err(|(at, message)| located(path, at, message + Position::unseen_cause(&text)))?;
         Ok(Self { path: path.into(), root, text })
     }
 

@@ -71,8 +71,10 @@ impl Reader {
     }
 
     fn drafts(&self) -> Result<Vec<Draft>> {
-        let root = DeTable::parse(&self.0.text)
-            .map_err(|error| self.error(error.span().map_or(0, |span| span.start), error.message()))?;
+        let root = DeTable::parse(&self.0.text).map_err(|error| {
+            let message = error.message().to_owned() + Position::unseen_cause(&self.0.text);
+            self.error(error.span().map_or(0, |span| span.start), &message)
+        })?;
         let mut entries = self.entries(root.get_ref());
         // A newer file should be refused for its version, not for a key that it brought.
         entries.sort_by_key(|(key, _)| !key.text.eq_ignore_ascii_case("version"));
