@@ -6,12 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use smitap::{Options, Reading, Smitap, Source, Status};
-use smitap_tests::{Rig, recordings, smitap_bin, stdout_of};
-
-pub fn open(source: Source) -> Smitap {
-    Smitap::open_with(&Options::default().source(source)).unwrap()
-}
+use smitap::{Reading, Smitap, Source, Status};
+use smitap_tests::{Rig, opened, recordings, smitap_bin, stdout_of};
 
 pub fn read(node: &Smitap, name: &str) -> Reading {
     node.set(&[name]).unwrap().read()[0]
@@ -31,7 +27,7 @@ fn families<'a>(names: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
 /// Asserts that the backends agree wherever both give a value. Returns the families of the events that
 /// only the files give, and the number that both give.
 fn compare() -> (String, usize) {
-    let (files, library) = (everything(&open(Source::Sysfs)), everything(&open(Source::Amdsmi)));
+    let (files, library) = (everything(&opened(Source::Sysfs)), everything(&opened(Source::Amdsmi)));
     let both: Vec<_> =
         files.iter().filter_map(|(name, file)| Some((name, file, library.get(name)?))).collect();
     let differing: Vec<_> = both.iter().filter(|(_, file, library)| file != library).collect();
@@ -73,7 +69,7 @@ fn both_backends_agree_on_every_instinct_node() {
 #[ignore = "needs the rig"]
 fn each_of_80_gpus_gives_its_own_values() {
     Rig::inside("mi300x", &["--gpus", "80"], |rig| {
-        let node = open(Source::Amdsmi);
+        let node = opened(Source::Amdsmi);
         let mut set = node.set_of(node.events("power_current").unwrap()).unwrap();
         assert!(set.sources().iter().all(|source| *source == "amdsmi"));
         let shown = rig.show();
@@ -122,7 +118,7 @@ fn case_28_every_recorded_card_is_read_in_silence_and_the_backends_agree() {
 fn case_27_power_profiles_in_columns_do_not_abort() {
     Rig::inside(recordings().join("radeon/rx7700s"), &[], |_| {
         for source in [Source::Auto, Source::Sysfs, Source::Amdsmi] {
-            let node = open(source);
+            let node = opened(source);
             // Its first line lists eight profiles, and stars BOOTUP_DEFAULT.
             assert_eq!(read(&node, "power_profiles_count"), Reading::ok(8));
             assert_eq!(read(&node, "power_profile_current"), Reading::ok(0x40));
@@ -139,7 +135,7 @@ fn an_apu_table_comes_through_the_library_in_true_units() {
         // In `gpu_metrics_v3_0`, the SoC's hundredths of a degree are at byte 6 and the socket's mW at 112.
         let centidegrees = i64::from(u16::from_le_bytes([table[6], table[7]]));
         let milliwatts = i64::from(u32::from_le_bytes(table[112..116].try_into().unwrap()));
-        let node = open(Source::Amdsmi);
+        let node = opened(Source::Amdsmi);
         assert_eq!(read(&node, "temp_soc"), Reading::ok(centidegrees / 100));
         assert_eq!(read(&node, "power"), Reading::ok(milliwatts * 1000));
     });
@@ -149,7 +145,7 @@ fn an_apu_table_comes_through_the_library_in_true_units() {
 #[ignore = "needs the rig and the recordings"]
 fn overdrive_ranges_and_the_voltage_curve_are_those_of_the_drivers_file() {
     Rig::inside(recordings().join("radeon/rx5700xt"), &[], |_| {
-        let node = open(Source::Auto);
+        let node = opened(Source::Auto);
         for (name, value) in [
             ("od_sclk_limit_max", 2_150_000_000),
             ("od_curr_mclk_max", 875_000_000),
@@ -178,7 +174,7 @@ fn case_14_all_ones_is_unsupported_and_not_listed() {
         ];
         rig.pin(0, &pinned.map(|(field, value, _)| (field, value)));
         for source in [Source::Auto, Source::Amdsmi] {
-            let node = open(source);
+            let node = opened(source);
             let listed = node.list().unwrap();
             for name in pinned.map(|(.., name)| name).into_iter().chain(["power_average", "mm_activity"]) {
                 assert_eq!(read(&node, name).status(), Status::Unsupported, "{name} from {source}");
@@ -193,7 +189,7 @@ fn case_14_all_ones_is_unsupported_and_not_listed() {
 #[ignore = "needs the rig"]
 fn the_table_that_the_library_kept_never_stands_in_for_one_that_cannot_be_read() {
     Rig::inside("mi300x", &["--gpus", "2"], |rig| {
-        let node = open(Source::Amdsmi);
+        let node = opened(Source::Amdsmi);
         let mut set = node.set(&["power_current:device=0", "power_current:device=1"]).unwrap();
         let (path, sound) = (rig.gpu_folder(0).join("gpu_metrics"), [520, 523].map(Reading::ok));
         let table = fs::read(&path).unwrap();
@@ -244,7 +240,7 @@ fn case_27_garbled_files_on_which_the_library_aborts_or_prints_are_malformed() {
 fn the_process_exits_cleanly_while_a_thread_is_inside_the_library() {
     Rig::inside("mi300x", &["--gpus", "2"], |_| {
         let mut set =
-            open(Source::Amdsmi).set(&["power", "mem_usage_VRAM", "ecc_total_correctable"]).unwrap();
+            opened(Source::Amdsmi).set(&["power", "mem_usage_VRAM", "ecc_total_correctable"]).unwrap();
         let (started, wait) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
             loop {
@@ -260,7 +256,7 @@ fn the_process_exits_cleanly_while_a_thread_is_inside_the_library() {
 fn throttling_and_link_traffic_are_read_when_named() {
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
         fs::write(rig.gpu_folder(0).join("pcie_bw"), "11 22 256\n").unwrap();
-        let node = open(Source::Amdsmi);
+        let node = opened(Source::Amdsmi);
         let names = ["pci_throughput_received", "pci_throughput_sent", "pci_throughput_max_packet"];
         assert_eq!(node.set(&names).unwrap().read(), [11, 22, 256].map(Reading::ok));
 
@@ -290,7 +286,7 @@ fn files_that_the_rig_lacks_are_read_through_the_library() {
         ] {
             fs::write(folder.join(file), text).unwrap();
         }
-        let node = open(Source::Amdsmi);
+        let node = opened(Source::Amdsmi);
         for (name, value) in [
             ("soc_pstate_policy", 2),
             ("soc_pstate_supported", 3),
@@ -317,7 +313,7 @@ fn bad_pages_that_are_retired_during_a_run_are_read() {
     Rig::inside("mi210", &["--gpus", "1"], |rig| {
         let names =
             ["bad_page_count", "memory_reserved_pages", "bad_page_address_page=1", "bad_page_status_page=1"];
-        let mut set = open(Source::Amdsmi).set(&names).unwrap();
+        let mut set = opened(Source::Amdsmi).set(&names).unwrap();
         assert_eq!(
             set.read().iter().map(|read| read.value()).collect::<Vec<_>>(),
             [Some(0), Some(0), None, None]
@@ -336,7 +332,7 @@ fn a_power_cap_is_written_through_the_library() {
             let file = rig.gpu_folder(gpu).join(format!("hwmon/hwmon{}/power1_cap", gpu + 2));
             fs::read_to_string(file).unwrap().trim().to_owned()
         };
-        let written = open(Source::Amdsmi).set(&["power_cap:device=1"]).unwrap().write(0, 600_000_000);
+        let written = opened(Source::Amdsmi).set(&["power_cap:device=1"]).unwrap().write(0, 600_000_000);
         // The library asks for root, whatever the file's mode.
         let root = rustix::process::geteuid().is_root();
         assert_eq!(written.is_ok(), root, "{written:?}");

@@ -8,9 +8,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use smitap::{Error, Options, Reading, Smitap, Source, Status};
-use smitap_tests::{Rig, stdout_of, workspace};
+use smitap_tests::{Rig, opened, stdout_of, workspace};
 
-use crate::amdsmi::{everything, open, read};
+use crate::amdsmi::{everything, read};
 
 const NO_PERM: i64 = 10;
 
@@ -366,7 +366,7 @@ fn case_25_a_library_that_cannot_parse_the_table_costs_auto_nothing() {
     Standin::inside(|standin, _| {
         standin.set("old_tables", 1);
         let auto = everything(&standin.open(Source::Auto));
-        for (name, reading) in everything(&open(Source::Sysfs)) {
+        for (name, reading) in everything(&opened(Source::Sysfs)) {
             assert_eq!(auto.get(&name), Some(&reading), "{name}");
         }
         let node = standin.open(Source::Amdsmi);

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use smitap_core::Gap;
 
+use crate::process::lock;
+
 struct Queue {
     /// While the gate is held, when its holder counts as stuck.
     stuck_at: Option<Instant>,
@@ -26,10 +28,6 @@ pub(super) struct Pass<'a, T> {
 }
 
 struct Release<'a, T>(&'a Gate<T>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl<T> Gate<T> {
     pub const fn new(inner: T) -> Self {
