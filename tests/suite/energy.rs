@@ -92,8 +92,10 @@ fn case_01_an_mi100_is_estimated_from_its_power() {
     }
     std::fs::write(gpu.join("gpu_metrics"), std::fs::read(tables.join("gpu_metrics.first")).unwrap())
         .unwrap();
-    let script =
-        format!("dd status=none conv=notrunc if={tables:?}/gpu_metrics.second of={gpu:?}/gpu_metrics");
+    // A run of under 5 ms would rightly be below resolution.
+    let script = format!(
+        "sleep 0.02; dd status=none conv=notrunc if={tables:?}/gpu_metrics.second of={gpu:?}/gpu_metrics"
+    );
     for summary in measure(&rig, &[], &script) {
         assert_joules(&summary, 365.0, 0.05, "estimated");
     }
