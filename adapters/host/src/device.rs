@@ -56,6 +56,11 @@ impl Device {
         self.second_die || self.package_owner != self.index
     }
 
+    /// Its domain, partition and location in one number, as `amdsmi_get_gpu_bdf_id` documents them.
+    pub(crate) fn bdf_id(&self) -> i64 {
+        i64::from(self.pci.domain) << 32 | i64::from(self.partition) << 28 | i64::from(self.pci.location())
+    }
+
     pub(crate) fn traits(&self) -> TableTraits {
         let place = Place { partition: self.partition, first_xcd: self.partition.saturating_mul(self.xcds) };
         TableTraits { place, xcds: self.xcds, counts_energy: self.counts_energy }

@@ -47,9 +47,7 @@ impl Node {
         if node.options.definitions.is_some() || !node.options.defines.is_empty() {
             node.definitions()?;
         }
-        if source == Source::Amdsmi
-            && !node.devices.iter().any(|device| sysfs::is_asleep(&node.files, device))
-        {
+        if source == Source::Amdsmi && !node.loading_would_wake() {
             node.library().map_err(|reason| Error::NoLibrary(reason.into()))?;
         }
         Ok(node)
@@ -73,6 +71,11 @@ impl Node {
         self.library
             .get()
             .map_or(Err("the library is being loaded"), |loaded| loaded.as_ref().map_err(String::as_str))
+    }
+
+    /// Starting the library opens every GPU, which wakes one that sleeps.
+    fn loading_would_wake(&self) -> bool {
+        !self.library_is_loaded() && self.devices.iter().any(|gpu| sysfs::is_asleep(&self.files, gpu))
     }
 
     pub fn library_is_loaded(&self) -> bool {
@@ -133,9 +136,7 @@ impl Smitap {
         let node = &self.node;
         let refusal = if self.is_simulated() {
             Some("a simulated node has no AMD SMI library")
-        } else if !node.library_is_loaded()
-            && node.devices.iter().any(|gpu| sysfs::is_asleep(&node.files, gpu))
-        {
+        } else if node.loading_would_wake() {
             Some("AMD SMI was not loaded, because that would wake a sleeping GPU")
         } else {
             None

@@ -32,7 +32,8 @@ pub(super) fn tables(node: &Smitap) -> Result<Section> {
         let mut set = node.set(
             &["format", "content"].map(|part| format!("metrics_header_{part}_rev:device={}", device.index)),
         )?;
-        let [format, content] = [set.read()[0], set.read()[1]];
+        let readings = set.read();
+        let (format, content) = (readings[0], readings[1]);
         let version =
             format.value().zip(content.value()).map(|(format, content)| format!("{format}.{content}"));
         let problem = version
@@ -100,12 +101,8 @@ pub(super) fn permissions(node: &Smitap) -> Section {
 /// For each category, the name patterns that no device has, grouped by the reason.
 pub(super) fn missing(node: &Smitap) -> Result<Section> {
     let listings = node.list()?;
-    let present: HashSet<_> = listings
-        .iter()
-        .map(|listing| listing.event.name())
-        .filter_map(|name| Key::parse(name).ok())
-        .map(Key::metric)
-        .collect();
+    let present: HashSet<_> =
+        listings.iter().filter_map(|listing| listing.event.key()).map(Key::metric).collect();
     let mut families: Vec<(Category, String, Vec<String>)> = Vec::new();
     for &metric in Metric::ALL.iter().filter(|metric| !present.contains(metric)) {
         let event = node.event(&Key::first_of(metric).to_string())?;

@@ -58,11 +58,6 @@ pub(crate) struct Amdsmi {
     devices: Vec<Option<Sites>>,
 }
 
-/// A device's domain, partition and location, as `amdsmi_get_gpu_bdf_id` documents them.
-fn id_of(device: &Device) -> i64 {
-    i64::from(device.pci.domain) << 32 | i64::from(device.partition) << 28 | i64::from(device.pci.location())
-}
-
 /// Whether any binding exists for an event, on some GPU and in some release.
 pub(crate) fn serves(key: Key) -> bool {
     let traits = TableTraits { place: Place::default(), xcds: u8::MAX, counts_energy: true };
@@ -79,7 +74,7 @@ impl Amdsmi {
         let library = Library::get(library)?;
         let site = |device: &Device| {
             // Later drivers put the partition in the function's bits, and the library passes that on.
-            let (id, partition) = (id_of(device), i64::from(device.partition));
+            let (id, partition) = (device.bdf_id(), i64::from(device.partition));
             let forms = [id, id | partition, id & !(0xf << 28) | partition];
             let gpu = library.gpus.iter().find(|gpu| forms.contains(&gpu.id))?;
             let abi = library.symbols.release.abi;
@@ -165,7 +160,7 @@ impl Amdsmi {
             Query::File(name) => (Work::File(name), &[]),
             Query::Files(from, names) => (Work::File(names.get(first.checked_sub(*from)?)?), &[]),
             Query::Known(number) => {
-                (Work::Known(number(symbols.release.version, device.map_or(0, id_of), first)), &[])
+                (Work::Known(number(symbols.release.version, device.map_or(0, Device::bdf_id), first)), &[])
             }
             Query::Neighbours => (Work::Nearest, &[Function::PeerLink]),
             Query::Counter => {

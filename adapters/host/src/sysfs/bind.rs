@@ -35,9 +35,7 @@ impl<'a> Binder<'a> {
     pub fn known(key: Key, device: &Device) -> Option<i64> {
         let pci = device.pci;
         Some(match key.metric() {
-            Metric::GpuAddress => {
-                i64::from(pci.domain) << 32 | i64::from(device.partition) << 28 | i64::from(pci.location())
-            }
+            Metric::GpuAddress => device.bdf_id(),
             Metric::GpuAddressPart => [pci.domain, pci.bus.into(), pci.device.into(), pci.function.into()]
                 [usize::from(key.indices()[0])]
             .into(),
