@@ -204,7 +204,7 @@ fn the_table_that_the_library_kept_never_stands_in_for_one_that_cannot_be_read()
         fs::rename(cards.join("card1"), cards.join("card99")).unwrap();
         rig.pin(0, &[("curr_socket_power", 77)]);
         assert_eq!(set.read(), [Reading::ok(77), sound[1]]);
-        assert_eq!(smitap_tests::read_once(&node, "mem_usage_VRAM:device=0").status(), Status::Lost);
+        assert_eq!(read(&node, "compute_units:device=0").status(), Status::Lost);
     });
 }
 

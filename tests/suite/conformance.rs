@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use smitap::{Event, EventSet, Fault, Field, Reading, Simulation, Smitap, Source, Status};
-use smitap_tests::{Rig, Verdict, eventually, intercept, opened, simulated};
+use smitap_tests::{BACKENDS, Rig, Verdict, eventually, intercept, opened, simulated};
 
 const NAMES: [&str; 4] = ["energy", "util_counter_gfx", "power", "temperature"];
 /// Longer than `eventually` waits, so that a test that needs the read to end fails.
@@ -57,6 +57,11 @@ struct Rigged<'a> {
 
 impl<'a> Rigged<'a> {
     fn new(rig: &'a Rig, source: Source) -> Self {
+        Self::holding(rig, source, libc::SYS_pread64)
+    }
+
+    /// A slow GPU holds this system call: `pread` is smitap's, and `read` the library's.
+    fn holding(rig: &'a Rig, source: Source, held: i64) -> Self {
         let verdict = Arc::new(Mutex::new(Verdict::Allow));
         let shared = verdict.clone();
         intercept(&[libc::SYS_read, libc::SYS_pread64], move |call| {
@@ -64,8 +69,7 @@ impl<'a> Rigged<'a> {
                 file.iter().any(|part| part == "0000:25:00.0") && !file.ends_with("runtime_status")
             };
             match *shared.lock().unwrap() {
-                // The library's `read` comes right after smitap's `pread`, so the driver still has the table.
-                Verdict::Hold(_) if call.number == libc::SYS_read => Verdict::Allow,
+                Verdict::Hold(_) if call.number != held => Verdict::Allow,
                 verdict if call.file().is_some_and(sensor) => verdict,
                 _ => Verdict::Allow,
             }
@@ -118,8 +122,8 @@ impl Stage for Rigged<'_> {
     }
 }
 
-fn events(node: &Smitap) -> Vec<Event> {
-    (0..3).flat_map(|gpu| NAMES.map(|name| node.event(&format!("{name}:device={gpu}")).unwrap())).collect()
+fn events(node: &Smitap, names: [&str; 4]) -> Vec<Event> {
+    (0..3).flat_map(|gpu| names.map(|name| node.event(&format!("{name}:device={gpu}")).unwrap())).collect()
 }
 
 /// Reads all three GPUs, holds the other two to their values, and returns GPU 1's.
@@ -128,7 +132,7 @@ struct Watch(EventSet);
 impl Watch {
     fn new(stage: &dyn Stage) -> Self {
         let node = stage.open();
-        Self(node.set_of(events(&node)).unwrap())
+        Self(node.set_of(events(&node, NAMES)).unwrap())
     }
 
     #[track_caller]
@@ -241,8 +245,9 @@ fn a_clock_that_jumps(stage: &dyn Stage) {
 fn a_read_that_blocks(stage: &dyn Stage) {
     let (node, (sender, frames)) = (stage.open(), mpsc::channel());
     let period = Duration::from_millis(5);
-    let sampler =
-        node.sampler_with(events(&node), period, move |_, frame| _ = sender.send(frame.to_vec())).unwrap();
+    // The library gives the last two by calls of their own.
+    let events = events(&node, ["energy", "power", "power_cap", "ecc_gfx_correctable"]);
+    let sampler = node.sampler_with(events, period, move |_, frame| _ = sender.send(frame.to_vec())).unwrap();
     let until = |status: Status| {
         eventually(&format!("GPU 1 is {status}"), || {
             let frame = frames.recv_timeout(Duration::from_secs(10)).expect("frames keep coming");
@@ -287,6 +292,95 @@ macro_rules! conformance {
 }
 
 conformance!(a_reset a_removal a_suspend short_and_garbled_tables a_wrap a_clock_that_jumps a_read_that_blocks);
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_read_that_blocks_inside_the_library_holds_up_no_other_gpu() {
+    Rig::inside("mi210", &["--gpus", "3"], |rig| {
+        a_read_that_blocks(&Rigged::holding(rig, Source::Amdsmi, libc::SYS_read))
+    });
+}
+
+#[test]
+fn a_hive_that_blocks_as_one_holds_up_no_other_gpu() {
+    let ((simulation, node), (sender, frames)) = (simulated("mi300x:8"), mpsc::channel());
+    let statuses =
+        move |_, frame: &[Reading]| _ = sender.send(frame.iter().map(|r| r.status()).collect::<Vec<_>>());
+    let _sampler =
+        node.sampler_with(node.events("power").unwrap(), Duration::from_millis(5), statuses).unwrap();
+    for (fault, status) in [(Some(Fault::Slow(Duration::from_secs(2))), Status::Busy), (None, Status::Ok)] {
+        (0..6).for_each(|gpu| simulation.set_fault(gpu, fault));
+        eventually(&format!("the hive is {status}"), || {
+            let frame = frames.recv_timeout(Duration::from_secs(10)).expect("frames keep coming");
+            assert_eq!(frame[6..], [Status::Ok; 2]);
+            frame[..6] == [status; 6]
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_gpu_that_returns_under_another_card_number_keeps_its_totals() {
+    for source in BACKENDS {
+        // The argument tells the two calls apart.
+        let gpus = if source == Source::Sysfs { "2" } else { "3" };
+        Rig::inside("mi210", &["--gpus", gpus], |rig| {
+            let names = ["ecc_gfx_correctable", "mem_usage_VRAM", "temp_current_sensor=1"];
+            let mut set = opened(source).set(&names.map(|name| format!("{name}:device=1"))).unwrap();
+            let (folder, cards) = (rig.gpu_folder(1), rig.gpu_folder(1).join("drm"));
+            let hold = |errors: i64, bytes: i64| {
+                rig.pin(1, &[("temperature_hotspot", bytes % 100)]);
+                std::fs::write(folder.join("ras/gfx_err_count"), format!("ue: 0\nce: {errors}\n")).unwrap();
+                std::fs::write(folder.join("mem_info_vram_used"), format!("{bytes}\n")).unwrap();
+            };
+            hold(500, 1050);
+            set.reset().unwrap();
+            hold(503, 1051);
+            assert_eq!(set.read(), [3, 1051, 51].map(Reading::ok));
+
+            std::fs::rename(cards.join("card2"), cards.join("card99")).unwrap();
+            hold(507, 1052);
+            assert_eq!(set.read(), [7, 1052, 52].map(Reading::ok));
+            // The driver's count starts again.
+            hold(0, 1053);
+            assert_eq!(set.read(), [Reading::estimated(7), Reading::ok(1053), Reading::ok(53)]);
+
+            std::fs::rename(cards.join("card99"), cards.join("card2")).unwrap();
+            hold(2, 1054);
+            assert_eq!(set.read(), [9, 1054, 54].map(Reading::ok));
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn what_is_made_while_a_gpu_sleeps_reads_the_others_and_later_everything() {
+    Rig::inside("mi210", &["--gpus", "3"], |rig| {
+        let stage = Rigged::new(rig, Source::Amdsmi);
+        let library_is_loaded = || std::fs::read_to_string("/proc/self/maps").unwrap().contains("libamd_smi");
+        rig.pin(0, &[("average_socket_power", 77)]);
+        stage.fault(Some(Fault::Suspended));
+        let (node, names) = (stage.open(), ["power:device=0", "power:device=1", "compute_units:device=0"]);
+        let mut set = node.set(&names).unwrap();
+        let sampler = node.sampler(&names, Duration::from_millis(5)).unwrap();
+        let mut both = || {
+            let mut frame = [Reading::PENDING; 3];
+            sampler.latest(&mut frame).unwrap();
+            [set.read().try_into().unwrap(), frame]
+        };
+        for readings in both() {
+            assert_eq!(readings[0], Reading::ok(77_000_000));
+            assert_eq!(readings.map(Reading::status)[1..], [Status::Asleep; 2]);
+        }
+        assert!(!library_is_loaded());
+        stage.fault(None);
+        eventually("every event has a value", || {
+            both().as_flattened().iter().all(|r| r.status() == Status::Ok)
+        });
+        // An MI210 has 104 compute units.
+        assert_eq!(both().map(|readings| readings[2]), [Reading::ok(104); 2]);
+    });
+}
 
 #[test]
 fn a_gpu_that_returns_under_another_hwmon_number_is_found_again() {

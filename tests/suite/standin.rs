@@ -286,8 +286,9 @@ fn case_14_a_narrow_all_ones_and_each_error_code_are_a_status() {
         let mut set = node.set(&["temp_critical_sensor=1"]).unwrap();
         assert_eq!(set.read(), [Reading::ok(46)]);
         standin.set("old_tables", 1);
-        let mut set = node.set(&["temp_current_sensor=1"]).unwrap();
-        assert_eq!(set.read(), [Reading::ok(41)]);
+        // The rig's files have no edge sensor that could stand in.
+        let mut set = node.set(&["temp_current_sensor=0"]).unwrap();
+        assert_eq!(set.read(), [Reading::ok(40)]);
         // "Not supported" from a call that has answered is how the library reports a reset.
         for (code, status) in [
             (2, Status::Busy),
@@ -407,12 +408,13 @@ fn case_26_rocm_smi_in_the_process_does_not_take_over_the_library() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn a_handle_that_now_stands_for_another_gpu_is_lost() {
+fn a_handle_that_now_stands_for_another_gpu_is_not_followed() {
     Standin::inside(|standin, _| {
-        let mut set = standin.open(Source::Amdsmi).set(&["power_current"]).unwrap();
-        assert_eq!(set.read(), [Reading::ok(300)]);
+        let mut set = standin.open(Source::Amdsmi).set(&["power_current", "process_count"]).unwrap();
+        assert_eq!(set.read(), [300, 0].map(Reading::ok));
         standin.set("swapped", 1);
-        assert_eq!(set.read()[0].status(), Status::Lost);
+        // The rig's own table has 520 W.
+        assert_eq!((set.read()[0], set.read()[1].status()), (Reading::ok(520), Status::Lost));
     });
 }
 
@@ -422,7 +424,9 @@ fn a_stuck_call_hangs_neither_another_thread_nor_a_forked_child() {
     Standin::inside(|standin, _| {
         standin.set("old_tables", 1);
         let node = standin.open(Source::Amdsmi);
-        let [mut stuck, mut other] = ["temperature", "mem_usage_GTT"].map(|name| node.set(&[name]).unwrap());
+        let [mut stuck, mut other, mut in_files] =
+            ["temperature", "process_count", "mem_usage_GTT"].map(|name| node.set(&[name]).unwrap());
+        let in_the_rigs_file = [Reading::ok(24 << 20)];
         standin.set("stuck", 1);
         let reader = std::thread::spawn(move || stuck.read()[0]);
         while !standin.calls().contains(&"stuck".into()) {
@@ -432,16 +436,20 @@ fn a_stuck_call_hangs_neither_another_thread_nor_a_forked_child() {
         let code = unsafe {
             let (child, mut code) = (libc::fork(), 0);
             if child == 0 {
-                libc::_exit(other.read()[0].status() as i32);
+                libc::_exit(if in_files.read() == in_the_rigs_file {
+                    other.read()[0].status() as i32
+                } else {
+                    99
+                });
             }
             libc::waitpid(child, &mut code, 0);
             libc::WEXITSTATUS(code)
         };
         assert_eq!(code, Status::Lost as i32);
-        assert_eq!(other.read()[0].status(), Status::Busy);
+        assert_eq!((in_files.read(), other.read()[0].status()), (&in_the_rigs_file[..], Status::Busy));
         standin.set("stuck", 0);
         assert_eq!(reader.join().unwrap(), Reading::ok(41_000));
-        assert_eq!(other.read(), [Reading::ok(16384)]);
+        assert_eq!([other.read()[0], in_files.read()[0]], [0, 16384].map(Reading::ok));
     });
 }
 

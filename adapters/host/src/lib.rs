@@ -31,6 +31,7 @@ mod options;
 mod process;
 mod query;
 mod region;
+mod reserve;
 mod route;
 mod sampler;
 mod session;

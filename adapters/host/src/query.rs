@@ -1,11 +1,14 @@
 //! The two backends behind the core's plan.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
-use smitap_core::{Answer, Backend, Full, Gap, List, PciAddress, Reading, Storage};
+use smitap_core::{Answer, Backend, Full, Gap, List, PciAddress, Plan, Reading, Storage};
 
 use crate::files::Files;
+use crate::reserve::Reserves;
 use crate::route::{Request, Route};
+use crate::session::Node;
 use crate::sysfs::{self, OpenFile, SleepGuard};
 use crate::{Device, Error, Result, amdsmi, process};
 
@@ -109,19 +112,22 @@ impl Backend for Fetcher<'_> {
 /// A plan with its files open.
 pub(crate) struct OpenPlan {
     files: Files,
-    plan: smitap_core::Plan<Query, Heap<MAX_EVENTS>>,
+    plan: Plan<Query, Heap<MAX_EVENTS>>,
     guards: Vec<Guarded>,
+    reserves: Option<Box<Reserves>>,
     last_read_ns: u64,
     suspended_ns: u64,
 }
 
 impl OpenPlan {
     /// Readings will come in the order of the routes.
-    pub fn new(files: &Files, devices: &[Device], routes: impl IntoIterator<Item = Route>) -> Result<Self> {
+    pub fn new(node: &Arc<Node>, mut routes: Vec<Route>) -> Result<Self> {
+        let (files, devices) = (&node.files, &node.devices);
         let mut this = Self {
             files: files.clone(),
             plan: Default::default(),
             guards: Vec::new(),
+            reserves: Reserves::take_from(node, &mut routes)?,
             last_read_ns: 0,
             suspended_ns: 0,
         };
@@ -170,15 +176,18 @@ impl OpenPlan {
     /// Starts hardware counters and subscriptions. One that fails shows why in its own readings.
     pub fn start(&mut self) {
         self.calls().for_each(|call| call.start().unwrap_or(()));
+        self.reserves.iter_mut().for_each(|reserves| reserves.start());
     }
 
     pub fn stop(&mut self) {
         self.calls().for_each(amdsmi::Call::stop);
+        self.reserves.iter_mut().for_each(|reserves| reserves.stop());
     }
 
     /// Makes each counter count from its next value.
     pub fn zero(&mut self) {
         self.plan.zero();
+        self.reserves.iter_mut().for_each(|reserves| reserves.zero());
     }
 
     /// Reads every event, and returns the time at which it began.
@@ -196,6 +205,9 @@ impl OpenPlan {
             guarded.awake = guarded.guard.check(&self.files, now);
         }
         self.plan.read(&mut Fetcher { files: &self.files, guards: &self.guards, scratch }, now, readings);
+        if let Some(reserves) = &mut self.reserves {
+            reserves.fill_in(scratch, now, readings, |event, value| self.plan.substitute(event, value, now));
+        }
         now
     }
 }

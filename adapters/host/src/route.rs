@@ -30,6 +30,17 @@ impl Request {
     }
 }
 
+/// What a read does for an event when the library cannot.
+#[derive(Default)]
+pub(crate) enum Reserve {
+    #[default]
+    None,
+    /// This file holds it too.
+    Standby(FileRequest, Tap),
+    /// It is routed again once the library can be started without waking a GPU.
+    Later(Key),
+}
+
 /// How an event will be read.
 pub(crate) struct Route {
     pub device: Option<usize>,
@@ -38,9 +49,15 @@ pub(crate) struct Route {
     pub live: Option<(Request, Tap)>,
     /// Never `Auto`.
     pub source: Source,
+    pub reserve: Reserve,
 }
 
 impl Route {
+    /// One with nothing to run.
+    pub fn fixed(device: Option<usize>, reading: Reading, source: Source) -> Self {
+        Self { device, reading, live: None, source, reserve: Reserve::None }
+    }
+
     /// Whether a listing shows the event.
     pub fn exists(&self, key: Key) -> bool {
         // That a file is there, though it cannot be read now, says nothing about the entries of a list in it.
@@ -82,17 +99,27 @@ pub(crate) struct Router<'a> {
     scratch: Box<Scratch>,
     answers: HashMap<Request, Result<Kept, Gap>>,
     presence: Vec<Option<Presence>>,
+    loading_would_wake: Option<bool>,
 }
 
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node) -> Self {
         let (binder, presence) = (Binder::new(&node.files), vec![None; node.devices.len()]);
-        Self { node, binder, scratch: Box::default(), answers: HashMap::new(), presence }
+        Self {
+            node,
+            binder,
+            scratch: Box::default(),
+            answers: HashMap::new(),
+            presence,
+            loading_would_wake: None,
+        }
     }
 
     pub fn route(&mut self, key: Key, device: Option<usize>) -> Route {
-        let source = if self.node.source == Source::Amdsmi { Source::Amdsmi } else { Source::Sysfs };
-        let fixed = |reading| Route { device, reading, live: None, source };
+        // One GPU that sleeps must not cost the others the events that their files hold.
+        let by_library = self.node.source == Source::Amdsmi && !self.loading_would_wake();
+        let source = if by_library { Source::Amdsmi } else { Source::Sysfs };
+        let fixed = |reading| Route::fixed(device, reading, source);
         let gpu = device.map(|device| &self.node.devices[device]);
         let Some(key) = canonical(key) else { return fixed(Reading::missing(Gap::Unsupported)) };
         if let Some(reading) = self.known(key, gpu) {
@@ -119,9 +146,28 @@ impl<'a> Router<'a> {
 
     /// As `route`, for a set or a sampler. A constant that the trial gave needs no file held open.
     pub fn route_for_reading(&mut self, key: Key, device: Option<usize>) -> Route {
-        let route = self.route(key, device);
+        let mut route = self.route(key, device);
         let constant = matches!(key.row().kind, Kind::Constant | Kind::Text) && !key.metric().sleeps();
-        if constant && route.reading.value().is_some() { Route { live: None, ..route } } else { route }
+        match &mut route.live {
+            Some(_) if constant && route.reading.value().is_some() => route.live = None,
+            Some((Request::Call(call), tap)) if !call.has_standby() && tap.takes_substitutes() => {
+                if let Some((file, tap)) = device.and_then(|device| self.standby(key, device)) {
+                    call.rely_on_standby();
+                    route.reserve = Reserve::Standby(file, tap);
+                }
+            }
+            None if route.reading.status() == Status::Asleep => route.reserve = Reserve::Later(key),
+            _ => {}
+        }
+        route
+    }
+
+    fn standby(&mut self, key: Key, device: usize) -> Option<(FileRequest, Tap)> {
+        let route = self.by_files(canonical(key)?, &self.node.devices[device])?;
+        match (route.reading.status(), route.live?) {
+            (Status::Unsupported | Status::Denied, _) | (_, (Request::Call(_), _)) => None,
+            (_, (Request::File(file), tap)) => Some((file, tap.without_state())),
+        }
     }
 
     /// The text behind a `*_hash` event.
@@ -191,17 +237,12 @@ impl<'a> Router<'a> {
         if node.files.simulation.is_some() || !amdsmi::serves(key) {
             return None;
         }
-        // Starting the library opens every GPU, which wakes it.
-        if !node.library_is_loaded()
-            && node.devices.iter().any(|device| self.presence(device) == Presence::Asleep)
-        {
-            let reading = Reading::missing(Gap::Asleep);
-            return Some(Route {
-                device: gpu.map(|gpu| gpu.index),
-                reading,
-                live: None,
-                source: Source::Amdsmi,
-            });
+        if self.loading_would_wake() {
+            return Some(Route::fixed(
+                gpu.map(|gpu| gpu.index),
+                Reading::missing(Gap::Asleep),
+                Source::Amdsmi,
+            ));
         }
         let bindings = node.library().map(|library| library.bindings(key, gpu)).unwrap_or_default();
         Some(self.best(
@@ -210,6 +251,10 @@ impl<'a> Router<'a> {
             gpu,
             Source::Amdsmi,
         ))
+    }
+
+    fn loading_would_wake(&mut self) -> bool {
+        *self.loading_would_wake.get_or_insert_with(|| self.node.loading_would_wake())
     }
 
     /// The first candidate that gives a value, or that cannot be judged now. Failing that, one that may
@@ -222,7 +267,7 @@ impl<'a> Router<'a> {
         source: Source,
     ) -> Route {
         let unsupported = Reading::missing(Gap::Unsupported);
-        let mut best = Route { device: gpu.map(|gpu| gpu.index), reading: unsupported, live: None, source };
+        let mut best = Route::fixed(gpu.map(|gpu| gpu.index), unsupported, source);
         let is_list = key.row().axes.iter().any(|axis| axis.dense);
         for (request, tap) in candidates {
             let answer = self.answer(&request, gpu);

@@ -74,7 +74,7 @@ impl Node {
     }
 
     /// Starting the library opens every GPU, which wakes one that sleeps.
-    fn loading_would_wake(&self) -> bool {
+    pub fn loading_would_wake(&self) -> bool {
         !self.library_is_loaded() && self.devices.iter().any(|gpu| sysfs::is_asleep(&self.files, gpu))
     }
 

@@ -52,7 +52,7 @@ impl Smitap {
             session: self.clone(),
             sources,
             life: self.life_cycle(&inputs, access),
-            plan: OpenPlan::new(&self.node.files, self.devices(), routes)?,
+            plan: OpenPlan::new(&self.node, routes)?,
             program,
             scratch: Box::default(),
             readings: vec![Reading::PENDING; inputs.len()],

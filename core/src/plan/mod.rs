@@ -10,7 +10,7 @@ pub use total::EnergyMode;
 
 use crate::decode::Field;
 use crate::{Full, Gap, List, Reading, Storage};
-use total::SourceClock;
+use total::{Moment, SourceClock};
 
 /// Runs queries: reads of a file, or calls of a library.
 pub trait Backend {
@@ -104,6 +104,13 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
     /// Tells that the machine has been suspended since the last read, so that power is not integrated over that time.
     pub fn interrupt(&mut self) {
         self.steps.iter_mut().for_each(|step| step.clock.interrupted = true);
+    }
+
+    /// The reading of an event whose query has failed, given its number from another source. A counter's total
+    /// and origin carry over in both directions.
+    pub fn substitute(&mut self, event: usize, value: i64, now: u64) -> Reading {
+        let moment = Moment { ns: now, ..Moment::default() };
+        self.links.get_mut(event).map_or(Reading::PENDING, |link| link.tap.substitute(value, moment))
     }
 
     /// Runs the queries and stores one reading for each event. `now` is in ns on a clock that only rises.

@@ -164,6 +164,24 @@ impl Tap {
         self.read(&answer, Moment::default())
     }
 
+    /// The same pick with no memory: each read gives the source's own number, in the event's unit.
+    pub const fn without_state(self) -> Self {
+        Self { rule: Rule::Gauge, ..self }
+    }
+
+    /// Whether [`Plan::substitute`](crate::Plan::substitute) can go on where this tap's own query left off.
+    pub const fn takes_substitutes(&self) -> bool {
+        matches!((self.rule, self.scale), (Rule::Gauge | Rule::Constant, _) | (Rule::Counter(_), Scale::One))
+    }
+
+    pub(super) fn substitute(&mut self, value: i64, moment: Moment) -> Reading {
+        let given = |bytes: &[u8], _| bytes.try_into().map(i64::from_ne_bytes).map_err(|_| Gap::Malformed);
+        let mut twin = Self { pick: Pick::Number(given, 0), scale: Scale::One, ..*self };
+        let reading = twin.read(&Ok(Answer::Bytes(&value.to_ne_bytes())), moment);
+        *self = Self { pick: self.pick, scale: self.scale, ..twin };
+        reading
+    }
+
     pub(super) fn zero(&mut self) {
         if let Rule::Counter(_) | Rule::Energy(_) = self.rule {
             self.origin = Origin::NextValue;

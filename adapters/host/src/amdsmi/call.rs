@@ -10,7 +10,7 @@ use smitap_core::{Answer, Gap, violation};
 use super::counting::{self, Counter};
 use super::functions::Function;
 use super::guards::Coming;
-use super::library::{self, Buffer, Handle, Turn};
+use super::library::{self, Buffer, HASTY, Handle, PATIENT, Turn};
 use super::load::Library;
 use super::rows::TRAFFIC;
 use super::site::Site;
@@ -72,6 +72,8 @@ pub(crate) struct Call {
     /// Whether the driver makes its answer from the table, so that it is wanted only where the library
     /// cannot read that.
     pub(super) twin_of_table: bool,
+    /// Whether the files answer for it when the library cannot, so that it need not wait for a stuck call.
+    has_standby: bool,
     state: State,
     /// What it had counted when it last started, and when it was last read: a count never falls.
     carried: i64,
@@ -85,7 +87,29 @@ impl Call {
         subject: Handle,
         work: Work,
     ) -> Self {
-        Self { library, site, subject, work, twin_of_table: false, state: State::New, carried: 0, count: 0 }
+        let (twin_of_table, has_standby) =
+            (false, matches!(work, Work::Table | Work::Violation | Work::File(_)));
+        Self {
+            library,
+            site,
+            subject,
+            work,
+            twin_of_table,
+            has_standby,
+            state: State::New,
+            carried: 0,
+            count: 0,
+        }
+    }
+
+    /// Whether it goes on giving answers while the library cannot be asked.
+    pub(crate) fn has_standby(&self) -> bool {
+        self.has_standby
+    }
+
+    /// Tells that its caller reads the files when it gives `busy` or `lost`.
+    pub(crate) fn rely_on_standby(&mut self) {
+        self.has_standby = true;
     }
 
     /// Runs the query, without allocating.
@@ -111,7 +135,9 @@ impl Call {
         }
         let buffer = &mut scratch.buffer;
         match self.work {
-            Work::File(TRAFFIC) => return self.site()?.has(TRAFFIC).map(|()| Answer::Bytes(b"0 0 0")),
+            Work::File(TRAFFIC) => {
+                return self.site()?.by_address(|files| files.has(TRAFFIC)).map(|()| Answer::Bytes(b"0 0 0"));
+            }
             // The driver clears the errors that it reports.
             Work::Function(function @ Function::XgmiError, _) => {
                 return self.guard(function, 0, buffer).and(Err(Gap::Pending));
@@ -168,13 +194,14 @@ impl Call {
     }
 
     fn turn(&self, buffer: &mut Buffer) -> Result<Turn<'static>, Gap> {
-        self.library.symbols.turn(self.site.as_deref(), buffer)
+        self.library.symbols.turn(
+            self.site.as_deref(),
+            if self.has_standby { HASTY } else { PATIENT },
+            buffer,
+        )
     }
 
     fn run<'a>(&mut self, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
-        if library::forked() {
-            return Err(Gap::Lost);
-        }
         let buffer = &mut scratch.buffer;
         let number = match self.work {
             Work::Function(function, numbers) => {
@@ -196,7 +223,12 @@ impl Call {
                 let counts = self.nearest(buffer)?;
                 return Ok(put(&mut scratch.buffer, counts.map(u32::to_ne_bytes).as_flattened()));
             }
-            Work::File(name) => return self.site()?.read(&[name], scratch.buffer.bytes()).map(Answer::Bytes),
+            Work::File(name) => {
+                return self
+                    .site()?
+                    .by_address(|files| files.read(&[name], scratch.buffer.bytes()))
+                    .map(Answer::Bytes);
+            }
             Work::Known(number) => number,
             Work::Counter(_) | Work::Notices => {
                 let mut turn = self.turn(buffer)?;
@@ -227,12 +259,11 @@ impl Call {
         self.turn(buffer)?.fill(function, self.subject, numbers, buffer)
     }
 
+    /// The library's copy of the table, or the driver's own while the library cannot be asked about this GPU.
     fn table<'a>(&self, scratch: &'a mut Scratch) -> Result<Table<'a>, Gap> {
         let Scratch { buffer, decoder, layout } = scratch;
-        if self.site()?.has("").is_err() {
-            return decoder.decode(TableFile::Device, self.site()?.table_after_return(buffer.bytes())?);
-        }
-        let file = self.site()?.table(buffer.bytes())?;
+        let site = self.site()?;
+        let file = site.by_address(|files| files.table(buffer.bytes()))?;
         let header @ [.., format, content] = *file.first_chunk::<4>().ok_or(Gap::Malformed)?;
         let (driver, stamp) = match decoder.decode(TableFile::Device, file) {
             Ok(table) => (Some(table.layout().clone()), table.get(Field::firmware_timestamp).ok()),
@@ -242,9 +273,15 @@ impl Call {
         };
         // A table that we can decode is sound, and only newer than the library.
         let unread = if driver.is_some() { Gap::Unsupported } else { Gap::Malformed };
-        let size = match self.turn(buffer)?.fill(Function::Metrics, self.subject, [0; 2], buffer) {
-            Err(Gap::Malformed | Gap::Unsupported) => Err(unread),
-            size => size,
+        let patience = if driver.is_some() { HASTY } else { PATIENT };
+        let turn = site.card.has("").and_then(|()| self.library.symbols.turn(Some(site), patience, buffer));
+        let size = match turn.map(|mut turn| turn.fill(Function::Metrics, self.subject, [0; 2], buffer)) {
+            Err(_) if driver.is_some() => {
+                return decoder
+                    .decode(TableFile::Device, site.by_address(|files| files.table(buffer.bytes()))?);
+            }
+            Ok(Err(Gap::Malformed | Gap::Unsupported)) => Err(unread),
+            size => size?,
         }?;
         let bytes = buffer.bytes();
         if !bytes.starts_with(&header) {
@@ -302,7 +339,8 @@ impl Clone for Call {
 
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
-        (self.subject, self.work, self.twin_of_table) == (other.subject, other.work, other.twin_of_table)
+        let identity = |call: &Self| (call.subject, call.work, call.twin_of_table, call.has_standby);
+        identity(self) == identity(other)
     }
 }
 

@@ -8,8 +8,8 @@ use smitap_core::Gap;
 use crate::process::lock;
 
 struct Queue {
-    /// While the gate is held, when its holder counts as stuck.
-    stuck_at: Option<Instant>,
+    /// While the gate is held, since when, and after how long its holder counts as stuck.
+    held: Option<(Instant, Duration)>,
     waiting: usize,
 }
 
@@ -31,28 +31,29 @@ struct Release<'a, T>(&'a Gate<T>);
 
 impl<T> Gate<T> {
     pub const fn new(inner: T) -> Self {
-        let queue = Mutex::new(Queue { stuck_at: None, waiting: 0 });
+        let queue = Mutex::new(Queue { held: None, waiting: 0 });
         Self { queue, freed: Condvar::new(), inner: Mutex::new(inner) }
     }
 
-    /// Takes the gate for work that is stuck if it lasts longer than `limit`. The time runs from the start
-    /// of the holder's work, so that a read of many events waits for a stuck call once and not for each.
-    pub fn enter(&self, limit: Duration) -> Result<Pass<'_, T>, Gap> {
+    /// Takes the gate for work that is stuck if it lasts longer than `limit`. It gives up on a holder that is
+    /// stuck or has outlasted `patience`. Both run from the start of the holder's work, so that a read of many
+    /// events waits for a stuck call once and not for each.
+    pub fn enter(&self, limit: Duration, patience: Duration) -> Result<Pass<'_, T>, Gap> {
         let mut queue = lock(&self.queue);
         // Joining the queue even when the gate is free keeps a sampler that calls without pause from
         // starving the others.
-        let mut behind = queue.stuck_at.is_some() || queue.waiting > 0;
+        let mut behind = queue.held.is_some() || queue.waiting > 0;
         while behind {
-            let wait = match queue.stuck_at {
-                Some(stuck_at) => stuck_at.checked_duration_since(Instant::now()).ok_or(Gap::Busy)?,
+            let wait = match queue.held {
+                Some((since, limit)) => limit.min(patience).checked_sub(since.elapsed()).ok_or(Gap::Busy)?,
                 None => Duration::from_millis(10),
             };
             queue.waiting += 1;
             queue = self.freed.wait_timeout(queue, wait).unwrap_or_else(PoisonError::into_inner).0;
             queue.waiting -= 1;
-            behind = queue.stuck_at.is_some();
+            behind = queue.held.is_some();
         }
-        queue.stuck_at = Some(Instant::now() + limit);
+        queue.held = Some((Instant::now(), limit));
         drop(queue);
         Ok(Pass { inner: lock(&self.inner), _release: Release(self) })
     }
@@ -61,7 +62,7 @@ impl<T> Gate<T> {
 impl<T> Drop for Release<'_, T> {
     fn drop(&mut self) {
         let mut queue = lock(&self.0.queue);
-        queue.stuck_at = None;
+        queue.held = None;
         if queue.waiting > 0 {
             self.0.freed.notify_one();
         }

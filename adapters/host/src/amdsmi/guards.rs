@@ -28,7 +28,7 @@ const POOLS: [&str; 3] = ["mem_info_vram", "mem_info_vis_vram", "mem_info_gtt"];
 impl Coming<'_> {
     /// Fails if the file is there and is not sound. What a missing one means is left to the library.
     fn sound(&mut self, name: &[&str], is_sound: fn(&[u8]) -> bool) -> Checked {
-        match self.site.read(name, self.room) {
+        match self.site.card.read(name, self.room) {
             Ok(file) if !is_sound(file) => Err(Gap::Malformed),
             Ok(_) | Err(Gap::Unsupported) => Ok(()),
             Err(gap) => Err(gap),
@@ -61,16 +61,16 @@ fn require(holds: bool) -> Checked {
 }
 
 pub(super) fn present(call: Coming<'_>) -> Checked {
-    call.site.has("")
+    call.site.card.has("")
 }
 
 pub(super) fn table_is_whole(call: Coming<'_>) -> Checked {
-    call.site.table(call.room).map(drop)
+    call.site.card.table(call.room).map(drop)
 }
 
 /// Without the node, the library leaves zeros or gives a status that does not name the permission.
 pub(super) fn render_node_opens(call: Coming<'_>) -> Checked {
-    call.site.has("")?;
+    call.site.card.has("")?;
     opens(call.site.render_node.as_ref().ok_or(Gap::Unsupported)?, Access::READ_OK | Access::WRITE_OK)
 }
 
@@ -87,7 +87,7 @@ pub(super) fn total_is_a_number(mut call: Coming<'_>) -> Checked {
 /// MI300A does. It looks at that only when it reads a usage of 0 or none.
 pub(super) fn usage_needs_no_fork(call: Coming<'_>) -> Checked {
     let pool = call.choice(&POOLS)?;
-    let mut bytes = |part| text::number(call.site.read(&[pool, part], call.room)?, 0);
+    let mut bytes = |part| text::number(call.site.card.read(&[pool, part], call.room)?, 0);
     let may_fork = call.first == 0 && call.site.forks;
     match bytes("_used") {
         Ok(0) | Err(Gap::Unsupported) if may_fork => require(bytes("_total")? > 0),
@@ -115,22 +115,22 @@ pub(super) fn levels_are_sound(mut call: Coming<'_>) -> Checked {
 
 /// On cards that have this file, later releases give the fan's lower limit in percent as its duty.
 pub(super) fn fan_is_read_as_it_runs(call: Coming<'_>) -> Checked {
-    call.site.has("")?;
-    require(call.site.abi < 2600 || call.site.has("gpu_od/fan_ctrl/fan_minimum_pwm").is_err())
+    call.site.card.has("")?;
+    require(call.site.abi < 2600 || call.site.card.has("gpu_od/fan_ctrl/fan_minimum_pwm").is_err())
 }
 
 /// The library prints when either is missing.
 pub(super) fn link_limits_exist(call: Coming<'_>) -> Checked {
-    call.site.has("max_link_width").and(call.site.has("max_link_speed"))
+    call.site.card.has("max_link_width").and(call.site.card.has("max_link_speed"))
 }
 
 /// Otherwise the library makes up a list of 24 levels.
 pub(super) fn link_level_is_marked(call: Coming<'_>) -> Checked {
-    levels::link_rate(call.site.read(&["pp_dpm_pcie"], call.room)?, 0).map(drop)
+    levels::link_rate(call.site.card.read(&["pp_dpm_pcie"], call.room)?, 0).map(drop)
 }
 
 pub(super) fn link_errors_exist(call: Coming<'_>) -> Checked {
-    call.site.has("xgmi_error")
+    call.site.card.has("xgmi_error")
 }
 
 /// The library asserts on the words of the files under `ras/`.
@@ -144,8 +144,8 @@ pub(super) fn count_is_sound(mut call: Coming<'_>) -> Checked {
 
 /// It also gives totals of 0 as a success when it can read no block at all.
 pub(super) fn counts_are_sound(mut call: Coming<'_>) -> Checked {
-    call.site.has("ras/features")?;
-    call.site.has("ras/umc_err_count").or_else(|_| call.site.has("ras/aca_umc"))?;
+    call.site.card.has("ras/features")?;
+    call.site.card.has("ras/umc_err_count").or_else(|_| call.site.card.has("ras/aca_umc"))?;
     call.error_blocks()?;
     (0..Metric::EccCount.row().axes[0].count).try_for_each(|block| call.error_count(block.into()))
 }
@@ -160,5 +160,5 @@ pub(super) fn pages_are_sound(mut call: Coming<'_>) -> Checked {
 
 /// The library prints when it cannot open this folder.
 pub(super) fn processes_are_listed(call: Coming<'_>) -> Checked {
-    call.site.has("").and(opens(Path::new("/sys/class/kfd/kfd/proc"), Access::READ_OK))
+    call.site.card.has("").and(opens(Path::new("/sys/class/kfd/kfd/proc"), Access::READ_OK))
 }

@@ -26,6 +26,11 @@ pub(super) type Entry = unsafe extern "C" fn(usize, usize, usize, usize, usize) 
 /// No call that we make sleeps, and the slowest take some milliseconds.
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(2);
 
+/// How long a caller waits behind another's call: as long as that may take, or briefly if it has another
+/// way to its answer.
+pub(super) const PATIENT: Duration = Duration::MAX;
+pub(super) const HASTY: Duration = Duration::from_millis(10);
+
 /// Where a list's records and a string's letters begin.
 pub(super) const RECORDS: usize = 8;
 const LETTERS: u32 = 255;
@@ -82,19 +87,20 @@ pub(super) fn forked() -> bool {
 }
 
 /// Waits for the right to call a library.
-pub(super) fn enter(limit: Duration) -> Result<Pass<'static, Shared>, Gap> {
+pub(super) fn enter(limit: Duration, patience: Duration) -> Result<Pass<'static, Shared>, Gap> {
     if forked() {
         return Err(Gap::Lost);
     }
     HOME.store(fork_generation().wrapping_add(1), Ordering::Relaxed);
     // The gate orders this load after the store of an exit that has passed it.
-    GATE.enter(limit).and_then(|pass| if EXITING.load(Ordering::Relaxed) { Err(Gap::Lost) } else { Ok(pass) })
+    GATE.enter(limit, patience)
+        .and_then(|pass| if EXITING.load(Ordering::Relaxed) { Err(Gap::Lost) } else { Ok(pass) })
 }
 
 /// Lets a call under way finish, and refuses later ones, before the library's C++ objects are destroyed.
 extern "C" fn stop_calling() {
     if !EXITING.swap(true, Ordering::Relaxed) && !forked() {
-        drop(GATE.enter(CALL_LIMIT));
+        drop(GATE.enter(CALL_LIMIT, PATIENT));
     }
 }
 
@@ -132,8 +138,13 @@ impl Symbols {
     }
 
     /// Waits for the right to call this library about a GPU, or about none.
-    pub fn turn(&self, site: Option<&Site>, buffer: &mut Buffer) -> Result<Turn<'_>, Gap> {
-        let mut turn = Turn { symbols: self, pass: enter(CALL_LIMIT)? };
+    pub fn turn(
+        &self,
+        site: Option<&Site>,
+        patience: Duration,
+        buffer: &mut Buffer,
+    ) -> Result<Turn<'_>, Gap> {
+        let mut turn = Turn { symbols: self, pass: enter(CALL_LIMIT, patience)? };
         if let Some(site) = site {
             // Another user's `amdsmi_shut_down` frees the handles, and a later start may reuse one for
             // another GPU. The library checks a handle before it follows it.

@@ -11,7 +11,7 @@ use rustix::fs::Access;
 use smitap_core::decode::text;
 
 use super::functions::{Function, status};
-use super::library::{self, Buffer, Handle, RECORDS, Symbols, Turn};
+use super::library::{self, Buffer, Handle, PATIENT, RECORDS, Symbols, Turn};
 use super::picks;
 use super::release::Release;
 use super::site;
@@ -66,7 +66,8 @@ impl Library {
         let path = identity.and_then(file_of).unwrap_or_default();
         let failed = |why: &str| format!("AMD SMI at {} {why}", path.display());
 
-        let pass = library::enter(START_LIMIT).map_err(|gap| failed(&format!("is {}", gap.status())))?;
+        let pass =
+            library::enter(START_LIMIT, PATIENT).map_err(|gap| failed(&format!("is {}", gap.status())))?;
         if let Some(known) = pass.inner.libraries.iter().find(|known| known.symbols.identity() == identity) {
             return Ok(known);
         }

@@ -28,7 +28,7 @@ use crate::Device;
 use call::Work;
 pub(crate) use call::{Call, Scratch};
 use functions::{Function, status};
-use library::{Buffer, Handle, RECORDS};
+use library::{Buffer, Handle, PATIENT, RECORDS};
 use load::Library;
 use rows::{Asked, Query, ROWS, Take};
 use site::Site;
@@ -217,9 +217,9 @@ impl Amdsmi {
             _ => return Err(Gap::Unsupported),
         };
         let buffer = &mut Buffer::default();
-        site.has("")?;
-        let written =
-            self.library.symbols.turn(Some(site), buffer)?.attempt(function, site.handle, numbers, buffer)?;
+        site.card.has("")?;
+        let mut turn = self.library.symbols.turn(Some(site), PATIENT, buffer)?;
+        let written = turn.attempt(function, site.handle, numbers, buffer)?;
         written.map(drop).map_err(|code| match code {
             status::INVAL | status::INPUT_OUT_OF_BOUNDS => Gap::Malformed,
             code => functions::gap(code),

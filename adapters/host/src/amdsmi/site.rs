@@ -10,6 +10,7 @@ use smitap_core::Gap;
 
 use super::library::Handle;
 use super::release::Abi;
+use crate::sysfs;
 
 /// The most that a file in sysfs holds.
 pub(super) const PAGE_BYTES: usize = 4096;
@@ -20,11 +21,11 @@ pub(super) struct Site {
     pub handle: Handle,
     /// What the library answers for that handle while it stands for this GPU.
     pub address: i64,
-    /// The PCI device's folder, reached through its card. The library reads by card number, so a GPU that
-    /// comes back under another number must count as gone.
-    folder: PathBuf,
-    /// Its table by the PCI address, which stays.
-    by_address: PathBuf,
+    /// Its files as the library reaches them, by card number. A GPU that comes back under another number is
+    /// gone from here.
+    pub card: Folder,
+    /// The same files by the PCI address, which stays.
+    pci: Folder,
     pub render_node: Option<PathBuf>,
     pub abi: Abi,
     /// Whether the library asks the compute driver for memory use from a forked process.
@@ -38,28 +39,37 @@ impl Site {
         Self {
             handle,
             address,
-            folder: cards.next().map_or_else(|| folder.into(), |card| card.path().join("device")),
-            by_address: folder.join("gpu_metrics"),
+            card: Folder(cards.next().map_or_else(|| folder.into(), |card| card.path().join("device"))),
+            pci: Folder(folder.into()),
             render_node: render_minor.map(|minor| format!("/dev/dri/renderD{minor}").into()),
             abi,
             forks: abi >= 2603 && std::env::var_os("AMDSMI_KFD_USE_ORIG_VRAM").is_none_or(|set| set != "1"),
         }
     }
 
+    /// Works on its files by the PCI address. That folder outlasts the driver, whose files are then lost.
+    pub fn by_address<'s, T>(&'s self, work: impl FnOnce(&'s Folder) -> Result<T, Gap>) -> Result<T, Gap> {
+        work(&self.pci).map_err(|gap| match gap {
+            Gap::Unsupported if self.card.has("").is_err() && self.pci.has("drm").is_err() => Gap::Lost,
+            gap => gap,
+        })
+    }
+}
+
+/// A PCI device's folder in sysfs.
+#[derive(Debug)]
+pub(super) struct Folder(PathBuf);
+
+impl Folder {
     /// Runs a system call on the path of a file, without allocating.
     fn at<T>(&self, name: &[&str], call: impl FnOnce(&[u8]) -> Result<T, Errno>) -> Result<T, Gap> {
         let mut path = std::io::Cursor::new([0; 512]);
-        let folder = [self.folder.as_os_str().as_bytes(), b"/"];
+        let folder = [self.0.as_os_str().as_bytes(), b"/"];
         let mut parts = folder.into_iter().chain(name.iter().map(|part| part.as_bytes()));
         parts.try_for_each(|part| path.write_all(part)).map_err(|_| Gap::Unsupported)?;
         call(&path.get_ref()[..path.position() as usize]).map_err(|error| match error {
             Errno::NOENT if name == [""] || self.has("").is_err() => Gap::Lost,
-            Errno::NODEV => Gap::Lost,
-            Errno::ACCESS => Gap::Denied,
-            // A driver that is resetting refuses with EPERM, or with EBUSY in later kernels.
-            Errno::PERM | Errno::BUSY | Errno::AGAIN | Errno::INTR | Errno::HWPOISON => Gap::Busy,
-            Errno::IO | Errno::TIME | Errno::TIMEDOUT | Errno::MFILE | Errno::NFILE => Gap::Busy,
-            _ => Gap::Unsupported,
+            error => sysfs::gap_of(error),
         })
     }
 
@@ -74,13 +84,6 @@ impl Site {
             rustix::io::pread(file, &mut room[..PAGE_BYTES], 0)
         })?;
         Ok(&room[..length])
-    }
-
-    /// The table of a GPU that the library has lost, once it is back under another card number.
-    pub fn table_after_return<'a>(&self, room: &'a mut [u8]) -> Result<&'a [u8], Gap> {
-        let file = rustix::fs::open(&self.by_address, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-        let length = file.and_then(|file| rustix::io::pread(file, &mut room[..PAGE_BYTES], 0));
-        Ok(&room[..length.map_err(|_| Gap::Lost)?])
     }
 
     /// The driver's table. When the library's own read of it fails or is cut short, every release returns

@@ -7,6 +7,7 @@ use smitap_core::decode::{Field, Layout};
 use smitap_core::{Gap, Key};
 
 use super::gate::Gate;
+use super::library::{HASTY, PATIENT};
 use super::release::Release;
 use super::{metrics, overdrive, picks, serves, structs};
 
@@ -196,16 +197,16 @@ fn callers_behind_a_stuck_one_give_up_and_come_back_after_it() {
     std::thread::scope(|scope| {
         let gate = &gate;
         scope.spawn(move || {
-            let mut pass = gate.enter(limit).unwrap();
+            let mut pass = gate.enter(limit, PATIENT).unwrap();
             held.send(()).unwrap();
             released.recv().unwrap();
             *pass.inner = 7;
         });
         wait.recv().unwrap();
-        assert_eq!(gate.enter(limit).err(), Some(Gap::Busy));
+        assert_eq!(gate.enter(limit, PATIENT).err(), Some(Gap::Busy));
         release.send(()).unwrap();
     });
-    assert_eq!(*gate.enter(limit).unwrap().inner, 7);
+    assert_eq!(*gate.enter(limit, PATIENT).unwrap().inner, 7);
 }
 
 #[test]
@@ -213,8 +214,17 @@ fn callers_take_turns() {
     let gate = Gate::new(0);
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| (0..500).for_each(|_| *gate.enter(Duration::from_secs(60)).unwrap().inner += 1));
+            scope.spawn(|| {
+                (0..500).for_each(|_| *gate.enter(Duration::from_secs(60), PATIENT).unwrap().inner += 1)
+            });
         }
     });
-    assert_eq!(*gate.enter(Duration::ZERO).unwrap().inner, 2000);
+    assert_eq!(*gate.enter(Duration::ZERO, PATIENT).unwrap().inner, 2000);
+}
+
+#[test]
+fn a_caller_in_haste_gives_up_before_the_holder_is_stuck() {
+    let (gate, day) = (Gate::new(()), Duration::from_secs(86_400));
+    let _held = gate.enter(day, PATIENT).unwrap();
+    assert_eq!(gate.enter(day, HASTY).err(), Some(Gap::Busy));
 }

@@ -7,7 +7,7 @@ use smitap_core::{Key, Metric, Reading, Scope, Selector, Status};
 
 use super::definition::{Choice, Definition};
 use super::program::{Output, Program};
-use crate::route::{Route, Router};
+use crate::route::{Reserve, Route, Router};
 use crate::{Error, Event, Result, Smitap, Source};
 
 /// With this many registers, a read takes milliseconds.
@@ -232,7 +232,11 @@ impl<'a> Linker<'a> {
 
     /// A timestamp counts only if the input's own query gives it, so that it costs no other.
     fn clock_of(&mut self, input: usize) -> Clock {
-        let Route { live: Some((request, _)), device, .. } = &self.routes[input] else { return Clock::None };
+        let (request, device) = match &self.routes[input] {
+            Route { live: Some((request, _)), device, .. } => (request, device),
+            Route { reserve: Reserve::Later(_), .. } => return Clock::Caller,
+            _ => return Clock::None,
+        };
         let Some(device) = *device else { return Clock::Caller };
         let stamps = [Metric::FirmwareTimestamp, Metric::EnergyTimestamp];
         // A GPU that is asleep cannot be asked which it has. Those with a known energy unit have the firmware's.

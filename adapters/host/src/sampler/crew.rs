@@ -5,7 +5,7 @@
 //! a new leader, and the old one becomes the worker of the lane that held it.
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use smitap_core::ring::{Word, Writer};
 use smitap_core::{Pace, Reading};
 
 use super::Observer;
-use super::lane::Lane;
+use super::lane::{Grace, Lane};
 use crate::derived::Program;
 use crate::process::lock;
 use crate::query::Scratch;
@@ -64,6 +64,8 @@ pub(super) struct Crew {
     missed: AtomicU64,
     /// The read that the leader is in: its start time, with the lane's number plus 1 in the low 16 bits.
     reading: AtomicU64,
+    /// Whether a leader has been replaced since the last frame.
+    replaced: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -97,6 +99,7 @@ impl Crew {
             publisher: Mutex::new(Publisher { program, writer, observer: Some(observer), pace }),
             missed: AtomicU64::new(0),
             reading: AtomicU64::new(IDLE),
+            replaced: AtomicBool::new(false),
             state: Mutex::default(),
             changed: Condvar::new(),
         });
@@ -210,8 +213,9 @@ impl Crew {
             } else {
                 PATIENCE_NS.min(self.period_ns * 3 / 4)
             };
+            let mut grace = Grace::default();
             for (lane, _) in self.lanes.iter().zip(&took).filter(|(_, took)| took.is_none()) {
-                lane.collect(tick_ns, tick_ns + patience, self.period_ns, &mut frame);
+                lane.collect(tick_ns, tick_ns + patience, self.period_ns, &mut grace, &mut frame);
             }
             if !self.publish(time_ns, &frame, pace) || stopping.is_some() {
                 return self.update(|state| state.finished = true);
@@ -249,6 +253,7 @@ impl Crew {
         publisher.pace = pace;
         drop(publisher);
         self.missed.store(pace.missed(), Relaxed);
+        self.replaced.store(false, Relaxed);
         if stamp.number == 1 {
             self.update(|state| state.started = true);
         }
@@ -299,8 +304,20 @@ impl Crew {
         let _ = self.spawn("smitap-sampler", move |crew| {
             if crew.reading.compare_exchange(ticket, IDLE, Relaxed, Relaxed).is_ok() {
                 crew.lanes[(ticket & 0xffff) as usize - 1].away.store(true, Relaxed);
+                if crew.replaced.swap(true, Relaxed) {
+                    crew.send_all_lanes_away();
+                }
                 crew.lead();
             }
         });
+    }
+
+    /// When two lanes are stuck at once, more may be: a whole hive resets together. Finding them one leader at a
+    /// time would hold up the frame for each.
+    fn send_all_lanes_away(self: &Arc<Self>) {
+        let pace = lock(&self.publisher).pace;
+        for lane in (0..self.lanes.len()).filter(|lane| !self.lanes[*lane].is_away()) {
+            let _ = self.send_away(lane, pace);
+        }
     }
 }

@@ -3,23 +3,35 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use smitap_core::{Gap, PciAddress, Reading};
 
 use crate::process::lock;
 use crate::query::{OpenPlan, Scratch};
-use crate::route::{Request, Route};
+use crate::route::{Request, Reserve, Route};
 use crate::session::Node;
 use crate::{Event, Result, now_ns};
 
 /// A worker's readings stand for at least this long, so that a busy machine does not make them flicker.
 const SHELF_LIFE_NS: u64 = 50_000_000;
 
-/// How long the leader waits, once, before it calls a lane stuck. Its thread may only have been kept from a
-/// processor, or the whole process stopped.
-const GRACE_NS: u64 = 50_000_000;
+/// The leader's one wait before it calls lanes stuck, which all the lanes of a frame share. Their threads may
+/// only have been kept from a processor, or the whole process stopped.
+#[derive(Default)]
+pub(super) struct Grace {
+    until_ns: Option<u64>,
+}
+
+impl Grace {
+    const LENGTH_NS: u64 = 50_000_000;
+
+    fn left_ns(&mut self) -> u64 {
+        let now = now_ns();
+        self.until_ns.get_or_insert(now + Self::LENGTH_NS).saturating_sub(now)
+    }
+}
 
 struct Work {
     plan: OpenPlan,
@@ -53,18 +65,24 @@ pub(super) struct Lane {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
     Files(PciAddress),
-    Library(PciAddress),
+    /// A GPU, and whether the calls have a standby. Those that have none wait behind a stuck call.
+    Library(PciAddress, bool),
     /// A GPU, and whether it is the PCIe throughput or the throttling.
     Sleeping(PciAddress, bool),
 }
 
 /// The lanes, and a frame that holds the readings that never change.
-pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Result<(Vec<Lane>, Vec<Reading>)> {
+pub(super) fn divide(
+    node: &Arc<Node>,
+    events: &[Event],
+    routes: Vec<Route>,
+) -> Result<(Vec<Lane>, Vec<Reading>)> {
     let mut frame = vec![Reading::PENDING; routes.len()];
     let mut groups = BTreeMap::<Group, (Vec<usize>, Vec<Route>)>::new();
     for (slot, (route, event)) in routes.into_iter().zip(events).enumerate() {
         let gpu = route.device.map(|device| node.devices[device].pci).unwrap_or_default();
         let group = match &route.live {
+            None if matches!(route.reserve, Reserve::Later(_)) => Group::Library(gpu, false),
             None => {
                 frame[slot] = route.reading;
                 continue;
@@ -73,7 +91,7 @@ pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Resul
                 Group::Sleeping(gpu, event.category() == crate::Category::Pcie)
             }
             Some((Request::File(_), _)) => Group::Files(gpu),
-            Some((Request::Call(_), _)) => Group::Library(gpu),
+            Some((Request::Call(call), _)) => Group::Library(gpu, call.has_standby()),
         };
         let (slots, routes) = groups.entry(group).or_default();
         slots.push(slot);
@@ -81,7 +99,7 @@ pub(super) fn divide(node: &Node, events: &[Event], routes: Vec<Route>) -> Resul
     }
     let any_files = groups.keys().any(|group| matches!(group, Group::Files(_)));
     let lanes = groups.into_iter().map(|(group, (slots, routes))| {
-        let mut plan = OpenPlan::new(&node.files, &node.devices, routes)?;
+        let mut plan = OpenPlan::new(node, routes)?;
         plan.start();
         let readings = vec![Reading::PENDING; slots.len()];
         Ok(Lane {
@@ -142,7 +160,14 @@ impl Lane {
 
     /// Takes a worker's readings into the frame of `tick_ns`, and waits for them until `deadline_ns` if
     /// there is hope of that. Older ones are used only for as long as the lane is known to take.
-    pub fn collect(&self, tick_ns: u64, deadline_ns: u64, period_ns: u64, frame: &mut [Reading]) {
+    pub fn collect(
+        &self,
+        tick_ns: u64,
+        deadline_ns: u64,
+        period_ns: u64,
+        grace: &mut Grace,
+        frame: &mut [Reading],
+    ) {
         let mail = lock(&self.mail);
         // A lane that has never delivered is pending if it sleeps, and else stuck.
         let usual_ns =
@@ -152,7 +177,7 @@ impl Lane {
         let was_stale = is_stale(&mail);
         let patience_ns = match was_stale {
             _ if self.sleeps || mail.stuck => 0,
-            true => GRACE_NS,
+            true => grace.left_ns(),
             false if tick_ns.saturating_add(mail.quickest_ns) < deadline_ns => {
                 deadline_ns.saturating_sub(now_ns())
             }

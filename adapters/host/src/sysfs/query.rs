@@ -59,7 +59,7 @@ impl Default for Scratch {
 
 /// What an error from the driver means. Only opening a file checks permission: from a read, EPERM is
 /// how drivers before 7.2 say that the GPU is being reset.
-pub(super) fn gap_of(errno: Errno) -> Gap {
+pub(crate) fn gap_of(errno: Errno) -> Gap {
     match errno {
         Errno::NOENT | Errno::NOTDIR | Errno::OPNOTSUPP | Errno::NODATA | Errno::INVAL => Gap::Unsupported,
         Errno::NODEV | Errno::NXIO => Gap::Lost,
