@@ -10,6 +10,7 @@ from typing import Any
 from google.protobuf.unknown_fields import UnknownFieldSet
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (
     Trace,
+    TrackDescriptor,
     TrackEvent,
 )
 
@@ -39,7 +40,9 @@ def tracks_of(trace: Any) -> list[dict[str, Any]]:
             assert track.uuid != 0 and track.uuid not in tracks
             assert not track.HasField("parent_uuid") or track.parent_uuid in tracks
             unit = track.counter.unit_name if track.HasField("counter") else None
-            tracks[track.uuid] = {"name": track.name, "unit": unit, "events": []}
+            ranked = track.child_ordering == TrackDescriptor.EXPLICIT
+            rank = track.sibling_order_rank if tracks.get(track.parent_uuid, {}).get("ranked") else None
+            tracks[track.uuid] = {"name": track.name, "unit": unit, "ranked": ranked, "rank": rank, "events": []}
         if packet.HasField("track_event"):
             event = packet.track_event
             track = tracks[event.track_uuid]

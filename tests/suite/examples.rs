@@ -1,6 +1,6 @@
 //! Runs the examples in the README and the docs, in the rig.
 //!
-//! A block marked `sh checkout` builds or installs. The scripts in `.ci/checks` take those steps.
+//! A block marked `sh checkout` builds or installs. The scripts in `.ci/checks` run those.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

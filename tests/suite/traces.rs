@@ -63,6 +63,15 @@ fn perfetto_finds_rocprofilers_tracks_with_the_rigs_values_and_gaps() {
         let last = track["events"].as_array().unwrap().last().unwrap()["value"].as_f64().unwrap();
         assert!(track["unit"] == unit && (last - value).abs() < 1e-3, "{name}: {last} {}", track["unit"]);
     }
+    let from_the_top = [
+        "Notes",
+        "GPU Temperature [1] (S)",
+        "GPU Power Throttling [0] (S)",
+        "GPU [0] JPEG Activity [00] (S)",
+    ];
+    assert!(
+        from_the_top.map(|name| named(&tracks, name)["rank"].as_i64().unwrap()).is_sorted_by(|a, b| a < b)
+    );
     let count = |name| named(&tracks, name)["events"].as_array().unwrap().len();
     assert!(
         count("GPU GFX Busy [1] (S)") < count("Samples") && count("GPU GFX Busy [0] (S)") == count("Samples")
@@ -92,6 +101,10 @@ fn perfetto_sees_the_regions_of_merged_hosts_as_slices_on_one_clock() {
     assert_eq!(
         each(slices[0], "time_ns"),
         json!([1_800_000_000_250_000_000u64, 1_800_000_000_750_000_000u64])
+    );
+    assert!(
+        named(&tracks, "Regions")["rank"].as_i64().unwrap()
+            < named(&tracks, "Notes")["rank"].as_i64().unwrap()
     );
     assert!(named(&tracks, "node1 rank 8 pid 1008 (simulated)")["unit"].is_null());
 }

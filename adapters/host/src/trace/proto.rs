@@ -14,6 +14,9 @@ pub const CLOCK_REALTIME: u32 = 1;
 pub const CLOCK_BOOTTIME: u32 = 6;
 pub const INCREMENTAL_STATE_CLEARED: u32 = 1;
 
+/// `ChildTracksOrdering.EXPLICIT`
+pub const BY_RANK: i32 = 3;
+
 pub const HEADER_EVENT: &str = "smitap";
 pub const ENDING_EVENT: &str = "end of trace";
 
@@ -99,6 +102,10 @@ pub struct TrackDescriptor {
     pub parent_uuid: Option<u64>,
     #[prost(message, optional, tag = "8")]
     pub counter: Option<CounterDescriptor>,
+    #[prost(int32, tag = "11")]
+    pub child_ordering: i32,
+    #[prost(int32, tag = "12")]
+    pub sibling_order_rank: i32,
 }
 
 #[derive(Message)]

@@ -21,7 +21,6 @@ pub struct Writer {
 
 struct ColumnState {
     look: Look,
-    detail: bool,
     /// Energy is shown from zero; this is the running total that zero stands for.
     origin: Option<i64>,
     last: Reading,
@@ -31,7 +30,8 @@ impl Writer {
     /// Begins a trace. Each trace of a file needs its own `part`, counted from 0. `shift_ns` is added to
     /// every timestamp, to put several hosts on one clock.
     pub fn new(header: &Header, part: u32, shift_ns: u64) -> Self {
-        let mut packets = Packets { bytes: Vec::new(), part, shift_ns };
+        let details = header.columns.iter().map(|column| column.detail).collect();
+        let mut packets = Packets { bytes: Vec::new(), part, shift_ns, details };
         let clocks = [
             Clock { clock_id: proto::CLOCK_BOOTTIME, timestamp: header.start_ns.wrapping_add(shift_ns) },
             Clock { clock_id: proto::CLOCK_REALTIME, timestamp: header.realtime_ns },
@@ -58,7 +58,7 @@ impl Writer {
             let look = Look::of(column);
             packets.describe(Track::Column(index), &look.name, Some(&look.unit));
             let origin = (!column.is_energy()).then_some(0);
-            columns.push(ColumnState { look, detail: column.detail, origin, last: Reading::PENDING });
+            columns.push(ColumnState { look, origin, last: Reading::PENDING });
         }
         let rates = Rate::all(&header.columns);
         for (index, rate) in rates.iter().enumerate() {
@@ -128,7 +128,9 @@ impl Writer {
             let name = format!("{}: {status}", column.look.name);
             self.packets.named(time_ns, Track::Notes, proto::INSTANT, &name, notes);
         }
-        let Some(value) = reading.value().filter(|_| !column.detail || reading != last) else { return };
+        let Some(value) = reading.value().filter(|_| !self.packets.details[index] || reading != last) else {
+            return;
+        };
         let mut event = TrackEvent::default();
         let origin = *column.origin.get_or_insert_with(|| {
             event.debug_annotations = Dict::default().number("origin", value as u64).0;
@@ -146,6 +148,8 @@ struct Packets {
     bytes: Vec<u8>,
     part: u32,
     shift_ns: u64,
+    /// For each column, whether it is of minor interest.
+    details: Vec<bool>,
 }
 
 impl Packets {
@@ -156,7 +160,16 @@ impl Packets {
         packet.encode_length_delimited(&mut self.bytes).expect("a Vec grows as needed");
     }
 
+    /// The viewer would sort by name, which puts the regions below a hundred video engines.
     fn describe(&mut self, track: Track, name: &str, counter_unit: Option<&str>) {
+        let (band, index) = match track {
+            Track::Root | Track::Regions => (0, 0),
+            Track::Region(index) => (0, index),
+            Track::Notes => (1, 0),
+            Track::Column(index) => (if self.details[index] { 4 } else { 2 }, index),
+            Track::Derived(index) => (3, index),
+            Track::Samples => (5, 0),
+        };
         let parent = match track {
             Track::Root => None,
             Track::Region(_) => Some(Track::Regions),
@@ -167,6 +180,8 @@ impl Packets {
             name: name.into(),
             parent_uuid: parent.map(|parent| parent.uuid(self.part)),
             counter: counter_unit.map(|unit| CounterDescriptor { unit_name: unit.into() }),
+            child_ordering: if matches!(track, Track::Root | Track::Regions) { proto::BY_RANK } else { 0 },
+            sibling_order_rank: band << 20 | index as i32,
         };
         self.push(Packet { track_descriptor: Some(Box::new(descriptor)), ..Default::default() });
     }
