@@ -52,15 +52,25 @@ impl Unit {
     /// Whether a device could report this value. What fails comes from a garbled source.
     #[inline]
     pub const fn admits(self, value: i64) -> bool {
+        let lowest = match self {
+            Self::Celsius => -274,
+            Self::Millicelsius => -274_000,
+            Self::Mask | Self::Id | Self::Version | Self::Hash => i64::MIN,
+            _ => 0,
+        };
+        lowest <= value && value <= self.highest()
+    }
+
+    #[inline]
+    pub(crate) const fn highest(self) -> i64 {
         match self {
-            Self::Percent => matches!(value, 0..=100),
-            Self::Celsius => matches!(value, -274..=1000),
-            Self::Millicelsius => matches!(value, -274_000..=1_000_000),
-            // All ones in 16 bits, which the driver and the library can pass on as watts.
-            Self::Watt => matches!(value, 0..65_535),
-            Self::Microwatt => matches!(value, 0..65_535_000_000),
-            Self::Mask | Self::Id | Self::Version | Self::Hash => true,
-            _ => value >= 0,
+            Self::Percent => 100,
+            Self::Celsius => 1000,
+            Self::Millicelsius => 1_000_000,
+            // Below all ones in 16 bits, which the driver and the library can pass on as watts.
+            Self::Watt => 65_534,
+            Self::Microwatt => 65_534_999_999,
+            _ => i64::MAX,
         }
     }
 

@@ -1,14 +1,19 @@
 //! The driver's files, as pure functions of their bytes.
 
+mod decoder;
 mod field;
+mod layout;
 mod layouts;
 pub mod levels;
 pub mod ras;
 mod table;
 pub mod text;
 
+pub use decoder::{Decoder, TableFile};
 pub use field::Field;
-pub use table::{Decoder, Layout, Place, Slot, Table, TableFile};
+pub use layout::{Layout, Slot};
+pub(crate) use table::Shortcut;
+pub use table::{Place, Table};
 
 /// Finds a number in a text file. The second argument is the decoder's own.
 pub type TextDecoder = fn(&[u8], u32) -> crate::Raw;

@@ -25,6 +25,23 @@ fn a_tagged_table_is_read_in_any_order_and_width_past_unknown_ids() {
 }
 
 #[test]
+fn a_decoder_follows_tags_that_change_under_the_same_header() {
+    let (watts, degrees) = ((3, 2, &[8, 2][..], 1), (0, 2, &[60, 0][..], 1));
+    let mut decoder = Decoder::NEW;
+    for entries in [[watts, degrees], [watts, degrees], [degrees, watts]] {
+        let bytes = tagged(&entries);
+        let table = decoder.decode(TableFile::Device, &bytes).unwrap();
+        assert_eq!(
+            [Field::curr_socket_power, Field::temperature_hotspot].map(|f| table.get(f)),
+            [Ok(520), Ok(60)]
+        );
+    }
+    let mut cut = tagged(&[degrees, watts]);
+    cut[0] -= 1;
+    assert_eq!(decoder.decode(TableFile::Device, &cut).err(), Some(Gap::Malformed));
+}
+
+#[test]
 fn case_14_all_ones_is_missing_at_the_firmwares_width_too() {
     let bytes = tagged(&[(40, 4, &[0xff, 0xff, 0, 0], 1), (9, 6, &[0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0], 1)]);
     let mut decoder = Decoder::NEW;

@@ -61,6 +61,15 @@ pub fn label(text: &[u8], _: u32) -> Result<&[u8], Gap> {
 
 /// The file's one number.
 pub fn number(text: &[u8], _: u32) -> Raw {
+    // As the driver writes it. Eighteen digits cannot overflow.
+    if let [digits @ .., b'\n'] = text
+        && (1..=18).contains(&digits.len())
+        && let Some(number) = digits
+            .iter()
+            .try_fold(0, |number, byte| byte.is_ascii_digit().then(|| number * 10 + i64::from(byte - b'0')))
+    {
+        return Ok(number);
+    }
     integer(first_line(text, 0)?)
 }
 

@@ -177,21 +177,25 @@ fn header(table: &Table<'_>) -> Result<[u8; 4], Gap> {
 }
 
 /// The first of some fields that has a value, times its factor.
-#[inline]
-fn first_of(table: &Table<'_>, fields: [(Field, i64); 3]) -> Raw {
-    let found = fields.into_iter().find_map(|(field, factor)| Some((table.get(field).ok()?, factor)));
-    found.ok_or(Gap::Unsupported).and_then(|(value, factor)| value.checked_mul(factor).ok_or(Gap::Malformed))
+#[inline(always)]
+fn first_of(table: &Table<'_>, fields: &[(Field, i64)]) -> Raw {
+    for &(field, factor) in fields {
+        if let Ok(value) = table.get(field) {
+            return value.checked_mul(factor).ok_or(Gap::Malformed);
+        }
+    }
+    Err(Gap::Unsupported)
 }
 
 fn power(table: &Table<'_>, _: u8, _: Place) -> Raw {
     first_of(
         table,
-        [(curr_socket_power, 1_000_000), (average_socket_power, 1_000_000), (apu_socket_power, 1000)],
+        &[(curr_socket_power, 1_000_000), (average_socket_power, 1_000_000), (apu_socket_power, 1000)],
     )
 }
 
 fn temperature(table: &Table<'_>, _: u8, _: Place) -> Raw {
-    first_of(table, [(temperature_hotspot, 1000), (temperature_edge, 1000), (temperature_gfx, 10)])
+    first_of(table, &[(temperature_hotspot, 1000), (temperature_edge, 1000), (temperature_gfx, 10)])
 }
 
 fn mean_video_activity(table: &Table<'_>, _: u8, place: Place) -> Raw {

@@ -33,23 +33,20 @@ struct Step<Q> {
     clock: SourceClock,
 }
 
-struct Link {
-    tap: Tap,
-    /// The next tap of the same query.
-    next: u16,
-}
-
 /// Events in the order that they were added, and the queries that feed them.
 pub struct Plan<Q, S: Storage> {
     steps: S::List<Step<Q>>,
-    links: S::List<Link>,
+    taps: S::List<Tap>,
+    /// For each tap, the next of the same query. Apart from the taps, so that following a chain does not wait for
+    /// each of them to come back into the cache after a system call.
+    next: S::List<u16>,
     /// The chain of taps that need no query.
     fixed: u16,
 }
 
 impl<Q, S: Storage> Default for Plan<Q, S> {
     fn default() -> Self {
-        Self { steps: S::List::default(), links: S::List::default(), fixed: END }
+        Self { steps: S::List::default(), taps: S::List::default(), next: S::List::default(), fixed: END }
     }
 }
 
@@ -60,7 +57,7 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
         match self.steps.iter_mut().rfind(|step| step.query == query) {
             Some(step) => {
                 let next = core::mem::replace(&mut step.first, index);
-                self.links.last_mut().ok_or(Full)?.next = next;
+                *self.next.last_mut().ok_or(Full)? = next;
                 step.settled = false;
                 Ok(())
             }
@@ -77,18 +74,18 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
     }
 
     fn append(&mut self, tap: Tap, next: u16) -> Result<u16, Full> {
-        let index = u16::try_from(self.links.len()).ok().filter(|index| *index != END).ok_or(Full)?;
-        self.links.append(Link { tap, next }).map(|()| index)
+        let index = u16::try_from(self.taps.len()).ok().filter(|index| *index != END).ok_or(Full)?;
+        self.taps.append(tap).and_then(|()| self.next.append(next)).map(|()| index)
     }
 
     /// How many events there are.
     pub fn len(&self) -> usize {
-        self.links.len()
+        self.taps.len()
     }
 
     /// Whether there is no event.
     pub fn is_empty(&self) -> bool {
-        self.links.is_empty()
+        self.taps.is_empty()
     }
 
     /// The queries, each once.
@@ -98,7 +95,7 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
 
     /// Makes each counter count from its next value.
     pub fn zero(&mut self) {
-        self.links.iter_mut().for_each(|link| link.tap.zero());
+        self.taps.iter_mut().for_each(Tap::zero);
     }
 
     /// Tells that the machine has been suspended since the last read, so that power is not integrated over that time.
@@ -110,33 +107,45 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
     /// and origin carry over in both directions.
     pub fn substitute(&mut self, event: usize, value: i64, now: u64) -> Reading {
         let moment = Moment { ns: now, ..Moment::default() };
-        self.links.get_mut(event).map_or(Reading::PENDING, |link| link.tap.substitute(value, moment))
+        self.taps.get_mut(event).map_or(Reading::PENDING, |tap| tap.substitute(value, &moment))
     }
 
     /// Runs the queries and stores one reading for each event. `now` is in ns on a clock that only rises.
     #[inline]
     pub fn read(&mut self, backend: &mut impl Backend<Query = Q>, now: u64, readings: &mut [Reading]) {
-        let links = &mut *self.links;
-        let mut feed = |first: u16, answer: Result<Answer<'_>, Gap>, moment| {
-            let (mut at, mut settled) = (usize::from(first), true);
-            while let Some(link) = links.get_mut(at) {
-                let reading = link.tap.read(&answer, moment);
-                if let Some(place) = readings.get_mut(at) {
-                    *place = reading;
-                }
-                settled &= link.tap.settled().is_some();
-                at = link.next.into();
-            }
-            settled
-        };
-        feed(self.fixed, Err(Gap::Pending), Default::default());
+        feed(&mut self.taps, &self.next, self.fixed, &Err(Gap::Pending), &Moment::default(), readings);
         for step in self.steps.iter_mut() {
             let answer = if step.settled { Err(Gap::Pending) } else { backend.fetch(&mut step.query) };
             let stamp =
                 answer.as_ref().ok().and_then(|a| a.table().ok()?.get(Field::system_clock_counter).ok());
-            step.settled = feed(step.first, answer, step.clock.moment(stamp.map(|ns| ns as u64), now));
+            let moment = step.clock.moment(stamp.map(|ns| ns as u64), now);
+            step.settled = feed(&mut self.taps, &self.next, step.first, &answer, &moment, readings);
         }
     }
+}
+
+/// Reads a chain of taps from one answer, and tells whether all of them are settled.
+#[inline(always)]
+fn feed(
+    taps: &mut [Tap],
+    next: &[u16],
+    first: u16,
+    answer: &Result<Answer<'_>, Gap>,
+    moment: &Moment,
+    readings: &mut [Reading],
+) -> bool {
+    let table = answer.as_ref().ok().and_then(|answer| answer.table().ok()).copied();
+    let (mut at, mut settled) = (usize::from(first), true);
+    while let (Some(tap), Some(next)) = (taps.get_mut(at), next.get(at)) {
+        let gauge = if let Some(table) = &table { tap.read_gauge(table) } else { None };
+        let reading = gauge.unwrap_or_else(|| tap.read(answer, moment));
+        settled &= tap.settled().is_some();
+        if let Some(place) = readings.get_mut(at) {
+            *place = reading;
+        }
+        at = (*next).into();
+    }
+    settled
 }
 
 #[cfg(test)]

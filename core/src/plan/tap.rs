@@ -1,7 +1,7 @@
 //! How one event's value comes out of a query's answer.
 
 use super::total::{EnergyMode, Meter, Moment, Tally};
-use crate::decode::{Field, Place, Table, text};
+use crate::decode::{Field, Place, Shortcut, Table, text};
 use crate::{Gap, Key, Kind, Raw, Reading, Status, Unit};
 
 /// What a query gave.
@@ -81,19 +81,20 @@ pub enum Scale {
 }
 
 impl Scale {
-    #[inline]
-    fn apply(self, raw: i64) -> Raw {
-        match self {
-            Self::One => Ok(raw),
-            Self::Times(factor) => raw.checked_mul(factor.into()).ok_or(Gap::Malformed),
-            Self::Over(divisor) => raw.checked_div(divisor.into()).ok_or(Gap::Malformed),
-        }
+    #[inline(always)]
+    fn apply(self, raw: i64, unit: Unit) -> Raw {
+        let value = match self {
+            Self::One => Some(raw),
+            Self::Times(factor) => raw.checked_mul(factor.into()),
+            Self::Over(divisor) => raw.checked_div(divisor.into()),
+        };
+        value.filter(|value| unit.admits(*value)).ok_or(Gap::Malformed)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Rule {
-    Gauge,
+    Gauge(Shortcut),
     Constant,
     Settled(Reading),
     Counter(Tally),
@@ -121,7 +122,7 @@ impl Tap {
     /// A tap that behaves as the event's catalog row says.
     pub fn new(key: Key, pick: Pick, scale: Scale) -> Self {
         let rule = match key.row().kind {
-            Kind::Gauge => Rule::Gauge,
+            Kind::Gauge => Rule::Gauge(Shortcut::NONE),
             Kind::Counter => Rule::Counter(Tally::default()),
             Kind::Constant | Kind::Text => Rule::Constant,
         };
@@ -161,20 +162,23 @@ impl Tap {
 
     /// What a first read would give. The tap is left as it is.
     pub fn trial(mut self, answer: Result<Answer<'_>, Gap>) -> Reading {
-        self.read(&answer, Moment::default())
+        self.read(&answer, &Moment::default())
     }
 
     /// The same pick with no memory: each read gives the source's own number, in the event's unit.
     pub const fn without_state(self) -> Self {
-        Self { rule: Rule::Gauge, ..self }
+        Self { rule: Rule::Gauge(Shortcut::NONE), ..self }
     }
 
     /// Whether [`Plan::substitute`](crate::Plan::substitute) can go on where this tap's own query left off.
     pub const fn takes_substitutes(&self) -> bool {
-        matches!((self.rule, self.scale), (Rule::Gauge | Rule::Constant, _) | (Rule::Counter(_), Scale::One))
+        matches!(
+            (self.rule, self.scale),
+            (Rule::Gauge(_) | Rule::Constant, _) | (Rule::Counter(_), Scale::One)
+        )
     }
 
-    pub(super) fn substitute(&mut self, value: i64, moment: Moment) -> Reading {
+    pub(super) fn substitute(&mut self, value: i64, moment: &Moment) -> Reading {
         let given = |bytes: &[u8], _| bytes.try_into().map(i64::from_ne_bytes).map_err(|_| Gap::Malformed);
         let mut twin = Self { pick: Pick::Number(given, 0), scale: Scale::One, ..*self };
         let reading = twin.read(&Ok(Answer::Bytes(&value.to_ne_bytes())), moment);
@@ -188,14 +192,27 @@ impl Tap {
         }
     }
 
-    #[inline]
-    pub(super) fn read(&mut self, answer: &Result<Answer<'_>, Gap>, moment: Moment) -> Reading {
+    /// The short way for what most events are, a gauge that is where it was in the last table.
+    #[inline(always)]
+    pub(super) fn read_gauge(&self, table: &Table<'_>) -> Option<Reading> {
+        let Rule::Gauge(shortcut) = &self.rule else { return None };
+        table.follow(shortcut).map(Reading::ok)
+    }
+
+    pub(super) fn read(&mut self, answer: &Result<Answer<'_>, Gap>, moment: &Moment) -> Reading {
         let (scale, unit) = (self.scale, self.unit);
-        let scaled = |raw| scale.apply(raw).and_then(|v| unit.admits(v).then_some(v).ok_or(Gap::Malformed));
+        let scaled = |raw| scale.apply(raw, unit);
         let answer = answer.as_ref().map_err(|gap| *gap);
         let raw = answer.and_then(|answer| self.pick.raw(answer));
         let total = match &mut self.rule {
-            Rule::Gauge => return raw.and_then(scaled).into(),
+            Rule::Gauge(shortcut) => {
+                if let (Pick::Field(field, element, place), Scale::One, Ok(Answer::Table(table))) =
+                    (self.pick, scale, answer)
+                {
+                    *shortcut = table.shortcut(field, element, place, unit.highest());
+                }
+                return raw.and_then(scaled).into();
+            }
             Rule::Settled(reading) => return *reading,
             Rule::Constant => {
                 let reading = Reading::from(raw.and_then(scaled));

@@ -64,6 +64,25 @@ fn replay(name: &str, counts_energy: bool, tables: &[(u64, u64, u16)]) -> Vec<Re
     tables.iter().map(next).collect()
 }
 
+#[test]
+fn a_gauge_that_has_been_read_before_is_checked_and_found_anew() {
+    let (mut plan, mut card) = (plan_of(&["gfx_activity"], true), Card::new());
+    for (percent, reading) in [
+        (7, Reading::ok(7)),
+        (100, Reading::ok(100)),
+        (101, Reading::missing(Gap::Malformed)),
+        (0xffff, Reading::missing(Gap::Unsupported)),
+        (8, Reading::ok(8)),
+    ] {
+        card.bytes[16..18].copy_from_slice(&u16::to_le_bytes(percent));
+        assert_eq!(read(&mut plan, &mut card), [reading]);
+    }
+    // Version 1.0 has 80 bytes, and its activity 12 bytes further on.
+    card.bytes[..4].copy_from_slice(&[80, 0, 1, 0]);
+    card.bytes[28..30].copy_from_slice(&[55, 0]);
+    assert_eq!(read(&mut plan, &mut card), [Reading::ok(55)]);
+}
+
 fn measured(joules: i64) -> Reading {
     Reading::ok(joules * 1_000_000)
 }

@@ -138,7 +138,7 @@ impl Meter {
     }
 
     #[inline]
-    pub fn add(&mut self, counts: Raw, power: Raw, moment: Moment) -> Result<(i64, Status), Gap> {
+    pub fn add(&mut self, counts: Raw, power: Raw, moment: &Moment) -> Result<(i64, Status), Gap> {
         if moment.jumped {
             (self.power, self.moved_ns) = (-1, moment.ns);
         }
@@ -192,8 +192,11 @@ impl Meter {
     fn integrate(&mut self, power: Raw, ns: u64) {
         let power = power.unwrap_or(-1);
         if power >= 0 && self.power >= 0 {
-            let (mean, span) = (self.power.midpoint(power) as u128, ns.saturating_sub(self.power_ns));
-            let nanojoules = u64::try_from(mean * u128::from(span) / 1_000_000).unwrap_or(u64::MAX);
+            let (mean, span) = (self.power.midpoint(power) as u64, ns.saturating_sub(self.power_ns));
+            // µW times ms is nJ. In two parts, so that no product needs 128 bits.
+            let nanojoules = mean
+                .saturating_mul(span / 1_000_000)
+                .saturating_add(mean.saturating_mul(span % 1_000_000) / 1_000_000);
             self.integral = self.integral.saturating_add(nanojoules);
         }
         // After a step back, time counts from the new stamp only if it is a new clock, not a late table.

@@ -4,17 +4,17 @@
 //! who is filling another slot, so it also works in a signal handler on the writer's own thread. Readers
 //! use only relaxed loads and fences, and the words hold no pointer, so they can be in read-only memory.
 
+mod slot;
 mod word;
 
 use core::ops::Deref;
 
+use slot::{Destination, SLOT_HEADER, Slot};
 pub use word::Word;
 use word::{Fence, TAG_MASK};
 
 use crate::{Reading, Status};
 
-/// A slot's words before its values: stamp, number, time, and whether any value is missing.
-const SLOT_HEADER: usize = 4;
 /// A copy fails only if the writer laps the whole ring during it.
 /// Under loom each further try only multiplies the same interleavings.
 const TRIES: u32 = if cfg!(loom) { 2 } else { 16 };
@@ -48,6 +48,7 @@ pub enum Miss {
 pub struct Shape {
     events: usize,
     slots: usize,
+    slot_words: usize,
 }
 
 impl Shape {
@@ -57,7 +58,11 @@ impl Shape {
             Some(slots) if slots >= 2 => slots,
             _ => 2,
         };
-        Self { events, slots }
+        Self {
+            events,
+            slots,
+            slot_words: SLOT_HEADER.saturating_add(events).saturating_add(events.div_ceil(8)),
+        }
     }
 
     /// The values in a frame.
@@ -73,7 +78,7 @@ impl Shape {
     /// The words of one frame.
     #[inline]
     pub const fn slot_words(self) -> usize {
-        SLOT_HEADER.saturating_add(self.events).saturating_add(self.events.div_ceil(8))
+        self.slot_words
     }
 
     /// The words of the whole ring: the head and the slots.
@@ -82,11 +87,10 @@ impl Shape {
     }
 }
 
-struct Slot<'a> {
-    header: &'a [Word; SLOT_HEADER],
-    values: &'a [Word],
-    /// Eight to a word.
-    statuses: &'a [Word],
+/// The statuses that have a value have the lowest numbers.
+#[inline]
+const fn is_complete(highest_status: u64) -> bool {
+    highest_status <= Status::Estimated as u64
 }
 
 /// Reads a ring. `W` is whatever leads to its words, such as `&[Word]` or `Arc<[Word]>`.
@@ -107,7 +111,7 @@ impl<W: Deref<Target = [Word]>> Reader<W> {
         self.shape
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, number: u64) -> Option<Slot<'_>> {
         let size = self.shape.slot_words();
         let start = 1 + (number as usize & (self.shape.slots - 1)) * size;
@@ -116,50 +120,54 @@ impl<W: Deref<Target = [Word]>> Reader<W> {
         Some(Slot { header, values, statuses })
     }
 
-    #[inline]
-    fn copy(&self, wanted: Option<u64>, mut copy: impl FnMut(&Slot<'_>)) -> Result<Stamp, Miss> {
-        for _ in 0..TRIES {
-            let head = self.words.first().ok_or(Miss::Length)?.tag();
-            Fence::AfterHead.apply();
-            let tag = wanted.map_or(head, |number| number & TAG_MASK);
-            if head.wrapping_sub(tag) & TAG_MASK > TAG_MASK / 2 {
-                return Err(Miss::NotYet);
-            }
-            let slot = self.slot(tag).ok_or(Miss::Length)?;
-            let [stamp, number, time, missing] = slot.header;
-            let found = Stamp { number: number.get(), time_ns: time.get(), complete: missing.get() == 0 };
-            copy(&slot);
-            Fence::BeforeCheck.apply();
-            match (stamp.tag() == tag, wanted) {
-                (true, _) if found.number == 0 => return Err(Miss::NotYet),
-                (true, _) => return Ok(found),
-                (false, Some(_)) => break,
-                (false, None) => {}
-            }
+    /// The first try is apart from the loop, whose set-up a read would pay for each time.
+    #[inline(always)]
+    fn copy<T: Destination>(&self, wanted: Option<u64>, mut to: T) -> Result<Stamp, Miss> {
+        match self.try_copy(wanted, &mut to) {
+            Err(Miss::Overwritten) if wanted.is_none() => self.copy_latest_again(to),
+            result => result,
         }
-        Err(Miss::Overwritten)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn copy_latest_again<T: Destination>(&self, mut to: T) -> Result<Stamp, Miss> {
+        let mut tries = (1..TRIES).map(|_| self.try_copy(None, &mut to));
+        tries.find(|result| *result != Err(Miss::Overwritten)).unwrap_or(Err(Miss::Overwritten))
+    }
+
+    #[inline(always)]
+    fn try_copy(&self, wanted: Option<u64>, to: &mut impl Destination) -> Result<Stamp, Miss> {
+        let head = self.words.first().ok_or(Miss::Length)?.tag();
+        Fence::AfterHead.apply();
+        let tag = wanted.map_or(head, |number| number & TAG_MASK);
+        if head.wrapping_sub(tag) & TAG_MASK > TAG_MASK / 2 {
+            return Err(Miss::NotYet);
+        }
+        let slot = self.slot(tag).ok_or(Miss::Length)?;
+        to.fill(&slot);
+        let [stamp, number, time, worst] = slot.header;
+        let found = Stamp { number: number.get(), time_ns: time.get(), complete: is_complete(worst.get()) };
+        Fence::BeforeCheck.apply();
+        match (stamp.tag() == tag, found.number) {
+            (false, _) => Err(Miss::Overwritten),
+            (true, 0) => Err(Miss::NotYet),
+            (true, _) => Ok(found),
+        }
     }
 
     /// Copies a frame, or the latest for `None`, into flat arrays as C has them.
-    #[inline]
+    #[inline(always)]
     pub fn read_flat(
         &self,
         number: Option<u64>,
         values: &mut [i64],
-        mut statuses: Option<&mut [u8]>,
+        statuses: Option<&mut [u8]>,
     ) -> Result<Stamp, Miss> {
         if values.len() != self.shape.events || statuses.as_ref().is_some_and(|s| s.len() != values.len()) {
             return Err(Miss::Length);
         }
-        self.copy(number, |slot| {
-            values.iter_mut().zip(slot.values).for_each(|(value, word)| *value = word.get() as i64);
-            let Some(statuses) = &mut statuses else { return };
-            let (whole, rest) = statuses.as_chunks_mut::<8>();
-            whole.iter_mut().zip(slot.statuses).for_each(|(eight, word)| *eight = word.get().to_le_bytes());
-            if let Some(last) = slot.statuses.get(whole.len()) {
-                rest.iter_mut().zip(last.get().to_le_bytes()).for_each(|(status, byte)| *status = byte);
-            }
-        })
+        self.copy(number, (values, statuses))
     }
 
     /// Copies a frame, or the latest for `None`.
@@ -168,25 +176,12 @@ impl<W: Deref<Target = [Word]>> Reader<W> {
         if readings.len() != self.shape.events {
             return Err(Miss::Length);
         }
-        self.copy(number, |slot| {
-            for ((readings, values), statuses) in
-                readings.chunks_mut(8).zip(slot.values.chunks(8)).zip(slot.statuses)
-            {
-                for ((reading, value), status) in
-                    readings.iter_mut().zip(values).zip(statuses.get().to_le_bytes())
-                {
-                    *reading = Reading::from_parts(
-                        value.get() as i64,
-                        Status::from_number(status).unwrap_or(Status::Malformed),
-                    );
-                }
-            }
-        })
+        self.copy(number, readings)
     }
 
     /// The stamp of the latest frame.
     pub fn latest_stamp(&self) -> Result<Stamp, Miss> {
-        self.copy(None, |_| {})
+        self.copy(None, ())
     }
 }
 
@@ -220,27 +215,27 @@ impl<W: Deref<Target = [Word]>> Writer<W> {
         else {
             return Err(Miss::Length);
         };
-        let [stamp, number, time, missing] = slot.header;
+        let [stamp, number, time, worst] = slot.header;
         stamp.set(next);
         Fence::AfterStamp.apply();
-        let mut complete = true;
+        let mut highest = 0;
         for ((readings, values), statuses) in readings.chunks(8).zip(slot.values.chunks(8)).zip(slot.statuses)
         {
             let mut bytes = [0; 8];
             for ((reading, value), status) in readings.iter().zip(values).zip(&mut bytes) {
                 value.set(reading.value_or_marker() as u64);
                 *status = reading.status() as u8;
-                complete &= reading.status().has_value();
+                highest = highest.max(*status);
             }
             statuses.set(u64::from_le_bytes(bytes));
         }
         number.set(next);
         time.set(time_ns);
-        missing.set((!complete).into());
+        worst.set(highest.into());
         Fence::BeforeHead.apply();
         head.set(next);
         self.published = next;
-        Ok(Stamp { number: next, time_ns, complete })
+        Ok(Stamp { number: next, time_ns, complete: is_complete(highest.into()) })
     }
 }
 

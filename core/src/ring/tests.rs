@@ -39,6 +39,25 @@ fn statuses_travel_with_their_values() {
 }
 
 #[test]
+fn flat_frames_of_any_length_arrive_whole() {
+    for (events, odd_one) in
+        (1..50).flat_map(|events| [None, Some(0), Some(events - 1)].map(|at| (events, at)))
+    {
+        let shape = Shape::new(events, 2);
+        let words = words(shape);
+        let mut writer = Writer::new(&words[..], shape).unwrap();
+        let reading = |at| if odd_one == Some(at) { Reading::estimated } else { Reading::ok }(at as i64);
+        writer.publish(1, &(0..events).map(reading).collect::<Vec<_>>()).unwrap();
+
+        let (mut values, mut alone, mut statuses) = (vec![-1; events], vec![-1; events], vec![0xff; events]);
+        assert!(writer.reader().read_flat(None, &mut values, Some(&mut statuses)).unwrap().complete);
+        writer.reader().read_flat(None, &mut alone, None).unwrap();
+        assert_eq!((&values, &alone), (&(0..events as i64).collect(), &values));
+        assert_eq!(statuses, (0..events).map(|at| u8::from(odd_one == Some(at))).collect::<Vec<_>>());
+    }
+}
+
+#[test]
 fn wrong_lengths_are_refused() {
     let shape = Shape::new(2, 2);
     let words = words(shape);

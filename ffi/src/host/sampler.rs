@@ -1,4 +1,4 @@
-//! Samplers. What is marked async-signal-safe runs under `shield` and not `guard`, because a message would go
+//! Samplers. What is marked async-signal-safe does not run under `guard`, because a message would go
 //! to a thread-local, which a library loaded by `dlopen` allocates at its first use.
 
 use std::ffi::c_char;
@@ -39,6 +39,7 @@ fn result_of(error: FrameError) -> Outcome {
     }
 }
 
+/// Not even under `shield`, to keep its arguments in registers. The bare-metal link proves that the ring cannot panic.
 #[inline(always)]
 unsafe fn copy(
     sampler: *const Sampling,
@@ -50,7 +51,7 @@ unsafe fn copy(
         return SMITAP_ERROR_NULL;
     }
     // SAFETY: the caller's terms, and `count` is checked before it is used.
-    shield(|| unsafe {
+    unsafe {
         let sampler = &(*sampler).sampler;
         if count != sampler.events().len() {
             return SMITAP_ERROR_COUNT;
@@ -60,7 +61,7 @@ unsafe fn copy(
             offer(time_ns, stamp.time_ns);
             if stamp.complete { SMITAP_OK } else { SMITAP_PARTIAL }
         })
-    })
+    }
 }
 
 /// Starts sampling up to 4,096 names every `period_ns`, from 100 microseconds to a day, and returns once the

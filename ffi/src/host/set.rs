@@ -97,11 +97,16 @@ pub unsafe extern "C" fn smitap_set_read(
             return Err(Error::NotRunning.into());
         }
         let readings = set.read();
-        values.iter_mut().zip(readings).for_each(|(value, reading)| *value = reading.value_or_marker());
-        if let Some(statuses) = statuses {
-            statuses.iter_mut().zip(readings).for_each(|(status, reading)| *status = reading.status() as u8);
+        let (statuses, mut complete) = (statuses.unwrap_or_default(), true);
+        for (at, (value, reading)) in values.iter_mut().zip(readings).enumerate() {
+            *value = reading.value_or_marker();
+            complete &= reading.status().has_value();
+            if let Some(status) = statuses.get_mut(at) {
+                *status = reading.status() as u8;
+            }
         }
-        let Some(at) = readings.iter().position(|reading| reading.value().is_none()) else { return Ok(()) };
+        let missing = || readings.iter().position(|reading| reading.value().is_none());
+        let Some(at) = (!complete).then(missing).flatten() else { return Ok(()) };
         let status = readings[at].status();
         Err(fail(SMITAP_PARTIAL, format_args!("{} is {status}", set.events()[at])))
     })

@@ -86,20 +86,29 @@ fn table_series(mut rest: &[u8], choice: u8, share: usize) {
     for key in KEYS.iter().copied().skip(share % 16).step_by(16).chain(Key::parse("energy")) {
         for tap in table_taps(key, traits) {
             plan.add((), tap).unwrap();
-            keys.push(key);
+            keys.push((key, tap));
         }
     }
     let (mut readings, mut highest) = (vec![Reading::PENDING; keys.len()], vec![0; keys.len()]);
     let (mut decoder, mut cycles) = (Decoder::NEW, [Ok(0); 6]);
     for second in 1..8 {
-        let Ok(table) = decoder.decode(file, rest) else { return };
+        let (table, mut unused) = (decoder.decode(file, rest), Decoder::NEW);
+        assert_eq!(table.map(|table| table.layout()), unused.decode(file, rest).map(|table| table.layout()));
+        let Ok(table) = table else { return };
         for field in Field::ALL {
             let last = table.layout().slot(*field).count.saturating_sub(1);
             assert_ne!(table.element(*field, last, Place::default()), Err(Gap::Malformed), "{field:?}");
         }
         violation::shares(std::mem::replace(&mut cycles, violation::cycles(&table)), cycles);
         plan.read(&mut Given(table), second * 1_000_000_000, &mut readings);
-        for ((key, reading), highest) in keys.iter().zip(&readings).zip(&mut highest) {
+        for (((key, unused), reading), highest) in keys.iter().zip(&readings).zip(&mut highest) {
+            if key.row().kind == Kind::Gauge {
+                assert_eq!(
+                    *reading,
+                    unused.trial(Ok(Answer::Table(table))),
+                    "{key} depends on earlier tables"
+                );
+            }
             let Some(value) = reading.value() else { continue };
             assert!(key.row().unit.admits(value), "{key} is {value}");
             if key.row().kind == Kind::Counter {

@@ -77,7 +77,7 @@ impl FrameReader {
     }
 
     /// Copies a frame, or the newest for `None`, as values and status numbers.
-    #[inline]
+    #[inline(always)]
     pub fn flat(
         &self,
         number: Option<u64>,

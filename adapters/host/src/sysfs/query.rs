@@ -45,7 +45,9 @@ impl FileRequest {
 }
 
 /// The buffers of one reading thread.
+#[repr(C, align(64))]
 pub(crate) struct Scratch {
+    /// First and aligned, which makes the kernel's copy faster.
     page: [u8; PAGE],
     decoder: Decoder,
     shares: violation::Shares,
@@ -71,9 +73,11 @@ pub(crate) fn gap_of(errno: Errno) -> Gap {
 /// A request with its descriptors.
 pub(crate) struct OpenFile {
     pub request: FileRequest,
-    /// Empty while the file cannot be opened.
-    handles: Vec<Handle>,
-    /// Why it is empty, and when to try again.
+    /// None while the file cannot be opened.
+    handle: Option<Handle>,
+    /// Those of the further files that its pattern matches.
+    more: Vec<Handle>,
+    /// Why there is none, and when to try again.
     closed: (Gap, u64),
     /// For what does not fit a page.
     long: Vec<u8>,
@@ -87,7 +91,8 @@ impl OpenFile {
             Form::Joined => 2 * PAGE,
             _ => 0,
         };
-        let mut file = Self { request, handles: Vec::new(), closed: (Gap::Lost, 0), long: vec![0; length] };
+        let mut file =
+            Self { request, handle: None, more: Vec::new(), closed: (Gap::Lost, 0), long: vec![0; length] };
         match file.open(files) {
             Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => return Err(errno),
             Err(errno) => file.closed.0 = gap_of(errno),
@@ -106,13 +111,16 @@ impl OpenFile {
 
     /// Why the file is not open, if it is not.
     pub fn closed(&self) -> Option<Gap> {
-        self.handles.is_empty().then_some(self.closed.0)
+        self.handle.is_none().then_some(self.closed.0)
     }
 
     fn open(&mut self, files: &Files) -> Result<(), Errno> {
-        self.handles =
-            self.request.paths(files).iter().map(|path| files.open(path)).collect::<Result<_, _>>()?;
-        self.handles.first().map(drop).ok_or(Errno::NOENT)
+        let paths = self.request.paths(files);
+        let (first, more) = paths.split_first().ok_or(Errno::NOENT)?;
+        let first = files.open(first)?;
+        self.more = more.iter().map(|path| files.open(path)).collect::<Result<_, _>>()?;
+        self.handle = Some(first);
+        Ok(())
     }
 
     #[cold]
@@ -130,7 +138,8 @@ impl OpenFile {
         let gap = gap_of(errno);
         if gap == Gap::Lost {
             // The descriptors stay dead even if the device comes back.
-            self.handles.clear();
+            self.handle = None;
+            self.more.clear();
             self.closed = (Gap::Lost, 0);
         }
         gap
@@ -138,32 +147,37 @@ impl OpenFile {
 
     #[inline]
     fn page<'a>(&mut self, page: &'a mut [u8; PAGE]) -> Result<&'a [u8], Gap> {
-        let length = self.handles[0].read_at(page, 0).map_err(|errno| self.fail(errno))?;
+        let length =
+            self.handle.as_ref().ok_or(Gap::Lost)?.read_at(page, 0).map_err(|errno| self.fail(errno))?;
         Ok(&page[..length])
     }
 
     #[inline]
     pub fn fetch<'a>(&'a mut self, files: &Files, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
-        if self.handles.is_empty() {
+        if self.handle.is_none() {
             self.reopen(files)?;
         }
-        match self.request.form {
-            Form::Text | Form::SlowText => self.page(&mut scratch.page).map(Answer::Bytes),
-            Form::Table(file) => {
-                scratch.decoder.decode(file, self.page(&mut scratch.page)?).map(Answer::Table)
-            }
-            Form::Throttling => {
-                self.throttling(scratch, || files.pause(Duration::from_nanos(violation::WINDOW_NS)))
-            }
-            Form::LongText | Form::Joined => {
-                let length = self.read_long().map_err(|errno| self.fail(errno))?;
-                self.long
-                    .get(..length)
-                    .filter(|_| length < self.long.len())
-                    .map(Answer::Bytes)
-                    .ok_or(Gap::Malformed)
-            }
+        // Two tests cost less than a jump on the form, which is mispredicted after each system call.
+        let form = self.request.form;
+        if !matches!(form, Form::Text | Form::SlowText | Form::Table(_)) {
+            return self.fetch_in_parts(files, scratch);
         }
+        let bytes = self.page(&mut scratch.page)?;
+        if let Form::Table(file) = form {
+            scratch.decoder.decode(file, bytes).map(Answer::Table)
+        } else {
+            Ok(Answer::Bytes(bytes))
+        }
+    }
+
+    /// The forms that take more than one `pread`.
+    #[cold]
+    fn fetch_in_parts<'a>(&'a mut self, files: &Files, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
+        if self.request.form == Form::Throttling {
+            return self.throttling(scratch, || files.pause(Duration::from_nanos(violation::WINDOW_NS)));
+        }
+        let length = self.read_long().map_err(|errno| self.fail(errno))?;
+        self.long.get(..length).filter(|_| length < self.long.len()).map(Answer::Bytes).ok_or(Gap::Malformed)
     }
 
     /// As `fetch`, but it never sleeps: an event that would gets no value, or a neutral one.
@@ -188,7 +202,7 @@ impl OpenFile {
 
     fn read_long(&mut self) -> Result<usize, Errno> {
         let mut length = 0;
-        for handle in &self.handles {
+        for handle in self.handle.iter().chain(&self.more) {
             let start = length;
             loop {
                 let read = handle.read_at(&mut self.long[length..], (length - start) as u64)?;

@@ -1,0 +1,76 @@
+//! Where the fields of a table are.
+
+use super::{Field, TableFile, layouts};
+
+/// Where a field is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C, align(4))]
+pub struct Slot {
+    /// Of the first element, in bytes from the start of the table.
+    pub offset: u16,
+    /// Of an element, in bytes: 1, 2, 4 or 8, plus [`Slot::SIGNED`].
+    pub width: u8,
+    /// How many elements there are; 0 when the version lacks the field.
+    pub count: u8,
+}
+
+impl Slot {
+    /// Marks the width of a signed field.
+    pub const SIGNED: u8 = 0x10;
+    pub(super) const ABSENT: Self = Self { offset: 0, width: 0, count: 0 };
+
+    #[inline(always)]
+    pub(super) const fn bytes(self) -> u8 {
+        self.width & !Self::SIGNED
+    }
+
+    #[inline(always)]
+    pub(super) const fn is_signed(self) -> bool {
+        self.width & Self::SIGNED != 0
+    }
+
+    /// All of it as one number, which compares in one step.
+    #[inline(always)]
+    pub(super) const fn bits(self) -> u32 {
+        self.offset as u32 | (self.width as u32) << 16 | (self.count as u32) << 24
+    }
+
+    /// The element with which these eight bytes begin.
+    #[inline(always)]
+    pub(super) const fn first_of(self, word: u64) -> u64 {
+        let unused_bits = 64u32.wrapping_sub(8 * self.bytes() as u32);
+        if cfg!(target_endian = "little") { word.wrapping_shl(unused_bits) } else { word }
+            .wrapping_shr(unused_bits)
+    }
+}
+
+/// Where each field is in one version of the table, or in AMD SMI's copy of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    slots: [Slot; Field::ALL.len()],
+    /// The table's length in bytes.
+    pub size: u16,
+    /// From one partition's block to the next; 0 when the table has no such blocks.
+    pub partition_stride: u16,
+}
+
+impl Layout {
+    /// A layout with no field.
+    pub const EMPTY: Self = Self { slots: [Slot::ABSENT; Field::ALL.len()], size: 0, partition_stride: 0 };
+
+    /// Adds a field.
+    pub const fn put(&mut self, field: Field, slot: Slot) {
+        self.slots[field as usize] = slot;
+    }
+
+    /// Where a field is.
+    #[inline]
+    pub const fn slot(&self, field: Field) -> Slot {
+        self.slots[field as usize]
+    }
+
+    /// The layout of a version that has a fixed one.
+    pub fn of(file: TableFile, version: [u8; 2]) -> Option<&'static Self> {
+        layouts::fixed(file, version)
+    }
+}
