@@ -203,7 +203,7 @@ impl Tap {
         let (scale, unit) = (self.scale, self.unit);
         let scaled = |raw| scale.apply(raw, unit);
         let answer = answer.as_ref().map_err(|gap| *gap);
-        let raw = answer.and_then(|answer| self.pick.raw(answer));
+        let raw = || answer.and_then(|answer| self.pick.raw(answer));
         let total = match &mut self.rule {
             Rule::Gauge(shortcut) => {
                 if let (Pick::Field(field, element, place), Scale::One, Ok(Answer::Table(table))) =
@@ -211,22 +211,22 @@ impl Tap {
                 {
                     *shortcut = table.shortcut(field, element, place, unit.highest());
                 }
-                return raw.and_then(scaled).into();
+                return raw().and_then(scaled).into();
             }
             Rule::Settled(reading) => return *reading,
             Rule::Constant => {
-                let reading = Reading::from(raw.and_then(scaled));
+                let reading = Reading::from(raw().and_then(scaled));
                 if reading.status() == Status::Ok {
                     self.rule = Rule::Settled(reading);
                 }
                 return reading;
             }
-            Rule::Counter(tally) => raw
+            Rule::Counter(tally) => raw()
                 .and_then(|raw| tally.add(raw, moment.ns, unit.fastest_rise()))
                 .and_then(|(total, status)| Ok((scaled(total)?, status))),
             Rule::Energy(meter) => {
                 let counts = answer.and_then(|answer| answer.table()?.get(Field::energy_accumulator));
-                meter.add(counts, raw.and_then(scaled), moment)
+                meter.add(counts, || raw().and_then(scaled), moment)
             }
         };
         total.map_or_else(Reading::missing, |(total, status)| {

@@ -118,6 +118,7 @@ pub(super) struct Meter {
     power: i64,
     power_ns: u64,
     counted: bool,
+    /// Whether the counter is missing or frozen.
     estimating: bool,
 }
 
@@ -138,32 +139,40 @@ impl Meter {
     }
 
     #[inline]
-    pub fn add(&mut self, counts: Raw, power: Raw, moment: &Moment) -> Result<(i64, Status), Gap> {
+    pub fn add(
+        &mut self,
+        counts: Raw,
+        power: impl FnOnce() -> Raw,
+        moment: &Moment,
+    ) -> Result<(i64, Status), Gap> {
         if moment.jumped {
             (self.power, self.moved_ns) = (-1, moment.ns);
         }
         let counts = if self.mode == EnergyMode::Integral { Err(Gap::Unsupported) } else { counts };
-        match counts {
-            Ok(counts) if !self.counted || counts as u64 != self.tally.last => {
-                (self.power, self.power_ns) = (power.unwrap_or(-1), moment.ns);
+        let moved = counts.ok().filter(|counts| !self.counted || *counts as u64 != self.tally.last);
+        let overdue = !moment.repeat && moment.ns.saturating_sub(self.moved_ns) >= FROZEN_AFTER_NS;
+        if self.mode == EnergyMode::Counter {
+            // With nothing to estimate, power matters only to tell a frozen counter from a GPU that is off.
+            if let Some(counts) = counts.and(Ok(moved))? {
                 return self.count(counts, moment.ns);
             }
-            _ => self.integrate(power, moment.ns),
+            self.estimating |= overdue && power().is_ok_and(|power| power > 0);
+            return if self.estimating { Err(Gap::Busy) } else { Ok((self.base, Status::Ok)) };
         }
-        let waited = moment.ns.saturating_sub(self.moved_ns);
-        let frozen = self.estimating || !moment.repeat && waited >= FROZEN_AFTER_NS && self.integral > 0;
-        match (counts, self.mode) {
-            (Ok(_), _) if !frozen => Ok((self.base, Status::Ok)),
-            (Ok(_), EnergyMode::Counter) => {
-                (self.estimating, self.integral) = (true, 0);
-                Err(Gap::Busy)
-            }
-            (Err(gap), EnergyMode::Counter) => Err(gap),
-            _ => power.map(|_| {
-                self.estimating = true;
-                (self.estimate(), Status::Estimated)
-            }),
+        let power = power();
+        if let Some(counts) = moved {
+            (self.power, self.power_ns) = (power.unwrap_or(-1), moment.ns);
+            return self.count(counts, moment.ns);
         }
+        self.integrate(power, moment.ns);
+        let frozen = self.estimating || overdue && self.integral > 0;
+        if counts.is_ok() && !frozen {
+            return Ok((self.base, Status::Ok));
+        }
+        power.map(|_| {
+            self.estimating = true;
+            (self.estimate(), Status::Estimated)
+        })
     }
 
     fn estimate(&self) -> i64 {

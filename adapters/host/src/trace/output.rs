@@ -15,6 +15,8 @@ use crate::process::{self, lock};
 
 /// The most that a killed recorder loses.
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
+/// A fast recording is written sooner, so that its buffers are no larger than a slow one's.
+const FLUSH_BYTES: usize = 256 << 10;
 /// Minutes of samples: a file server may stall that long, but memory must not grow without end.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
@@ -131,6 +133,9 @@ impl Backlog {
             waiting.bytes.extend_from_slice(bytes);
         }
         bytes.clear();
+        if waiting.bytes.len() >= FLUSH_BYTES {
+            self.0.1.notify_one();
+        }
     }
 
     fn signal(&self, change: impl FnOnce(&mut Waiting)) {
@@ -146,15 +151,17 @@ impl Backlog {
         }
         let (mut file, mut bytes, mut pause) = (file.claim(append)?, Vec::new(), Duration::ZERO);
         loop {
-            let woken = signal.wait_timeout_while(lock(waiting), pause, |waiting| !waiting.closed);
+            let woken = signal.wait_timeout_while(lock(waiting), pause, |waiting| {
+                !waiting.closed && waiting.bytes.len() < FLUSH_BYTES
+            });
             let (mut waiting, _) = woken.unwrap_or_else(PoisonError::into_inner);
             std::mem::swap(&mut bytes, &mut waiting.bytes);
             let (closed, overflowed) = (waiting.closed, waiting.refusing);
             drop(waiting);
             file.write_all(&bytes)?;
             // What a stall made the buffer grow by is given back.
-            bytes.shrink_to(2 * bytes.len());
             bytes.clear();
+            bytes.shrink_to(2 * FLUSH_BYTES);
             match (overflowed, closed) {
                 (true, _) => return Err(io::Error::other("the disk fell 64 MiB behind the samples")),
                 // A file server may report a full disk only now. Pipes cannot be synchronised.
