@@ -11,8 +11,9 @@ use smitap_tests::{simulated, standard_set};
 use crate::measure::{Floor, Target, figure, interleaved, median, ratio, resident_bytes, time};
 
 const PERIOD: Duration = Duration::from_millis(1);
-const ROUNDS: usize = 9;
-const TICKS: u32 = 1000;
+/// Many short turns, compared pair by pair, as the cost of waking up drifts with what else the machine does.
+const ROUNDS: usize = 101;
+const TICKS: u32 = 100;
 
 /// The CPU time that the whole process takes per tick of a job.
 fn cpu_per_tick(job: impl FnOnce()) -> f64 {
@@ -67,15 +68,10 @@ pub fn cost() {
         (floor, cpu_per_tick(|| std::thread::sleep(PERIOD * TICKS)))
     };
     let (floors, samplers): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
+    let excess = median(samplers.iter().zip(&floors).map(|(sampler, floor)| sampler / floor).collect());
     let (paced_floor, sampling) = (median(floors), median(samplers));
     figure("CPU time per tick of the floor, paced at 1 kHz", &time(paced_floor));
-    ratio(
-        "CPU time per tick of the sampler",
-        &time(sampling),
-        sampling / paced_floor,
-        "that",
-        Target::AtMost(1.3),
-    );
+    ratio("CPU time per tick of the sampler", &time(sampling), excess, "that", Target::AtMost(1.3));
 
     let mut set = node.set(&names).expect("a set");
     let [floor, direct] =

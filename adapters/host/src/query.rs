@@ -10,7 +10,7 @@ use crate::reserve::Reserves;
 use crate::route::{Request, Route};
 use crate::session::Node;
 use crate::sysfs::{self, OpenFile, SleepGuard};
-use crate::{Device, Error, Result, amdsmi, process};
+use crate::{Device, Error, Result, Simulation, amdsmi, process};
 
 /// The most events in one set or sampler.
 pub const MAX_EVENTS: usize = 4096;
@@ -193,7 +193,13 @@ impl OpenPlan {
     /// Reads every event, and returns the time at which it began.
     #[inline]
     pub fn read(&mut self, scratch: &mut Scratch, readings: &mut [Reading]) -> u64 {
-        let now = self.files.now_ns();
+        self.read_at(process::now_ns(), scratch, readings)
+    }
+
+    /// The same, for a caller who has just read the machine's clock.
+    #[inline]
+    pub fn read_at(&mut self, machine_ns: u64, scratch: &mut Scratch, readings: &mut [Reading]) -> u64 {
+        let now = self.files.simulation.as_ref().map_or(machine_ns, Simulation::now_ns);
         // A suspend makes a long pause, so only after one is the second clock worth reading.
         if now.abs_diff(std::mem::replace(&mut self.last_read_ns, now)) > SHORTEST_SUSPEND_NS {
             let before = std::mem::replace(&mut self.suspended_ns, process::suspended_ns());

@@ -92,7 +92,9 @@ impl Scale {
     }
 }
 
+/// With its tag first, a gauge's read touches one cache line.
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 enum Rule {
     Gauge(Shortcut),
     Constant,

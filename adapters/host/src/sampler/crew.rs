@@ -20,8 +20,10 @@ use crate::process::lock;
 use crate::query::Scratch;
 use crate::{now_ns, process};
 
-/// A read that outlasts one look of the watchdog is stuck. Looks are half a period apart, within these bounds.
-const LOOK_NS: (u64, u64) = (25_000_000, 200_000_000);
+/// The watchdog's looks are half a period apart, within these bounds. Each costs about as much as a tick.
+const LOOK_NS: (u64, u64) = (60_000_000, 200_000_000);
+/// A read that it has seen is stuck if it is still there this much later. During a stop all looks are so close.
+const STUCK_NS: u64 = 25_000_000;
 /// A lane that takes longer than this is waiting for firmware, so a thread of its own will help.
 const SLOW_NS: u64 = 50_000;
 /// Lanes leave after this many crowded ticks in a row, and one comes back after this many quick reads.
@@ -29,6 +31,9 @@ const CROWDED_TICKS: u32 = 4;
 const QUICK_READS: u32 = 200;
 /// The longest that a frame waits for a worker.
 const PATIENCE_NS: u64 = 20_000_000;
+/// A plain sleep costs less than one that can be cut short, and with this period a stop can wait for its end. So
+/// can the first request for a sample, after which more are likely.
+const SHORT_PERIOD_NS: u64 = 2_000_000;
 const STOP_WAIT: Duration = Duration::from_millis(500);
 /// In `Crew::reading`: the leader is in no read.
 const IDLE: u64 = 0;
@@ -161,8 +166,14 @@ impl Crew {
             if pace.take(now) || state.stopping.or(asked).is_some() {
                 return (now, state.stopping, asked);
             }
-            let waited = self.changed.wait_timeout(state, Duration::from_nanos(pace.due_ns() - now));
-            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            let time = Duration::from_nanos(pace.due_ns() - now);
+            if self.period_ns <= SHORT_PERIOD_NS && state.asked_ns == 0 {
+                drop(state);
+                std::thread::sleep(time);
+                state = lock(&self.state);
+            } else {
+                state = self.changed.wait_timeout(state, time).unwrap_or_else(PoisonError::into_inner).0;
+            }
         }
     }
 
@@ -199,14 +210,16 @@ impl Crew {
                 }
                 let ticket = began << 16 | (number as u64 + 1);
                 self.reading.store(ticket, Relaxed);
-                lane.read_into(&mut scratch, &mut frame);
+                lane.read_into(&mut scratch, began, &mut frame);
                 if self.reading.compare_exchange(ticket, IDLE, Relaxed, Relaxed).is_err() {
                     lane.deliver_last(began);
                     return self.work(lane, pace, &mut scratch);
                 }
-                let ended = now_ns();
+                // Lanes are timed only once a tick has been crowded.
+                let ended = if crowded > 0 { now_ns() } else { began };
                 took[number] = Some(ended - std::mem::replace(&mut began, ended));
             }
+            let read_ns = now_ns() - time_ns;
             let tick_ns = stopping.or(asked).unwrap_or(pace.due_ns() - self.period_ns);
             let patience = if stopping.or(asked).is_some() {
                 PATIENCE_NS
@@ -224,7 +237,7 @@ impl Crew {
                 answered_ns = asked_ns;
                 self.update(|state| state.answered_ns = asked_ns);
             }
-            crowded = if began - time_ns > self.period_ns / 2 { crowded + 1 } else { 0 };
+            crowded = if read_ns > self.period_ns / 2 { crowded + 1 } else { 0 };
             if crowded >= CROWDED_TICKS {
                 self.send_slow_lanes_away(&took, pace);
             }
@@ -278,18 +291,17 @@ impl Crew {
     }
 
     fn watch(self: &Arc<Self>) {
-        let (mut seen, mut look_ns) = (IDLE, (self.period_ns / 2).clamp(LOOK_NS.0, LOOK_NS.1));
+        let (mut seen, mut stopping) = (IDLE, false);
         loop {
-            let hurried = look_ns == LOOK_NS.0;
+            let hurried = stopping || seen != IDLE;
+            let look_ns = if hurried { STUCK_NS } else { (self.period_ns / 2).clamp(LOOK_NS.0, LOOK_NS.1) };
             let state = self.wait(Duration::from_nanos(look_ns), |state| {
                 state.finished || !hurried && state.stopping.is_some()
             });
             if state.finished {
                 return;
             }
-            if state.stopping.is_some() && !hurried {
-                (seen, look_ns) = (IDLE, LOOK_NS.0);
-            }
+            stopping = state.stopping.is_some();
             drop(state);
             let ticket = self.reading.load(Relaxed);
             if ticket != IDLE && ticket == seen {

@@ -128,9 +128,9 @@ impl Lane {
 
     /// The leader's way: read, straight into the frame.
     #[inline]
-    pub fn read_into(&self, scratch: &mut Scratch, frame: &mut [Reading]) {
+    pub fn read_into(&self, scratch: &mut Scratch, now_ns: u64, frame: &mut [Reading]) {
         let Work { plan, readings } = &mut *lock(&self.work);
-        plan.read(scratch, readings);
+        plan.read_at(now_ns, scratch, readings);
         self.scatter(readings, frame);
     }
 
@@ -138,7 +138,7 @@ impl Lane {
     pub fn read_and_deliver(&self, scratch: &mut Scratch) -> u64 {
         let began_ns = now_ns();
         let Work { plan, readings } = &mut *lock(&self.work);
-        plan.read(scratch, readings);
+        plan.read_at(began_ns, scratch, readings);
         self.deliver(readings, began_ns)
     }
 
