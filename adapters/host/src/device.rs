@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use smitap_core::decode::Place;
-use smitap_core::{PciAddress, TableTraits};
+use smitap_core::{Key, Metric, PciAddress, TableTraits};
 
 /// A GPU, or one partition of a GPU. Devices are numbered as AMD SMI numbers them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +59,12 @@ impl Device {
     /// Its domain, partition and location in one number, as `amdsmi_get_gpu_bdf_id` documents them.
     pub(crate) fn bdf_id(&self) -> i64 {
         i64::from(self.pci.domain) << 32 | i64::from(self.partition) << 28 | i64::from(self.pci.location())
+    }
+
+    /// Whether its table comes before the other sources of an event that the table holds. An Instinct's has every
+    /// sensor in one read. On other cards its units and meanings vary with the firmware.
+    pub(crate) fn prefers_table(&self, key: Key) -> bool {
+        self.instinct && key.metric() != Metric::Voltage
     }
 
     pub(crate) fn traits(&self) -> TableTraits {

@@ -130,6 +130,8 @@ impl Call {
         if library::forked() {
             return Err(Gap::Lost);
         }
+        // It is the library that is on trial, so the files must not answer for it only because it is slow.
+        self.has_standby = false;
         if self.twin_of_table && self.table(scratch).is_ok() {
             return Err(Gap::Unsupported);
         }
@@ -194,11 +196,8 @@ impl Call {
     }
 
     fn turn(&self, buffer: &mut Buffer) -> Result<Turn<'static>, Gap> {
-        self.library.symbols.turn(
-            self.site.as_deref(),
-            if self.has_standby { HASTY } else { PATIENT },
-            buffer,
-        )
+        let patience = if self.has_standby { HASTY } else { PATIENT };
+        self.library.symbols.turn(self.site.as_deref(), patience, buffer)
     }
 
     fn run<'a>(&mut self, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
@@ -273,7 +272,7 @@ impl Call {
         };
         // A table that we can decode is sound, and only newer than the library.
         let unread = if driver.is_some() { Gap::Unsupported } else { Gap::Malformed };
-        let patience = if driver.is_some() { HASTY } else { PATIENT };
+        let patience = if self.has_standby && driver.is_some() { HASTY } else { PATIENT };
         let turn = site.card.has("").and_then(|()| self.library.symbols.turn(Some(site), patience, buffer));
         let size = match turn.map(|mut turn| turn.fill(Function::Metrics, self.subject, [0; 2], buffer)) {
             Err(_) if driver.is_some() => {

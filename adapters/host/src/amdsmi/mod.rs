@@ -108,8 +108,7 @@ impl Amdsmi {
             let call = |work| Call::new(self.library, Some(sites.whole.clone()), sites.whole.handle, work);
             let table: Vec<_> =
                 table_taps(key, device.traits()).map(|tap| (call(Work::Table), tap)).collect();
-            // As in the sysfs backend: other cards' tables vary in unit and meaning with their firmware.
-            let table_first = device.instinct && !table.is_empty() && key.metric() != Metric::Voltage;
+            let table_first = !table.is_empty() && device.prefers_table(key);
             found.iter_mut().for_each(|(call, _)| call.twin_of_table = table_first);
             let at = if table_first { 0 } else { found.len() };
             found.splice(at..at, table);

@@ -53,8 +53,7 @@ impl<'a> Binder<'a> {
         if tables.is_empty() && files.is_empty() && !per_sensor && !is_in_tables(key) {
             return None;
         }
-        // An Instinct table holds every sensor in one read. On other cards its units vary with the firmware.
-        let table_first = device.instinct && !tables.is_empty() && key.metric() != Metric::Voltage;
+        let table_first = !tables.is_empty() && device.prefers_table(key);
         let files = files.into_iter().map(|file| Candidate { twin_of_table: table_first, ..file });
         Some(if table_first {
             tables.into_iter().chain(files).collect()
