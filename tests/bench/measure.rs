@@ -80,7 +80,12 @@ pub fn resident_bytes_of(process: &str) -> f64 {
 }
 
 /// The least that reading the standard set can cost: two `pread`s for each GPU, and no decoding.
-pub struct Floor(Vec<File>, [u8; 4096]);
+/// Its buffer is aligned as smitap's is, so that the kernel copies to both at the same speed.
+#[repr(C, align(64))]
+pub struct Floor {
+    page: [u8; 4096],
+    files: Vec<File>,
+}
 
 impl Floor {
     /// For the GPUs of the rig node that this process runs in.
@@ -90,12 +95,12 @@ impl Floor {
                 File::open(format!("/sys/bus/pci/devices/{}/{name}", device.pci)).expect("a file of the rig")
             })
         };
-        Self(node.devices().iter().flat_map(open).collect(), [0; 4096])
+        Self { page: [0; 4096], files: node.devices().iter().flat_map(open).collect() }
     }
 
     pub fn read(&mut self) {
-        for file in &self.0 {
-            file.read_at(&mut self.1, 0).expect("a readable file");
+        for file in &self.files {
+            file.read_at(&mut self.page, 0).expect("a readable file");
         }
     }
 }

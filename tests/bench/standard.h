@@ -43,7 +43,8 @@ static void open_floor(void) {
 }
 
 static void read_floor(void) {
-    char page[4096];
+    /* At some other addresses the kernel copies more slowly, which would flatter what is held against this. */
+    _Alignas(64) char page[4096];
     for (size_t n = 0; n < 2 * gpus; n++) REQUIRE(pread(descriptors[n], page, sizeof page, 0) > 0);
 }
 
