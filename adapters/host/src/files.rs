@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
-use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::fs::{OFlags, RawDir};
 use rustix::io::Errno;
 
+use crate::descriptor::{HeldFile, Pass, open};
 use crate::sim::{SimulatedFile, Simulation};
 
 /// The most that sysfs gives for one attribute.
@@ -24,23 +24,24 @@ pub(crate) struct Files {
 
 #[derive(Debug)]
 pub(crate) enum Handle {
-    Real(OwnedFd),
+    Real(HeldFile),
     Simulated(SimulatedFile),
 }
 
 impl Handle {
     /// A read at offset 0 makes the driver produce the content anew.
+    pub fn read_at(&mut self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+        self.read_in(&mut Pass::default(), buffer, offset)
+    }
+
+    /// The same as one of a set's reads, which share the proof that their descriptors are still ours.
     #[inline]
-    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+    pub fn read_in(&mut self, pass: &mut Pass, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
         match self {
-            Self::Real(fd) => rustix::io::retry_on_intr(|| rustix::io::pread(fd, &mut *buffer, offset)),
+            Self::Real(file) => file.read_at(buffer, offset, pass),
             Self::Simulated(file) => file.read_at(buffer, offset),
         }
     }
-}
-
-fn open(path: &str, flags: OFlags) -> Result<OwnedFd, Errno> {
-    rustix::io::retry_on_intr(|| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()))
 }
 
 impl Files {
@@ -63,17 +64,28 @@ impl Files {
         }
     }
 
+    /// For a file that is read again and again.
     pub fn open(&self, path: &str) -> Result<Handle, Errno> {
         self.note(|| path.into());
         match &self.simulation {
             Some(simulation) => simulation.open(path).map(Handle::Simulated),
-            None => open(path, OFlags::RDONLY).map(Handle::Real),
+            None => HeldFile::open(path).map(Handle::Real),
         }
+    }
+
+    /// Reads the start of a file once, without allocating.
+    pub fn read_into(&self, path: &str, buffer: &mut [u8]) -> Result<usize, Errno> {
+        if self.simulation.is_some() {
+            return self.open(path)?.read_at(buffer, 0);
+        }
+        self.note(|| path.into());
+        let file = open(path, OFlags::RDONLY)?;
+        rustix::io::retry_on_intr(|| rustix::io::pread(&file, &mut *buffer, 0))
     }
 
     pub fn read(&self, path: &str) -> Result<Vec<u8>, Errno> {
         let mut page = [0; PAGE];
-        let length = self.open(path)?.read_at(&mut page, 0)?;
+        let length = self.read_into(path, &mut page)?;
         Ok(page[..length].to_vec())
     }
 

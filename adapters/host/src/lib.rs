@@ -21,6 +21,7 @@
 mod amdsmi;
 mod control;
 mod derived;
+mod descriptor;
 mod device;
 mod error;
 mod event;

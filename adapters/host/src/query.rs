@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smitap_core::{Answer, Backend, Full, Gap, List, PciAddress, Plan, Reading, Storage};
 
+use crate::descriptor::Pass;
 use crate::files::Files;
 use crate::reserve::Reserves;
 use crate::route::{Request, Route};
@@ -210,6 +211,7 @@ impl OpenPlan {
         for guarded in &mut self.guards {
             guarded.awake = guarded.guard.check(&self.files, now);
         }
+        scratch.files.pass = Pass::default();
         self.plan.read(&mut Fetcher { files: &self.files, guards: &self.guards, scratch }, now, readings);
         if let Some(reserves) = &mut self.reserves {
             reserves.fill_in(scratch, now, readings, |event, value| self.plan.substitute(event, value, now));

@@ -45,7 +45,7 @@ impl Smitap {
                 (None, Ok(_)) if path.ends_with("/pcie_bw") => {
                     writeln!(text, "{path} error {}", Errno::NODATA.raw_os_error())
                 }
-                (None, file) => match file.and_then(|file| whole(&file)) {
+                (None, file) => match file.and_then(|mut file| whole(&mut file)) {
                     Ok(bytes) => writeln!(text, "{path} \"{}\"", redacted(path, bytes).escape_ascii()),
                     Err(errno) => writeln!(text, "{path} error {}", errno.raw_os_error()),
                 },
@@ -55,7 +55,7 @@ impl Smitap {
     }
 }
 
-fn whole(file: &crate::files::Handle) -> Result<Vec<u8>, Errno> {
+fn whole(file: &mut crate::files::Handle) -> Result<Vec<u8>, Errno> {
     let (mut bytes, mut page) = (Vec::new(), [0; PAGE]);
     while let length @ 1.. = file.read_at(&mut page, bytes.len() as u64)? {
         bytes.extend(&page[..length]);

@@ -6,6 +6,7 @@ use rustix::io::Errno;
 use smitap_core::decode::{Decoder, TableFile};
 use smitap_core::{Answer, Gap, violation};
 
+use crate::descriptor::Pass;
 use crate::files::{Files, Handle, PAGE};
 
 /// The list of bad pages is the one file that is longer than a page: 28 bytes for each.
@@ -51,11 +52,13 @@ pub(crate) struct Scratch {
     page: [u8; PAGE],
     decoder: Decoder,
     shares: violation::Shares,
+    /// Begun anew for each read of a plan.
+    pub pass: Pass,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { page: [0; PAGE], decoder: Decoder::NEW, shares: Default::default() }
+        Self { page: [0; PAGE], decoder: Decoder::NEW, shares: Default::default(), pass: Pass::default() }
     }
 }
 
@@ -146,9 +149,13 @@ impl OpenFile {
     }
 
     #[inline]
-    fn page<'a>(&mut self, page: &'a mut [u8; PAGE]) -> Result<&'a [u8], Gap> {
-        let length =
-            self.handle.as_ref().ok_or(Gap::Lost)?.read_at(page, 0).map_err(|errno| self.fail(errno))?;
+    fn page<'a>(&mut self, page: &'a mut [u8; PAGE], pass: &mut Pass) -> Result<&'a [u8], Gap> {
+        let length = self
+            .handle
+            .as_mut()
+            .ok_or(Gap::Lost)?
+            .read_in(pass, page, 0)
+            .map_err(|errno| self.fail(errno))?;
         Ok(&page[..length])
     }
 
@@ -162,7 +169,7 @@ impl OpenFile {
         if !matches!(form, Form::Text | Form::SlowText | Form::Table(_)) {
             return self.fetch_in_parts(files, scratch);
         }
-        let bytes = self.page(&mut scratch.page)?;
+        let bytes = self.page(&mut scratch.page, &mut scratch.pass)?;
         if let Form::Table(file) = form {
             scratch.decoder.decode(file, bytes).map(Answer::Table)
         } else {
@@ -192,7 +199,11 @@ impl OpenFile {
 
     fn throttling<'a>(&mut self, scratch: &'a mut Scratch, wait: impl FnOnce()) -> Result<Answer<'a>, Gap> {
         let mut cycles = || -> Result<_, Gap> {
-            Ok(violation::cycles(&scratch.decoder.decode(TableFile::Device, self.page(&mut scratch.page)?)?))
+            Ok(violation::cycles(
+                &scratch
+                    .decoder
+                    .decode(TableFile::Device, self.page(&mut scratch.page, &mut scratch.pass)?)?,
+            ))
         };
         let before = cycles()?;
         wait();
@@ -202,7 +213,7 @@ impl OpenFile {
 
     fn read_long(&mut self) -> Result<usize, Errno> {
         let mut length = 0;
-        for handle in self.handle.iter().chain(&self.more) {
+        for handle in self.handle.iter_mut().chain(&mut self.more) {
             let start = length;
             loop {
                 let read = handle.read_at(&mut self.long[length..], (length - start) as u64)?;

@@ -63,7 +63,7 @@ pub(crate) struct SleepGuard {
 
 fn number(files: &Files, path: &str) -> Option<i64> {
     let mut buffer = [0; 32];
-    let length = files.open(path).ok()?.read_at(&mut buffer, 0).ok()?;
+    let length = files.read_into(path, &mut buffer).ok()?;
     text::number(&buffer[..length], 0).ok()
 }
 
@@ -88,11 +88,11 @@ impl SleepGuard {
 
     pub fn check(&mut self, files: &Files, now: u64) -> Result<(), Gap> {
         let mut buffer = [0; 16];
-        let mut read = |status: &Option<Handle>| status.as_ref()?.read_at(&mut buffer, 0).ok();
-        let length = read(&self.status).or_else(|| {
+        let mut read = |status: &mut Option<Handle>| status.as_mut()?.read_at(&mut buffer, 0).ok();
+        let length = read(&mut self.status).or_else(|| {
             // The device may have gone and come back.
             self.status = files.open(&self.path).ok();
-            read(&self.status)
+            read(&mut self.status)
         });
         let suspended = says_suspended(&buffer[..length.unwrap_or(0)]);
         let resting = self.doze.as_mut().is_some_and(|doze| doze.rests(files, now, suspended));
