@@ -1,10 +1,13 @@
 //! A node in memory. It serves the bytes and errors of the driver's files underneath the sysfs backend, so
 //! the real discovery and decoders run on it. It is used only when asked for.
 
+mod cache;
 mod dump;
 mod faults;
+mod files;
 mod gpu;
 mod models;
+mod spec;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -14,7 +17,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use rustix::io::Errno;
-use smitap_core::{Claims, MAX_DEVICES};
+use smitap_core::Claims;
 
 pub use faults::Fault;
 
@@ -69,9 +72,9 @@ struct Shared {
     claims: Arc<Claims>,
 }
 
-/// A simulated node: `"mi300x".parse()`, `"mi250x:4".parse()`, or the path of a dump.
+/// A simulated node: `"mi300x".parse()`, `"mi250x:4,linux=6.1,hz=250".parse()`, or the path of a dump.
 ///
-/// The models are `mi300x`, `mi250x`, `mi210`, `mi100` and `radeon`. Their values move with the clock, and
+/// `docs/simulation.md` lists the models and the options. Their values move with the clock, and
 /// are the same in every process of a machine. Clones are the same node, so a test can keep one to steer it.
 #[derive(Clone, Default)]
 pub struct Simulation(Arc<Shared>);
@@ -80,18 +83,10 @@ impl FromStr for Simulation {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (name, count) = text.split_once(':').map_or((text, None), |(name, count)| (name, Some(count)));
-        let Some(model) = models::MODELS.iter().find(|model| model.word.eq_ignore_ascii_case(name.trim()))
-        else {
-            return Self::from_dump_file(text);
-        };
-        let count = count.map_or(Some(model.gpus), |count| count.trim().parse().ok());
-        let count = count.filter(|count| (1..=MAX_DEVICES).contains(count));
-        let count = count.ok_or_else(|| {
-            Error::Option(format!("{text:?}: the count of GPUs goes from 1 to {MAX_DEVICES}"))
-        })?;
+        let Some(spec) = spec::Spec::parse(text) else { return Self::from_dump_file(text) };
+        let spec = spec.map_err(|reason| Error::Option(format!("{text:?}: {reason}")))?;
         let simulation = Self::default();
-        simulation.change(|state| models::build(state, model, count));
+        simulation.change(|state| files::build(state, spec));
         Ok(simulation)
     }
 }
@@ -167,7 +162,7 @@ impl Simulation {
             *content = Content::Bytes(match &*content {
                 Content::Error(errno) => return Err(*errno),
                 Content::Bytes(levels) if path.contains("/pp_dpm_") => {
-                    models::select_level(levels, text.trim())
+                    files::select_level(levels, text.trim())
                 }
                 _ => text.into(),
             });
