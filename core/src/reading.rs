@@ -35,11 +35,13 @@ pub enum Status {
     Pending = 9,
     /// A derived event's formula gives `None`, divides by zero or is out of range.
     Undefined = 10,
+    /// The GPU is there, but its firmware has stopped answering or has met a fatal error.
+    Failed = 11,
 }
 
 impl Status {
     /// Every status, in the order of its number.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Ok,
         Self::Estimated,
         Self::Unsupported,
@@ -51,6 +53,7 @@ impl Status {
         Self::Malformed,
         Self::Pending,
         Self::Undefined,
+        Self::Failed,
     ];
 
     /// The status with this number.
@@ -79,6 +82,7 @@ impl Status {
             Self::Malformed => "malformed",
             Self::Pending => "pending",
             Self::Undefined => "undefined",
+            Self::Failed => "failed",
         }
     }
 }
@@ -103,6 +107,7 @@ pub enum Gap {
     Malformed,
     Pending,
     Undefined,
+    Failed,
 }
 
 impl Gap {
@@ -119,6 +124,7 @@ impl Gap {
             Self::Malformed => Status::Malformed,
             Self::Pending => Status::Pending,
             Self::Undefined => Status::Undefined,
+            Self::Failed => Status::Failed,
         }
     }
 }

@@ -26,6 +26,8 @@ pub const SMITAP_STATUS_MALFORMED: u8 = 8;
 pub const SMITAP_STATUS_PENDING: u8 = 9;
 /// A formula has no result, as when it divides by zero.
 pub const SMITAP_STATUS_UNDEFINED: u8 = 10;
+/// The GPU is there, but its firmware has stopped answering or has met a fatal error.
+pub const SMITAP_STATUS_FAILED: u8 = 11;
 
 /// The value rises and falls.
 pub const SMITAP_KIND_GAUGE: u8 = 0;
@@ -55,6 +57,7 @@ same_numbers! {
     SMITAP_STATUS_DENIED Status::Denied, SMITAP_STATUS_ASLEEP Status::Asleep, SMITAP_STATUS_BUSY Status::Busy,
     SMITAP_STATUS_LOST Status::Lost, SMITAP_STATUS_MALFORMED Status::Malformed,
     SMITAP_STATUS_PENDING Status::Pending, SMITAP_STATUS_UNDEFINED Status::Undefined,
+    SMITAP_STATUS_FAILED Status::Failed,
     SMITAP_KIND_GAUGE Kind::Gauge, SMITAP_KIND_COUNTER Kind::Counter, SMITAP_KIND_CONSTANT Kind::Constant,
     SMITAP_KIND_TEXT Kind::Text,
     SMITAP_SCOPE_PARTITION Scope::Partition, SMITAP_SCOPE_DEVICE Scope::Device,

@@ -217,7 +217,10 @@ impl Smitap {
             },
             Status::Denied => "it needs root permission, and a /sys that is not mounted read-only to write",
             Status::Asleep => "a GPU is idle or runtime-suspended, and reading this would wake it",
-            Status::Busy => "the GPU is being reset, or its firmware is not answering",
+            Status::Busy => {
+                "the GPU is being reset, a read of it is stuck, or its table has stopped changing"
+            }
+            Status::Failed => "the GPU's firmware has stopped answering or has met a fatal error; see dmesg",
             Status::Lost => "the device or its file is gone, or AMD SMI was loaded before a fork",
             Status::Malformed => "the source gave something that cannot be decoded",
             Status::Pending if event.spans_readings() => {

@@ -66,7 +66,7 @@ impl Route {
         match (self.reading.status(), &self.live) {
             (Status::Ok | Status::Estimated | Status::Pending, _) => true,
             (Status::Denied, _) => first_entry,
-            (Status::Asleep | Status::Busy, Some((request @ Request::File(_), _))) => {
+            (Status::Asleep | Status::Busy | Status::Failed, Some((request @ Request::File(_), _))) => {
                 first_entry && !request.is_table()
             }
             _ => false,
@@ -116,6 +116,7 @@ impl<'a> Router<'a> {
     }
 
     pub fn route(&mut self, key: Key, device: Option<usize>) -> Route {
+        let (key, device) = self.on_package_owner(key, device);
         // One GPU that sleeps must not cost the others the events that their files hold.
         let by_library = self.node.source == Source::Amdsmi && !self.loading_would_wake();
         let source = if by_library { Source::Amdsmi } else { Source::Sysfs };
@@ -146,6 +147,7 @@ impl<'a> Router<'a> {
 
     /// As `route`, for a set or a sampler. A constant that the trial gave needs no file held open.
     pub fn route_for_reading(&mut self, key: Key, device: Option<usize>) -> Route {
+        let (key, device) = self.on_package_owner(key, device);
         let mut route = self.route(key, device);
         let constant = matches!(key.row().kind, Kind::Constant | Kind::Text) && !key.metric().sleeps();
         match &mut route.live {
@@ -160,6 +162,16 @@ impl<'a> Router<'a> {
             _ => {}
         }
         route
+    }
+
+    /// `package_power` and `package_energy` are `power` and `energy` of the device that reports for the package.
+    fn on_package_owner(&self, key: Key, device: Option<usize>) -> (Key, Option<usize>) {
+        let metric = match key.metric() {
+            Metric::PackagePower => Metric::Power,
+            Metric::PackageEnergy => Metric::Energy,
+            _ => return (key, device),
+        };
+        (Key::first_of(metric), device.map(|device| self.node.devices[device].package_owner))
     }
 
     fn standby(&mut self, key: Key, device: usize) -> Option<(FileRequest, Tap)> {

@@ -41,6 +41,7 @@ macro_rules! catalog {
 catalog! {
     Power {
         Power "power" [] Microwatt Gauge Package "Socket power: the current value where there is one, else the average."
+        PackagePower "package_power" [] Microwatt Gauge Package "As power, but every die and partition of the package shows it. Never add it over devices."
         PowerCurrent "power_current" [] Watt Gauge Package "Socket power at the firmware's last sample."
         PowerAverage "power_average" [] Watt Gauge Package "Socket power as the firmware's moving average."
         PowerLimit "power_limit" [] Microwatt Gauge Package "The power limit in force."
@@ -65,6 +66,7 @@ catalog! {
     }
     Energy {
         Energy "energy" [] Microjoule Counter Package "Energy used: the hardware counter where its unit is known, else the integral of power."
+        PackageEnergy "package_energy" [] Microjoule Counter Package "As energy, but every die and partition of the package shows it. Never add it over devices."
         EnergyConsumed "energy_consumed" [] Microjoule Counter Package "Energy by the hardware counter."
         EnergyResolution "energy_resolution" [] Microjoule Constant Device "One count of the energy counter, rounded."
         EnergyResolutionFine "energy_resolution_pj" [] Picojoule Constant Device "One count of the energy counter."

@@ -79,10 +79,9 @@ impl Folder {
 
     /// The file whose name is these parts.
     pub fn read<'a>(&self, name: &[&str], room: &'a mut [u8]) -> Result<&'a [u8], Gap> {
-        let length = self.at(name, |path| {
-            let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
-            rustix::io::pread(file, &mut room[..PAGE_BYTES], 0)
-        })?;
+        let file =
+            self.at(name, |path| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()))?;
+        let length = rustix::io::pread(file, &mut room[..PAGE_BYTES], 0).map_err(sysfs::gap_of_read)?;
         Ok(&room[..length])
     }
 

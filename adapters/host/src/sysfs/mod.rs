@@ -11,5 +11,5 @@ mod sleep;
 pub(crate) use bind::{Binder, Candidate};
 pub(crate) use controls::write;
 pub(crate) use discover::{DEVICES, DRIVER, KFD, MODULE_VERSION, discover, is_gone};
-pub(crate) use query::{FileRequest, Form, OpenFile, Scratch, gap_of};
+pub(crate) use query::{FileRequest, Form, OpenFile, Scratch, gap_of, gap_of_read};
 pub(crate) use sleep::{SleepGuard, is_asleep, wakes};

@@ -73,6 +73,17 @@ pub(crate) fn gap_of(errno: Errno) -> Gap {
     }
 }
 
+/// What an error means that came from reading a file which is open. The driver gives these when the firmware has
+/// timed out, is marked as hung, has refused the request or has met a fatal error. None is about permission.
+pub(crate) fn gap_of_read(errno: Errno) -> Gap {
+    match errno {
+        Errno::TIME | Errno::TIMEDOUT | Errno::REMOTEIO | Errno::IO | Errno::ACCESS | Errno::HWPOISON => {
+            Gap::Failed
+        }
+        _ => gap_of(errno),
+    }
+}
+
 /// A request with its descriptors.
 pub(crate) struct OpenFile {
     pub request: FileRequest,
@@ -138,7 +149,7 @@ impl OpenFile {
 
     #[cold]
     fn fail(&mut self, errno: Errno) -> Gap {
-        let gap = gap_of(errno);
+        let gap = gap_of_read(errno);
         if gap == Gap::Lost {
             // The descriptors stay dead even if the device comes back.
             self.handle = None;
