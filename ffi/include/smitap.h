@@ -104,7 +104,7 @@
 #define SMITAP_DOUBT_INTERRUPTED 8
 
 /**
- * For `smitap_ring_read`: the newest frame.
+ * For `smitap_sampler_frame` and `smitap_ring_read`: the newest frame.
  */
 #define SMITAP_LATEST 0
 
@@ -737,7 +737,8 @@ const char *smitap_version(void);
 smitap_result smitap_open(const struct smitap_options *options, struct smitap **out);
 
 /**
- * Frees a node, or does nothing for NULL. Its sets, samplers, events and lists keep working.
+ * Frees a node and completes its trace, or does nothing for NULL. Its sets, samplers, events and lists keep
+ * working.
  */
 void smitap_close(struct smitap *node);
 
@@ -818,8 +819,8 @@ smitap_result smitap_sampler_latest(const struct smitap_sampler *sampler,
                                     uint64_t *time_ns);
 
 /**
- * As `smitap_sampler_latest`, for a frame of the history. After `SMITAP_ERROR_OVERWRITTEN` or
- * `SMITAP_ERROR_NOT_YET` the arrays hold nothing of use. Async-signal-safe.
+ * As `smitap_sampler_latest`, for a frame of the history, or the newest for `SMITAP_LATEST`. After
+ * `SMITAP_ERROR_OVERWRITTEN` or `SMITAP_ERROR_NOT_YET` the arrays hold nothing of use. Async-signal-safe.
  */
 smitap_result smitap_sampler_frame(const struct smitap_sampler *sampler,
                                    uint64_t number,

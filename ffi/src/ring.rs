@@ -5,7 +5,7 @@ use smitap_core::ring::{Miss, Reader, Shape, Word};
 use crate::boundary::{frame, is_usable, offer, shield};
 use crate::result::*;
 
-/// For `smitap_ring_read`: the newest frame.
+/// For `smitap_sampler_frame` and `smitap_ring_read`: the newest frame.
 pub const SMITAP_LATEST: u64 = 0;
 
 /// Which frame was read.

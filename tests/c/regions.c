@@ -47,6 +47,8 @@ static void bad_input(void) {
     FAILS(smitap_region_end(node, "x"), SMITAP_ERROR_NO_REGION, "is open");
     FAILS(smitap_region_read(node, "x", NULL), SMITAP_ERROR_NULL, "total");
     FAILS(smitap_regions_finish(node), SMITAP_ERROR_SYSTEM, "No space");
+    FAILS(smitap_region_end(node, ""), SMITAP_ERROR_NO_REGION, "is open");
+    FAILS(smitap_regions_finish(node), SMITAP_ERROR_SYSTEM, "No space");
     FAILS(smitap_region_begin(node, "x"), SMITAP_ERROR_NOT_RUNNING, "finished");
     OK(smitap_region_read(node, "x", &total));
     CHECK(total.calls == 1);
@@ -91,6 +93,43 @@ static void reopen(void) {
     smitap_close(node);
 }
 
+/* The trace of SMITAP_OUTPUT covers the time after starts that are refused, each for another reason. */
+static void refused_start(void) {
+    node = open_node();
+    FAILS(smitap_regions_start(node, "7", 0, 0, NULL), SMITAP_ERROR_OPTION, "no GPU 7");
+    FAILS(smitap_regions_start(node, NULL, 1, 0, NULL), SMITAP_ERROR_OPTION, "period");
+    FAILS(smitap_regions_start(node, NULL, 0, 0, "no/folder"), SMITAP_ERROR_SYSTEM, "no/folder");
+    FAILS(smitap_regions_start(node, NULL, 0, 0, "%z"), SMITAP_ERROR_OPTION, "%");
+    usleep(300000);
+    smitap_close(node);
+}
+
+/* The process ends without its exit handlers, so only the close can have completed the trace. */
+static void close_beside_a_set(void) {
+    const char *name = "power";
+    int64_t value;
+    smitap_sampler *sampler;
+    node = open_node();
+    smitap_set *set = running_set(node, &name, 1);
+    OK(smitap_sampler_start(node, &name, 1, 1000000, &sampler));
+    usleep(300000);
+    smitap_close(node);
+    OK(smitap_set_read(set, &value, NULL, 1));
+    _exit(0);
+}
+
+static void latest_frame(void) {
+    const char *name = "power";
+    int64_t value;
+    uint64_t newest_ns, frame_ns;
+    smitap_sampler *sampler;
+    OK(smitap_sampler_start(open_node(), &name, 1, 1000000, &sampler));
+    usleep(20000);
+    CHECK(smitap_sampler_latest(sampler, &value, NULL, 1, &newest_ns) <= SMITAP_PARTIAL);
+    CHECK(smitap_sampler_frame(sampler, SMITAP_LATEST, &value, NULL, 1, &frame_ns) <= SMITAP_PARTIAL);
+    CHECK(frame_ns >= newest_ns);
+}
+
 static double now_ns(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -117,7 +156,8 @@ static void cost(void) {
 int main(int argc, char **argv) {
     static const scenario scenarios[] = {
         {"totals", totals}, {"bad_input", bad_input}, {"fork_and_exit", fork_and_exit},
-        {"reopen", reopen}, {"cost", cost},
+        {"reopen", reopen}, {"cost", cost}, {"refused_start", refused_start},
+        {"close_beside_a_set", close_beside_a_set}, {"latest_frame", latest_frame},
     };
     return run_scenario(argc, argv, scenarios, LENGTH(scenarios));
 }

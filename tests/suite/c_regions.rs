@@ -16,7 +16,7 @@ fn succeeds_in_silence(command: &mut Command) {
 #[test]
 fn the_calls_give_totals_refuse_bad_input_and_leave_no_file() {
     let (program, folder) = (CProgram::new("tests/c/regions.c"), tempfile::tempdir().unwrap());
-    for scenario in ["totals", "bad_input"] {
+    for scenario in ["totals", "bad_input", "latest_frame"] {
         succeeds_in_silence(program.simulated("mi250x:2").current_dir(&folder).arg(scenario));
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
@@ -34,6 +34,20 @@ fn smitap_output_gets_a_whole_trace_through_forks_exit_and_reopening() {
         );
         let summary = report(&[&folder.path().join("run-3")]);
         assert_eq!((each(&summary["regions"], "name"), &summary["complete"]), (names, &json!(true)));
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn neither_a_refused_start_nor_a_living_set_cuts_the_trace() {
+    let program = CProgram::new("tests/c/regions.c");
+    for scenario in ["refused_start", "close_beside_a_set"] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = program.simulated("mi250x:2");
+        succeeds_in_silence(command.current_dir(&folder).env("SMITAP_OUTPUT", "run").arg(scenario));
+        let summary = report(&[&folder.path().join("run")]);
+        // The package draws over 300 W, for 0.3 s or more.
+        assert!(summary["complete"] == true && summary["energy_j"].as_f64() > Some(90.0), "{summary}");
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, c_char};
 use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 
-use smitap::{Device, NO_VALUE, Options, Smitap};
+use smitap::{Device, NO_VALUE, Options, Regions, Smitap};
 
 use super::{Strings, give_string};
 use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, hand_out, store, take_back, text};
@@ -90,6 +90,13 @@ impl Node {
     }
 }
 
+impl Drop for Node {
+    /// Sets and samplers keep the session alive, and must not keep its trace unfinished.
+    fn drop(&mut self) {
+        self.session.started_regions().map(Regions::finish);
+    }
+}
+
 /// The session behind a handle.
 pub(super) unsafe fn session<'a>(node: *const Node) -> Fallible<&'a Smitap> {
     // SAFETY: the caller's terms.
@@ -158,7 +165,8 @@ pub unsafe extern "C" fn smitap_open(options: *const OpenOptions, out: *mut *mut
     })
 }
 
-/// Frees a node, or does nothing for NULL. Its sets, samplers, events and lists keep working.
+/// Frees a node and completes its trace, or does nothing for NULL. Its sets, samplers, events and lists keep
+/// working.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_close(node: *mut Node) {
     // SAFETY: the header's terms.

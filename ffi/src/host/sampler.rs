@@ -11,6 +11,7 @@ use super::node::{Node, session};
 use super::{entry, events};
 use crate::boundary::{borrow, frame, guard, hand_out, is_usable, offer, shield, take_back};
 use crate::result::*;
+use crate::ring::SMITAP_LATEST;
 
 /// Events that a thread of smitap's reads at a fixed period.
 pub struct Sampling {
@@ -99,8 +100,8 @@ pub unsafe extern "C" fn smitap_sampler_latest(
     unsafe { copy(sampler, None, (values, statuses, count), time_ns) }
 }
 
-/// As `smitap_sampler_latest`, for a frame of the history. After `SMITAP_ERROR_OVERWRITTEN` or
-/// `SMITAP_ERROR_NOT_YET` the arrays hold nothing of use. Async-signal-safe.
+/// As `smitap_sampler_latest`, for a frame of the history, or the newest for `SMITAP_LATEST`. After
+/// `SMITAP_ERROR_OVERWRITTEN` or `SMITAP_ERROR_NOT_YET` the arrays hold nothing of use. Async-signal-safe.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_sampler_frame(
     sampler: *const Sampling,
@@ -111,7 +112,14 @@ pub unsafe extern "C" fn smitap_sampler_frame(
     time_ns: *mut u64,
 ) -> Outcome {
     // SAFETY: the header's terms.
-    unsafe { copy(sampler, Some(number), (values, statuses, count), time_ns) }
+    unsafe {
+        copy(
+            sampler,
+            Some(number).filter(|number| *number != SMITAP_LATEST),
+            (values, statuses, count),
+            time_ns,
+        )
+    }
 }
 
 /// Which frames the history holds. Async-signal-safe.

@@ -66,13 +66,34 @@ impl Smitap {
         if let Some(regions) = session.in_use.get() {
             return if options.is_none() { Ok(regions) } else { Err(RegionError::Started.into()) };
         }
-        let regions = match early.take().filter(|_| options.is_none()) {
-            Some(regions) => regions,
-            None => {
+        let regions = match (options, early.take_if(|_| options.is_none())) {
+            (_, Some(regions)) => regions,
+            (Some(options), None) if early.is_some() => self.replace_early(&mut early, options)?,
+            (_, None) => {
                 Regions::start(self, options.unwrap_or(&RegionOptions::default()), session.output.as_ref())?
             }
         };
         Ok(session.in_use.get_or_init(|| regions))
+    }
+
+    /// Starts regions in place of the recording that began at the opening, which goes on if they are refused.
+    fn replace_early(&self, early: &mut Option<Regions>, options: &RegionOptions) -> Result<Regions> {
+        let inherited = self.regions.output.as_ref();
+        let launch = Regions::plan(self, options, inherited)?.header.launch;
+        let file = |pattern: Option<&PathBuf>| launch.output_path(pattern?).ok()?.canonicalize().ok();
+        // One file cannot have two writers. The options are sound, so only the system can refuse them now.
+        if options.output.is_none()
+            || file(options.output.as_ref()).is_some_and(|own| Some(own) == file(inherited))
+        {
+            *early = None;
+        }
+        let started = Regions::start(self, options, inherited);
+        if started.is_ok() {
+            *early = None;
+        } else if early.is_none() {
+            *early = Regions::start(self, &RegionOptions::default(), inherited).ok();
+        }
+        started
     }
 
     pub(crate) fn start_inherited_trace(&self) -> Result<()> {

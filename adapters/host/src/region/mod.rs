@@ -89,10 +89,16 @@ pub struct Region<'a> {
 }
 
 impl Regions {
-    fn start(smitap: &Smitap, options: &RegionOptions, inherited: Option<&PathBuf>) -> Result<Self> {
+    /// Checks the options, and touches no file.
+    fn plan(smitap: &Smitap, options: &RegionOptions, inherited: Option<&PathBuf>) -> Result<Plan> {
+        crate::sampler::check_period(options.period)?;
         let traced = options.output.is_some() || inherited.is_some();
         let depth = if traced { Depth::Timeline } else { Depth::Energy };
-        let plan = Plan::new(smitap, options.gpus.as_deref(), depth, &[], options.period)?;
+        Plan::new(smitap, options.gpus.as_deref(), depth, &[], options.period)
+    }
+
+    fn start(smitap: &Smitap, options: &RegionOptions, inherited: Option<&PathBuf>) -> Result<Self> {
+        let plan = Self::plan(smitap, options, inherited)?;
         let destinations = ambient::destinations(&plan.header, options.output.as_ref(), inherited)?;
         let has_files = !destinations.is_empty();
         let mut job = Job::default();
@@ -156,7 +162,7 @@ impl Regions {
     }
 
     /// Stops measuring and completes the trace, as closing the session or exiting would, and tells whether
-    /// the trace was written in full. The totals remain.
+    /// the trace was written in full, however often it is called. The totals remain.
     pub fn finish(&self) -> Result<()> {
         self.recorder.finish().map(drop)
     }

@@ -18,6 +18,13 @@ use crew::Crew;
 /// The periods that a sampler takes. The firmware has a new table every millisecond.
 pub const PERIODS: std::ops::RangeInclusive<Duration> =
     Duration::from_micros(100)..=Duration::from_secs(86_400);
+
+pub(crate) fn check_period(period: Duration) -> Result<()> {
+    if !PERIODS.contains(&period) {
+        return Err(Error::Option(format!("the period {period:?} is not between 100µs and a day")));
+    }
+    Ok(())
+}
 /// What the history may take, unless four frames are more.
 const HISTORY_BYTES: usize = 256 << 10;
 
@@ -130,9 +137,7 @@ impl Smitap {
         period: Duration,
         observer: impl FnMut(Stamp, &[Reading]) + Send + 'static,
     ) -> Result<Sampler> {
-        if !PERIODS.contains(&period) {
-            return Err(Error::Option(format!("the period {period:?} is not between 100µs and a day")));
-        }
+        check_period(period)?;
         let Linked { inputs, routes, sources, program } = self.link(&events)?;
         let mut claims = self.life_cycle(&inputs, Access::Shared);
         claims.start()?;

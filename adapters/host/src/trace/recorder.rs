@@ -1,6 +1,7 @@
 //! A running recording: the sampler's frames and the program's regions go to the totals and to files.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
 use super::output::{Backlog, Output};
@@ -25,6 +26,8 @@ pub struct Destination {
 pub struct Recorder {
     shared: Arc<Shared>,
     running: RwLock<Option<Running>>,
+    /// Why the file is cut, for every finish after the first.
+    failure: OnceLock<(String, io::Error)>,
     generation: u32,
 }
 
@@ -73,6 +76,7 @@ impl Recorder {
         Ok(Self {
             shared,
             running: RwLock::new(Some(Running { sampler, outputs })),
+            failure: OnceLock::new(),
             generation: fork_generation(),
         })
     }
@@ -87,7 +91,9 @@ impl Recorder {
         self.queue()?.finished = true;
         // Held to the end, so that an exit on another thread waits for the files.
         let mut running = self.running.write().unwrap_or_else(PoisonError::into_inner);
-        let Some(Running { sampler, mut outputs }) = running.take() else { return Ok(None) };
+        let Some(Running { sampler, mut outputs }) = running.take() else {
+            return self.failure.get().map_or(Ok(None), |failure| Err(error_of(failure)));
+        };
         let ending = Ending { missed: sampler.missed() };
         sampler.stop();
         let mut sinks = lock(&self.shared.sinks);
@@ -99,7 +105,7 @@ impl Recorder {
         let first = (!outputs.0.is_empty()).then(|| outputs.0.remove(0));
         let close = |output: Output| {
             let context = format!("cannot write {}", output.path.display());
-            output.close().map_err(|error| Error::System(context, error))
+            output.close().map_err(|error| error_of(self.failure.get_or_init(|| (context, error))))
         };
         first.map(close).transpose()
     }
@@ -136,6 +142,12 @@ impl Recorder {
     fn refuse_if_forked(&self) -> Result<()> {
         if self.generation == fork_generation() { Ok(()) } else { Err(crate::RegionError::Forked.into()) }
     }
+}
+
+/// An `io::Error` cannot be cloned.
+fn error_of((context, error): &(String, io::Error)) -> Error {
+    let described = || io::Error::new(error.kind(), error.to_string());
+    Error::System(context.clone(), error.raw_os_error().map_or_else(described, io::Error::from_raw_os_error))
 }
 
 impl Drop for Recorder {
