@@ -13,7 +13,7 @@ use crate::stat::{Measurement, Outcome, exit_like};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trace to write; %h is the host, %r the rank, %j the job and %p the process
+    /// The trace to write; %h is the host, %r the rank, %j the job, %s the step and %p the process
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]

@@ -3,6 +3,7 @@
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
+use crate::job::Launch;
 use crate::{Device, Error, Result, Smitap};
 
 impl Smitap {
@@ -30,14 +31,53 @@ impl Smitap {
         let inherited =
             crate::options::variable("SMITAP_GPUS").map(|list| list.to_string_lossy().into_owned());
         if let Some(list) = list.or(inherited.as_deref()) {
-            return parse_list(list, self.devices().len()).map_err(Error::Option);
+            return self.listed(list);
         }
+        self.jobs_gpus()
+    }
+
+    /// The devices of a list such as `0,1,5-7`, or `all` of the node's. `local` is this rank's GPU: the job's Nth,
+    /// where N is the rank on the node.
+    pub fn listed(&self, list: &str) -> Result<Vec<usize>> {
+        let devices = match list.trim().eq_ignore_ascii_case("local") {
+            true => local(&self.jobs_gpus()?, Launch::current().local_rank).map(|device| vec![device]),
+            false => parse_list(list, self.devices().len()),
+        };
+        devices.map_err(Error::Option)
+    }
+
+    /// Whether the node's ranks, if each has `count` GPUs, want more than there are for the job.
+    pub(crate) fn is_oversubscribed(&self, launch: &Launch, count: usize) -> bool {
+        let node = self.devices().len();
+        let allocated = std::env::var("SLURM_JOB_GPUS").ok().and_then(|list| parse_list(&list, node).ok());
+        let available = allocated.map(|gpus| gpus.len()).filter(|&gpus| gpus >= count).unwrap_or(node);
+        count.saturating_mul(launch.local_ranks.unwrap_or(1) as usize) > available
+    }
+
+    fn jobs_gpus(&self) -> Result<Vec<usize>> {
         Some(self.visible()?).filter(|visible| !visible.is_empty()).ok_or_else(|| {
             let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
             let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
             let set = set.collect::<Vec<_>>().join(" and ");
             Error::Option(format!("the job has no GPU under {set}; --gpus or SMITAP_GPUS overrides that"))
         })
+    }
+}
+
+/// A rank that sees only one GPU has been given its own already.
+fn local(job: &[usize], local_rank: Option<u32>) -> Result<usize, String> {
+    const INSTEAD: &str = "name the GPU by its number instead, as in --gpus 0 or SMITAP_GPUS=0";
+    match (job, local_rank) {
+        ([only], _) => Ok(*only),
+        (_, Some(rank)) => job.get(rank as usize).copied().ok_or_else(|| {
+            format!(
+                "there is no local GPU for rank {rank} of this node, as the job has {}; {INSTEAD}",
+                job.len()
+            )
+        }),
+        (_, None) => {
+            Err(format!("\"local\" needs a rank on the node, and no launcher has set one; {INSTEAD}"))
+        }
     }
 }
 
@@ -60,7 +100,16 @@ struct Candidate {
 /// `CUDA_VISIBLE_DEVICES`, filters the result. Slurm's variables count only without any of these.
 fn select(devices: &[Candidate], variable: impl Fn(&str) -> Option<String>) -> Result<Vec<usize>, String> {
     let rocr = variable("ROCR_VISIBLE_DEVICES");
-    let hip = variable("HIP_VISIBLE_DEVICES").or_else(|| variable("CUDA_VISIBLE_DEVICES"));
+    let mut hip = variable("HIP_VISIBLE_DEVICES").or_else(|| variable("CUDA_VISIBLE_DEVICES"));
+    if is_prolog_or_epilog(&variable) && rocr == hip {
+        // Slurm has put one list, in its own numbers, into each runtime's variable.
+        hip = None;
+        let by_file = ordered_by(devices, |device| device.render_minor);
+        let numbers = rocr.as_ref().and_then(|list| parse_list(list, devices.len()).ok());
+        if let Some(numbers) = numbers.filter(|_| by_file.len() == devices.len()) {
+            return Ok(numbers.into_iter().map(|number| by_file[number]).collect());
+        }
+    }
     let mut list = ordered_by(devices, |device| device.kfd_node);
     if list.iter().any(|&index| !devices[index].withheld) {
         // With every node withheld, the process only watches and numbers the GPUs as their users do.
@@ -92,6 +141,13 @@ fn select(devices: &[Candidate], variable: impl Fn(&str) -> Option<String>) -> R
         list = hip_positions(&mask, &uuids(&list)).into_iter().map(|position| list[position]).collect();
     }
     Ok(list)
+}
+
+/// These scripts have a job, but no rank or step.
+fn is_prolog_or_epilog(variable: impl Fn(&str) -> Option<String>) -> bool {
+    let is_set = |name| variable(name).is_some();
+    variable("SLURM_SCRIPT_CONTEXT").is_some_and(|context| context.ends_with("log_slurmd"))
+        || (is_set("SLURM_JOB_ID") && !is_set("SLURM_PROCID") && !is_set("SLURM_STEP_ID"))
 }
 
 fn ordered_by(devices: &[Candidate], key: impl Fn(&Candidate) -> Option<u32>) -> Vec<usize> {
@@ -162,7 +218,7 @@ fn parse_list(text: &str, count: usize) -> Result<Vec<usize>, String> {
     if text.trim().eq_ignore_ascii_case("all") {
         return Ok((0..count).collect());
     }
-    let malformed = || format!("{text:?} is not a list of GPUs such as 0,1,5-7 or all");
+    let malformed = || format!("{text:?} is not a list of GPUs such as 0,1,5-7, all or local");
     let mut ranges = Vec::new();
     for entry in text.split(',') {
         let (first, last) = entry.split_once('-').unwrap_or((entry, entry));
@@ -232,6 +288,10 @@ mod tests {
             ("SLURM_JOB_GPUS=1,3", &[0, 1]),
             ("SLURM_JOB_GPUS=1,3;SLURM_STEP_GPUS=3", &[1]),
             ("SLURM_JOB_GPUS=1,3;ROCR=0", &[2]),
+            ("SLURM_SCRIPT_CONTEXT=prolog_slurmd;ROCR=1,2;CUDA=1,2", &[0, 3]),
+            ("SLURM_JOB_ID=7;ROCR=3;CUDA=3", &[1]),
+            ("SLURM_SCRIPT_CONTEXT=epilog_slurmd;ROCR=GPU-aa02;CUDA=GPU-aa02", &[1]),
+            ("SLURM_JOB_ID=7;SLURM_PROCID=0;ROCR=1,2;CUDA=1,2", &[3]),
         ];
         for (environment, expected) in masks {
             assert_eq!(chosen(&node(), environment).unwrap(), *expected, "{environment}");
@@ -255,6 +315,17 @@ mod tests {
         let devices = [Candidate::default(); 2];
         assert_eq!(chosen(&devices, "").unwrap(), [0, 1]);
         assert!(chosen(&devices, "HIP=1").unwrap_err().contains("/sys/class/kfd"));
+    }
+
+    #[test]
+    fn the_local_gpu_is_the_jobs_nth_and_never_a_guess() {
+        assert_eq!(
+            (local(&[6, 2, 4], Some(1)), local(&[6], Some(3)), local(&[6], None)),
+            (Ok(2), Ok(6), Ok(6))
+        );
+        for rank in [Some(3), None] {
+            assert!(local(&[6, 2, 4], rank).unwrap_err().contains("--gpus 0"));
+        }
     }
 
     #[test]

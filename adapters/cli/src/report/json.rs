@@ -1,7 +1,7 @@
 //! A summary for programs.
 
 use serde_json::{Map, Value, json};
-use smitap::job::{EventSummary, PackageSummary, RegionSummary, Summary};
+use smitap::job::{EventSummary, PackageSummary, RegionSummary, RunSummary, Summary};
 use smitap_core::energy::Figure;
 use smitap_core::stats::Running;
 
@@ -22,6 +22,7 @@ pub fn render(summary: &Summary) -> Value {
         "traces": summary.traces,
         "samples": summary.samples,
         "missed_samples": summary.missed_samples,
+        "runs": summary.runs.iter().map(run).collect::<Value>(),
         "packages": summary.packages.iter().map(package).collect::<Value>(),
         "nodes": nodes.collect::<Value>(),
         "spread": spread,
@@ -47,6 +48,19 @@ fn figure(figure: Figure) -> Value {
 fn statistics(values: &Running) -> Value {
     let stddev = values.variance().map(f64::sqrt);
     json!({"count": values.count(), "mean": values.mean(), "min": values.min(), "max": values.max(), "stddev": stddev})
+}
+
+fn run(run: &RunSummary) -> Value {
+    let own = json!({
+        "job": run.job,
+        "step": run.step,
+        "command": run.command,
+        "ranks": run.ranks,
+        "traces": run.traces,
+        "elapsed_s": run.elapsed_s,
+        "complete": run.complete,
+    });
+    object([own, figure(run.energy)])
 }
 
 fn package(package: &PackageSummary) -> Value {

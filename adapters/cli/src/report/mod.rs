@@ -107,7 +107,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     }
     io::stdout().write_all(args.format.render(&summary, global, io::stdout().is_terminal())?.as_bytes())?;
     // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
-    let alone = args.files.len() == 1 && summary.traces == 1;
+    let alone = args.files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
     Ok(if summary.complete || alone { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -24,6 +24,9 @@ pub fn render(summary: &Summary, sparklines: bool) -> Result<String> {
     let traces = if summary.traces > 1 { format!(" in {} traces", summary.traces) } else { String::new() };
     writeln!(out, "{} samples{traces}, {} missed", summary.samples, summary.missed_samples)?;
     summary.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", plain(warning)))?;
+    if summary.runs.len() > 1 {
+        runs(&mut out, summary)?;
+    }
     let node_count = summary.nodes().count();
     if summary.traces > 1 {
         nodes(&mut out, summary)?;
@@ -43,7 +46,8 @@ pub fn headline(summary: &Summary) -> String {
     let notes: String = notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| *note).collect();
     let amount =
         summary.energy.joules().map_or_else(|| "Energy".into(), |_| format!("{} J", joules(summary.energy)));
-    format!("{amount} in {} s: {}{notes}", digits(summary.elapsed_s), verdict(summary.energy))
+    let runs = only_if(summary.runs.len() > 1, format_args!(", the sum of {} runs", summary.runs.len()));
+    format!("{amount} in {} s{runs}: {}{notes}", digits(summary.elapsed_s), verdict(summary.energy))
 }
 
 /// At least four significant digits.
@@ -79,6 +83,24 @@ fn section<const N: usize>(
 
 fn only_if(applies: bool, text: impl ToString) -> String {
     if applies { text.to_string() } else { String::new() }
+}
+
+fn runs(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
+    let rows = summary.runs.iter().map(|run| {
+        let more =
+            only_if(run.files.len() > 1, format_args!(" and {} more", run.files.len().saturating_sub(1)));
+        let expected = run.ranks.map(|ranks| format!(" of {ranks}")).unwrap_or_default();
+        [
+            run.job.clone().unwrap_or_default(),
+            run.step.clone().unwrap_or_default(),
+            or_dash(run.files.first()) + &more,
+            format!("{}{expected}", run.traces),
+            digits(run.elapsed_s),
+            joules(run.energy),
+            verdict(run.energy) + &only_if(!run.complete, "; INCOMPLETE"),
+        ]
+    });
+    section(out, ["JOB", "STEP", "RUN", "TRACES", "SECONDS", "JOULES", "VERDICT"], rows)
 }
 
 fn nodes(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {

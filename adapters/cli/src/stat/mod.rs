@@ -18,7 +18,7 @@ use crate::report::warn;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Write the summary to this file, not to standard error; %h is the host, %r the rank, %j the job
+    /// Write the summary to this file, not to standard error; %h is the host, %r the rank, %j the job, %s the step
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

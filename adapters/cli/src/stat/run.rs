@@ -22,7 +22,7 @@ pub struct Measurement {
     /// The time between samples
     #[arg(short, long, default_value = "10ms", value_parser = humantime::parse_duration)]
     interval: Duration,
-    /// The devices to measure, such as 0,1,5-7 or all [default: the job's] [env: SMITAP_GPUS]
+    /// The devices to measure, such as 0,1,5-7, all, or local for this rank's [default: the job's] [env: SMITAP_GPUS]
     #[arg(long, value_name = "LIST")]
     gpus: Option<String>,
     #[command(flatten)]

@@ -8,16 +8,6 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::trace::{Reservation, is_stream};
 
-/// The variables for rank and size, innermost launcher first: ranks that `mpirun` starts inside an
-/// allocation all inherit one `SLURM_PROCID`.
-const LAUNCHERS: [(&str, &str); 4] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-];
-const JOB_IDS: [&str; 4] = ["SLURM_JOB_ID", "PMI_JOBID", "OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE"];
-
 /// Where a process runs, and as what part of a parallel job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
@@ -29,23 +19,21 @@ pub struct Launch {
     pub rank: Option<u32>,
     /// How many ranks there are.
     pub ranks: Option<u32>,
-    /// The launcher's or scheduler's name for the job.
+    /// Its rank among those on its node.
+    pub local_rank: Option<u32>,
+    /// How many ranks its node has at least.
+    pub local_ranks: Option<u32>,
+    /// The scheduler's name for the job, or else the launcher's.
     pub job: Option<String>,
+    /// The name of this launch within the job, such as Slurm's step.
+    pub step: Option<String>,
 }
 
 impl Launch {
-    /// This process, as Open MPI, PMI or Slurm describes it.
+    /// This process, as its innermost launcher describes it.
     pub fn current() -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { host, pid: std::process::id(), ..Self::from_variables(|name| std::env::var(name).ok()) }
-    }
-
-    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let number = |name| variable(name)?.trim().parse().ok();
-        let launcher = LAUNCHERS.iter().find_map(|&(rank, size)| Some((Some(number(rank)?), number(size))));
-        let (rank, ranks) = launcher.unwrap_or_default();
-        let job = JOB_IDS.iter().find_map(|name| variable(name).filter(|job| !job.is_empty()));
-        Self { rank, ranks, job, ..Self::default() }
+        Self { host, pid: std::process::id(), ..super::launchers::describe(|name| std::env::var(name).ok()) }
     }
 
     /// Whether other ranks run beside this one.
@@ -60,8 +48,8 @@ impl Launch {
             .map_err(|error| Error::System(format!("cannot write {}", path.display()), error))
     }
 
-    /// Fills in `%h` (host), `%r` (rank), `%j` (job), `%p` (process) and `%%`. In a parallel job, a name
-    /// without `%r` gets the rank before its extension, unless it names a device or a pipe.
+    /// Fills in `%h` (host), `%r` (rank), `%j` (job), `%s` (step), `%p` (process) and `%%`. In a parallel job,
+    /// a name without `%r` gets the rank before its extension, unless it names a device or a pipe.
     pub fn output_path(&self, pattern: &Path) -> Result<PathBuf, String> {
         let (mut name, mut has_rank) = (Vec::new(), false);
         let mut bytes = pattern.as_os_str().as_bytes().iter();
@@ -76,9 +64,10 @@ impl Launch {
                 Some(b'h') => self.host.clone(),
                 Some(b'r') => self.rank.unwrap_or(0).to_string(),
                 Some(b'j') => self.job.clone().unwrap_or_else(|| "0".into()),
+                Some(b's') => self.step.clone().unwrap_or_else(|| "0".into()),
                 Some(b'p') => self.pid.to_string(),
                 Some(b'%') => "%".into(),
-                _ => return Err(format!("{pattern:?} has a % that is not one of %h, %r, %j, %p and %%")),
+                _ => return Err(format!("{pattern:?} has a % that is not one of %h, %r, %j, %s, %p and %%")),
             };
             name.extend(value.replace('/', "_").bytes());
         }
@@ -115,9 +104,7 @@ mod tests {
     use super::*;
 
     fn named(environment: &str, pattern: &str) -> Result<String, String> {
-        let launch = Launch::from_variables(|name| {
-            environment.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
-        });
+        let launch = crate::job::launchers::tests::launch(environment);
         let path = Launch { host: "n1".into(), pid: 77, ..launch }.output_path(Path::new(pattern))?;
         Ok(path.display().to_string())
     }
@@ -126,7 +113,8 @@ mod tests {
     fn each_launcher_gives_each_rank_its_own_file() {
         for (environment, pattern, expected) in [
             ("", "a/%h-%r-%j-%p-%%.t", "a/n1-0-0-77-%.t"),
-            ("", "run.t", "run.t"),
+            ("", "run-%s.t", "run-0.t"),
+            ("SLURM_PROCID=1 SLURM_JOB_ID=9 SLURM_STEP_ID=4", "%j.%s.t", "9.4-1.t"),
             ("OMPI_COMM_WORLD_RANK=3 SLURM_PROCID=0 SLURM_JOB_ID=9", "%j-%r", "9-3"),
             ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2", "a.b/run-%h.t", "a.b/run-n1-0.t"),
             ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", "run.t", "run.t"),

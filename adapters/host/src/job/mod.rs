@@ -6,8 +6,10 @@
 
 mod coverage;
 mod launch;
+mod launchers;
 mod regions;
 mod roster;
+mod runs;
 mod summary;
 mod tally;
 #[cfg(test)]
@@ -16,5 +18,5 @@ mod tests;
 pub use launch::Launch;
 pub(crate) use launch::with_suffix;
 pub use roster::{Placement, Roster};
-pub use summary::{EventSummary, NodeSummary, PackageSummary, RegionSummary, Spread, Summary};
+pub use summary::{EventSummary, NodeSummary, PackageSummary, RegionSummary, RunSummary, Spread, Summary};
 pub use tally::Job;

@@ -27,12 +27,52 @@ pub struct Summary {
     pub complete: bool,
     /// What is missing or was ignored.
     pub warnings: Vec<String>,
+    /// One for each job and step among the traces, the earliest first.
+    pub runs: Vec<RunSummary>,
     /// By host, then by device.
     pub packages: Vec<PackageSummary>,
     /// Every event but the packages' energy, by host, then by device.
     pub events: Vec<EventSummary>,
     /// In order of first appearance.
     pub regions: Vec<RegionSummary>,
+}
+
+/// The traces of one launch of a program.
+#[derive(Clone, Debug, Default)]
+pub struct RunSummary {
+    /// The job, if a scheduler or launcher named it.
+    pub job: Option<String>,
+    /// The step within the job.
+    pub step: Option<String>,
+    /// The program of its first trace.
+    pub command: Option<String>,
+    /// How many ranks the launcher started.
+    pub ranks: Option<u32>,
+    /// How many recordings it is made of.
+    pub traces: usize,
+    /// The names of their files, sorted.
+    pub files: Vec<String>,
+    /// Its first sample, in nanoseconds since 1970.
+    pub start_ns: u64,
+    /// How long at least one of its traces was recording.
+    pub elapsed_s: f64,
+    /// What its packages used, each counted once.
+    pub energy: Figure,
+    /// Whether every rank has a trace, and none is cut.
+    pub complete: bool,
+    /// The message that names the ranks without a trace.
+    pub absence: Option<String>,
+}
+
+impl RunSummary {
+    /// Its job and step, or else its first file.
+    pub fn name(&self) -> String {
+        match (&self.job, &self.step) {
+            (Some(job), Some(step)) => format!("job {job} step {step}"),
+            (Some(job), None) => format!("job {job}"),
+            (None, _) => format!("the run of {}", self.files.first().map_or("this process", String::as_str)),
+        }
+    }
 }
 
 /// One physical package.

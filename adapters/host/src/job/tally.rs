@@ -7,6 +7,7 @@ use smitap_core::energy::{Meter, Step, Verdict};
 
 use super::coverage::Coverage;
 use super::regions::{Regions, Watched};
+use super::runs::Runs;
 use super::{EventSummary, PackageSummary, RegionSummary, Roster, Summary};
 use crate::trace::{Column, Ending, Frame, Gpu, Header, Reader};
 use crate::{Reading, Status};
@@ -22,6 +23,7 @@ use crate::{Reading, Status};
 #[derive(Default)]
 pub struct Job {
     roster: Roster,
+    runs: Runs,
     /// The counts and warnings; the rest is filled in on demand.
     totals: Summary,
     incomplete: bool,
@@ -112,6 +114,7 @@ impl Job {
                 Err(error) => self.lacks(format!("{name}: {error}")),
                 Ok(_) => {}
             }
+            self.runs.stored_in(name, outcome.is_err());
             self.end(outcome.unwrap_or_default());
         }
     }
@@ -133,6 +136,7 @@ impl Job {
         }
         if !header.regions_only {
             self.totals.traces += 1;
+            self.runs.begin(header, placement.shift_ns, &self.trace.watched);
             let metered: Vec<_> = self.trace.meters.iter().filter_map(|metered| metered.column).collect();
             for (index, column) in header.columns.iter().enumerate().filter(|(n, _)| !metered.contains(n)) {
                 let event = self.event_number(&placement.host, column);
@@ -211,12 +215,15 @@ impl Job {
             followed.last = reading.value().or(followed.last);
         }
         self.totals.samples += u64::from(!trace.regions_only);
+        self.runs.push(&trace.steps);
         self.regions.push(frame, (previous_ns, now_ns), &trace.watched, &trace.steps);
     }
 
     /// Finishes the current trace.
     pub fn end(&mut self, ending: Ending) {
         let trace = std::mem::take(&mut self.trace);
+        self.runs
+            .end(trace.span, trace.meters.iter().map(|metered| [metered.first_total, metered.last_total]));
         let Some((start_ns, end_ns)) = trace.span else { return };
         self.regions.end_trace(end_ns, &trace.watched, &trace.steps);
         if trace.regions_only {
@@ -235,21 +242,36 @@ impl Job {
     /// The regions so far, those of the current trace included.
     pub fn regions(&self) -> Vec<RegionSummary> {
         let now_ns = self.trace.span.map_or(0, |(_, now_ns)| now_ns);
-        self.regions.summaries(now_ns, &self.trace.watched, &self.trace.steps)
+        let mut regions = self.regions.summaries(now_ns, &self.trace.watched, &self.trace.steps);
+        let shared = self.runs.is_one_sharing_rank();
+        regions.iter_mut().for_each(|region| region.energy = region.energy.doubted(Verdict::SHARED, shared));
+        regions
     }
 
     /// The results of the traces that have been finished.
     pub fn summary(&self) -> Summary {
         let mut summary = self.totals.clone();
-        summary.warnings.extend(self.roster.absences());
-        summary.complete = !self.incomplete && summary.warnings.len() == self.totals.warnings.len();
+        summary.runs = self.runs.summaries();
+        for run in &summary.runs {
+            let name = if summary.runs.len() > 1 { run.name() + ": " } else { String::new() };
+            summary.warnings.extend(run.absence.iter().map(|absence| format!("{name}{absence}")));
+        }
+        summary.complete = !self.incomplete && summary.runs.iter().all(|run| run.complete);
         summary.span_ns = self.recorded.extent().unwrap_or_default();
         summary.elapsed_s = self.recorded.total_ns() as f64 / 1e9;
         let watched = self.packages.iter().filter(|package| !package.members.is_empty());
         summary.packages = watched.map(Package::summary).collect();
         summary.packages.sort_by(|a, b| (&a.host, a.owner).cmp(&(&b.host, b.owner)));
-        summary.packages.iter().for_each(|package| summary.energy.add(package.energy));
+        let shared = self.runs.is_one_sharing_rank();
+        for package in &mut summary.packages {
+            package.energy = package.energy.doubted(Verdict::SHARED, shared);
+            summary.energy.add(package.energy);
+        }
         summary.energy = summary.energy.doubted(Verdict::INTERRUPTED, !summary.complete);
+        if let [run] = &mut summary.runs[..] {
+            // A file that cannot be read can only be this run's.
+            (run.energy, run.complete) = (summary.energy, summary.complete);
+        }
         summary.events = self.events.iter().map(|(event, _)| event.clone()).collect();
         summary.events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
         summary.regions = self.regions();

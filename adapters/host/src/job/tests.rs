@@ -102,7 +102,48 @@ fn a_repeat_counts_once_and_an_absent_rank_is_named() {
         trace(&header, (0, 100), &[(10, 60)])
     });
     let twice = summary(&[&ranks[0], &ranks[0]]);
-    assert_eq!((twice.complete, twice.traces, twice.regions[0].calls), (true, 1, 1));
+    assert_eq!((twice.complete, twice.traces, twice.regions[0].calls), (false, 1, 1));
     let lacking = summary(&[&ranks[0], &ranks[1]]);
     assert_eq!((lacking.complete, lacking.warnings), (false, vec!["no trace of 1 of 3 ranks: 1".to_owned()]));
+}
+
+/// A rank of two, on the package that both have.
+fn rank_of(job: Option<&str>, step: &str, rank: u32, span_ms: (u64, u64)) -> Vec<u8> {
+    let mut header = header("a", rank, &[0, 1]);
+    let (job, step) = (job.map(String::from), job.map(|_| step.to_owned()));
+    header.launch = Launch { job, step, ranks: Some(2), pid: span_ms.0 as u32 + rank, ..header.launch };
+    (header.start_ns, header.shares_gpus) = (span_ms.0 * MS, true);
+    header.realtime_ns += header.start_ns;
+    trace(&header, span_ms, &[(span_ms.0 + 10, span_ms.0 + 60)])
+}
+
+#[test]
+fn each_step_has_its_own_energy_and_verdict_even_on_one_package_at_one_time() {
+    let whole = [rank_of(Some("7"), "0", 0, (0, 100)), rank_of(Some("7"), "0", 1, (53, 203))];
+    let summary = summary(&[&rank_of(Some("7"), "1", 1, (150, 250)), &whole[1], &whole[0]]);
+    assert_figure(summary.runs[0].energy, 20.3, "measured");
+    assert_figure(summary.runs[1].energy, 10.0, "interrupted");
+    assert_figure(summary.energy, 25.0, "interrupted");
+    assert_eq!(summary.runs.iter().map(|run| run.complete).collect::<Vec<_>>(), [true, false]);
+    assert_eq!(summary.warnings, ["job 7 step 1: no trace of 1 of 2 ranks: 0"]);
+}
+
+#[test]
+fn a_launch_without_a_name_is_a_new_run_when_a_rank_comes_again() {
+    let files = [(0, (0, 100)), (1, (110, 210)), (1, (500, 700)), (0, (520, 800))];
+    let files = files.map(|(rank, span)| rank_of(None, "", rank, span));
+    let summary = summary(&[&files[3], &files[0], &files[2], &files[1]]);
+    assert_eq!((summary.runs.len(), summary.complete), (2, true));
+    assert_figure(summary.runs[0].energy, 20.0, "measured");
+    assert_figure(summary.runs[1].energy, 30.0, "measured");
+}
+
+#[test]
+fn only_a_sharing_ranks_own_figures_say_shared() {
+    let ranks = [0, 1].map(|rank| rank_of(Some("7"), "0", rank, (0, 100)));
+    let (own, job) = (summary(&[&ranks[0]]), summary(&[&ranks[0], &ranks[1]]));
+    assert_figure(own.packages[0].energy, 10.0, "shared");
+    assert_figure(own.regions[0].energy, 5.0, "shared");
+    assert_figure(job.energy, 10.0, "measured");
+    assert_figure(job.regions[0].energy, 5.0, "measured");
 }

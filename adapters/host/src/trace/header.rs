@@ -19,6 +19,8 @@ pub struct Header {
     pub simulated: bool,
     /// Whether it only adds a program's regions to the trace of the command that ran the program.
     pub regions_only: bool,
+    /// Whether other ranks of the node evidently have some of this rank's GPUs.
+    pub shares_gpus: bool,
     /// The time meant to lie between two frames.
     pub period_ns: u64,
     /// When recording began, by `CLOCK_BOOTTIME`.
@@ -104,12 +106,16 @@ impl Header {
             .number("pid", u64::from(self.launch.pid))
             .number("rank", self.launch.rank.map(u64::from))
             .number("ranks", self.launch.ranks.map(u64::from))
+            .number("local_rank", self.launch.local_rank.map(u64::from))
+            .number("local_ranks", self.launch.local_ranks.map(u64::from))
             .text("job", &self.launch.job)
+            .text("step", &self.launch.step)
             .text("machine", &self.machine)
             .text("command", &self.command)
             .text("driver", &self.driver)
             .flag("simulated", self.simulated)
             .flag("regions_only", self.regions_only)
+            .flag("shares_gpus", self.shares_gpus)
             .number("period_ns", self.period_ns)
             .number("start_ns", self.start_ns)
             .number("realtime_ns", self.realtime_ns)
@@ -146,13 +152,17 @@ impl Header {
                 pid: stored.number("pid")?,
                 rank: stored.number("rank"),
                 ranks: stored.number("ranks"),
+                local_rank: stored.number("local_rank"),
+                local_ranks: stored.number("local_ranks"),
                 job: stored.text("job"),
+                step: stored.text("step"),
             },
             machine: stored.text("machine")?,
             command: stored.text("command"),
             driver: stored.text("driver"),
             simulated: stored.flag("simulated"),
             regions_only: stored.flag("regions_only"),
+            shares_gpus: stored.flag("shares_gpus"),
             period_ns: stored.number("period_ns")?,
             start_ns: stored.number("start_ns")?,
             realtime_ns: stored.number("realtime_ns")?,

@@ -52,7 +52,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans for `gpus`, a list such as `0,1,5-7` or `all`, or else for the job's. `named` events are
+    /// Plans for `gpus`, a list such as `0,1,5-7`, `all` or `local`, or else for the job's. `named` events are
     /// added on each of those GPUs, unless they name a device.
     pub fn new(
         smitap: &Smitap,
@@ -99,6 +99,7 @@ impl Plan {
             start_ns: now_ns(),
             realtime_ns: realtime.tv_sec as u64 * 1_000_000_000 + realtime.tv_nsec as u64,
             machine: machine(smitap, &launch.host).unwrap_or_default(),
+            shares_gpus: smitap.is_oversubscribed(&launch, job.len()),
             launch,
             command: std::env::args_os().next().map(|program| program.to_string_lossy().into_owned()),
             driver: smitap.driver_version(),
