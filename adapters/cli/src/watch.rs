@@ -15,7 +15,9 @@ use crate::read::Asked;
 use crate::{Global, human};
 
 const DEFAULT_EVENTS: [&str; 6] =
-    ["power", "energy", "temperature", "gfx_activity", "clk_sys_current", "mem_usage_VRAM"];
+    ["power", "energy", "temperature", "activity", "clk_sys_current", "memory_used"];
+/// The formats for programs also have the whole GPU's activity and its VRAM, which a table would mostly show twice.
+const DEFAULT_FOR_PROGRAMS: [&str; 2] = ["gfx_activity", "mem_usage_VRAM"];
 /// Frames that may wait for a slow reader of the output. Past that, samples are missed and counted.
 const BACKLOG: usize = 256;
 /// A column is at least as wide as most values, since later rows cannot widen it.
@@ -30,7 +32,7 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An event to show; may be repeated [default: power, energy, temperature, activity, clock and VRAM]
+    /// An event to show; may be repeated [default: power, energy, temperature, activity, clock and memory]
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
     events: Vec<String>,
     /// The time between samples, such as 100ms
@@ -146,7 +148,12 @@ impl Printer<'_> {
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let node = global.open()?;
     let named = !args.events.is_empty();
-    let asked = if named { Asked::new(&node, &args.events) } else { Asked::new(&node, &DEFAULT_EVENTS) }?;
+    let format = args.format.unwrap_or(if global.json { Format::Jsonl } else { Format::Table });
+    let asked = match (named, format) {
+        (true, _) => Asked::new(&node, &args.events),
+        (false, Format::Table) => Asked::new(&node, &DEFAULT_EVENTS),
+        (false, _) => Asked::new(&node, &[&DEFAULT_EVENTS[..], &DEFAULT_FOR_PROGRAMS].concat()),
+    }?;
     let (sender, frames) = mpsc::sync_channel(BACKLOG);
     // The send fails only once the last wanted frame has been printed.
     let forward =
@@ -155,7 +162,6 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     // Declared after the sampler, so that on an early return the sampler is not left waiting to send.
     let frames = frames.into_iter().take(args.count.map_or(usize::MAX, |count| count as usize));
 
-    let format = args.format.unwrap_or(if global.json { Format::Jsonl } else { Format::Table });
     let printer = Printer { node: &node, sampler: &sampler, format, grid: Grid::new(&asked.events) };
     let (mut out, mut start_ns) = (BufWriter::new(io::stdout().lock()), None);
     // For each event, a value if it ever had one.

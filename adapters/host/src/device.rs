@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use smitap_core::decode::Place;
-use smitap_core::{Key, Metric, PciAddress, TableTraits};
+use smitap_core::{Key, Metric, PciAddress, Scope, TableTraits};
 
 /// A GPU, or one partition of a GPU. Devices are numbered as AMD SMI numbers them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +38,8 @@ pub struct Device {
     pub vram_type: Option<&'static str>,
     /// The VRAM's maker.
     pub vram_vendor: Option<String>,
+    /// The size of the host's memory that compute allocates from in place of VRAM, as on an APU.
+    pub unified_bytes: Option<u64>,
     /// The PCI device's folder in sysfs.
     pub(crate) folder: PathBuf,
     /// Whether its table holds every sensor, in known units.
@@ -45,6 +47,8 @@ pub struct Device {
     pub(crate) counts_energy: bool,
     /// Whether it is the die of an MI250 that has no power sensor.
     pub(crate) second_die: bool,
+    /// Whether it is a laptop's APU whose hwmon power includes the discrete GPU's.
+    pub(crate) meters_discrete_gpu: bool,
     /// Whether runtime power management may suspend it.
     pub(crate) may_sleep: bool,
     pub(crate) xcds: u8,
@@ -62,9 +66,11 @@ impl Device {
     }
 
     /// Whether its table comes before the other sources of an event that the table holds. An Instinct's has every
-    /// sensor in one read. On other cards its units and meanings vary with the firmware.
+    /// sensor in one read. On other cards its units and meanings vary with the firmware, but only the table
+    /// tells an APU's power from its discrete GPU's.
     pub(crate) fn prefers_table(&self, key: Key) -> bool {
         self.instinct && key.metric() != Metric::Voltage
+            || self.meters_discrete_gpu && key.row().scope == Scope::Package
     }
 
     pub(crate) fn traits(&self) -> TableTraits {

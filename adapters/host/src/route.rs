@@ -122,7 +122,7 @@ impl<'a> Router<'a> {
         let source = if by_library { Source::Amdsmi } else { Source::Sysfs };
         let fixed = |reading| Route::fixed(device, reading, source);
         let gpu = device.map(|device| &self.node.devices[device]);
-        let Some(key) = canonical(key) else { return fixed(Reading::missing(Gap::Unsupported)) };
+        let Some(key) = canonical(key, gpu) else { return fixed(Reading::missing(Gap::Unsupported)) };
         if let Some(reading) = self.known(key, gpu) {
             return fixed(reading);
         }
@@ -142,7 +142,28 @@ impl<'a> Router<'a> {
                 route.or(by_library)
             };
         }
-        route.unwrap_or_else(|| fixed(Reading::missing(Gap::Unsupported)))
+        let route = route.unwrap_or_else(|| fixed(Reading::missing(Gap::Unsupported)));
+        gpu.filter(|_| route.source == Source::Amdsmi)
+            .and_then(|gpu| self.mend(key, gpu, &route))
+            .unwrap_or(route)
+    }
+
+    /// What the driver's files give in place of the library's answer, where that is known to fall short.
+    fn mend(&mut self, key: Key, gpu: &Device, route: &Route) -> Option<Route> {
+        let devices = &self.node.devices;
+        // The library counts every way over XGMI as one hop.
+        if key.metric() == Metric::LinkHops && route.reading.value().is_some() {
+            let hops = sysfs::xgmi_hops(&self.node.files, gpu, devices.get(usize::from(key.indices()[0]))?)?;
+            return Some(Route::fixed(route.device, Reading::ok(hops), Source::Sysfs));
+        }
+        // It misplaces the later partitions of some tables, and does not know those that a cgroup withholds.
+        let is_withheld = |other: &Device| other.pci == gpu.pci && other.kfd_node.is_none();
+        let falls_short = key.metric() == Metric::DeviceActivity || devices.iter().any(is_withheld);
+        if falls_short && route.reading.status() == Status::Unsupported {
+            self.by_files(key, gpu)
+        } else {
+            None
+        }
     }
 
     /// As `route`, for a set or a sampler. A constant that the trial gave needs no file held open.
@@ -175,7 +196,8 @@ impl<'a> Router<'a> {
     }
 
     fn standby(&mut self, key: Key, device: usize) -> Option<(FileRequest, Tap)> {
-        let route = self.by_files(canonical(key)?, &self.node.devices[device])?;
+        let gpu = &self.node.devices[device];
+        let route = self.by_files(canonical(key, Some(gpu))?, gpu)?;
         match (route.reading.status(), route.live?) {
             (Status::Unsupported | Status::Denied, _) | (_, (Request::Call(_), _)) => None,
             (_, (Request::File(file), tap)) => Some((file, tap.without_state())),
@@ -200,6 +222,11 @@ impl<'a> Router<'a> {
             |reading| if gpu.counts_energy { reading } else { Reading::missing(Gap::Unsupported) };
         match key.metric() {
             Metric::Partitions => Some(Reading::ok(gpu.partitions.into())),
+            Metric::ComputeMemTotal => gpu.unified_bytes.map(|bytes| Reading::ok(bytes as i64)),
+            // MI300A has no such pool, and its files hold 0.
+            Metric::MemTotal | Metric::MemUsed if key.word(0) == "VIS_VRAM" && gpu.instinct => {
+                gpu.unified_bytes.map(|_| Reading::missing(Gap::Unsupported))
+            }
             Metric::EnergyResolution => Some(of_counter(Reading::estimated(ENERGY_COUNT_PJ / 1_000_000))),
             Metric::EnergyResolutionFine => Some(of_counter(Reading::ok(ENERGY_COUNT_PJ))),
             _ => (key.row().scope == Scope::Package && gpu.shares_package())
@@ -339,9 +366,15 @@ impl<'a> Router<'a> {
     }
 }
 
-/// PAPI has second names for some events, with a sensor number that the library ignores.
-fn canonical(key: Key) -> Option<Key> {
+/// The event that a name stands for on this GPU. The portable names choose by the kind of GPU, and PAPI has second
+/// names for some events, with a sensor number that the library ignores.
+fn canonical(key: Key, gpu: Option<&Device>) -> Option<Key> {
+    let is_unified = gpu.is_some_and(|gpu| gpu.unified_bytes.is_some());
     let metric = match key.metric() {
+        Metric::DeviceActivity if gpu.is_some_and(|gpu| gpu.partitions == 1) => Metric::GfxActivity,
+        Metric::ComputeMemUsed if is_unified => return Key::parse("mem_usage_GTT").ok(),
+        Metric::ComputeMemUsed => Metric::MemUsed,
+        Metric::ComputeMemTotal if !is_unified => Metric::MemTotal,
         Metric::SensorPowerCurrent => Metric::PowerCurrent,
         Metric::SensorPowerAverage => Metric::PowerAverage,
         Metric::SensorPower => Metric::Power,

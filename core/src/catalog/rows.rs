@@ -81,6 +81,7 @@ catalog! {
         TempDie "temp_{}={}" [TEMP_DIE DIE] Celsius Gauge Device "Temperature of {0} {1}."
     }
     Activity {
+        DeviceActivity "activity" [] Percent Gauge Partition "How busy this device is: the mean over a partition's own compute dies, or gfx_activity on a whole GPU."
         GfxActivity "gfx_activity" [] Percent Gauge Device "Share of time that the graphics and compute engine is busy."
         UmcActivity "umc_activity" [] Percent Gauge Device "Share of time that the memory controller is busy."
         MmActivity "mm_activity" [] Percent Gauge Device "Share of time that the multimedia engine is busy."
@@ -111,6 +112,8 @@ catalog! {
         PerfLevel "perf_level" [] Enum Gauge Device "Performance level: 0 auto, 1 low, 2 high, 3 manual, 4 to 7 stable profiles, 8 determinism."
     }
     Memory {
+        ComputeMemUsed "memory_used" [] Byte Gauge Device "Memory in use in the pool that compute allocates from: VRAM, or an APU's unified memory."
+        ComputeMemTotal "memory_total" [] Byte Constant Device "Size of the pool that compute allocates from."
         MemTotal "mem_total_{}" [POOL] Byte Constant Device "Size of the {0} pool."
         MemUsed "mem_usage_{}" [POOL] Byte Gauge Device "Memory in use in the {0} pool."
         MemPreemptUsed "mem_usage_PREEMPT" [] Byte Gauge Device "Preemptible memory in use."

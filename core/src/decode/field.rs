@@ -82,6 +82,25 @@ impl Field {
         )
     }
 
+    /// Whether 0 marks a missing value, because a running part cannot have it. Firmware leaves 0 for a sensor
+    /// that the board lacks. The graphics, video and CPU core clocks and the graphics rail do stop, so their 0 is true.
+    #[inline]
+    #[rustfmt::skip]
+    pub(super) const fn is_never_zero(self) -> bool {
+        use Field::*;
+        matches!(
+            self,
+            temperature_edge | temperature_hotspot | temperature_mem | temperature_vrgfx | temperature_vrsoc
+                | temperature_vrmem | temperature_hbm | temperature_mid | temperature_aid | temperature_xcd
+                | temperature_gfx | temperature_soc | temperature_core | temperature_l3 | temperature_skin
+                | curr_socket_power | average_socket_power | apu_socket_power | average_apu_power
+                | average_sys_power | current_stapm_power_limit
+                | current_uclk | current_fclk | current_socclk | average_uclk_frequency | average_fclk_frequency
+                | average_socclk_frequency | voltage_soc | voltage_mem | average_soc_voltage
+                | mem_max_bandwidth | pcie_link_width | pcie_link_speed | xgmi_link_width | xgmi_link_speed
+        )
+    }
+
     /// A missing value is all ones at the width that the firmware has, which can be narrower than the
     /// table's. This is that narrower pattern.
     #[inline]

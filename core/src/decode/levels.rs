@@ -6,9 +6,17 @@ use crate::{Gap, Raw};
 /// A line such as `1: 1850Mhz *`, `S: 19Mhz *` or `0: 2.5GT/s, x8 619Mhz`.
 #[derive(Clone, Copy)]
 struct Level<'a> {
-    /// Whether it is the deep sleep line, which has no number.
-    sleep: bool,
+    label: Label,
     line: &'a [u8],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Label {
+    Number,
+    /// The deep sleep line.
+    Sleep,
+    /// An APU adds a line such as `1066Mhz *` while its clock matches no level.
+    None,
 }
 
 impl<'a> Level<'a> {
@@ -17,6 +25,7 @@ impl<'a> Level<'a> {
     }
 
     fn word(self, position: usize) -> Result<&'a [u8], Gap> {
+        let position = position.saturating_sub((self.label == Label::None).into());
         let word = words(self.line).nth(position).ok_or(Gap::Malformed)?;
         Ok(word.strip_suffix(b"*").unwrap_or(word))
     }
@@ -33,9 +42,13 @@ impl<'a> Level<'a> {
 fn levels(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
     fn parse(line: &[u8]) -> Option<Level<'_>> {
         let mut words = words(line);
-        let label = words.next()?;
-        words.next()?;
-        (label == b"S" || digits(label, 10).is_some()).then_some(Level { sleep: label == b"S", line })
+        let label = match (words.next()?, words.next()) {
+            (b"S", Some(_)) => Label::Sleep,
+            (first, Some(_)) if digits(first, 10).is_some() => Label::Number,
+            _ => Label::None,
+        };
+        Some(Level { label, line })
+            .filter(|level| label != Label::None || level.in_use() && level.megahertz().is_ok())
     }
     lines(file).next().ok_or(Gap::Unsupported)?;
     let sound = lines(file).all(|line| parse(line).is_some());
@@ -45,7 +58,7 @@ fn levels(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
 /// A level's number is its place among these. The labels will not do: Linux 7.2 starts them at 1 during
 /// deep sleep, while a write still counts from 0.
 fn numbered(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
-    Ok(levels(file)?.filter(|level| !level.sleep))
+    Ok(levels(file)?.filter(|level| level.label == Label::Number))
 }
 
 /// Some drivers star every level that matches the link, and those agree.
@@ -73,14 +86,14 @@ pub fn current(file: &[u8], _: u32) -> Raw {
     in_use(file)?.megahertz()
 }
 
-/// The number of the level in use. Deep sleep has none.
+/// The number of the level in use. Deep sleep has none, nor has a clock between two levels.
 pub fn current_number(file: &[u8], _: u32) -> Raw {
     numbered(file)?.position(|level| level.in_use()).map(|number| number as i64).ok_or(Gap::Unsupported)
 }
 
 /// The deep sleep level in MHz.
 pub fn sleep(file: &[u8], _: u32) -> Raw {
-    levels(file)?.find(|level| level.sleep).ok_or(Gap::Unsupported)?.megahertz()
+    levels(file)?.find(|level| level.label == Label::Sleep).ok_or(Gap::Unsupported)?.megahertz()
 }
 
 /// The lowest (0) or highest (1) level in MHz. Only the ends count: a fine-grained clock lists its

@@ -21,7 +21,7 @@ pub type TextDecoder = fn(&[u8], u32) -> crate::Raw;
 /// Every one of them, for the fuzzer and for the proof that none can panic.
 #[rustfmt::skip]
 pub const TEXT_DECODERS: &[TextDecoder] = &[
-    text::number, text::sensor, text::nth_number, text::last_number, text::link_speed, text::link_generation,
+    text::number, text::sensor, text::nonzero, text::nth_number, text::last_number, text::link_speed, text::link_generation,
     text::vram_vendor_id,
     levels::count, levels::last_number, levels::level, levels::current, levels::current_number, levels::sleep,
     levels::bound, levels::link_rate, levels::link_lanes, levels::profile_count, levels::profile_in_use,

@@ -3,6 +3,13 @@
 use super::text::{self, lines, words};
 use crate::{Gap, Raw};
 
+/// Whether a file of a folder with these names is the one to take a block's counts from. MI300 has `aca_BLOCK` with
+/// a recent driver, and a `BLOCK_err_count` beside it counts the same errors.
+pub fn holds_counts(name: &str, names: &[impl AsRef<str>]) -> bool {
+    let has_aca = |block| names.iter().any(|other| other.as_ref().strip_prefix("aca_") == Some(block));
+    name.starts_with("aca_") || name.strip_suffix("_err_count").is_some_and(|block| !has_aca(block))
+}
+
 /// A block's correctable (0), uncorrectable (1) or deferred (2) errors.
 pub fn error_count(file: &[u8], class: u32) -> Raw {
     if text::trim(file) == b"Query currently inaccessible" {

@@ -56,7 +56,7 @@ impl<'a> Table<'a> {
             None => self.last_element(offset, slot).ok_or(Gap::Malformed)?,
         };
         let ones = slot.first_of(u64::MAX);
-        if value == ones || value == field.narrow_sentinel() {
+        if value == ones || value == field.narrow_sentinel() || value == 0 && field.is_never_zero() {
             return Err(Gap::Unsupported);
         }
         let negative = slot.is_signed() && value > ones >> 1;
@@ -97,7 +97,9 @@ impl<'a> Table<'a> {
         let Ok(offset) = self.offset(field, element, place) else { return Shortcut::NONE };
         let special = slot.first_of(u64::MAX) >> u8::from(slot.is_signed());
         let below = special.min(field.narrow_sentinel()).min((highest as u64).saturating_add(1));
-        Shortcut { field, slot, stride: self.layout.partition_stride, offset, below }
+        let lowest = u8::from(field.is_never_zero());
+        let span = below.saturating_sub(lowest.into());
+        Shortcut { field, slot, stride: self.layout.partition_stride, offset, lowest, span }
     }
 
     /// What [`element`](Self::element) would give, if this table has it in the same place and it is a plain number.
@@ -106,7 +108,7 @@ impl<'a> Table<'a> {
         let same = self.layout.slot(shortcut.field).bits() == shortcut.slot.bits()
             && self.layout.partition_stride == shortcut.stride;
         let value = shortcut.slot.first_of(word_at(self.bytes, shortcut.offset)?);
-        (same && value < shortcut.below).then_some(value as i64)
+        (same && value.wrapping_sub(shortcut.lowest.into()) < shortcut.span).then_some(value as i64)
     }
 
     /// Every element of an array that has a value.
@@ -115,18 +117,25 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Where an element was in one table, and the bound below which it is no sentinel, negative or impossible.
+/// Where an element was in one table, and the range in which it is no sentinel, negative or impossible.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shortcut {
     field: Field,
     slot: Slot,
     stride: u16,
     offset: usize,
-    below: u64,
+    lowest: u8,
+    span: u64,
 }
 
 impl Shortcut {
     /// One that leads nowhere.
-    pub const NONE: Self =
-        Self { field: Field::temperature_hotspot, slot: Slot::ABSENT, stride: 0, offset: 0, below: 0 };
+    pub const NONE: Self = Self {
+        field: Field::temperature_hotspot,
+        slot: Slot::ABSENT,
+        stride: 0,
+        offset: 0,
+        lowest: 0,
+        span: 0,
+    };
 }

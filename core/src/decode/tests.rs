@@ -109,6 +109,15 @@ fn level_lists_without_a_star_or_with_a_line_between_the_ends() {
 }
 
 #[test]
+fn a_clock_between_levels_is_current_and_is_no_level() {
+    let file = b"2: 400Mhz \n3: 1067Mhz \n   1066Mhz *\n";
+    assert_eq!([levels::current(file, 0), levels::count(file, 0)], [Ok(1066), Ok(2)]);
+    assert_eq!([levels::bound(file, 0), levels::bound(file, 1)], [Ok(400), Ok(1067)]);
+    assert_eq!([levels::current_number(file, 0), levels::sleep(file, 0)], [Err(Gap::Unsupported); 2]);
+    assert_eq!(levels::current(b"0: 400Mhz\nfastMhz *\n", 0), Err(Gap::Malformed));
+}
+
+#[test]
 fn profiles_parse_as_rows_and_as_columns() {
     let rows = b"NUM MODE_NAME UP DOWN\n 0 BOOTUP_DEFAULT: - -\n 1 3D_FULL_SCREEN *: 0 100\n 2 VR: 10 0\n";
     assert_eq!((levels::profile_count(rows, 0), levels::profile_in_use(rows, 0)), (Ok(3), Ok(0x20)));

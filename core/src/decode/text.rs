@@ -81,6 +81,11 @@ pub fn sensor(text: &[u8], _: u32) -> Raw {
     })
 }
 
+/// The file's one number, from a source that gives 0 or all ones when it has none.
+pub fn nonzero(text: &[u8], _: u32) -> Raw {
+    sensor(text, 0).and_then(|value| if value == 0 { Err(Gap::Unsupported) } else { Ok(value) })
+}
+
 /// The word at a position, as a number.
 pub fn nth_number(text: &[u8], position: u32) -> Raw {
     integer(words(text).nth(position as usize).ok_or(Gap::Malformed)?)

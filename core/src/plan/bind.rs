@@ -27,8 +27,10 @@ enum Choice {
     When(u16, Field, u8),
     /// A function of the table and the first index.
     Worked(fn(&Table<'_>, u8, Place) -> Raw),
+    /// A function of the table and the count of the partition's compute dies.
+    OverDies(fn(&Table<'_>, u8, Place) -> Raw),
 }
-use Choice::{Among, Is, When, Worked};
+use Choice::{Among, Is, OverDies, When, Worked};
 
 /// The order of the `cause` index.
 const RESIDENCIES: &[Field] = &[
@@ -45,12 +47,12 @@ static ROWS: &[(Metric, Choice, Scale)] = &[
     (Power, Worked(power), One),
     (PowerCurrent, Is(curr_socket_power), One),
     (PowerAverage, Is(average_socket_power), One),
-    (PowerAverage, Is(apu_socket_power), Over(1000)),
+    (PowerAverage, Worked(|table, _, _| apu_power(table)), Over(1000)),
     (ApuPower, Among(&[average_cpu_power, average_soc_power, average_gfx_power, average_ipu_power, average_apu_power, average_dgpu_power, average_all_core_power, average_sys_power]), One),
     (ApuCorePower, Is(average_core_power), One),
     (ApuPowerLimit, Is(current_stapm_power_limit), One),
     (EnergyTimestamp, Is(system_clock_counter), One),
-    (FirmwareTimestamp, Is(firmware_timestamp), Times(10)),
+    (FirmwareTimestamp, Worked(|table, _, _| nonzero(table.get(firmware_timestamp)?)), Times(10)),
     (Temperature, Worked(temperature), One),
     (Temp, Among(&[temperature_edge, temperature_hotspot, temperature_mem]), One),
     (Temp, When(0, temperature_gfx, 0), Over(100)),
@@ -63,6 +65,7 @@ static ROWS: &[(Metric, Choice, Scale)] = &[
     (TempSpot, When(3, temperature_soc, 0), Over(100)),
     (TempSpot, When(4, temperature_skin, 0), Over(100)),
     (TempDie, Among(&[temperature_hbm, temperature_mid, temperature_aid, temperature_xcd, temperature_core, temperature_l3]), One),
+    (DeviceActivity, OverDies(mean_die_activity), One),
     (GfxActivity, Is(average_gfx_activity), One),
     (GfxActivity, Is(apu_gfx_activity), Over(100)),
     (UmcActivity, Is(average_umc_activity), One),
@@ -91,7 +94,7 @@ static ROWS: &[(Metric, Choice, Scale)] = &[
     (ApuCoreClock, Is(current_coreclk), One),
     (VramBandwidth, Is(mem_max_bandwidth), One),
     (ApuTraffic, Among(&[average_dram_reads, average_dram_writes, average_ipu_reads, average_ipu_writes]), One),
-    (ThrottleStatus, Is(throttle_status), One),
+    (ThrottleStatus, Worked(throttle_causes), One),
     (ThrottleStatusCommon, Is(indep_throttle_status), One),
     (AccumulationCounter, Is(accumulation_counter), One),
     (ViolationCycles, Among(RESIDENCIES), One),
@@ -126,13 +129,13 @@ static ROWS: &[(Metric, Choice, Scale)] = &[
     (PcieFarRecoveries, Is(pcie_lc_perf_other_end_recovery), One),
     (XgmiLanes, Is(xgmi_link_width), One),
     (XgmiSpeed, Is(xgmi_link_speed), One),
-    (XgmiLinkRead, Is(xgmi_read_data_acc), One),
-    (XgmiLinkWritten, Is(xgmi_write_data_acc), One),
+    (XgmiLinkRead, Worked(|table, link, _| of_one_link(table, link, xgmi_read_data_acc)), One),
+    (XgmiLinkWritten, Worked(|table, link, _| of_one_link(table, link, xgmi_write_data_acc)), One),
     (XgmiLinkStatus, Worked(link_status), One),
     (LinksRead, Worked(|table, link, _| xgmi_sum(table, link, xgmi_read_data_acc)), One),
     (LinksWritten, Worked(|table, link, _| xgmi_sum(table, link, xgmi_write_data_acc)), One),
-    (LinksBitRate, Worked(|table, link, _| xgmi_rate(table, link, 1)), One),
-    (LinksMaxBandwidth, Worked(|table, link, _| xgmi_rate(table, link, 0)?.checked_mul(table.get(xgmi_link_width)?).ok_or(Gap::Malformed)), One),
+    (LinksBitRate, Worked(|table, link, _| xgmi_rate(table, link, &[UP])), One),
+    (LinksMaxBandwidth, Worked(|table, link, _| xgmi_rate(table, link, &[DOWN, UP])?.checked_mul(table.get(xgmi_link_width)?).ok_or(Gap::Malformed)), One),
     (Xcds, Worked(|table, _, _| nonzero(table.values(current_gfxclk, Place::default()).count() as i64)), One),
     (TableSize, Worked(|table, _, _| header(table).map(|[a, b, ..]| u16::from_ne_bytes([a, b]).into())), One),
     (TableFormat, Worked(|table, _, _| header(table).map(|[.., format, _]| format.into())), One),
@@ -153,6 +156,9 @@ pub fn table_taps(key: Key, traits: TableTraits) -> impl Iterator<Item = Tap> {
             Worked(work) => {
                 let tap = Tap::new(key, Pick::Table(work, first as u8, traits.place), scale);
                 return Some(energy.map_or(tap, |mode| tap.into_energy(mode)));
+            }
+            OverDies(work) => {
+                return Some(Tap::new(key, Pick::Table(work, traits.xcds, traits.place), scale));
             }
             Is(field) => (field, first as u8),
             Among(fields) => (*fields.get(usize::from(first))?, second as u8),
@@ -188,10 +194,24 @@ fn first_of(table: &Table<'_>, fields: &[(Field, i64)]) -> Raw {
 }
 
 fn power(table: &Table<'_>, _: u8, _: Place) -> Raw {
-    first_of(
-        table,
-        &[(curr_socket_power, 1_000_000), (average_socket_power, 1_000_000), (apu_socket_power, 1000)],
-    )
+    first_of(table, &[(curr_socket_power, 1_000_000), (average_socket_power, 1_000_000)])
+        .or_else(|_| apu_power(table)?.checked_mul(1000).ok_or(Gap::Malformed))
+}
+
+/// In mW. On a laptop the socket's figure includes the discrete GPU, which reports its own power.
+fn apu_power(table: &Table<'_>) -> Raw {
+    match table.get(average_dgpu_power) {
+        Ok(discrete @ 1..) => table
+            .get(average_apu_power)
+            .or_else(|_| nonzero(table.get(apu_socket_power)?.saturating_sub(discrete).max(0))),
+        _ => table.get(apu_socket_power),
+    }
+}
+
+/// In the tables of MI300 that have the field, the driver writes 0 whether the GPU is throttled or not.
+fn throttle_causes(table: &Table<'_>, _: u8, _: Place) -> Raw {
+    let causes = table.get(throttle_status)?;
+    if matches!(header(table)?, [.., 1, 4 | 5]) { nonzero(causes) } else { Ok(causes) }
 }
 
 fn temperature(table: &Table<'_>, _: u8, _: Place) -> Raw {
@@ -199,8 +219,15 @@ fn temperature(table: &Table<'_>, _: u8, _: Place) -> Raw {
 }
 
 fn mean_video_activity(table: &Table<'_>, _: u8, place: Place) -> Raw {
-    let engines = table.values(vcn_busy, place).chain(table.values(vcn_activity, place));
-    let (sum, count) = engines.fold((0i64, 0), |(sum, count), busy| (sum.saturating_add(busy), count + 1));
+    mean(table.values(vcn_busy, place).chain(table.values(vcn_activity, place)))
+}
+
+fn mean_die_activity(table: &Table<'_>, dies: u8, place: Place) -> Raw {
+    mean((0..dies).filter_map(|die| table.element(gfx_busy_inst, die, place).ok()))
+}
+
+fn mean(values: impl Iterator<Item = i64>) -> Raw {
+    let (sum, count) = values.fold((0i64, 0), |(sum, count), value| (sum.saturating_add(value), count + 1));
     sum.checked_div(count).ok_or(Gap::Unsupported)
 }
 
@@ -212,14 +239,33 @@ fn graphics_clock_locked(table: &Table<'_>, clock: u8, _: Place) -> Raw {
 
 /// In 0.1 GT/s. Some firmware gives the PCIe generation instead.
 fn link_speed(table: &Table<'_>, _: u8, _: Place) -> Raw {
-    let speed = nonzero(table.get(pcie_link_speed)?)?;
+    let speed = table.get(pcie_link_speed)?;
     Ok(text::PCIE_SPEEDS.get((speed as usize).wrapping_sub(1)).map_or(speed, |speed| speed / 100))
+}
+
+/// The states of an XGMI port.
+const DOWN: i64 = 0;
+const UP: i64 = 1;
+const DISABLED: i64 = 2;
+
+/// The ports' states, if any is up or down. A virtual function is told that all of them are disabled.
+fn link_states<'a>(table: &Table<'a>) -> Result<impl Iterator<Item = i64> + use<'a>, Gap> {
+    let states = || table.values(xgmi_link_status, Place::default());
+    if states().any(|state| matches!(state, DOWN | UP)) { Ok(states()) } else { Err(Gap::Unsupported) }
 }
 
 /// A port that is all ones beside ports that have a state is disabled.
 fn link_status(table: &Table<'_>, link: u8, place: Place) -> Raw {
-    table.values(xgmi_link_status, place).next().ok_or(Gap::Unsupported)?;
-    table.element(xgmi_link_status, link, place).or(Ok(2))
+    link_states(table).map(|_| table.element(xgmi_link_status, link, place).unwrap_or(DISABLED))
+}
+
+/// SMU 15.0.8 has one total in place of the array, and that is no link's.
+fn of_one_link(table: &Table<'_>, link: u8, field: Field) -> Raw {
+    if table.layout().slot(field).count > 1 {
+        table.element(field, link, Place::default())
+    } else {
+        Err(Gap::Unsupported)
+    }
 }
 
 /// The table counts XGMI links only, which are link type 1 in a name.
@@ -228,12 +274,13 @@ fn xgmi_sum(table: &Table<'_>, link_type: u8, field: Field) -> Raw {
     links.reduce(i64::saturating_add).ok_or(Gap::Unsupported)
 }
 
-/// The lane rate times the ports whose state is at least this: 1 for those that are up, 0 for all that lead
-/// somewhere.
-fn xgmi_rate(table: &Table<'_>, link_type: u8, least: i64) -> Raw {
-    let ports = table.values(xgmi_link_status, Place::default()).filter(|_| link_type == 1);
-    let ports = ports.map(|state| i64::from(state >= least)).reduce(i64::saturating_add);
-    table.get(xgmi_link_speed)?.checked_mul(ports.ok_or(Gap::Unsupported)?).ok_or(Gap::Malformed)
+/// The lane rate times the ports that are in one of these states.
+fn xgmi_rate(table: &Table<'_>, link_type: u8, counted: &[i64]) -> Raw {
+    if link_type != 1 {
+        return Err(Gap::Unsupported);
+    }
+    let ports = link_states(table)?.filter(|state| counted.contains(state)).count();
+    table.get(xgmi_link_speed)?.checked_mul(ports as i64).ok_or(Gap::Malformed)
 }
 
 /// Throttling between two tables, worked out from their residency counters.

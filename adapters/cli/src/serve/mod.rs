@@ -19,7 +19,7 @@ use crate::Global;
 use page::Page;
 
 /// All come from the driver's files. Counters are left as they are, for PromQL's `rate` to work on.
-const DEFAULT_EVENTS: [&str; 23] = [
+const DEFAULT_EVENTS: [&str; 26] = [
     "power",
     "power_cap",
     "energy",
@@ -27,12 +27,15 @@ const DEFAULT_EVENTS: [&str; 23] = [
     "temp_current_sensor=0",
     "temp_current_sensor=1",
     "temp_current_sensor=2",
+    "activity",
     "gfx_activity",
     "umc_activity",
     "clk_sys_current",
     "clk_mem_current",
     "mem_usage_VRAM",
     "mem_total_VRAM",
+    "memory_used",
+    "memory_total",
     "accumulation_counter",
     "ppt_pwr_violation_acc",
     "socket_thrm_violation_acc",

@@ -1,6 +1,6 @@
 //! From an event to a Prometheus metric: a name that ends in its base unit, and a label for each index.
 
-use smitap::{Event, Kind};
+use smitap::{Device, Event, Kind};
 use smitap_core::{Key, Metric};
 
 /// An event's unit, the base unit's word, and how many base units the first is, as a fraction.
@@ -71,9 +71,23 @@ pub struct Naming {
     pub scale: (f64, f64),
 }
 
+/// The metric in whose family another is served. The memory that compute uses is one of the GPU's pools.
+pub fn served_as(metric: Metric) -> Metric {
+    match metric {
+        Metric::ComputeMemUsed => Metric::MemUsed,
+        Metric::ComputeMemTotal => Metric::MemTotal,
+        _ => metric,
+    }
+}
+
 impl Naming {
-    pub fn of(event: &Event) -> Self {
+    pub fn of(event: &Event, device: Option<&Device>) -> Self {
         match event.key() {
+            Some(key) if served_as(key.metric()) != key.metric() => {
+                let is_unified = device.is_some_and(|device| device.unified_bytes.is_some());
+                let labels = vec![("pool", if is_unified { "unified" } else { "vram" }.into())];
+                Self { labels, ..Self::of_key(Key::first_of(served_as(key.metric()))) }
+            }
             Some(key) => Self::of_key(key),
             None => {
                 Self::new(&event.name().to_ascii_lowercase(), event.unit(), event.kind(), event.description())
@@ -128,7 +142,7 @@ mod tests {
     #[test]
     fn every_metric_of_the_catalog_has_its_own_valid_name_and_labels() {
         let mut families = HashSet::new();
-        for &metric in Metric::ALL {
+        for &metric in Metric::ALL.iter().filter(|metric| served_as(**metric) == **metric) {
             let Naming { family, labels, .. } = Naming::of_key(Key::first_of(metric));
             assert!(family.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')), "{family}");
             let mut taken = HashSet::from(["device", "pci", "package", "partition", "job", "instance"]);

@@ -1,13 +1,13 @@
 //! The text of `/metrics`. It is made from the sampler's latest frame, so a scrape never waits for a GPU.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::{self, Display, Write};
 use std::time::Duration;
 
 use anyhow::Result;
 use smitap::{Device, Event, Kind, Reading, Sampler, Smitap, Status};
 
-use super::naming::Naming;
+use super::naming::{Naming, served_as};
 use crate::Usage;
 
 /// A frame that is this much overdue is of a sampler that has stalled, and its values are not served.
@@ -69,9 +69,10 @@ fn write_family(
 impl Page {
     /// Starts sampling the events, which are all different.
     pub fn start(node: &Smitap, events: Vec<Event>, period: Duration) -> Result<Self> {
-        let mut families = BTreeMap::new();
+        let (mut families, mut series) = (BTreeMap::new(), HashSet::new());
         for (slot, event) in events.iter().enumerate() {
-            let Naming { family: name, help, labels: indices, scale } = Naming::of(event);
+            let device = event.device().map(|device| &node.devices()[device]);
+            let Naming { family: name, help, labels: indices, scale } = Naming::of(event, device);
             if event.kind() == Kind::Text {
                 return Err(
                     Usage(format!("{} is text, and a Prometheus metric is a number", event.name())).into()
@@ -80,16 +81,19 @@ impl Page {
             let new =
                 || Family { first: event.clone(), help: escaped(&help, false), scale, series: Vec::new() };
             let family = families.entry(name.clone()).or_insert_with(new);
-            let identity = |event: &Event| event.key().map(|key| key.metric()).ok_or(event.name().to_owned());
+            let identity =
+                |event: &Event| event.key().map(|key| served_as(key.metric())).ok_or(event.name().to_owned());
             if identity(&family.first) != identity(event) || OWN_NAMES.iter().any(|own| name.starts_with(own))
             {
                 return Err(
                     Usage(format!("{} would be served as {name}, which is taken", event.name())).into()
                 );
             }
-            family
-                .series
-                .push((slot, labels(event.device().map(|device| &node.devices()[device]), &indices)));
+            // On a discrete GPU, `memory_used` and `mem_usage_VRAM` are one series.
+            let labels = labels(device, &indices);
+            if series.insert((name, labels.clone())) {
+                family.series.push((slot, labels));
+            }
         }
         let driver = node.driver_version().unwrap_or_default();
         let info = |device: &Device| {

@@ -7,7 +7,7 @@ use smitap_core::{
     EnergyMode, Key, Metric, PciAddress, Pick, Scope, TableTraits, Tap, table_taps, violation,
 };
 
-use super::rows::{File, Parse, ROWS};
+use super::rows::{ERROR_FILES, File, Parse, ROWS};
 use super::{FileRequest, Form};
 use crate::Device;
 use crate::files::Files;
@@ -103,7 +103,7 @@ impl<'a> Binder<'a> {
             let form = match name.as_str() {
                 "pcie_bw" => Form::SlowText,
                 "ras/gpu_vram_bad_pages" => Form::LongText,
-                "ras/*_err_count" => Form::Joined,
+                ERROR_FILES => Form::Joined,
                 _ => Form::Text,
             };
             let tap = Tap::new(key, pick, scale);

@@ -6,29 +6,35 @@ pub(super) struct Model {
     pub vram_type: &'static str,
     /// PCI devices on one package.
     pub dies: u8,
+    /// Compute dies, unless they depend on how a hypervisor has divided the GPU.
+    pub xcds: Option<u8>,
 }
 
-/// Device id, name, architecture, VRAM and dies. Other GPUs are known by their files alone.
-const MODELS: &[(u16, &str, &str, &str, u8)] = &[
-    (0x7388, "AMD Instinct MI100", "gfx908", "HBM2", 1),
-    (0x738c, "AMD Instinct MI100", "gfx908", "HBM2", 1),
-    (0x738e, "AMD Instinct MI100", "gfx908", "HBM2", 1),
-    (0x7390, "AMD Instinct MI100", "gfx908", "HBM2", 1),
-    (0x7408, "AMD Instinct MI250X", "gfx90a", "HBM2E", 2),
-    (0x740c, "AMD Instinct MI250X/MI250", "gfx90a", "HBM2E", 2),
-    (0x740f, "AMD Instinct MI210", "gfx90a", "HBM2E", 1),
-    (0x7410, "AMD Instinct MI200", "gfx90a", "HBM2E", 1),
-    (0x74a0, "AMD Instinct MI300A", "gfx942", "HBM3", 1),
-    (0x74a1, "AMD Instinct MI300X", "gfx942", "HBM3", 1),
-    (0x74a2, "AMD Instinct MI308X", "gfx942", "HBM3", 1),
-    (0x74a5, "AMD Instinct MI325X", "gfx942", "HBM3E", 1),
-    (0x75a0, "AMD Instinct MI350X", "gfx950", "HBM3E", 1),
-    (0x75a3, "AMD Instinct MI355X", "gfx950", "HBM3E", 1),
+/// Device id, name, architecture, VRAM, dies and compute dies (0 for a virtual function). Other GPUs are known by
+/// their files alone.
+const MODELS: &[(u16, &str, &str, &str, u8, u8)] = &[
+    (0x7388, "AMD Instinct MI100", "gfx908", "HBM2", 1, 1),
+    (0x738c, "AMD Instinct MI100", "gfx908", "HBM2", 1, 1),
+    (0x738e, "AMD Instinct MI100", "gfx908", "HBM2", 1, 1),
+    (0x7390, "AMD Instinct MI100", "gfx908", "HBM2", 1, 1),
+    (0x7408, "AMD Instinct MI250X", "gfx90a", "HBM2E", 2, 1),
+    (0x740c, "AMD Instinct MI250X/MI250", "gfx90a", "HBM2E", 2, 1),
+    (0x740f, "AMD Instinct MI210", "gfx90a", "HBM2E", 1, 1),
+    (0x7410, "AMD Instinct MI200", "gfx90a", "HBM2E", 1, 1),
+    (0x74a0, "AMD Instinct MI300A", "gfx942", "HBM3", 1, 6),
+    (0x74a1, "AMD Instinct MI300X", "gfx942", "HBM3", 1, 8),
+    (0x74a2, "AMD Instinct MI308X", "gfx942", "HBM3", 1, 4),
+    (0x74a5, "AMD Instinct MI325X", "gfx942", "HBM3E", 1, 8),
+    (0x74b5, "AMD Instinct MI300X VF", "gfx942", "HBM3", 1, 0),
+    (0x75a0, "AMD Instinct MI350X", "gfx950", "HBM3E", 1, 8),
+    (0x75a3, "AMD Instinct MI355X", "gfx950", "HBM3E", 1, 8),
+    (0x75b0, "AMD Instinct MI350X VF", "gfx950", "HBM3E", 1, 0),
+    (0x75b3, "AMD Instinct MI355X VF", "gfx950", "HBM3E", 1, 0),
 ];
 
 pub(super) fn find(device_id: u16) -> Option<Model> {
-    let &(_, name, arch, vram_type, dies) = MODELS.iter().find(|model| model.0 == device_id)?;
-    Some(Model { name, arch, vram_type, dies })
+    let &(_, name, arch, vram_type, dies, xcds) = MODELS.iter().find(|model| model.0 == device_id)?;
+    Some(Model { name, arch, vram_type, dies, xcds: Some(xcds).filter(|xcds| *xcds > 0) })
 }
 
 /// The compute driver writes gfx90a as 90010: two decimal digits for each of the last two places.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rustix::io::Errno;
-use smitap_core::decode::{Decoder, TableFile};
+use smitap_core::decode::{Decoder, TableFile, ras};
 use smitap_core::{Answer, Gap, violation};
 
 use crate::descriptor::Pass;
@@ -24,7 +24,7 @@ pub(crate) enum Form {
     Table(TableFile),
     /// `gpu_metrics` twice, for the throttling in between.
     Throttling,
-    /// Every file that the pattern matches, with a form feed after each.
+    /// Each block's file of error counts among those that the pattern matches, with a form feed after each.
     Joined,
 }
 
@@ -40,7 +40,9 @@ impl FileRequest {
     pub fn paths(&self, files: &Files) -> Vec<String> {
         let Some((folder, pattern)) = self.path.split_once("/*") else { return vec![self.path.clone()] };
         let (ending, below) = pattern.split_at(pattern.find('/').unwrap_or(pattern.len()));
-        let names = files.list(folder).into_iter().filter(|name| name.ends_with(ending));
+        let all = files.list(folder);
+        let wanted = |name: &str| self.form != Form::Joined || ras::holds_counts(name, &all);
+        let names = all.iter().filter(|name| name.ends_with(ending) && wanted(name));
         names.map(|name| format!("{folder}/{name}{below}")).collect()
     }
 }

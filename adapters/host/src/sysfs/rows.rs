@@ -33,6 +33,8 @@ use Parse::*;
 
 const PLAIN: Parse = Number(text::number, 0);
 const SENSOR: Parse = Number(text::sensor, 0);
+/// The driver shows 0 for a sensor or a limit that is not there, and for firmware that is not loaded.
+const NONZERO: Parse = Number(text::nonzero, 0);
 const LABEL: Parse = Text(text::label);
 const MIB: Scale = Over(1 << 20);
 const MEGA: Scale = Times(1_000_000);
@@ -82,6 +84,8 @@ pub(super) const LEVEL_FILES: [&str; 11] = [
 ];
 const LEVELS: File = Among(&LEVEL_FILES);
 const MAIN_LEVELS: File = Among(&["pp_dpm_sclk", "pp_dpm_mclk"]);
+/// Of these, [`Form::Joined`](super::Form::Joined) takes one file of counts for each block.
+pub(super) const ERROR_FILES: &str = "ras/*";
 const BAD_PAGES: File = At("ras/gpu_vram_bad_pages");
 
 #[rustfmt::skip]
@@ -93,14 +97,9 @@ const FIRMWARE_FILES: File = ByWord(&[
     ("ta_xgmi", "ta_xgmi"), ("uvd", "uvd"), ("vce", "vce"), ("vcn", "vcn"),
 ]);
 
-/// The driver shows 0 for firmware that is not loaded, and for a link that it cannot see.
-fn nonzero(file: &[u8], _: u32) -> Raw {
-    text::sensor(file, 0).and_then(|value| Some(value).filter(|value| *value != 0).ok_or(Gap::Unsupported))
-}
-
 /// 255 is the PCI core's "unknown".
 fn link_width(file: &[u8], _: u32) -> Raw {
-    nonzero(file, 0).and_then(|lanes| if lanes == 255 { Err(Gap::Unsupported) } else { Ok(lanes) })
+    text::nonzero(file, 0).and_then(|lanes| if lanes == 255 { Err(Gap::Unsupported) } else { Ok(lanes) })
 }
 
 fn perf_level(file: &[u8], _: u32) -> Raw {
@@ -118,19 +117,19 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (Power, At("hwmon/*/power1_average"), PLAIN, One),
     (PowerCurrent, At("hwmon/*/power1_input"), PLAIN, Over(1_000_000)),
     (PowerAverage, At("hwmon/*/power1_average"), PLAIN, Over(1_000_000)),
-    (PowerLimit, At("hwmon/*/power1_cap"), PLAIN, One),
-    (PowerCap, At("hwmon/*/power1_cap"), PLAIN, One),
+    (PowerLimit, At("hwmon/*/power1_cap"), NONZERO, One),
+    (PowerCap, At("hwmon/*/power1_cap"), NONZERO, One),
     (PowerCapMin, At("hwmon/*/power1_cap_min"), PLAIN, One),
-    (PowerCapMax, At("hwmon/*/power1_cap_max"), PLAIN, One),
-    (PowerCapDefault, At("hwmon/*/power1_cap_default"), PLAIN, One),
-    (PowerCapFast, At("hwmon/*/power2_cap"), PLAIN, One),
+    (PowerCapMax, At("hwmon/*/power1_cap_max"), NONZERO, One),
+    (PowerCapDefault, At("hwmon/*/power1_cap_default"), NONZERO, One),
+    (PowerCapFast, At("hwmon/*/power2_cap"), NONZERO, One),
     (PowerCapDpm, At("pp_dpm_sclk"), Number(levels::last_number, 0), One),
     (PowerProfiles, At("pp_power_profile_mode"), Number(levels::profile_count, 0), One),
     (PowerProfile, At("pp_power_profile_mode"), Number(levels::profile_in_use, 0), One),
 
-    (Temperature, Channel("temp", |_| Some(("junction", "input"))), PLAIN, One),
-    (Temperature, Channel("temp", |_| Some(("edge", "input"))), PLAIN, One),
-    (Temp, Channel("temp", |key| Some((SENSOR_LABELS.get(usize::from(key.indices()[0]))?, "input"))), PLAIN, Over(1000)),
+    (Temperature, Channel("temp", |_| Some(("junction", "input"))), NONZERO, One),
+    (Temperature, Channel("temp", |_| Some(("edge", "input"))), NONZERO, One),
+    (Temp, Channel("temp", |key| Some((SENSOR_LABELS.get(usize::from(key.indices()[0]))?, "input"))), NONZERO, Over(1000)),
     (TempLimit, Channel("temp", |key| {
         let [limit, sensor, _] = key.indices().map(usize::from);
         Some((SENSOR_LABELS.get(sensor)?, TEMP_LIMITS.get(limit)?))
@@ -147,7 +146,8 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (GfxActivity, At("gpu_busy_percent"), SENSOR, One),
     (UmcActivity, At("mem_busy_percent"), SENSOR, One),
 
-    (Clock, Among(&["hwmon/*/freq1_input", "hwmon/*/freq2_input"]), PLAIN, Over(1_000_000)),
+    (Clock, Among(&["hwmon/*/freq1_input"]), PLAIN, Over(1_000_000)),
+    (Clock, Among(&["", "hwmon/*/freq2_input"]), NONZERO, Over(1_000_000)),
     (Clock, MAIN_LEVELS, Number(levels::current, 0), One),
     (ClockMin, MAIN_LEVELS, Number(levels::bound, 0), One),
     (ClockMax, MAIN_LEVELS, Number(levels::bound, 1), One),
@@ -183,7 +183,8 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (PciMaxPacket, At("pcie_bw"), Number(throughput, 2), One),
     (PciReplays, At("pcie_replay_count"), PLAIN, One),
 
-    (EccTotal, At("ras/*_err_count"), Indexed(ras::error_total, |[class, ..]| class), One),
+    (EccTotal, At(ERROR_FILES), Indexed(ras::error_total, |[class, ..]| class), One),
+    (EccCount, Around("ras/aca_", ""), Indexed(ras::error_count, |[_, class, _]| class), One),
     (EccCount, Around("ras/", "_err_count"), Indexed(ras::error_count, |[_, class, _]| class), One),
     (EccStatus, At("ras/features"), Indexed(ras::block_state, |[block, ..]| block), One),
     (RasState, At("ras/features"), Indexed(ras::block_state, |[block, ..]| block), One),
@@ -196,7 +197,7 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (BadPageSize, BAD_PAGES, Indexed(ras::bad_page_part, |[page, ..]| 4 * page + 1), One),
     (BadPageStatus, BAD_PAGES, Indexed(ras::bad_page_part, |[page, ..]| 4 * page + 2), One),
 
-    (Firmware, FIRMWARE_FILES, Number(nonzero, 0), One),
+    (Firmware, FIRMWARE_FILES, NONZERO, One),
     (Vbios, At("vbios_version"), LABEL, One),
     (NumaNode, At("numa_node"), SENSOR, One),
     (GpuId, At("device"), PLAIN, One),

@@ -5,7 +5,7 @@
 //! our own polling can be keeping it awake.
 
 use smitap_core::Gap;
-use smitap_core::decode::text;
+use smitap_core::decode::{Decoder, Table, TableFile, text};
 
 use super::KFD;
 use crate::Device;
@@ -31,6 +31,19 @@ pub(crate) fn wakes(path: &str) -> bool {
 pub(crate) fn is_asleep(files: &Files, device: &Device) -> bool {
     device.may_sleep
         && files.read(&device.path("power/runtime_status")).is_ok_and(|status| says_suspended(&status))
+}
+
+/// Asks the table once, unless that would wake the GPU.
+pub(super) fn from_table_if_awake<T>(
+    files: &Files,
+    gpu: &Device,
+    ask: impl FnOnce(&Table<'_>) -> T,
+) -> Option<T> {
+    if is_asleep(files, gpu) {
+        return None;
+    }
+    let bytes = files.read(&gpu.path("gpu_metrics")).ok()?;
+    Decoder::default().decode(TableFile::Device, &bytes).ok().as_ref().map(ask)
 }
 
 #[derive(Clone, Copy)]

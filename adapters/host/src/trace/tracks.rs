@@ -5,13 +5,15 @@ use crate::{Reading, Status};
 
 /// Event, title, unit, and how many of the event's own units make one. The first six are those of
 /// rocprofiler-systems, whose megabytes are of 10^6 bytes.
-const TITLES: [(&str, &str, &str, u64); 9] = [
+const TITLES: [(&str, &str, &str, u64); 11] = [
     ("gfx_activity", "GFX Busy", "%", 1),
     ("umc_activity", "UMC Busy", "%", 1),
     ("mm_activity", "MM Busy", "%", 1),
     ("temperature", "Temperature", "deg C", 1000),
     ("power", "Current Power", "watts", 1_000_000),
     ("mem_usage_VRAM", "Memory Usage", "megabytes", 1_000_000),
+    ("activity", "Activity", "%", 1),
+    ("memory_used", "Compute Memory", "megabytes", 1_000_000),
     ("energy", "Energy", "joules", 1_000_000),
     ("clk_sys_current", "GFX Clock", "MHz", 1),
     ("clk_mem_current", "Memory Clock", "MHz", 1),
