@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import gpus
 import install
 import metrics
+import models
 import nodes
 import sandbox
 
@@ -25,26 +25,34 @@ def setup(args: argparse.Namespace) -> None:
 def node(args: argparse.Namespace) -> None:
     if args.dir.exists() and any(args.dir.iterdir()):
         sys.exit(f"rig: {args.dir} is not empty")
-    model = gpus.MODELS.get(args.name)
-    if args.partition != "SPX" and (not model or model.xcds == 1):
-        sys.exit(f"rig: {args.name} has no partitions")
+    model = models.MODELS.get(args.name)
+    if args.partition != "SPX" and not (model and model.partitions(args.partition)):
+        sys.exit(f"rig: {args.name} has no partition mode {args.partition}")
     if not model:
         if not Path(args.name).is_dir():
-            sys.exit(f"rig: {args.name} is neither a folder nor one of {', '.join(gpus.MODELS)}")
+            sys.exit(f"rig: {args.name} is neither a folder nor one of {', '.join(models.MODELS)}")
         return nodes.wrap(args.dir, Path(args.name))
     count = model.gpus if args.gpus is None else args.gpus
-    if not 0 <= count <= gpus.MAX_GPUS:
-        sys.exit(f"rig: --gpus goes from 0 to {gpus.MAX_GPUS}")
+    if not 0 <= count <= models.MAX_GPUS:
+        sys.exit(f"rig: --gpus goes from 0 to {models.MAX_GPUS}")
     if args.metrics not in (None, *model.versions):
         sys.exit(f"rig: {args.name} has gpu_metrics {', '.join(sorted(model.versions))}")
-    if args.partition != "SPX" and count > gpus.MAX_PARTITIONED_GPUS:
-        sys.exit(f"rig: --partition takes at most {gpus.MAX_PARTITIONED_GPUS} GPUs")
-    nodes.create(args.dir, gpus.State(args.name, count, args.metrics or model.versions[0], args.partition))
+    if args.partition != "SPX" and count > models.MAX_PARTITIONED_GPUS:
+        sys.exit(f"rig: --partition takes at most {models.MAX_PARTITIONED_GPUS} GPUs")
+    if args.linux not in (None, *model.releases):
+        sys.exit(f"rig: {args.name} runs on Linux {', '.join(model.releases)}")
+    linux = args.linux or (model.releases[0] if len(model.releases) == 1 else "")
+    version = args.metrics or model.version(linux)
+    nodes.create(args.dir, models.State(args.name, count, version, args.partition, linux, args.hz, args.allow))
 
 
-def made_up(folder: Path) -> gpus.State:
+def device_list(text: str) -> list[int]:
+    return [] if text == "none" else [int(device) for device in text.split(",")]
+
+
+def made_up(folder: Path) -> models.State:
     state = nodes.load(folder)
-    if state.model not in gpus.MODELS:
+    if state.model not in models.MODELS:
         sys.exit("rig: a recorded card has only the values in its files")
     return state
 
@@ -70,12 +78,13 @@ def pin(args: argparse.Namespace) -> None:
         name, _, value = assignment.partition("=")
         if name not in counts:
             sys.exit(f"rig: gpu_metrics {state.metrics} has no field {name}")
-        state.pinned.setdefault(str(args.gpu), {})[name] = [int(value, 0)] * counts[name]
+        numbers = [int(number, 0) for number in value.split(",")]
+        state.pinned.setdefault(str(args.gpu), {})[name] = numbers if len(numbers) > 1 else numbers * counts[name]
     nodes.update(args.dir, state)
 
 
 def show(args: argparse.Namespace) -> None:
-    found = gpus.gpus_of(made_up(args.dir))
+    found = nodes.gpus_of(made_up(args.dir))
     print(json.dumps([{"address": g.address, "sysfs": f"/sys/{g.path}", "gpu_metrics": g.table()} for g in found]))
 
 
@@ -84,8 +93,7 @@ def run(args: argparse.Namespace) -> None:
         sys.exit("rig: run `rig setup` first")
     if not args.command:
         sys.exit("rig: no command given")
-    nodes.load(args.dir)
-    sandbox.run(args.dir, args.command)
+    sandbox.run(args.dir, args.command, confined=nodes.load(args.dir).allowed is not None)
 
 
 def main() -> None:
@@ -102,11 +110,16 @@ def main() -> None:
     add("--mirror", help="default: the one apt uses here")
     add("--force", action="store_true", help="download again")
     add = command(node, "write a node")
-    add("name", help=f"{', '.join(gpus.MODELS)}, or the folder of a recorded card")
+    add("name", help=f"{', '.join(models.MODELS)}, or the folder of a recorded card")
     add("dir", type=Path)
     add("--gpus", type=int)
     add("--metrics", metavar="VERSION", help="of the gpu_metrics table")
-    add("--partition", choices=gpus.PARTITIONS, default="SPX", help="the compute partition mode of an mi300x")
+    add("--partition", choices=models.MODES, default="SPX", help="the compute partition mode")
+    add("--linux", choices=models.RELEASES, help="the release whose files it has")
+    add(
+        "--hz", type=int, choices=(100, 250, 300, 1000), default=0, help="give it the driver's caches at this tick rate"
+    )
+    add("--allow", type=device_list, metavar="DEVICES", help="confine it to devices such as 2,3, or to none")
     add = command(run, "run a command that sees the node as /sys and /dev")
     add("dir", type=Path)
     add("command", nargs=argparse.REMAINDER)
@@ -117,7 +130,7 @@ def main() -> None:
     add = command(pin, "hold gpu_metrics fields at given values (-1 is all ones: not supported)")
     add("dir", type=Path)
     add("gpu", type=int)
-    add("values", nargs="+", metavar="FIELD=VALUE")
+    add("values", nargs="+", metavar="FIELD=VALUE[,VALUE]")
     add = command(show, "print what each GPU's gpu_metrics holds, as JSON")
     add("dir", type=Path)
 

@@ -1,95 +1,31 @@
-"""The made-up GPUs: their models, their readings and the files that hold them.
+"""The made-up GPUs: their readings and the files that hold them.
 
 Every reading is a function of the GPU's index and the node's clock, so the same
 commands always give the same bytes.
 """
 
 import math
-from dataclasses import dataclass, field
 
 import metrics
+from models import MODELS, MODES, State
 
-
-@dataclass(frozen=True)
-class Model:
-    product: str
-    device: int
-    subsystem: int
-    pci_class: int
-    gfx_target: int
-    compute_units: int
-    vram: int
-    cap_watts: int
-    mean_watts: int
-    max_sclk: int
-    pcie_gt: int
-    versions: tuple[str, ...]  # of gpu_metrics; the first is the default
-    gpus: int
-    xcds: int = 1
-    dies: int = 1  # GPUs on one package, of which only the first reports power
-
-
-MODELS = {
-    "mi300x": Model(
-        "AMD Instinct MI300X OAM",
-        0x74A1,
-        0x74A1,
-        0x120000,
-        90402,
-        304,
-        206141652992,
-        750,
-        520,
-        2100,
-        32,
-        ("1.8", "1.6", "1.7", "1.9"),
-        gpus=8,
-        xcds=8,
-    ),
-    "mi210": Model(
-        "AMD Instinct MI210", 0x740F, 0x0C34, 0x038000, 90010, 104, 68702699520, 300, 190, 1700, 16, ("1.3",), gpus=2
-    ),
-    "mi250x": Model(
-        "AMD Instinct MI250X OAM",
-        0x7408,
-        0x0B0C,
-        0x038000,
-        90010,
-        110,
-        68702699520,
-        560,
-        410,
-        1700,
-        16,
-        ("1.3",),
-        gpus=8,
-        dies=2,
-    ),
-}
-MAX_GPUS = 120
-MAX_PARTITIONED_GPUS = 8  # the driver has 64 amdgpu_xcp devices, and a GPU takes seven
-PARTITIONS = {"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
 UPTIME = 3600  # seconds since boot when the node's clock reads 0
-VIDEO_ENGINES = 4
 HIVE = 0x5A17C3E9D2B40681
 FIRMWARE = "mec mec2 rlc rlc_srlc rlc_srlg rlc_srls sdma sdma2 smc sos ta_ras ta_xgmi vcn".split()
 RAS_BLOCKS = "umc sdma gfx mmhub pcie_bif hdp xgmi_wafl".split()
 
 
-@dataclass
-class State:
-    """All that a node's files follow from. It is kept in node.json."""
-
-    model: str
-    gpus: int
-    metrics: str = ""
-    partition: str = "SPX"
-    seconds: float = 0
-    pinned: dict[str, dict[str, list[int]]] = field(default_factory=dict)
-
-
 def levels(clocks: list[int], current: int) -> str:
     return "\n".join(f"{n}: {mhz}Mhz {'*' if mhz == current else ''}" for n, mhz in enumerate(clocks))
+
+
+def pool_files(pools: dict[str, tuple[int, int]]) -> dict[str, object]:
+    """The files of memory pools, each given as its size and the bytes in use."""
+    return {
+        f"mem_info_{pool}_{name}": size
+        for pool, sizes in pools.items()
+        for name, size in zip(("total", "used"), sizes, strict=True)
+    }
 
 
 class Gpu:
@@ -100,8 +36,11 @@ class Gpu:
         self.version = state.metrics
         self.index = index
         self.partition = state.partition
-        self.partitions = PARTITIONS[state.partition]
-        self.seconds = state.seconds
+        self.partitions = self.model.partitions(state.partition) or 1
+        self.video_engines = self.model.xcds // 2
+        self.linux = state.linux
+        self.node_gpus = state.gpus
+        self.seconds, self.built_seconds = state.table_times()
         self.pinned = state.pinned.get(str(index), {})
         self.domain, self.bus = index // 8, 0x05 + 0x20 * (index % 8)
         self.address = f"{self.domain:04x}:{self.bus:02x}:00.0"
@@ -132,7 +71,7 @@ class Gpu:
             average_gfx_activity=busy,
             average_umc_activity=round(23 + k + 6 * wave),
             energy_accumulator=round(joules * 65536) if self.primary else 0,
-            system_clock_counter=round(up * 1e9) + 1000 * i,
+            system_clock_counter=round((UPTIME + self.built_seconds) * 1e9) + 1000 * i,
             firmware_timestamp=round(up * 1e8) - 777 - i,
             gfx_activity_acc=ms * (81 + k),
             mem_activity_acc=ms * (23 + k),
@@ -160,7 +99,8 @@ class Gpu:
                 indep_throttle_status=0,
                 current_fan_speed=0,
             )
-        return common | dict(
+        xcds, engines = model.xcds, self.video_engines
+        values = common | dict(
             curr_socket_power=power,
             mem_max_bandwidth=5325,
             accumulation_counter=ms + i,
@@ -182,39 +122,94 @@ class Gpu:
             pcie_lc_perf_other_end_recovery=310 + i,
             xgmi_read_data_acc=[0] + row(ms * 700 + i, 7, 1000),  # port 0 leads to no GPU
             xgmi_write_data_acc=[0] + row(ms * 600 + i, 7, 1000),
-            xgmi_link_status=[0xFFFF] + [1] * 7,
-            current_gfxclk=row(sclk, 8),
+            xgmi_link_status=[2] * 8 if model.guest else [0xFFFF] + [1] * 7,
+            current_gfxclk=row(sclk, xcds),
             current_socclk=row(1143, 4),
-            current_vclk0=row(914, 4),
-            current_dclk0=row(711, 4),
+            current_vclk0=row(914, engines),
+            current_dclk0=row(711, engines),
             current_uclk=1300,
             num_partition=self.partitions,
-            gfx_busy_inst=row(busy - 8, 8),
-            jpeg_busy=row(1, 32),
-            vcn_busy=row(35, 4),
-            gfx_busy_acc=row(ms * (73 + k), 8, 1000),
-            gfx_below_host_limit_acc=row(6100 + 10 * i, 8),
-            gfx_below_host_limit_ppt_acc=row(7100 + 10 * i, 8),
-            gfx_below_host_limit_thm_acc=row(8100 + 10 * i, 8),
-            gfx_low_utilization_acc=row(9100 + 10 * i, 8),
-            gfx_below_host_limit_total_acc=row(15200 + 10 * i, 8),
+            gfx_busy_inst=row(busy - 8, xcds),
+            jpeg_busy=row(1, 8 * engines),
+            vcn_busy=row(35, engines),
+            jpeg_activity=row(1, 8 * engines),
+            vcn_activity=row(35, engines),
+            throttle_status=0,  # in 1.5, whatever the GPU does
+            gfx_busy_acc=row(ms * (73 + k), xcds, 1000),
+            gfx_below_host_limit_acc=row(6100 + 10 * i, xcds),
+            gfx_below_host_limit_ppt_acc=row(7100 + 10 * i, xcds),
+            gfx_below_host_limit_thm_acc=row(8100 + 10 * i, xcds),
+            gfx_low_utilization_acc=row(9100 + 10 * i, xcds),
+            gfx_below_host_limit_total_acc=row(15200 + 10 * i, xcds),
         )
+        return {name: value for name, value in values.items() if not (model.unified and name.startswith("pcie_"))}
 
     def first_readings(self) -> dict[str, int]:
         """The readings as the text files show them: one number for all of the GPU's engines."""
         return {name: metrics.as_list(value)[0] for name, value in self.readings().items()}
 
+    def share(self, name: str, value: metrics.Value, partition: int) -> list[int]:
+        """A partition's part of an array. In CPX, two partitions share a video engine."""
+        units = self.model.xcds if "gfx" in name else self.video_engines
+        engines = metrics.as_list(value)
+        width = max(len(engines) // units, 1)
+        first, count = partition * units // self.partitions, max(units // self.partitions, 1)
+        return engines[first * width : (first + count) * width]
+
+    def partition_folder(self, partition: int) -> str:
+        """The first partition has the PCI device, and each other one of its seven platform devices."""
+        return f"devices/platform/amdgpu_xcp_{7 * self.index + partition - 1}" if partition else self.path
+
+    def partition_tables(self) -> dict[str, bytes]:
+        """Each partition's xcp_metrics, by its path below /sys."""
+        if self.linux != "7.2" or self.model.xcds == 1:
+            return {}
+        whole = self.fields()
+        names = [f.name for f in metrics.PARTITION_1_1]
+        return {
+            f"{self.partition_folder(partition)}/xcp/xcp_metrics": metrics.pack_partition(
+                {name: self.share(name, whole[name], partition) for name in names}
+            )
+            for partition in range(self.partitions)
+        }
+
+    def memory_files(self) -> dict[str, object]:
+        """MI300A has no VRAM, and states the limit of the whole node as its GTT."""
+        model, used = self.model, (20 << 30) + (self.index << 26) + (int(self.seconds * 10) % 64 << 20)
+        if model.unified:
+            pools = {"vram": (0, 0), "vis_vram": (0, 0), "gtt": (model.memory * self.node_gpus, used)}
+        else:
+            visible, gtt = used - (1 << 25), (1 << 39, (24 + self.index) << 20)
+            pools = {"vram": (model.memory, used), "vis_vram": (model.memory, visible), "gtt": gtt}
+        return pool_files(pools)
+
+    def error_files(self) -> dict[str, object]:
+        if self.model.guest and self.linux == "6.12":
+            return {}
+        files: dict[str, object] = {
+            "features": "feature mask: 0x000000ef",
+            "version": "table version: 0x21000",
+            "schema": "schema: 0xf",
+        }
+        if not self.model.unified:
+            files["gpu_vram_bad_pages"] = b""
+        for n, block in enumerate(RAS_BLOCKS):
+            counts = f"ue: {n + 1}\nce: {100 * (n + 1) + self.index}"
+            deferred = 40 + self.index if block == "umc" else 0
+            if self.linux == "7.2" and self.model.xcds > 1 and not self.model.guest:
+                files[f"aca_{block}"] = f"{counts}\nde: {deferred}"
+            else:
+                files[f"{block}_err_count"] = counts + (f"\nde: {deferred}" if deferred and self.linux != "6.1" else "")
+        return {f"ras/{name}": value for name, value in files.items()}
+
     def fields(self) -> dict[str, metrics.Value]:
         """The readings as gpu_metrics lays them out: before 1.9, each partition has a slot for its engines."""
-        values = self.readings()
+        whole = self.readings()
+        values = dict(whole)
         if self.version in ("1.6", "1.7", "1.8"):
             for name in (f.name for f in metrics.partition_fields(int(self.version[2:]))):
-                engines = metrics.as_list(values[name])
-                units = self.model.xcds if name.startswith("gfx") else VIDEO_ENGINES
-                width = len(engines) // units
-                for slot in range(self.partitions):  # in CPX, two partitions share a video engine
-                    first, count = slot * units // self.partitions, max(units // self.partitions, 1)
-                    values[f"xcp{slot}.{name}" if slot else name] = engines[first * width : (first + count) * width]
+                for slot in range(self.partitions):
+                    values[f"xcp{slot}.{name}" if slot else name] = self.share(name, whole[name], slot)
         return values | self.pinned
 
     def table(self) -> dict[str, metrics.Value]:
@@ -227,13 +222,10 @@ class Gpu:
     def changing_files(self) -> dict[str, object]:
         now, hwmon = self.first_readings(), self.hwmon
         sclk = now["current_gfxclk"]
-        used = (20 << 30) + (self.index << 26) + (int(self.seconds * 10) % 64 << 20)
         files: dict[str, object] = {
             "gpu_metrics": metrics.pack(self.version, self.fields()),
             "gpu_busy_percent": now["average_gfx_activity"],
             "mem_busy_percent": now["average_umc_activity"],
-            "mem_info_vram_used": used,
-            "mem_info_vis_vram_used": used - (1 << 25),
             "pp_dpm_sclk": levels([500, sclk, self.model.max_sclk], sclk),
             f"{hwmon}/freq1_input": sclk * 10**6,
             f"{hwmon}/temp2_input": now["temperature_hotspot"] * 1000,
@@ -241,15 +233,15 @@ class Gpu:
         }
         if self.version != "1.3":
             files[f"{hwmon}/power1_input"] = now["curr_socket_power"] * 10**6
-        elif self.primary:
+        elif self.primary or self.linux == "6.1":
             files[f"{hwmon}/power1_average"] = now["average_socket_power"] * 10**6
-        return files
+        moving = "mem_info_gtt_used" if self.model.unified else "vram_used"
+        return files | {name: size for name, size in self.memory_files().items() if name.endswith(moving)}
 
-    def fixed_files(self) -> dict[str, object]:
-        model, i, now = self.model, self.index, self.first_readings()
-        cap = model.cap_watts * 10**6 if self.primary else 0
+    def pci_files(self) -> dict[str, object]:
+        model = self.model
         speed = f"{model.pcie_gt}.0 GT/s PCIe"
-        files: dict[str, object] = {
+        return {
             "vendor": "0x1002",
             "device": f"0x{model.device:04x}",
             "class": f"0x{model.pci_class:06x}",
@@ -267,6 +259,13 @@ class Gpu:
             "max_link_speed": speed,
             "current_link_width": 16,
             "max_link_width": 16,
+        }
+
+    def fixed_files(self) -> dict[str, object]:
+        model, i, now = self.model, self.index, self.first_readings()
+        cap = model.cap_watts * 10**6 if self.primary else 0
+        files = self.pci_files() | self.memory_files() | self.error_files()
+        files |= {
             "pcie_replay_count": 330 + i,
             "unique_id": f"{self.unique_id:016x}",
             "serial_number": f"6924{i:08d}",
@@ -275,12 +274,7 @@ class Gpu:
             "manufacturer": "AMD",
             "fru_id": "113-AMDG302110001",
             "vbios_version": "113-M3000100-102",
-            "mem_info_vram_total": model.vram,
-            "mem_info_vis_vram_total": model.vram,
-            "mem_info_gtt_total": 1 << 39,
-            "mem_info_gtt_used": (24 + i) << 20,
             "mem_info_preempt_used": 0,
-            "mem_info_vram_vendor": "samsung",
             "power_dpm_force_performance_level": "auto",
             "power_dpm_state": "performance",
             "pp_features": "features high: 0x00000000 low: 0x0003ffff",
@@ -292,19 +286,14 @@ class Gpu:
             "xgmi_device_id": self.unique_id,
             "xgmi_physical_id": i % 8,
             "xgmi_hive_info/xgmi_hive_id": HIVE + self.domain,
-            "ras/features": "feature mask: 0x000000ef",
-            "ras/gpu_vram_bad_pages": b"",
-            "ras/version": "table version: 0x21000",
-            "ras/schema": "schema: 0xf",
         }
+        if not model.unified:
+            files["mem_info_vram_vendor"] = "samsung"
         for name, clock in ("socclk", "current_socclk"), ("vclk", "current_vclk0"), ("dclk", "current_dclk0"):
             mhz = now[clock]
             files[f"pp_dpm_{name}"] = levels([mhz - 200, mhz], mhz)
         for n, name in enumerate(FIRMWARE):
             files[f"fw_version/{name}_fw_version"] = f"0x{0x90 + 7 * n:08x}"
-        for n, block in enumerate(RAS_BLOCKS):
-            deferred = f"\nde: {40 + i}" if block == "umc" else ""
-            files[f"ras/{block}_err_count"] = f"ue: {n + 1}\nce: {100 * (n + 1) + i}{deferred}"
         sensors: dict[str, object] = dict(
             name="amdgpu",
             power1_label="PPT",
@@ -337,12 +326,8 @@ class Gpu:
         else:
             files |= dict(
                 current_compute_partition=self.partition,
-                available_compute_partition="SPX, DPX, QPX, CPX",
+                available_compute_partition=", ".join(filter(model.partitions, MODES)),
                 current_memory_partition="NPS1",
                 available_memory_partition="NPS1, NPS4",
             )
         return files | {f"{self.hwmon}/{name}": value for name, value in sensors.items()}
-
-
-def gpus_of(state: State) -> list[Gpu]:
-    return [Gpu(state, index) for index in range(state.gpus)]

@@ -48,6 +48,50 @@ V1_3 = (
     + fields("Q", "indep_throttle_status")
 )
 
+V1_5 = (
+    fields(
+        "H",
+        """temperature_hotspot temperature_mem temperature_vrsoc curr_socket_power
+        average_gfx_activity average_umc_activity vcn_activity*4 jpeg_activity*32""",
+    )
+    + fields("Q", "energy_accumulator system_clock_counter")
+    + fields("I", "throttle_status gfxclk_lock_status")
+    + fields("H", "pcie_link_width pcie_link_speed xgmi_link_width xgmi_link_speed")
+    + fields("I", "gfx_activity_acc mem_activity_acc")
+    + fields(
+        "Q",
+        """pcie_bandwidth_acc pcie_bandwidth_inst pcie_l0_to_recov_count_acc
+        pcie_replay_count_acc pcie_replay_rover_count_acc""",
+    )
+    + fields("I", "pcie_nak_sent_count_acc pcie_nak_rcvd_count_acc")
+    + fields("Q", "xgmi_read_data_acc*8 xgmi_write_data_acc*8 firmware_timestamp")
+    + fields("H", "current_gfxclk*8 current_socclk*4 current_vclk0*4 current_dclk0*4 current_uclk padding")
+)
+V3_0 = (
+    fields(
+        "H",
+        """temperature_gfx temperature_soc temperature_core*16 temperature_skin average_gfx_activity
+        average_vcn_activity average_ipu_activity*8 average_core_c0_activity*16 average_dram_reads
+        average_dram_writes average_ipu_reads average_ipu_writes""",
+    )
+    + fields("Q", "system_clock_counter")
+    + fields("I", "average_socket_power")
+    + fields("H", "average_ipu_power")
+    + fields("I", "average_apu_power average_gfx_power average_dgpu_power average_all_core_power")
+    + fields(
+        "H",
+        """average_core_power*16 average_sys_power stapm_power_limit current_stapm_power_limit
+        average_gfxclk_frequency average_socclk_frequency average_vpeclk_frequency average_ipuclk_frequency
+        average_fclk_frequency average_vclk_frequency average_uclk_frequency average_mpipu_frequency
+        current_coreclk*16 current_core_maxfreq current_gfx_maxfreq""",
+    )
+    + fields(
+        "I",
+        """throttle_residency_prochot throttle_residency_spl throttle_residency_fppt throttle_residency_sppt
+        throttle_residency_thm_core throttle_residency_thm_gfx throttle_residency_thm_soc time_filter_alphavalue""",
+    )
+)
+
 
 def socket_fields(minor: int) -> list[Field]:
     """The part that versions 1.6 to 1.9 start with."""
@@ -115,6 +159,7 @@ V1_9 = (
     + partition_fields(9)
     + fields("H", "temperature_hbm*8 temperature_aid*4 temperature_xcd*8")
 )
+PARTITION_1_1 = fields("H", "current_gfxclk*8 current_vclk0*4 current_dclk0*4") + partition_fields(9)
 TAG_IDS = [f.name for f in socket_fields(9) + fields("H", "num_partition") + RECOVERY + partition_fields(9)]
 TAG_IDS += ["temperature_hbm", "temperature_mid", "temperature_aid", "temperature_xcd"]
 TAG_TYPES = {"H": 2, "I": 4, "Q": 6}
@@ -134,7 +179,15 @@ TAG_UNITS = {  # keyed by a part of the field's name; 0 for the rest
     "bandwidth_acc": 10,
 }
 
-LAYOUTS = {"1.3": V1_3, "1.6": partitioned(6), "1.7": partitioned(7), "1.8": partitioned(8), "1.9": V1_9}
+LAYOUTS = {
+    "1.3": V1_3,
+    "1.5": V1_5,
+    "1.6": partitioned(6),
+    "1.7": partitioned(7),
+    "1.8": partitioned(8),
+    "1.9": V1_9,
+    "3.0": V3_0,
+}
 
 
 def tag(field: Field) -> int:
@@ -154,7 +207,15 @@ def stored(field: Field, values: Mapping[str, Value]) -> list[int]:
 
 
 def pack(version: str, values: Mapping[str, Value]) -> bytes:
-    layout, tagged = LAYOUTS[version], version == "1.9"
+    return pack_layout(version, LAYOUTS[version], version == "1.9", values)
+
+
+def pack_partition(values: Mapping[str, Value]) -> bytes:
+    """A partition's `xcp_metrics`, which is tagged like version 1.9."""
+    return pack_layout("1.1", PARTITION_1_1, True, values)
+
+
+def pack_layout(version: str, layout: list[Field], tagged: bool, values: Mapping[str, Value]) -> bytes:
     table = bytearray(4)
     if tagged:
         table += struct.pack("<i", len(layout))

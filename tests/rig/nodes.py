@@ -7,8 +7,17 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from gpus import HIVE, MAX_PARTITIONED_GPUS, Gpu, State, gpus_of
+from apu import Apu
+from gpus import HIVE, Gpu
+from models import MAX_PARTITIONED_GPUS, State
 from tree import Tree, encode
+
+# The XGMI links between the eight dies of a node of four MI250X.
+MI250X_LINKS = [{0, 1}, {2, 3}, {4, 5}, {6, 7}, {0, 2}, {0, 6}, {1, 3}, {1, 5}, {2, 4}, {3, 7}, {4, 6}, {5, 7}]
+
+
+def gpus_of(state: State) -> list[Gpu]:
+    return [(Apu if state.model == "apu" else Gpu)(state, index) for index in range(state.gpus)]
 
 
 def load(folder: Path) -> State:
@@ -25,6 +34,18 @@ def save(folder: Path, state: State) -> None:
 def kfd_numbers(gpu: Gpu) -> range:
     """KFD has the two CPUs first, then a node for each partition."""
     return range(2 + gpu.index * gpu.partitions, 2 + (gpu.index + 1) * gpu.partitions)
+
+
+def xgmi_weight(gpu: Gpu, peer: Gpu) -> int:
+    """As kfd_crat.c has it: 15 for each hop, and between partitions 13 for each way within a socket."""
+    if gpu.partitions > 1:
+        return 13 if peer is gpu else 13 + 15 + 13
+    if gpu.model.dies == 1:
+        return 15
+    reached, hops = {gpu.index % 8}, 0
+    while peer.index % 8 not in reached:
+        reached, hops = reached.union(*(link for link in MI250X_LINKS if link & reached)), hops + 1
+    return 15 * hops
 
 
 def create(folder: Path, state: State) -> None:
@@ -45,18 +66,22 @@ def create(folder: Path, state: State) -> None:
         tree.pci(gpu.path, "amdgpu")
         tree.drm(gpu.path, "card")
         renders = [tree.drm(gpu.path, "renderD")]
-        # An MI300X keeps seven more DRM devices ready for partitions it may never have.
-        for spare in range(model.xcds - 1 if state.gpus <= MAX_PARTITIONED_GPUS else 0):
-            path = f"devices/platform/amdgpu_xcp_{7 * gpu.index + spare}"
+        # An MI300 keeps seven more DRM devices ready for partitions it may never have.
+        for spare in range(7 if model.xcds > 1 and state.gpus <= MAX_PARTITIONED_GPUS else 0):
+            path = gpu.partition_folder(spare + 1)
             tree.write(path, {"uevent": f"MODALIAS=platform:{Path(path).name}"})
             tree.drm(path, "card")
             renders.append(tree.drm(path, "renderD"))
-        hive = [n for g in gpus if g.domain == gpu.domain for n in kfd_numbers(g)]
+        tree.write(".", gpu.partition_tables())
+        in_hive = not isinstance(gpu, Apu)
+        hive = [
+            (11, n, xgmi_weight(gpu, g)) for g in gpus if in_hive and g.domain == gpu.domain for n in kfd_numbers(g)
+        ]
         for part, number in enumerate(kfd_numbers(gpu)):
             tree.kfd_gpu(
                 number,
-                [(2, gpu.numa, 20)] + [(11, n, 15) for n in hive if n != number],
-                model.vram // gpu.partitions,
+                [(2, gpu.numa, 20)] + [link for link in hive if link[1] != number],
+                model.memory // gpu.partitions,
                 model.compute_units // gpu.partitions,
                 model.xcds // gpu.partitions,
                 gfx_target_version=model.gfx_target,
@@ -64,10 +89,12 @@ def create(folder: Path, state: State) -> None:
                 location_id=gpu.bus << 8 | part,
                 domain=gpu.domain,
                 drm_render_minor=renders[part],
-                hive_id=HIVE + gpu.domain,
+                hive_id=HIVE + gpu.domain if in_hive else 0,
                 unique_id=gpu.unique_id,
                 max_engine_clk_fcompute=model.max_sclk,
             )
+            if state.allowed is not None and gpu.index * gpu.partitions + part not in state.allowed:
+                tree.withhold(number, renders[part])
     save(folder, state)
 
 
@@ -123,9 +150,10 @@ def wrap(folder: Path, recording: Path) -> None:
 def update(folder: Path, state: State) -> None:
     """Brings the changing files up to `state`, each with one pwrite on the inode it has."""
     for gpu in gpus_of(state):
-        for name, value in gpu.changing_files().items():
+        files = {f"{gpu.path}/{name}": value for name, value in gpu.changing_files().items()}
+        for path, value in (files | gpu.partition_tables()).items():
             try:
-                fd = os.open(Path(folder, "sys", gpu.path, name), os.O_WRONLY)
+                fd = os.open(Path(folder, "sys", path), os.O_WRONLY)
             except FileNotFoundError:
                 continue  # a test removed it
             try:

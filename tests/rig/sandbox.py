@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 
 from install import HOME, LIBDIR, PREFIX, READY
+from tree import WITHHELD
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+PR_CAPBSET_DROP, CAP_SYS_NICE = 24, 23
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -72,9 +74,17 @@ def mount_runtime(wanted: str) -> None:
                 mount(library, old.resolve())
 
 
-def run(node: Path, command: list[str]) -> None:
+def confine() -> None:
+    """Makes the file for withheld nodes. Without CAP_SYS_NICE, our caller's timer slack opens and then gives EPERM."""
+    Path(WITHHELD).symlink_to(f"/proc/{os.getppid()}/timerslack_ns")
+    checked(libc.prctl(PR_CAPBSET_DROP, ctypes.c_ulong(CAP_SYS_NICE), 0, 0, 0), "prctl")
+
+
+def run(node: Path, command: list[str], confined: bool) -> None:
     enter_namespace()
     mount_node(node.resolve())
+    if confined:
+        confine()
     mount_runtime(json.loads(READY.read_text())["libc6"])
     os.environ["PAPI_AMDSMI_ROOT"] = str(PREFIX)
     for variable, folder in ("PATH", "bin"), ("LD_LIBRARY_PATH", "lib"):

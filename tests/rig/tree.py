@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 KFD = "devices/virtual/kfd/kfd"
+WITHHELD = "/dev/withheld"  # a file whose reads give EPERM inside `rig run`
 Link = tuple[int, int, int]  # kind (2 is PCIe, 11 is XGMI), the KFD node at the other end, weight
 
 
@@ -120,6 +121,13 @@ class Tree:
         for empty in "caches", "p2p_links":
             (self.sys / folder / empty).mkdir()
         return folder
+
+    def withhold(self, number: int, render_minor: int) -> None:
+        """Does to a KFD node what a device cgroup does: its folders stay, and every read in them gives EPERM."""
+        for file in [path for path in (self.sys / KFD / f"topology/nodes/{number}").rglob("*") if path.is_file()]:
+            file.unlink()
+            file.symlink_to(WITHHELD)
+        (self.dev / f"dri/renderD{render_minor}").unlink()
 
     def kfd_gpu(
         self, number: int, links: list[Link], vram: int, compute_units: int, xcds: int, **properties: int
