@@ -24,10 +24,11 @@ fn the_calls_give_totals_refuse_bad_input_and_leave_no_file() {
 
 #[test]
 fn smitap_output_gets_a_whole_trace_through_forks_exit_and_reopening() {
-    let (program, folder) = (CProgram::new("tests/c/regions.c"), tempfile::tempdir().unwrap());
+    let program = CProgram::new("tests/c/regions.c");
     for (scenario, names) in
         [("fork_and_exit", json!(["before", "spin", "after"])), ("reopen", json!(["first", "second"]))]
     {
+        let folder = tempfile::tempdir().unwrap();
         let mut command = program.simulated("mi250x:2");
         succeeds_in_silence(
             command.env("SMITAP_OUTPUT", folder.path().join("run")).env("PMI_RANK", "3").arg(scenario),

@@ -22,7 +22,7 @@ pub fn stderr(output: &Output) -> &str {
 }
 
 /// Starts `script` under smitap, in a process group of its own, and returns once it has printed a line.
-fn started(mut smitap: Command, script: &str) -> Child {
+pub fn started(mut smitap: Command, script: &str) -> Child {
     smitap.args(["--", "sh", "-c", script]).process_group(0);
     // A shell makes its background jobs ignore Ctrl-C, and smitap would rightly hand that down.
     // SAFETY: `signal` is async-signal-safe.
@@ -66,6 +66,38 @@ fn a_signal_reaches_the_command_and_still_gives_a_summary() {
         assert!(summary["elapsed_s"].as_f64().unwrap() < 20.0);
         assert_eq!(report(&[&folder.path().join("run.pftrace")]), summary);
     }
+}
+
+#[test]
+fn a_signal_reaches_the_command_once_whoever_else_gets_it() {
+    // The wake-up descriptor gets a byte for each delivery, which a handler's count might merge.
+    let counter = "import os, signal, sys, time
+read, write = os.pipe2(os.O_NONBLOCK)
+signal.set_wakeup_fd(write)
+signal.signal(signal.SIGTERM, lambda *_: None)
+if sys.argv[1] == 'apart': os.setpgid(0, 0)
+time.sleep(0.6)
+print(flush=True)
+time.sleep(1.5)
+print(len(os.read(read, 9)))";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("count.py"), counter).unwrap();
+    let check = |place: &str, targets: &str| {
+        let child =
+            started(simulated(folder.path(), "stat -i 1s"), &format!("exec python3 count.py {place}"));
+        let id = child.id();
+        let children = std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
+        let list = targets.replace("smitap", &id.to_string()).replace("children", &children);
+        stdout_of(Command::new("sh").arg("-c").arg(format!("kill -s TERM -- {list}")));
+        assert_eq!(child.wait_with_output().unwrap().stdout, b"1\n", "{place} {targets}");
+    };
+    std::thread::scope(|scope| {
+        for place in ["together", "apart"] {
+            for targets in ["smitap", "-smitap", "smitap children", "children smitap"] {
+                scope.spawn(move || check(place, targets));
+            }
+        }
+    });
 }
 
 #[test]

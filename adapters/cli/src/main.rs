@@ -64,6 +64,13 @@ impl Global {
         Ok(options)
     }
 
+    /// The files that opening the node may read.
+    fn input_files(&self) -> Vec<std::path::PathBuf> {
+        let inherited = ["SMITAP_SIM", "SMITAP_DEFINITIONS"].into_iter().filter_map(std::env::var_os);
+        let own = self.sim.iter().map(Into::into).chain(self.definitions.clone());
+        own.chain(inherited.map(Into::into)).collect()
+    }
+
     fn open(&self) -> Result<Smitap> {
         Ok(Smitap::open_with(&self.options()?)?)
     }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use smitap::job::Launch;
+use smitap::trace::Content;
 
 use crate::Global;
 use crate::report::{headline, warn};
@@ -22,9 +23,10 @@ pub struct Args {
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let launch = Launch::current();
-    let file = launch.reserve(&args.output)?;
+    let file = args.measurement.reserve(global, &args.output, Content::Trace)?;
     let path = file.path().display().to_string();
-    let Some(Outcome { summary, status, trace_is_whole }) = args.measurement.run(global, Some(file))? else {
+    let Some(Outcome { summary, status, trace_is_whole, kept }) = args.measurement.run(global, Some(file))?
+    else {
         return Ok(ExitCode::from(127));
     };
     let format = &args.measurement.format;
@@ -34,7 +36,9 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     }
     if format.is_table(global) && trace_is_whole {
         let figures = if launch.is_parallel() { format!(": {}", headline(&summary)) } else { String::new() };
-        warn(&format!("wrote {path}{figures}"));
+        let kept =
+            kept.map(|kept| format!("; the earlier trace is now {}", kept.display())).unwrap_or_default();
+        warn(&format!("wrote {path}{figures}{kept}"));
     }
     // A failed write leaves the status alone, since a launcher would answer a failure by killing the other ranks.
     Ok(exit_like(status))

@@ -105,7 +105,6 @@ impl Descriptor {
 
     /// Opens the same file again after `EBADF`. It fails if `path` has come to name another. The old position
     /// and locks are gone.
-    #[allow(dead_code, reason = "for trace files")]
     pub fn reopen(&mut self, path: &Path, options: &OpenOptions) -> io::Result<&File> {
         let again = Self::new(options.open(path)?)?;
         if again.inode != self.inode {

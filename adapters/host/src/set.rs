@@ -33,6 +33,10 @@ pub enum Access {
     Exclusive,
 }
 
+pub(crate) fn check_count(events: &[Event]) -> Result<()> {
+    if events.len() > MAX_EVENTS { Err(Error::TooManyEvents) } else { Ok(()) }
+}
+
 impl Smitap {
     /// A running set of these names. A name without a qualifier means the first device that has it.
     pub fn set(&self, names: &[impl AsRef<str>]) -> Result<EventSet> {
@@ -47,6 +51,7 @@ impl Smitap {
 
     /// A set that has not been started.
     pub fn create_set(&self, events: Vec<Event>, access: Access) -> Result<EventSet> {
+        check_count(&events)?;
         let Linked { inputs, routes, sources, program } = self.link(&events)?;
         Ok(EventSet {
             session: self.clone(),
@@ -61,9 +66,6 @@ impl Smitap {
     }
 
     pub(crate) fn link(&self, events: &[Event]) -> Result<Linked> {
-        if events.len() > MAX_EVENTS {
-            return Err(Error::TooManyEvents);
-        }
         events.iter().try_for_each(|event| self.check(event))?;
         Linker::new(self).link(events)
     }

@@ -7,8 +7,9 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
+use smitap::trace::{Content, Reservation};
 
 use crate::Global;
 use crate::output::{note_simulation, plain, print_json};
@@ -32,7 +33,15 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let mut sections = Vec::new();
     // First, so that the dump exists even if the library then misbehaves.
     if let Some(file) = &args.dump {
-        std::fs::write(file, node.dump()?).with_context(|| format!("cannot write {}", file.display()))?;
+        let inputs = global.input_files();
+        let output =
+            Reservation::open(file, Content::Dump, &inputs.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+        let is_alone = output.is_standard_output();
+        output.write_whole(node.dump()?.as_bytes())?;
+        // A dump with the report after it could not be replayed.
+        if is_alone {
+            return Ok(ExitCode::SUCCESS);
+        }
         sections.push(Section {
             key: "dump",
             json: json!(file.to_string_lossy()),

@@ -10,12 +10,12 @@ mod timeline;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use smitap::job::{Job, Roster, Summary};
+use smitap::trace::{Content, Reservation};
 
 pub use merge::Merged;
 pub use table::headline;
@@ -47,6 +47,16 @@ enum Format {
     Csv,
 }
 
+impl Format {
+    fn content(self) -> Content {
+        match self {
+            Self::Table => Content::Table,
+            Self::Json => Content::Json,
+            Self::Csv => Content::Csv,
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct FormatOption {
     /// How to print the summary
@@ -57,6 +67,17 @@ pub struct FormatOption {
 impl FormatOption {
     fn chosen(&self, global: &Global) -> Format {
         self.format.unwrap_or(if global.json { Format::Json } else { Format::Table })
+    }
+
+    /// The format that was asked for, or else the one that the file's name says.
+    pub fn for_file(&self, global: &Global, path: Option<&Path>) -> Self {
+        let named =
+            |path| [Format::Table, Format::Json, Format::Csv].into_iter().find(|f| f.content().suits(path));
+        Self { format: self.format.or(path.filter(|_| !global.json).and_then(named)) }
+    }
+
+    pub fn content(&self, global: &Global) -> Content {
+        self.chosen(global).content()
     }
 
     pub fn is_table(&self, global: &Global) -> bool {
@@ -78,7 +99,16 @@ pub fn warn(message: &str) {
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
-    args.plot.iter().chain(&args.merge).try_for_each(|output| check_output(output, &args.files))?;
+    let reserve = |path: &Option<PathBuf>, content| {
+        path.as_deref().map(|path| reserve(path, content, &args.files)).transpose()
+    };
+    let (merged, plot) = (reserve(&args.merge, Content::Merge)?, reserve(&args.plot, Content::Plot)?);
+    let on_stdout = merged.iter().chain(&plot).filter(|file| file.is_standard_output()).count();
+    if on_stdout > 1 {
+        bail!(Usage(
+            "--merge and --plot cannot both go to standard output; write --plot run.svg instead".into()
+        ));
+    }
     // One file mostly holds one trace, which has no other to overlap with.
     let one_file = matches!(&args.files[..], [path] if path.is_file());
     let job = Some(read(&args.files, one_file))
@@ -89,23 +119,29 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     if summary.traces == 0 {
         bail!("there is no trace to report on");
     }
-    if let Some(path) = &args.merge {
-        merge(&args.files, path).with_context(|| format!("cannot write {}", path.display()))?;
+    if let Some(mut file) = merged {
+        merge(&args.files, &mut file).with_context(|| format!("cannot write {}", file.path().display()))?;
+        file.kept().inspect(|kept| warn(&format!("the earlier merge is now {}", kept.display())));
     }
-    if let Some(path) = &args.plot {
+    if let Some(file) = plot {
         let mut timeline = Timeline::new(&summary);
         read_again("plotting", &args.files, |input| {
             timeline.add(input);
             Ok(())
         })?;
-        let svg = plot::render(&summary, &timeline)?;
-        std::fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))?;
+        file.write_whole(plot::render(&summary, &timeline)?.as_bytes())?;
     }
     if args.format.is_table(global) {
         // They have just been shown.
         summary.warnings.clear();
     }
-    io::stdout().write_all(args.format.render(&summary, global, io::stdout().is_terminal())?.as_bytes())?;
+    if on_stdout == 0 {
+        io::stdout()
+            .write_all(args.format.render(&summary, global, io::stdout().is_terminal())?.as_bytes())?;
+    } else {
+        io::stderr()
+            .write_all(args.format.render(&summary, global, io::stderr().is_terminal())?.as_bytes())?;
+    }
     // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
     let alone = args.files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
     Ok(if summary.complete || alone { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -125,21 +161,21 @@ fn read(files: &[PathBuf], forget_calls: bool) -> Job {
     job
 }
 
-fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    let identity = output.metadata().ok().map(|file| (file.dev(), file.ino()));
-    for (input, file) in inputs.iter().filter_map(|input| Some((input.display(), input.metadata().ok()?))) {
-        if identity == Some((file.dev(), file.ino())) {
-            bail!(Usage(format!("{input} is one of the traces to read; give the output another name")));
-        } else if !file.is_file() && !file.is_dir() {
-            bail!(Usage(format!("--plot and --merge read each trace twice, so {input} must be a file")));
-        }
+fn reserve(output: &Path, content: Content, inputs: &[PathBuf]) -> Result<Reservation> {
+    let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).collect();
+    if let Some(pipe) = inputs.iter().find(|input| input.exists() && !input.is_file() && !input.is_dir()) {
+        bail!(Usage(format!(
+            "--plot and --merge read each trace twice, so {} must be a file",
+            pipe.display()
+        )));
     }
-    Ok(())
+    Ok(Reservation::open(output, content, &inputs)?)
 }
 
-fn merge(files: &[PathBuf], output: &Path) -> io::Result<()> {
-    let (mut merged, mut roster) = (Merged { output: File::create(output)?, traces: 0 }, Roster::default());
-    read_again("merging", files, |input| merged.add(input, |header| Some(roster.admit(header)?.shift_ns)))
+fn merge(files: &[PathBuf], output: &mut Reservation) -> io::Result<()> {
+    let (mut merged, mut roster) = (Merged { output: output.claim(false)?, traces: 0 }, Roster::default());
+    read_again("merging", files, |input| merged.add(input, |header| Some(roster.admit(header)?.shift_ns)))?;
+    output.finish()
 }
 
 /// Files that cannot be opened have been named already.

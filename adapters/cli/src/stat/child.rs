@@ -1,12 +1,17 @@
 //! Runs the measured command so that, to its caller, it behaves as if smitap were not there.
 
-use std::io;
+use std::io::{self, Read};
+use std::os::fd::IntoRawFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::time::{Duration, Instant};
 
 use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sighandler_t, siginfo_t};
+
+use super::witness::Witness;
 
 /// What terminals, launchers and schedulers send to stop or warn a job.
 const RELAYED: [c_int; 8] = [
@@ -20,37 +25,127 @@ const RELAYED: [c_int; 8] = [
     libc::SIGXCPU,
 ];
 
-/// The command's process: 0 until it has started, and -1 once it has ended.
+/// How far apart the signals may be that a scheduler sends to each process of a job in turn.
+const GRACE: Duration = Duration::from_millis(150);
+/// Signals this close are one: `timeout` signals its child and then the whole group.
+const SAME_SIGNAL: Duration = Duration::from_millis(20);
+/// How often the witness is asked while no signal waits, so that one sent to it alone is soon forgotten.
+const IDLE_CHECK: Duration = Duration::from_millis(250);
+/// Added to a signal's number if a terminal sent it, to the whole process group.
+const BY_TERMINAL: u8 = 0x80;
+
+/// The command's process, once it has started.
 static CHILD: AtomicI32 = AtomicI32::new(0);
-/// A signal that came before there was a command to pass it to.
-static EARLY: AtomicI32 = AtomicI32::new(0);
+/// The socket into which the handler writes the number of each signal.
+static NOTICES: AtomicI32 = AtomicI32::new(-1);
 static LEADS_SESSION: AtomicBool = AtomicBool::new(false);
 
-/// Starts the command. From here on, the signals that would end smitap go to the command instead.
-pub fn spawn(command: &mut Command) -> io::Result<Child> {
-    // SAFETY: both calls only return an id.
-    LEADS_SESSION.store(unsafe { libc::getsid(0) == libc::getpid() }, SeqCst);
-    for signal in RELAYED {
-        // Under nohup, the command must inherit the ignoring.
-        if set_action(signal, relay as *const () as sighandler_t) == SIG_IGN {
-            set_action(signal, SIG_IGN);
-        }
-    }
-    // If this were ignored, the kernel would discard the command's status.
-    set_action(libc::SIGCHLD, SIG_DFL);
-    let child = command.spawn()?;
-    CHILD.store(child.id() as i32, SeqCst);
-    pass_on_early_signal();
-    // A limit on file size is then a failed write, which is reported.
-    set_action(libc::SIGXFSZ, SIG_IGN);
-    Ok(child)
+/// Passes on to the command the signals that it has not got by itself.
+pub struct Relay {
+    notices: UnixStream,
+    witness: Option<Witness>,
+    /// Signals that smitap got and that the witness got, not yet matched, each with its time.
+    received: Vec<(c_int, Instant)>,
+    witnessed: Vec<(c_int, Instant)>,
+    latest: Option<(c_int, Instant)>,
 }
 
-/// Waits for the command to end.
-pub fn wait(mut child: Child) -> io::Result<ExitStatus> {
-    let status = child.wait();
-    CHILD.store(-1, SeqCst);
-    status
+impl Relay {
+    pub fn new() -> io::Result<Self> {
+        let (notices, sender) = UnixStream::pair()?;
+        sender.set_nonblocking(true)?;
+        // The handlers stay to the end, and so does their socket.
+        NOTICES.store(sender.into_raw_fd(), SeqCst);
+        // If this were ignored, the kernel would discard the status of each child.
+        set_action(libc::SIGCHLD, notice as *const () as sighandler_t);
+        let witness = Witness::start(true);
+        Ok(Self { notices, witness, received: Vec::new(), witnessed: Vec::new(), latest: None })
+    }
+
+    /// Starts the command. From here on, the signals that would end smitap go to the command instead.
+    pub fn spawn(&mut self, command: &mut Command) -> io::Result<Child> {
+        // SAFETY: both calls only return an id.
+        LEADS_SESSION.store(unsafe { libc::getsid(0) == libc::getpid() }, SeqCst);
+        for signal in RELAYED {
+            // Under nohup, the command must inherit the ignoring.
+            if set_action(signal, notice as *const () as sighandler_t) == SIG_IGN {
+                set_action(signal, SIG_IGN);
+            }
+        }
+        let early = self.take_notices(Duration::ZERO);
+        let child = command.spawn()?;
+        CHILD.store(child.id() as i32, SeqCst);
+        early.into_iter().for_each(|notice| send(&child, (notice & !BY_TERMINAL).into()));
+        // The command has inherited the caller's mask, and smitap must learn of its end at once.
+        // SAFETY: all zeros is the empty signal set, and the pointers are to a live local or null.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            libc::sigaddset(&mut set, libc::SIGCHLD);
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+        }
+        // A limit on file size is then a failed write, which is reported.
+        set_action(libc::SIGXFSZ, SIG_IGN);
+        Ok(child)
+    }
+
+    /// Waits for the command to end.
+    pub fn wait(&mut self, mut child: Child) -> io::Result<ExitStatus> {
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            let notices = self.take_notices(if self.received.is_empty() { IDLE_CHECK } else { SAME_SIGNAL });
+            // SAFETY: both calls only return an id.
+            let in_group = unsafe { libc::getpgid(child.id() as i32) == libc::getpgrp() };
+            let now = Instant::now();
+            for notice in notices.into_iter().filter(|notice| notice & BY_TERMINAL == 0 || !in_group) {
+                let signal = c_int::from(notice & !BY_TERMINAL);
+                if !self.latest.is_some_and(|(latest, time)| latest == signal && now - time < SAME_SIGNAL) {
+                    self.latest = Some((signal, now));
+                    self.received.push((signal, now));
+                }
+            }
+            self.ask_witness(in_group, now);
+            self.witnessed.retain(|&(signal, time)| {
+                let same = self.received.iter().rposition(|&(received, _)| received == signal);
+                same.map(|index| self.received.remove(index)).is_none() && now - time < GRACE
+            });
+            let due =
+                self.received.extract_if(.., |(_, time)| now - *time >= GRACE || self.witness.is_none());
+            due.for_each(|(signal, _)| send(&child, signal));
+        }
+    }
+
+    /// A witness speaks for the command only while both are in smitap's process group, or neither is.
+    fn ask_witness(&mut self, in_group: bool, now: Instant) {
+        let seen = |witness: &Witness| {
+            let signals = witness.signals();
+            RELAYED.into_iter().filter(move |signal| signals >> (signal - 1) & 1 == 1)
+        };
+        // Pending signals cannot be cleared from outside, so a new witness takes over before the old one is read.
+        if let Some(old) = self.witness.take_if(|old| old.in_group != in_group || seen(old).next().is_some())
+        {
+            self.witness = Witness::start(in_group);
+            self.witnessed
+                .extend(seen(&old).filter(|_| old.in_group == in_group).map(|signal| (signal, now)));
+        }
+    }
+
+    /// The signals that have come, or that come first within `time`. The end of a child only ends the wait.
+    fn take_notices(&mut self, time: Duration) -> Vec<u8> {
+        let mut notices = [0; 64];
+        let socket = &mut self.notices;
+        let prepared = socket.set_nonblocking(time.is_zero());
+        let prepared =
+            prepared.and_then(|()| socket.set_read_timeout(Some(time).filter(|time| !time.is_zero())));
+        let count = prepared.and_then(|()| socket.read(&mut notices)).unwrap_or(0);
+        notices[..count].iter().copied().filter(|&notice| c_int::from(notice) != libc::SIGCHLD).collect()
+    }
+}
+
+fn send(child: &Child, signal: c_int) {
+    // SAFETY: `kill` takes no pointer, and the id is the child's until it has been waited for.
+    unsafe { libc::kill(child.id() as i32, signal) };
 }
 
 /// Ends as the command did. Dying of its signal, not just exiting, is what stops a shell's loop on Ctrl-C.
@@ -68,7 +163,7 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
 /// Returns the previous handler.
 fn set_action(signal: c_int, handler: sighandler_t) -> sighandler_t {
     // SAFETY: all zeros is a valid `sigaction`, both are live locals, and `handler` is a special value or
-    // `relay`, which has the signature that `SA_SIGINFO` asks for and is async-signal-safe.
+    // `notice`, which has the signature that `SA_SIGINFO` asks for and is async-signal-safe.
     unsafe {
         let [mut new, mut old]: [libc::sigaction; 2] = std::mem::zeroed();
         (new.sa_sigaction, new.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_RESTART);
@@ -77,27 +172,21 @@ fn set_action(signal: c_int, handler: sighandler_t) -> sighandler_t {
     }
 }
 
-extern "C" fn relay(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
+extern "C" fn notice(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel passes a valid `siginfo_t`; `si_pid` reads an integer of it whatever the cause.
     let (code, sender) = unsafe { ((*info).si_code, (*info).si_pid()) };
-    // A terminal signals the whole process group, so the command has this one already; a second Ctrl-C
-    // would cut its clean-up short. Only a hang-up goes to the session's leader alone.
+    // Of a terminal's signals, only a hang-up may go to the session's leader alone.
     let by_terminal = code == libc::SI_KERNEL
         && (matches!(signal, libc::SIGINT | libc::SIGQUIT)
             || (signal == libc::SIGHUP && !LEADS_SESSION.load(SeqCst)));
-    let child = CHILD.load(SeqCst);
-    if child == 0 || !(by_terminal || sender == child) {
-        EARLY.store(signal, SeqCst);
-        pass_on_early_signal();
-    }
-}
-
-fn pass_on_early_signal() {
-    let child = CHILD.load(SeqCst);
-    if child > 0
-        && let signal @ 1.. = EARLY.swap(0, SeqCst)
-    {
-        // SAFETY: `kill` takes no pointer and is async-signal-safe.
-        unsafe { libc::kill(child, signal) };
+    let by_command = sender != 0 && sender == CHILD.load(SeqCst);
+    if signal == libc::SIGCHLD || !by_command {
+        let notice = signal as u8 | if by_terminal { BY_TERMINAL } else { 0 };
+        // SAFETY: `send` is async-signal-safe and reads one byte of a live local. The thread's `errno` is put back.
+        unsafe {
+            let errno = *libc::__errno_location();
+            libc::send(NOTICES.load(SeqCst), (&raw const notice).cast(), 1, libc::MSG_NOSIGNAL);
+            *libc::__errno_location() = errno;
+        }
     }
 }

@@ -7,10 +7,11 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use smitap::job::{Job, Summary};
-use smitap::trace::{Depth, Destination, Plan, Recorder, Reservation};
+use rustix::fs::{Access, access};
+use smitap::job::{Job, Launch, Summary};
+use smitap::trace::{Content, Depth, Destination, Plan, Recorder, Reservation};
 
-use super::child;
+use super::child::Relay;
 use crate::Global;
 use crate::report::{FormatOption, Merged, warn};
 
@@ -20,7 +21,7 @@ pub struct Measurement {
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
     events: Vec<String>,
     /// The time between samples
-    #[arg(short, long, default_value = "10ms", value_parser = humantime::parse_duration)]
+    #[arg(short, long, default_value = "10ms", value_parser = super::parse_interval)]
     interval: Duration,
     /// The devices to measure, such as 0,1,5-7, all, or local for this rank's [default: the job's] [env: SMITAP_GPUS]
     #[arg(long, value_name = "LIST")]
@@ -37,9 +38,24 @@ pub struct Outcome {
     pub status: ExitStatus,
     /// Whether the trace, if there is one, was written in full.
     pub trace_is_whole: bool,
+    /// The new name of the trace that had this one's name before.
+    pub kept: Option<PathBuf>,
 }
 
 impl Measurement {
+    /// Opens the run's output, which may not be a file that smitap or the command is about to read.
+    pub fn reserve(&self, global: &Global, pattern: &Path, content: Content) -> Result<Reservation> {
+        // A bare word is more often the name of the run than of a file.
+        let is_path = |word: &&OsString| word.as_encoded_bytes().iter().any(|byte| b"./".contains(byte));
+        let own = global.input_files();
+        // A program that cannot be run fails the start, which leaves the output alone.
+        let is_runnable = access(&self.command[0], Access::EXEC_OK).is_ok();
+        let words = self.command.iter().skip(usize::from(!is_runnable)).filter(is_path).map(Path::new);
+        let inputs: Vec<_> =
+            words.chain(own.iter().map(PathBuf::as_path)).chain([Path::new("/dev/stdin")]).collect();
+        Ok(Launch::current().reserve_for(pattern, content, &inputs)?)
+    }
+
     /// Gives nothing if the command cannot start, and has then said why.
     pub fn run(&self, global: &Global, trace: Option<Reservation>) -> Result<Option<Outcome>> {
         let depth = if trace.is_some() { Depth::Timeline } else { Depth::Summary };
@@ -57,9 +73,14 @@ impl Measurement {
         command.envs(self.gpus.iter().map(|gpus| ("SMITAP_GPUS", gpus)));
         command.envs(global.sim.iter().map(|sim| ("SMITAP_SIM", sim)));
 
+        if trace.as_ref().is_some_and(Reservation::is_standard_output) {
+            command.stdout(std::io::stderr());
+        }
+
+        let mut relay = Relay::new().context("cannot watch for signals")?;
         let destination = trace.map(|file| Destination { file, traces: 0, regions_only: false });
         let recorder = Recorder::start(&smitap, plan, Job::default(), destination.into_iter().collect())?;
-        let child = match child::spawn(&mut command) {
+        let child = match relay.spawn(&mut command) {
             Ok(child) => child,
             Err(error) => {
                 warn(&format!("cannot run {}: {error}", self.command[0].display()));
@@ -67,7 +88,7 @@ impl Measurement {
             }
         };
         recorder.commit();
-        let status = child::wait(child).context("cannot wait for the command")?;
+        let status = relay.wait(child).context("cannot wait for the command")?;
         let trace = recorder.finish();
 
         let mut job = recorder.with_job(std::mem::take)?;
@@ -76,12 +97,13 @@ impl Measurement {
             job.forget_calls();
         }
         regions.iter().filter_map(|path| File::open(path).ok()).for_each(|file| job.read("regions", file));
+        let kept = trace.as_ref().ok().and_then(|trace| Some(trace.as_ref()?.kept()?.to_owned()));
         let written =
             trace.map_err(Into::into).and_then(|trace| trace.map_or(Ok(()), |file| append(file, &regions)));
         if let Err(error) = &written {
             warn(&format!("{error:#}; the trace is cut short, but the summary is whole"));
         }
-        Ok(Some(Outcome { summary: job.summary(), status, trace_is_whole: written.is_ok() }))
+        Ok(Some(Outcome { summary: job.summary(), status, trace_is_whole: written.is_ok(), kept }))
     }
 }
 

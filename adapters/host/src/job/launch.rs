@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use crate::trace::{Reservation, is_stream};
+use crate::trace::{Content, Reservation, is_stream};
 
 /// Where a process runs, and as what part of a parallel job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub struct Launch {
     pub rank: Option<u32>,
     /// How many ranks there are.
     pub ranks: Option<u32>,
+    /// Whether its launcher starts several ranks without saying how many.
+    pub uncounted: bool,
     /// Its rank among those on its node.
     pub local_rank: Option<u32>,
     /// How many ranks its node has at least.
@@ -38,14 +40,26 @@ impl Launch {
 
     /// Whether other ranks run beside this one.
     pub fn is_parallel(&self) -> bool {
-        self.rank > Some(0) || self.ranks > Some(1)
+        self.rank > Some(0) || self.ranks > Some(1) || self.uncounted
+    }
+
+    /// Opens the file for the trace of this process, which keeps its standard output to itself.
+    pub fn reserve(&self, pattern: &Path) -> crate::Result<Reservation> {
+        self.reserve_for(pattern, Content::Trace, &[])?.unless_standard_output()
     }
 
     /// Opens this process's own file of that [name](Self::output_path), without changing it yet.
-    pub fn reserve(&self, pattern: &Path) -> crate::Result<Reservation> {
-        let path = self.output_path(pattern).map_err(Error::Option)?;
-        Reservation::new(&path)
-            .map_err(|error| Error::System(format!("cannot write {}", path.display()), error))
+    pub fn reserve_for(
+        &self,
+        pattern: &Path,
+        content: Content,
+        inputs: &[&Path],
+    ) -> crate::Result<Reservation> {
+        let file = Reservation::open(&self.output_path(pattern).map_err(Error::Option)?, content, inputs)?;
+        if content == Content::Trace && self.is_parallel() && file.is_standard_output() {
+            return Err(Reservation::refusal(file.path(), content, "which all ranks share"));
+        }
+        Ok(file)
     }
 
     /// Fills in `%h` (host), `%r` (rank), `%j` (job), `%s` (step), `%p` (process) and `%%`. In a parallel job,

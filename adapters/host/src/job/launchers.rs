@@ -26,6 +26,9 @@ const UNKNOWN: Launcher = Launcher {
     launch: &[],
 };
 
+/// PALS has no variable of its own for the number of ranks.
+const PALS_RANK: &str = "PALS_RANKID";
+
 /// Innermost first, because a launcher's ranks inherit the variables of the launcher that started it.
 const LAUNCHERS: [Launcher; 7] = [
     Launcher {
@@ -54,7 +57,7 @@ const LAUNCHERS: [Launcher; 7] = [
         ..UNKNOWN
     },
     Launcher {
-        rank: "PALS_RANKID",
+        rank: PALS_RANK,
         ranks: &["PMI_SIZE"],
         local_rank: &["PALS_LOCAL_RANKID"],
         local_ranks: &["PALS_LOCAL_SIZE", "PMI_LOCAL_SIZE"],
@@ -88,7 +91,7 @@ const SLURM: Launcher = Launcher {
 };
 
 /// The ranks that Slurm's MPI plugins set beside its own.
-const SET_BY_SLURM: [&str; 3] = ["PALS_RANKID", "PMI_RANK", "PMIX_RANK"];
+const SET_BY_SLURM: [&str; 3] = [PALS_RANK, "PMI_RANK", "PMIX_RANK"];
 /// A Flux instance may run inside a Slurm job. Without a scheduler, the launch is the job.
 const JOB_IDS: [&str; 3] = ["FLUX_JOB_ID", "SLURM_JOB_ID", "PMI_JOBID"];
 const LAUNCH_IDS: [&str; 2] = ["OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE"];
@@ -126,7 +129,8 @@ pub(super) fn describe(variable: impl Fn(&str) -> Option<String>) -> Launch {
     let job = JOB_IDS.iter().find_map(id).or_else(|| launches.next());
     let job = job.or_else(|| LAUNCH_IDS.iter().find_map(id));
     let step = launches.find(|launch| Some(launch) != job.as_ref());
-    Launch { rank, ranks, local_rank, local_ranks, job, step, ..Launch::default() }
+    let uncounted = ranks.is_none() && launcher.rank == PALS_RANK;
+    Launch { rank, ranks, uncounted, local_rank, local_ranks, job, step, ..Launch::default() }
 }
 
 /// The entry for one node of a list such as `4(x2),3`, which stands for 4, 4 and 3.

@@ -137,6 +137,17 @@ impl Smitap {
         period: Duration,
         observer: impl FnMut(Stamp, &[Reading]) + Send + 'static,
     ) -> Result<Sampler> {
+        crate::set::check_count(&events)?;
+        self.start_sampler(events, period, Box::new(observer))
+    }
+
+    /// Takes any number of events, since each GPU has a plan of its own. A trace of 128 GPUs has over 6,000.
+    pub(crate) fn start_sampler(
+        &self,
+        events: Vec<Event>,
+        period: Duration,
+        observer: Observer,
+    ) -> Result<Sampler> {
         check_period(period)?;
         let Linked { inputs, routes, sources, program } = self.link(&events)?;
         let mut claims = self.life_cycle(&inputs, Access::Shared);
@@ -147,7 +158,7 @@ impl Smitap {
         let writer = Writer::new(words, shape).ok_or(Error::TooManyEvents)?;
         let reader = FrameReader { ring: writer.reader(), generation: fork_generation() };
         let (lanes, frame) = lane::divide(&self.node, &inputs, routes)?;
-        let crew = Crew::start(lanes, frame, period.as_nanos() as u64, program, writer, Box::new(observer))
+        let crew = Crew::start(lanes, frame, period.as_nanos() as u64, program, writer, observer)
             .map_err(|error| Error::System("cannot start the sampler's thread".into(), error))?;
         Ok(Sampler { events, sources, reader, crew: ManuallyDrop::new(Some(crew)), _claims: claims })
     }

@@ -106,6 +106,7 @@ impl Header {
             .number("pid", u64::from(self.launch.pid))
             .number("rank", self.launch.rank.map(u64::from))
             .number("ranks", self.launch.ranks.map(u64::from))
+            .flag("uncounted", self.launch.uncounted)
             .number("local_rank", self.launch.local_rank.map(u64::from))
             .number("local_ranks", self.launch.local_ranks.map(u64::from))
             .text("job", &self.launch.job)
@@ -152,6 +153,7 @@ impl Header {
                 pid: stored.number("pid")?,
                 rank: stored.number("rank"),
                 ranks: stored.number("ranks"),
+                uncounted: stored.flag("uncounted"),
                 local_rank: stored.number("local_rank"),
                 local_ranks: stored.number("local_ranks"),
                 job: stored.text("job"),

@@ -2,23 +2,26 @@
 //!
 //! A trace is a [`Header`], any number of [`Frame`]s and an [`Ending`]. A file may hold several in a row.
 
+mod content;
 mod header;
 mod output;
 mod plan;
 mod proto;
 mod reader;
 mod recorder;
+mod reservation;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tracks;
 mod writer;
 
+pub use content::Content;
 pub use header::{Column, Gpu, Header};
-pub use output::Reservation;
-pub(crate) use output::is_stream;
 pub use plan::{Depth, Plan};
 pub use reader::{ReadError, Reader};
 pub use recorder::{Destination, Recorder};
+pub use reservation::Reservation;
+pub(crate) use reservation::is_stream;
 pub use writer::Writer;
 
 use crate::Reading;

@@ -1,16 +1,12 @@
 //! A trace's file, written on a thread of its own so that a slow or full disk never delays a sample.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rustix::fs::{FlockOperation, flock};
-use rustix::io::Errno;
-
-use crate::job::with_suffix;
+use super::reservation::{PATIENCE, Reservation};
 use crate::process::{self, lock};
 
 /// The most that a killed recorder loses.
@@ -19,66 +15,6 @@ const FLUSH_EVERY: Duration = Duration::from_millis(100);
 const FLUSH_BYTES: usize = 256 << 10;
 /// Minutes of samples: a file server may stall that long, but memory must not grow without end.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
-
-/// A file that is open for writing, and keeps its old content until it is [claimed](Self::claim).
-/// If it was created and is never claimed, it is removed again.
-#[derive(Debug)]
-pub struct Reservation {
-    file: File,
-    path: PathBuf,
-    created: bool,
-}
-
-impl Reservation {
-    /// If another smitap is writing to `path`, this one adds its process id to the name.
-    pub fn new(path: &Path) -> io::Result<Self> {
-        let (file, created) = match OpenOptions::new().write(true).create_new(true).open(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                (OpenOptions::new().write(true).create(true).truncate(false).open(path)?, false)
-            }
-            new => (new?, true),
-        };
-        // Any other failure means a file system without locks.
-        let is_taken = || flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK);
-        // `/dev/stdout` may lead to a file that every rank is meant to write to.
-        if file.metadata()?.is_file() && !is_stream(path) && is_taken() {
-            return Self::new(&with_suffix(path, format_args!("pid{}", std::process::id())));
-        }
-        Ok(Self { file, path: path.into(), created })
-    }
-
-    /// The file's name.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Keeps the file for good, and empties it unless `append`.
-    pub fn claim(&mut self, append: bool) -> io::Result<&File> {
-        self.created = false;
-        if self.file.metadata()?.is_file() {
-            if !append && !is_stream(&self.path) {
-                self.file.set_len(0)?;
-            }
-            self.file.seek(SeekFrom::End(0))?;
-        }
-        Ok(&self.file)
-    }
-}
-
-/// Whether `path` is a name for a descriptor that is open already.
-pub(crate) fn is_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        if self.created {
-            std::fs::remove_file(&self.path).ok();
-        }
-        // A forked child may hold the descriptor, and with it the lock, for much longer.
-        flock(&self.file, FlockOperation::Unlock).ok();
-    }
-}
 
 /// A reserved file with the thread that writes it.
 pub struct Output {
@@ -102,7 +38,7 @@ struct Waiting {
 impl Output {
     /// Nothing is written before [`commit`](Self::commit).
     pub fn start(mut file: Reservation, append: bool) -> io::Result<Self> {
-        let (path, backlog) = (file.path.clone(), Backlog::default());
+        let (path, backlog) = (file.path().to_owned(), Backlog::default());
         let source = backlog.clone();
         // Its signals are blocked, so a broken pipe or a limit on file size is an error like any other.
         let thread = process::spawn("smitap-trace", move || {
@@ -143,13 +79,26 @@ impl Backlog {
         self.0.1.notify_one();
     }
 
+    /// A pipe's reader may stall for as long as the recording runs, but may not keep the program from ending.
+    fn write(&self, file: &mut Reservation, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match file.write_some(bytes, |stalled| stalled > PATIENCE && lock(&self.0.0).closed) {
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(written) => bytes = &bytes[written..],
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
     fn write_until_closed(&self, file: &mut Reservation, append: bool) -> io::Result<()> {
         let (waiting, signal) = &*self.0;
         let undecided = |waiting: &mut Waiting| !waiting.committed && !waiting.closed;
         if !signal.wait_while(lock(waiting), undecided).unwrap_or_else(PoisonError::into_inner).committed {
             return Ok(());
         }
-        let (mut file, mut bytes, mut pause) = (file.claim(append)?, Vec::new(), Duration::ZERO);
+        let (file, mut bytes, mut pause) = (file.claim(append)?, Vec::new(), Duration::ZERO);
         loop {
             let woken = signal.wait_timeout_while(lock(waiting), pause, |waiting| {
                 !waiting.closed && waiting.bytes.len() < FLUSH_BYTES
@@ -158,15 +107,13 @@ impl Backlog {
             std::mem::swap(&mut bytes, &mut waiting.bytes);
             let (closed, overflowed) = (waiting.closed, waiting.refusing);
             drop(waiting);
-            file.write_all(&bytes)?;
+            self.write(file, &bytes)?;
             // What a stall made the buffer grow by is given back.
             bytes.clear();
             bytes.shrink_to(2 * FLUSH_BYTES);
             match (overflowed, closed) {
                 (true, _) => return Err(io::Error::other("the disk fell 64 MiB behind the samples")),
-                // A file server may report a full disk only now. Pipes cannot be synchronised.
-                (false, true) if file.metadata()?.is_file() => return file.sync_data(),
-                (false, true) => return Ok(()),
+                (false, true) => return file.finish(),
                 (false, false) => pause = FLUSH_EVERY,
             }
         }

@@ -9,7 +9,7 @@ use super::{Ending, Frame, Header, Plan, Reservation, Writer};
 use crate::job::Job;
 use crate::process::{fork_generation, lock};
 use crate::region::queue::{Batch, Queue};
-use crate::{Error, Reading, Result, Sampler, Smitap};
+use crate::{Error, Reading, Result, Sampler, Smitap, Stamp};
 
 /// A file for a recording.
 #[derive(Debug)]
@@ -70,9 +70,9 @@ impl Recorder {
         let shared = Arc::new(Shared { queue: Mutex::default(), sinks: Mutex::new(Sinks { job, writers }) });
         let (observed, mut batch) = (shared.clone(), Batch::default());
         let period = Duration::from_nanos(plan.header.period_ns);
-        let sampler = smitap.sampler_with(plan.events, period, move |stamp, readings| {
-            observed.observe(stamp.time_ns, readings, &mut batch);
-        })?;
+        let observer =
+            move |stamp: Stamp, readings: &[Reading]| observed.observe(stamp.time_ns, readings, &mut batch);
+        let sampler = smitap.start_sampler(plan.events, period, Box::new(observer))?;
         Ok(Self {
             shared,
             running: RwLock::new(Some(Running { sampler, outputs })),
