@@ -1,5 +1,4 @@
-/* A GPU's readings, processes, controls, counters and notices. */
-#include <stdlib.h>
+/* A GPU's readings and counters. */
 #include <string.h>
 #include <unistd.h>
 
@@ -76,19 +75,10 @@ amdsmi_status_t amdsmi_gpu_validate_ras_eeprom(amdsmi_processor_handle gpu)
     return index_of(gpu) == 0 ? setting("eeprom_status", OK) : AMDSMI_STATUS_NO_PERM;
 }
 
-amdsmi_status_t amdsmi_get_gpu_process_list(amdsmi_processor_handle gpu, uint32_t *count, amdsmi_proc_info_t *list)
+amdsmi_status_t amdsmi_get_gpu_process_isolation(amdsmi_processor_handle gpu, uint32_t *isolated)
 {
-    uint32_t room = *count;
-    *count = index_of(gpu) == 0 ? setting("processes", 0) : 0;
-    for (uint32_t at = 0; at < *count && at < room; at++)
-        list[at] = (amdsmi_proc_info_t){
-            .pid = 1000 + at,
-            .mem = 2000 + at,
-            .engine_usage = {.gfx = 3000 + at, .enc = 4000 + at},
-            .memory_usage = {.gtt_mem = 5000 + at, .cpu_mem = 6000 + at, .vram_mem = 7000 + at},
-            .cu_occupancy = 80 + at,
-        };
-    return *count > room ? AMDSMI_STATUS_OUT_OF_RESOURCES : OK;
+    *isolated = index_of(gpu);
+    return OK;
 }
 
 amdsmi_status_t amdsmi_get_power_cap_info(amdsmi_processor_handle gpu, uint32_t sensor, amdsmi_power_cap_info_t *info)
@@ -98,53 +88,11 @@ amdsmi_status_t amdsmi_get_power_cap_info(amdsmi_processor_handle gpu, uint32_t 
     return OK;
 }
 
-amdsmi_status_t amdsmi_get_gpu_fan_speed_max(amdsmi_processor_handle gpu, uint32_t sensor, uint64_t *scale)
-{
-    (void)gpu, (void)sensor;
-    *scale = 255;
-    return OK;
-}
-
-amdsmi_status_t amdsmi_get_gpu_perf_level(amdsmi_processor_handle gpu, amdsmi_dev_perf_level_t *level)
-{
-    (void)gpu;
-    *level = AMDSMI_DEV_PERF_LEVEL_AUTO;
-    return OK;
-}
-
 amdsmi_status_t amdsmi_get_clk_freq(amdsmi_processor_handle gpu, amdsmi_clk_type_t clock, amdsmi_frequencies_t *levels)
 {
     (void)gpu, (void)clock;
     *levels = (amdsmi_frequencies_t){true, 4, 0, {19000000, 500000000, 900000000, 1300000000}};
     return OK;
-}
-
-static amdsmi_status_t set(const char *control, amdsmi_processor_handle gpu, uint32_t which, uint64_t value)
-{
-    amdsmi_status_t status = setting("write_status", OK);
-    if (status == OK)
-        record("%s %u %u %lu", control, index_of(gpu), which, value);
-    return status;
-}
-
-amdsmi_status_t amdsmi_set_power_cap(amdsmi_processor_handle gpu, uint32_t sensor, uint64_t cap)
-{
-    return set("cap", gpu, sensor, cap);
-}
-
-amdsmi_status_t amdsmi_set_gpu_fan_speed(amdsmi_processor_handle gpu, uint32_t sensor, uint64_t speed)
-{
-    return set("fan", gpu, sensor, speed);
-}
-
-amdsmi_status_t amdsmi_set_clk_freq(amdsmi_processor_handle gpu, amdsmi_clk_type_t clock, uint64_t levels)
-{
-    return set("clock", gpu, clock, levels);
-}
-
-amdsmi_status_t amdsmi_set_gpu_perf_level(amdsmi_processor_handle gpu, amdsmi_dev_perf_level_t level)
-{
-    return set("level", gpu, 0, level);
 }
 
 /* Only the first GPU has counters. A counter's handle is its event type plus one. */
@@ -186,50 +134,5 @@ amdsmi_status_t amdsmi_gpu_read_counter(amdsmi_event_handle_t counter, amdsmi_co
 amdsmi_status_t amdsmi_gpu_destroy_counter(amdsmi_event_handle_t counter)
 {
     record("destroy %lu", counter - 1);
-    return OK;
-}
-
-/* `notices0` and `notices1` are how many each GPU has raised. Every thermal one follows a page fault. */
-static long delivered[GPUS];
-static uint64_t masks[GPUS];
-
-static long raised(uint32_t gpu)
-{
-    return 2 * setting(gpu == 0 ? "notices0" : "notices1", 0);
-}
-
-amdsmi_status_t amdsmi_init_gpu_event_notification(amdsmi_processor_handle gpu)
-{
-    record("subscribe %u", index_of(gpu));
-    delivered[index_of(gpu)] = raised(index_of(gpu));
-    return OK;
-}
-
-amdsmi_status_t amdsmi_set_gpu_event_notification_mask(amdsmi_processor_handle gpu, uint64_t mask)
-{
-    masks[index_of(gpu)] = mask;
-    return OK;
-}
-
-amdsmi_status_t amdsmi_get_gpu_event_notification(int timeout, uint32_t *count, amdsmi_evt_notification_data_t *data)
-{
-    uint32_t room = *count;
-    if (timeout != 0)
-        abort();
-    *count = 0;
-    for (uint32_t gpu = 0; gpu < GPUS; gpu++) {
-        if (!(masks[gpu] & AMDSMI_EVENT_MASK_FROM_INDEX(AMDSMI_EVT_NOTIF_THERMAL_THROTTLE)))
-            continue;
-        for (long end = raised(gpu); delivered[gpu] < end && *count < room; delivered[gpu]++)
-            data[(*count)++] = (amdsmi_evt_notification_data_t){
-                &gpus[gpu], delivered[gpu] % 2 ? AMDSMI_EVT_NOTIF_THERMAL_THROTTLE : AMDSMI_EVT_NOTIF_VMFAULT, ""};
-    }
-    return *count > 0 ? OK : AMDSMI_STATUS_NO_DATA;
-}
-
-amdsmi_status_t amdsmi_stop_gpu_event_notification(amdsmi_processor_handle gpu)
-{
-    record("unsubscribe %u", index_of(gpu));
-    masks[index_of(gpu)] = 0;
     return OK;
 }

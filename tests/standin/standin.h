@@ -1,18 +1,16 @@
-/* A stand-in for libamd_smi.so, for what the rig cannot reach. It shows the first two GPUs of a rig node
- * and, when asked for CPUs, two sockets of four cores.
+/* A stand-in for libamd_smi.so, for what the rig cannot reach. It shows the first two GPUs of a rig node.
  *
  * FOLDER must be defined as a string. Calls that change something are added to FOLDER/log, and a test
  * steers the library through other files there; see `setting`. */
 #ifndef STANDIN_H
 #define STANDIN_H
 
-#define ENABLE_ESMI_LIB
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-variable" /* the header defines an array */
 #include <amd_smi/amdsmi.h>
 #pragma GCC diagnostic pop
 
-enum { GPUS = 2, SOCKETS = 2, CORES = 4 };
+enum { GPUS = 2 };
 
 struct processor {
     amdsmi_processor_type_t type;

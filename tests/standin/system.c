@@ -6,8 +6,7 @@
 #include "standin.h"
 
 struct processor gpus[GPUS];
-static struct processor cpus[SOCKETS][1 + CORES];
-static uint32_t cpu_sockets;
+static bool started;
 
 long setting(const char *name, long otherwise)
 {
@@ -48,16 +47,10 @@ amdsmi_status_t amdsmi_init(uint64_t flags)
         return AMDSMI_STATUS_INIT_ERROR;
     if (flags & AMDSMI_INIT_AMD_CPUS && setting("cpus_fail", 0))
         return AMDSMI_STATUS_NO_HSMP_DRV;
-    cpu_sockets = flags & AMDSMI_INIT_AMD_CPUS ? SOCKETS : 0;
     for (uint32_t gpu = 0; gpu < GPUS; gpu++)
         gpus[gpu] = (struct processor){AMDSMI_PROCESSOR_TYPE_AMD_GPU, gpu};
-    for (uint32_t socket = 0; socket < SOCKETS; socket++) {
-        uint32_t first_core = setting("cores_restart", 0) ? 0 : socket * CORES;
-        cpus[socket][0] = (struct processor){AMDSMI_PROCESSOR_TYPE_AMD_CPU, socket};
-        for (uint32_t core = 0; core < CORES; core++)
-            cpus[socket][1 + core] = (struct processor){AMDSMI_PROCESSOR_TYPE_AMD_CPU_CORE, first_core + core};
-    }
-    return OK;
+    started = setting("init_status", OK) == OK;
+    return setting("init_status", OK);
 }
 
 amdsmi_status_t amdsmi_shut_down(void)
@@ -75,41 +68,29 @@ amdsmi_status_t amdsmi_get_lib_version(amdsmi_version_t *version)
 /* A socket's handle is its first processor. The GPUs come last first, so that matching by position fails. */
 amdsmi_status_t amdsmi_get_socket_handles(uint32_t *count, amdsmi_socket_handle *handles)
 {
-    *count = GPUS + cpu_sockets;
+    if (!started)
+        return AMDSMI_STATUS_NOT_INIT;
+    *count = GPUS;
     for (uint32_t at = 0; at < *count; at++)
-        handles[at] = at < GPUS ? &gpus[GPUS - 1 - at] : cpus[at - GPUS];
+        handles[at] = &gpus[GPUS - 1 - at];
     return OK;
 }
 
 amdsmi_status_t amdsmi_get_processor_handles(amdsmi_socket_handle socket, uint32_t *count,
                                              amdsmi_processor_handle *handles)
 {
-    struct processor *first = socket;
-    *count = first->type == AMDSMI_PROCESSOR_TYPE_AMD_GPU ? 1 : 1 + CORES;
-    for (uint32_t at = 0; at < *count; at++)
-        handles[at] = first + at;
-    return OK;
-}
-
-amdsmi_status_t amdsmi_get_processor_type(amdsmi_processor_handle handle, amdsmi_processor_type_t *type)
-{
-    *type = ((struct processor *)handle)->type;
-    return OK;
-}
-
-amdsmi_status_t amdsmi_get_processor_info(amdsmi_processor_handle handle, size_t length, char *name)
-{
-    snprintf(name, length, "%u", index_of(handle));
-    return OK;
-}
-
-amdsmi_status_t amdsmi_get_gpu_bdf_id(amdsmi_processor_handle gpu, uint64_t *id)
-{
-    *id = (0x05 + 0x20 * index_of(gpu)) << 8;
+    *count = 1;
+    handles[0] = socket;
     return OK;
 }
 
 /* `swapped` is what follows someone else's shutdown and new start. */
+amdsmi_status_t amdsmi_get_gpu_bdf_id(amdsmi_processor_handle gpu, uint64_t *id)
+{
+    *id = (0x05 + 0x20 * (index_of(gpu) ^ setting("swapped", 0))) << 8;
+    return OK;
+}
+
 amdsmi_status_t amdsmi_get_gpu_device_bdf(amdsmi_processor_handle gpu, amdsmi_bdf_t *bdf)
 {
     bdf->as_uint = (0x05 + 0x20 * (index_of(gpu) ^ setting("swapped", 0))) << 8;

@@ -102,7 +102,7 @@ fn read_all_quietly(rig: &Rig, source: &str) -> BTreeMap<String, Value> {
 #[ignore = "needs the rig and the recordings"]
 fn case_28_every_recorded_card_is_read_in_silence_and_the_backends_agree() {
     // The library has the power only from the table, which was recorded at another moment than hwmon.
-    let sampled_apart = ["power", "power_sensor_socket_microwatts_sensor=0"];
+    let sampled_apart = ["power", "package_power", "power_sensor_socket_microwatts_sensor=0"];
     for card in recorded_cards() {
         let rig = Rig::new(&card, &[]);
         let [auto, library] = ["auto", "amdsmi"].map(|source| read_all_quietly(&rig, source));
@@ -321,22 +321,6 @@ fn bad_pages_that_are_retired_during_a_run_are_read() {
         let pages = "0x00000010 : 0x00001000 : R\n0x000000ab : 0x00001000 : P\n";
         fs::write(rig.gpu_folder(0).join("ras/gpu_vram_bad_pages"), pages).unwrap();
         assert_eq!(set.read(), [2, 1, 0xab, 1].map(Reading::ok));
-    });
-}
-
-#[test]
-#[ignore = "needs the rig"]
-fn a_power_cap_is_written_through_the_library() {
-    Rig::inside("mi300x", &["--gpus", "2"], |rig| {
-        let cap = |gpu: usize| {
-            let file = rig.gpu_folder(gpu).join(format!("hwmon/hwmon{}/power1_cap", gpu + 2));
-            fs::read_to_string(file).unwrap().trim().to_owned()
-        };
-        let written = opened(Source::Amdsmi).set(&["power_cap:device=1"]).unwrap().write(0, 600_000_000);
-        // The library asks for root, whatever the file's mode.
-        let root = rustix::process::geteuid().is_root();
-        assert_eq!(written.is_ok(), root, "{written:?}");
-        assert_eq!([cap(0), cap(1)], ["740000000", if root { "600000000" } else { "740000000" }]);
     });
 }
 

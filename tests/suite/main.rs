@@ -1,6 +1,7 @@
 //! Tests that cross crates, a module per topic, in one binary so that it links once.
 
 mod amdsmi;
+mod amdsmi_host;
 mod c_api;
 mod c_process;
 mod c_regions;
@@ -14,6 +15,7 @@ mod metrics;
 mod outputs;
 mod papi;
 mod papi_readings;
+mod processes;
 mod properties;
 mod ranks;
 mod recorded;
@@ -30,3 +32,4 @@ mod standin;
 mod tables;
 mod traces;
 mod values;
+mod writes;

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -13,6 +13,17 @@ use smitap_tests::{Rig, opened, stdout_of, workspace};
 use crate::amdsmi::{everything, read};
 
 const NO_PERM: i64 = 10;
+const BUSY: i64 = 30;
+
+/// Builds a library in a folder, from files of tests/standin.
+pub fn compile(folder: &Path, name: &str, sources: &[&str], flags: &[&str]) -> PathBuf {
+    let mut cc = Command::new("cc");
+    cc.current_dir(workspace().join("tests/standin"))
+        .args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]);
+    cc.arg(format!("-DFOLDER={folder:?}")).arg("-I").arg(Rig::prefix().join("include"));
+    stdout_of(cc.args(flags).args(sources).arg("-o").arg(folder.join(name)));
+    folder.join(name)
+}
 
 /// A build of the stand-in, in the folder that holds its settings and its log.
 struct Standin(PathBuf);
@@ -23,18 +34,9 @@ impl Standin {
     fn inside(body: impl FnOnce(&Self, &Rig)) {
         Rig::inside("mi300x", &["--gpus", "2"], |rig| {
             let standin = Self(rig.folder().into());
-            standin.compile("libamd_smi.so", &["system.c", "gpu.c", "cpu.c"], &[]);
+            compile(&standin.0, "libamd_smi.so", &["system.c", "gpu.c"], &[]);
             body(&standin, rig);
         });
-    }
-
-    fn compile(&self, name: &str, sources: &[&str], flags: &[&str]) -> PathBuf {
-        let mut cc = Command::new("cc");
-        cc.current_dir(workspace().join("tests/standin"))
-            .args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]);
-        cc.arg(format!("-DFOLDER={:?}", self.0)).arg("-I").arg(Rig::prefix().join("include"));
-        stdout_of(cc.args(flags).args(sources).arg("-o").arg(self.0.join(name)));
-        self.0.join(name)
     }
 
     fn options(&self, source: Source) -> Options {
@@ -64,57 +66,17 @@ impl Standin {
 }
 
 #[track_caller]
-fn assert_values(node: &Smitap, expected: &[(&str, i64)]) {
+pub fn assert_values(node: &Smitap, expected: &[(&str, i64)]) {
     for (name, value) in expected {
         assert_eq!(read(node, name), Reading::ok(*value), "{name}");
     }
 }
 
 #[track_caller]
-fn assert_status(node: &Smitap, names: &[&str], status: Status) {
+pub fn assert_status(node: &Smitap, names: &[&str], status: Status) {
     for name in names {
         assert_eq!(read(node, name).status(), status, "{name}");
     }
-}
-
-#[test]
-#[ignore = "needs the rig"]
-fn cpu_sockets_cores_and_dimms_are_read() {
-    Standin::inside(|standin, _| {
-        standin.device("/dev/hsmp");
-        let node = standin.open(Source::Auto);
-        #[rustfmt::skip]
-        assert_values(&node, &[
-            ("power_socket=1", 215_001), ("power_cap_socket=1", 360_001), ("power_cap_max_socket=1", 400_001),
-            ("svi_power_socket=1", 190_001), ("energy_socket=1", 9_000_000_000_001), ("cclk_limit_socket=1", 3401),
-            ("freq_max_socket=1", 3801), ("freq_min_socket=1", 400), ("freq_limit_socket=1", 3301),
-            ("fclk_socket=1", 1801), ("mclk_socket=1", 2400), ("ddr_bw_max_socket=1", 461),
-            ("ddr_bw_utilized_socket=1", 115), ("ddr_bw_utilized_pct_socket=1", 25),
-            ("hsmp_driver_major_socket=1", 2), ("hsmp_driver_minor_socket=1", 4), ("hsmp_proto_ver_socket=1", 6),
-            ("prochot_status_socket=1", 1), ("smu_fw_version_socket=1", 0x55_4401),
-            ("io_bw_P4_write_socket=1", 441), ("io_bw_P1_agg_socket=0", 110), ("xgmi_bw_G7_read_socket=1", 721),
-            ("energy_socket=1_core=2", 70_000_000_006), ("freq_limit_socket=0_core=3", 3103),
-            ("boostlimit_socket=1_core=0", 3704), ("dimm_temp_socket=1_dimm=3", 45),
-            ("dimm_power_socket=1_dimm=3", 5031), ("dimm_temp_range_socket=0_dimm=5", 5),
-            ("dimm_refresh_rate_socket=0_dimm=5", 0), ("dimm_refresh_rate_socket=1_dimm=0", 1),
-            ("threads_per_core", 2), ("cpu_family", 0x19), ("cpu_model", 0x11),
-        ]);
-        let absent = ["power_socket=2", "energy_socket=0_core=4", "dimm_temp_socket=0_dimm=12"];
-        assert_status(&node, &absent, Status::Unsupported);
-        assert_eq!(standin.calls(), ["init 3"]);
-    });
-}
-
-#[test]
-#[ignore = "needs the rig"]
-fn a_core_that_the_library_confuses_with_another_has_no_value() {
-    Standin::inside(|standin, _| {
-        standin.device("/dev/hsmp");
-        standin.set("cores_restart", 1);
-        let node = standin.open(Source::Auto);
-        assert_values(&node, &[("energy_socket=0_core=2", 70_000_000_002)]);
-        assert_status(&node, &["energy_socket=1_core=2"], Status::Unsupported);
-    });
 }
 
 #[test]
@@ -192,64 +154,16 @@ fn a_counter_that_cannot_start_says_why_and_leaves_nothing() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn sets_share_one_lasting_subscription_for_each_gpu() {
-    Standin::inside(|standin, _| {
-        standin.device("/dev/kfd");
-        let node = standin.open(Source::Auto);
-        assert_eq!(node.list_where(|event| event.name() == "thermal_throttle_events").unwrap().len(), 1);
-        assert_eq!(standin.calls(), ["init 2"]);
-
-        let mut first = node.set_of(node.events("thermal_throttle_events").unwrap()).unwrap();
-        standin.set("notices0", 3);
-        let mut second = node.set(&["thermal_throttle_events:device=0"]).unwrap();
-        // More than one call can fetch.
-        standin.set("notices0", 103);
-        standin.set("notices1", 7);
-        assert_eq!(second.read(), [Reading::ok(100)]);
-        assert_eq!(first.read(), [103, 7].map(Reading::ok));
-        assert_eq!(first.read(), [103, 7].map(Reading::ok));
-        assert_eq!(standin.calls(), ["subscribe 0", "subscribe 1"]);
-        drop(first);
-        assert_eq!(standin.calls(), ["unsubscribe 1"]);
-        second.stop().unwrap();
-        assert_eq!(standin.calls(), ["unsubscribe 0"]);
-    });
-}
-
-#[test]
-#[ignore = "needs the rig"]
-fn processes_come_and_go_and_an_empty_slot_has_no_value() {
-    Standin::inside(|standin, _| {
-        let node = standin.open(Source::Auto);
-        let parts = ["pid", "mem", "eng_gfx", "eng_enc", "gtt_mem", "cpu_mem", "vram_mem", "cu_occupancy"];
-        let mut slot = node.set(&parts.map(|part| format!("process_{part}_proc=20:device=0"))).unwrap();
-        for (processes, values) in
-            [(0, None), (21, Some([1020, 2020, 3020, 4020, 5020, 6020, 7020, 100])), (20, None)]
-        {
-            standin.set("processes", processes);
-            let read: Vec<_> = slot.read().iter().filter_map(|reading| reading.value()).collect();
-            assert_eq!(read, values.map_or(Vec::new(), Vec::from));
-        }
-        standin.set("processes", 200);
-        assert_values(
-            &node,
-            &[("process_count", 200), ("process_pid_proc=63", 1063), ("process_count:device=1", 0)],
-        );
-    });
-}
-
-#[test]
-#[ignore = "needs the rig"]
 fn policies_sleep_levels_and_the_error_log_are_read() {
     Standin::inside(|standin, _| {
         let node = standin.open(Source::Amdsmi);
         #[rustfmt::skip]
         assert_values(&node, &[
             ("soc_pstate_policy:device=1", 30), ("soc_pstate_supported", 3), ("ras_eeprom_valid", 0),
-            ("clk_sys_deep_sleep", 19), ("clk_sys_min", 500), ("clk_freq_sys_count", 3),
-            ("clk_freq_sys_current", 19_000_000), ("clk_freq_sys_level_0", 500_000_000),
+            ("clk_sys_deep_sleep", 19), ("clk_sys_min", 500), 
+            ("clk_freq_sys_current", 19_000_000),
         ]);
-        assert_status(&node, &["clk_freq_sys_index", "power_cap_default"], Status::Unsupported);
+        assert_status(&node, &["power_cap_default"], Status::Unsupported);
         assert_status(&node, &["ras_eeprom_valid:device=1"], Status::Denied);
         standin.set("eeprom_status", 56);
         assert_values(&node, &[("ras_eeprom_valid", 1)]);
@@ -258,23 +172,19 @@ fn policies_sleep_levels_and_the_error_log_are_read() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn writes_reach_the_library_and_a_refusal_names_the_permission() {
+fn a_library_that_is_busy_at_first_is_tried_again() {
     Standin::inside(|standin, _| {
+        standin.set("init_status", BUSY);
         let node = standin.open(Source::Amdsmi);
-        let names = ["power_cap", "fan_speed_sensor=0", "clk_freq_mem_index", "perf_level"];
-        let mut set = node.set(&names.map(|name| format!("{name}:device=1"))).unwrap();
-        standin.calls();
-        for (control, value) in [600_000_000, 128, 2, 3].into_iter().enumerate() {
-            set.write(control, value).unwrap();
-        }
-        assert_eq!(standin.calls(), ["cap 1 0 600000000", "fan 1 0 128", "clock 1 4 4", "level 1 0 3"]);
-
-        assert!(matches!(set.write(0, 700_000_001), Err(Error::OutOfRange { max: 700_000_000, .. })));
-        standin.set("write_status", NO_PERM);
-        let refusal = set.write(0, 500_000_000).unwrap_err();
-        assert!(matches!(refusal, Error::Unavailable { status: Status::Denied, .. }), "{refusal}");
-        assert!(refusal.to_string().contains("root"), "{refusal}");
-        assert_eq!(standin.calls(), [""; 0]);
+        let mut set = node.set(&["vram_bus_width:device=1", "power_current"]).unwrap();
+        assert_eq!((set.read()[0].status(), set.read()[1]), (Status::Busy, Reading::ok(520)));
+        standin.set("init_status", 0);
+        let mut again = (0..200).map(|_| {
+            std::thread::sleep(Duration::from_millis(25));
+            set.read()[0]
+        });
+        assert_eq!(again.find_map(Reading::value), Some(8193));
+        assert_values(&node, &[("power_current:device=1", 301)]);
     });
 }
 
@@ -333,7 +243,6 @@ fn case_23_an_unknown_version_gets_only_the_calls_that_never_changed() {
             &[("gfx_activity:device=1", 61), ("energy", 100_000_000), ("temperature", 41_000)],
         );
         assert_status(&node, &["vram_bus_width", "power_current", "mm_activity"], Status::Unsupported);
-        assert!(node.set(&["power_cap"]).unwrap().write(0, 500_000_000).is_err());
         assert_eq!(standin.calls(), ["init 2"]);
     });
 }
@@ -343,8 +252,12 @@ fn case_23_an_unknown_version_gets_only_the_calls_that_never_changed() {
 fn case_24_a_missing_symbol_costs_only_its_events() {
     Standin::inside(|standin, _| {
         let whole = everything(&standin.open(Source::Amdsmi));
-        let library =
-            standin.compile("lacking.so", &["system.c", "gpu.c"], &["-Damdsmi_get_gpu_vram_info=renamed"]);
+        let library = compile(
+            &standin.0,
+            "lacking.so",
+            &["system.c", "gpu.c"],
+            &["-Damdsmi_get_gpu_vram_info=renamed"],
+        );
         let node = Smitap::open_with(&standin.options(Source::Amdsmi).library(library)).unwrap();
         let lacking = everything(&node);
         let missing: Vec<_> =
@@ -398,7 +311,7 @@ fn a_table_that_only_the_library_can_parse_is_read_through_it() {
 #[ignore = "needs the rig"]
 fn case_26_rocm_smi_in_the_process_does_not_take_over_the_library() {
     Standin::inside(|standin, _| {
-        let decoy = standin.compile("librocm_smi64.so", &["rocm_smi.c"], &[]);
+        let decoy = compile(&standin.0, "librocm_smi64.so", &["rocm_smi.c"], &[]);
         let decoy = CString::new(decoy.into_os_string().into_encoded_bytes()).unwrap();
         // SAFETY: the library has no constructor.
         assert!(!unsafe { libc::dlopen(decoy.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) }.is_null());
@@ -408,13 +321,13 @@ fn case_26_rocm_smi_in_the_process_does_not_take_over_the_library() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn a_handle_that_now_stands_for_another_gpu_is_not_followed() {
+fn a_gpu_is_followed_to_its_new_handle() {
     Standin::inside(|standin, _| {
-        let mut set = standin.open(Source::Amdsmi).set(&["power_current", "process_count"]).unwrap();
+        let mut set = standin.open(Source::Amdsmi).set(&["power_current", "process_isolation"]).unwrap();
         assert_eq!(set.read(), [300, 0].map(Reading::ok));
         standin.set("swapped", 1);
-        // The rig's own table has 520 W.
-        assert_eq!((set.read()[0], set.read()[1].status()), (Reading::ok(520), Status::Lost));
+        // The stand-in's values go by the handle, so these show that the other one is now used.
+        assert_eq!(set.read(), [301, 1].map(Reading::ok));
     });
 }
 
@@ -425,7 +338,7 @@ fn a_stuck_call_hangs_neither_another_thread_nor_a_forked_child() {
         standin.set("old_tables", 1);
         let node = standin.open(Source::Amdsmi);
         let [mut stuck, mut other, mut in_files] =
-            ["temperature", "process_count", "mem_usage_GTT"].map(|name| node.set(&[name]).unwrap());
+            ["temperature", "process_isolation", "mem_usage_GTT"].map(|name| node.set(&[name]).unwrap());
         let in_the_rigs_file = [Reading::ok(24 << 20)];
         standin.set("stuck", 1);
         let reader = std::thread::spawn(move || stuck.read()[0]);

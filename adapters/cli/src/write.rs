@@ -3,58 +3,83 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use smitap::{Error, Sample, Scope};
+use smitap::{Error, Event, Reading, Smitap};
 
-use crate::{Global, Usage, human, read};
+use crate::output::{or_dash, print_json, print_table, reading_json};
+use crate::{Global, Usage, human};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A control: power_cap, fan_speed_sensor=0, clk_freq_sys_index or perf_level; without a qualifier, on every GPU
+    /// A control: power_cap, fan_speed_sensor=0, clk_freq_sys_index or perf_level; without a qualifier, on the job's GPUs
     event: String,
-    /// A whole number in the event's unit, or a power such as 500W
+    /// A whole number in the event's unit, a power such as 500W, min, max, a perf_level's name, or default
     #[arg(allow_hyphen_values = true)]
     value: String,
+    /// The devices to set, such as 0,1,5-7 or all [default: the job's] [env: SMITAP_GPUS]
+    #[arg(long, value_name = "LIST")]
+    gpus: Option<String>,
+}
+
+/// The value to write, if the control takes it.
+fn setting(node: &Smitap, event: &Event, text: &str) -> Result<i64> {
+    let unit = event.unit();
+    let number = human::parse(text, unit).map(|number| number.to_string());
+    node.setting(event, number.as_deref().unwrap_or(text)).map_err(|error| match error {
+        Error::OutOfRange { min, max, .. } => {
+            Usage(format!("{error} (that is {} to {})", human::value(min, unit), human::value(max, unit)))
+                .into()
+        }
+        Error::NotASetting(message) => Usage(message).into(),
+        error => error.into(),
+    })
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let node = global.open()?;
-    let mut events = node.events(&args.event)?;
-    if events.len() > 1 {
-        // Once for each GPU or package, however many devices it shows as.
-        events.retain(|event| {
-            let device = event.device().map(|device| &node.devices()[device]);
-            device.is_none_or(|device| {
-                device.partition == 0 && !(event.scope() == Scope::Package && device.shares_package())
-            })
-        });
-    }
-    let unit = events.first().map_or("", |event| event.unit()).to_owned();
-    // Every range comes before any write, so that a refusal leaves all devices as they were.
-    let ranges = events.iter().map(|event| node.range(event)).collect::<Result<Vec<_>, _>>()?;
-    let value = human::parse(&args.value, &unit)
-        .ok_or_else(|| Usage(format!("{:?} is not a whole number of {unit}", args.value)))?;
-    if let Some((event, range)) = events.iter().zip(ranges).find(|(_, range)| !range.contains(&value)) {
-        let (min, max) = range.into_inner();
-        let refusal = Error::OutOfRange { event: event.to_string(), value, min, max, unit: unit.clone() };
-        return Err(Usage(format!(
-            "{refusal} (that is {} to {})",
-            human::value(min, &unit),
-            human::value(max, &unit)
-        ))
-        .into());
-    }
+    let events = node.controls(&args.event, args.gpus.as_deref())?;
+    // Every check comes before any write, so that a refusal leaves all devices as they were.
+    let values = events.iter().map(|event| setting(&node, event, &args.value)).collect::<Result<Vec<_>>>()?;
     let mut set = node.set_of(events.clone())?;
-    for index in 0..events.len() {
-        let done = || events[..index].iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let before = set.read().to_vec();
+    let shown = |event: &Event, reading: Reading| {
+        or_dash(reading.value().map(|value| human::value(value, event.unit())))
+    };
+    for (index, value) in values.into_iter().enumerate() {
+        let done = || {
+            let change = |(event, old): (&Event, &Reading)| format!("{event} (was {})", shown(event, *old));
+            events[..index].iter().zip(&before).map(change).collect::<Vec<_>>().join(", ")
+        };
         match set.write(index, value) {
             Err(error) if index > 0 => Err(error).with_context(|| format!("{} changed, and then", done()))?,
             result => result?,
         }
     }
-    let readings = set.read().to_vec();
-    let samples = events.into_iter().zip(readings).zip(set.sources());
-    let samples: Vec<_> =
-        samples.map(|((event, reading), &source)| Sample { event, reading, source }).collect();
-    read::print(&node, &samples, global.json)?;
+    let after = set.read().to_vec();
+    let changes = events.iter().zip(before.into_iter().zip(after)).zip(set.sources());
+    if global.json {
+        let objects = changes.map(|((event, (old, new)), source)| {
+            let mut object = reading_json(&node, event, new, source);
+            object["previous"] = old.value().into();
+            object["text"] = serde_json::Value::Null;
+            object["message"] = new.value().is_none().then(|| node.reason(event, new.status())).into();
+            object
+        });
+        print_json(&objects.collect())?;
+    } else {
+        let rows = changes.map(|((event, (old, new)), source)| {
+            let (name, device, scope) =
+                (event.name().into(), or_dash(event.device()), event.scope().to_string());
+            vec![
+                name,
+                device,
+                shown(event, new),
+                shown(event, old),
+                scope,
+                (*source).into(),
+                new.status().to_string(),
+            ]
+        });
+        print_table(&node, &["EVENT", "DEVICE", "VALUE", "WAS", "SCOPE", "SOURCE", "STATUS"], rows)?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -58,6 +58,9 @@ pub enum Error {
     #[error("{event} takes {min} to {max} {unit}, not {value}")]
     #[allow(missing_docs, reason = "the message shows each part")]
     OutOfRange { event: String, value: i64, min: i64, max: i64, unit: String },
+    /// The name or number is not among those that the control takes, which the message lists.
+    #[error("{0}")]
+    NotASetting(String),
     /// The call needed a value or a control that the device does not give now.
     #[error("{event} is {status}: {reason}")]
     #[allow(missing_docs, reason = "the message shows each part")]

@@ -1,5 +1,7 @@
 //! From names to events, and what exists on this node.
 
+use std::collections::BTreeSet;
+
 use smitap_core::{
     Code, EventTable, Key, Kind, MAX_NAME_BYTES, Metric, NameError, Reading, Scope, Selector, Status,
     split_name,
@@ -8,7 +10,7 @@ use smitap_core::{
 use crate::derived::{Linked, Linker};
 use crate::query::Heap;
 use crate::route::Router;
-use crate::{Error, Event, Listing, MAX_EVENTS, Result, Smitap, Source, amdsmi, suggest};
+use crate::{Device, Error, Event, Listing, MAX_EVENTS, Result, Smitap, Source, amdsmi, suggest};
 
 /// More names than any node has.
 const MAX_LISTED: usize = 1 << 17;
@@ -26,9 +28,9 @@ pub struct Sample {
 
 impl Smitap {
     /// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first
-    /// device that has the event.
+    /// of the job's GPUs that has the event.
     pub fn event(&self, name: &str) -> Result<Event> {
-        self.resolve(name, &mut Linker::new(self))
+        self.resolve(name, &mut Linker::new(self), &mut None)
     }
 
     /// As [`event`](Self::event), but a name without a qualifier means every device.
@@ -52,14 +54,64 @@ impl Smitap {
         if names.len() > MAX_EVENTS {
             return Err(Error::TooManyEvents);
         }
-        let mut linker = Linker::new(self);
-        names.iter().map(|name| self.resolve(name.as_ref(), &mut linker)).collect()
+        let (mut linker, mut job) = (Linker::new(self), None);
+        names.iter().map(|name| self.resolve(name.as_ref(), &mut linker, &mut job)).collect()
     }
 
-    fn resolve(&self, name: &str, linker: &mut Linker<'_>) -> Result<Event> {
-        let (event, devices) = self.parse(name)?;
+    /// `job` keeps the job's GPUs from one name to the next.
+    fn resolve(&self, name: &str, linker: &mut Linker<'_>, job: &mut Option<Vec<usize>>) -> Result<Event> {
+        let (event, mut devices) = self.parse(name)?;
+        if devices.len() > 1 {
+            let job = match job {
+                Some(job) => job,
+                None => job.insert(self.job_in_order()?),
+            };
+            devices = job.iter().copied().map(Some).collect();
+        }
         let first = devices.iter().find(|device| devices.len() == 1 || linker.exists(&event.on(**device)));
         Ok(event.on(*first.unwrap_or(&devices[0])))
+    }
+
+    /// Without a mask the runtime's order is an accident of the driver's, and the devices' own is used.
+    fn job_in_order(&self) -> Result<Vec<usize>> {
+        let mut job = self.measured(None)?;
+        let order = ["SMITAP_GPUS", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
+        if order.iter().all(|name| std::env::var_os(name).is_none()) {
+            job.sort_unstable();
+        }
+        Ok(job)
+    }
+
+    /// The events to write for a control's name: one for each GPU or package among `gpus`, a list such as
+    /// `0,1,5-7` or `all`, or else among the job's devices. A qualifier names one device instead.
+    ///
+    /// A control acts on a whole GPU or package, so one of which the job has only a part is refused.
+    pub fn controls(&self, name: &str, gpus: Option<&str>) -> Result<Vec<Event>> {
+        let (event, named) = self.parse(name)?;
+        let is_qualified = split_name(name).is_ok_and(|(_, selector)| selector != Selector::Any);
+        if !event.is_writable() {
+            return Err(Error::ReadOnly(event.on(named[0]).to_string()));
+        } else if is_qualified && gpus.is_some() {
+            return Err(Error::Option(format!("{name:?} names its device, so it takes no list of GPUs")));
+        } else if is_qualified {
+            return Ok(vec![event.on(named[0])]);
+        }
+        let (chosen, devices) = (self.measured(gpus)?, self.devices());
+        let owner = |device: &Device| match event.scope() {
+            Scope::Package => device.package_owner,
+            _ => devices.iter().position(|first| first.pci == device.pci).unwrap_or(device.index),
+        };
+        let owners: BTreeSet<_> = chosen.iter().map(|device| owner(&devices[*device])).collect();
+        let bystander =
+            devices.iter().find(|other| owners.contains(&owner(other)) && !chosen.contains(&other.index));
+        if let (Some(other), None) = (bystander, gpus) {
+            return Err(Error::Option(format!(
+                "{event} would also change device {}, which is not this job's; to do that, name {}",
+                other.index,
+                event.on(Some(owner(other)))
+            )));
+        }
+        Ok(owners.into_iter().map(|device| event.on(Some(device))).collect())
     }
 
     /// The name as an event on no device, and the devices that it may mean: at least one, or the node.
@@ -102,7 +154,7 @@ impl Smitap {
             ),
             Selector::Pci(address) => {
                 // The compute driver and AMD SMI show a partition's number as the PCI function.
-                let partition = |device: &&crate::Device| {
+                let partition = |device: &&Device| {
                     smitap_core::PciAddress { function: device.pci.function | device.partition, ..device.pci }
                         == address
                 };
@@ -246,6 +298,9 @@ impl Smitap {
     fn why_unsupported(&self, event: &Event) -> String {
         let Some(key) = event.key() else { return self.why_formula_is_unsupported(event) };
         let device = event.device().and_then(|device| self.devices().get(device));
+        if key.metric() == Metric::ClockLevelSelected && self.has(event) {
+            return "the clock is asleep or between two levels, and so at none of them".into();
+        }
         let of_counter = [Metric::EnergyConsumed, Metric::EnergyResolution, Metric::EnergyResolutionFine];
         if of_counter.contains(&key.metric()) && device.is_some_and(|device| !device.counts_energy) {
             return "this GPU has no energy counter of a known unit; `energy` estimates it from power".into();

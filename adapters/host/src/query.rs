@@ -11,7 +11,7 @@ use crate::reserve::Reserves;
 use crate::route::{Request, Route};
 use crate::session::Node;
 use crate::sysfs::{self, OpenFile, SleepGuard};
-use crate::{Device, Error, Result, Simulation, amdsmi, process};
+use crate::{Device, Error, Result, Simulation, amdsmi, kfd, process};
 
 /// The most events in one set or sampler.
 pub const MAX_EVENTS: usize = 4096;
@@ -57,6 +57,7 @@ enum Action {
     Wanted(sysfs::FileRequest),
     File(OpenFile),
     Call(amdsmi::Call),
+    Kfd(Box<kfd::Query>),
 }
 
 struct Query {
@@ -70,6 +71,7 @@ impl PartialEq for Query {
         match (&self.action, &other.action) {
             (Action::Wanted(this), Action::Wanted(other)) => this == other,
             (Action::Call(this), Action::Call(other)) => this == other,
+            (Action::Kfd(this), Action::Kfd(other)) => this == other,
             _ => false,
         }
     }
@@ -105,6 +107,7 @@ impl Backend for Fetcher<'_> {
         match &mut query.action {
             Action::File(file) => file.fetch(self.files, &mut self.scratch.files),
             Action::Call(call) => call.fetch(&mut self.scratch.library),
+            Action::Kfd(query) => query.fetch(self.files),
             Action::Wanted(_) => Err(Gap::Pending),
         }
     }
@@ -142,6 +145,7 @@ impl OpenPlan {
             let action = match request {
                 Request::File(request) => Action::Wanted(request),
                 Request::Call(call) => Action::Call(call),
+                Request::Kfd(query) => Action::Kfd(query.into()),
             };
             this.plan.add(Query { action, guard }, tap)?;
         }
@@ -167,21 +171,22 @@ impl OpenPlan {
         })
     }
 
-    fn calls(&mut self) -> impl Iterator<Item = &mut amdsmi::Call> {
-        self.plan.queries().filter_map(|query| match &mut query.action {
-            Action::Call(call) => Some(call),
-            _ => None,
-        })
-    }
-
     /// Starts hardware counters and subscriptions. One that fails shows why in its own readings.
     pub fn start(&mut self) {
-        self.calls().for_each(|call| call.start().unwrap_or(()));
+        self.plan.queries().for_each(|query| match &mut query.action {
+            Action::Call(call) => call.start().unwrap_or(()),
+            Action::Kfd(query) => query.start(),
+            _ => {}
+        });
         self.reserves.iter_mut().for_each(|reserves| reserves.start());
     }
 
     pub fn stop(&mut self) {
-        self.calls().for_each(amdsmi::Call::stop);
+        self.plan.queries().for_each(|query| match &mut query.action {
+            Action::Call(call) => call.stop(),
+            Action::Kfd(query) => query.stop(),
+            _ => {}
+        });
         self.reserves.iter_mut().for_each(|reserves| reserves.stop());
     }
 

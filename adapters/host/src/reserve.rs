@@ -13,7 +13,7 @@ use crate::route::{Request, Reserve, Route, Router};
 use crate::session::Node;
 use crate::{Result, Source};
 
-/// How often to look whether every GPU is awake.
+/// How often to look whether the library can be started.
 const LOOK_NS: u64 = 100_000_000;
 
 /// A second plan for some events of the first.
@@ -111,7 +111,7 @@ impl Reserves {
             }
         }
         if self.late.is_none() && !self.waiting.is_empty() && now_ns.abs_diff(self.looked_ns) >= LOOK_NS {
-            (self.late, self.looked_ns) = (self.route_if_awake(), now_ns);
+            (self.late, self.looked_ns) = (self.route_once_started(), now_ns);
         }
         if let Some(late) = &mut self.late {
             late.read(scratch).for_each(|(slot, reading)| readings[slot] = reading);
@@ -119,8 +119,8 @@ impl Reserves {
     }
 
     #[cold]
-    fn route_if_awake(&self) -> Option<Annex> {
-        if self.node.loading_would_wake() {
+    fn route_once_started(&self) -> Option<Annex> {
+        if self.node.library_delay().is_some() {
             return None;
         }
         let mut router = Router::new(&self.node);

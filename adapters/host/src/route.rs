@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use smitap_core::decode::{Layout, Table, TableFile};
+use smitap_core::decode::{Layout, Table, TableFile, levels};
 use smitap_core::{Answer, Gap, Key, Kind, Metric, Reading, Scope, Status, Tap};
 
 use crate::query::Scratch;
 use crate::session::Node;
 use crate::sysfs::{self, Binder, Candidate, FileRequest, Form, OpenFile};
-use crate::{Device, Source, amdsmi};
+use crate::{Device, Source, amdsmi, kfd};
 
 /// One count of the energy counter: 2^-16 J, to the nearest pJ.
 const ENERGY_COUNT_PJ: i64 = 15_258_789;
@@ -17,12 +17,17 @@ const ENERGY_COUNT_PJ: i64 = 15_258_789;
 pub(crate) enum Request {
     File(FileRequest),
     Call(amdsmi::Call),
+    Kfd(kfd::Query),
 }
 
 impl Request {
     /// Whether it can wake a suspended GPU.
     pub fn wakes(&self) -> bool {
-        !matches!(self, Self::File(request) if !sysfs::wakes(&request.path))
+        match self {
+            Self::File(request) => sysfs::wakes(&request.path),
+            Self::Call(_) => true,
+            Self::Kfd(_) => false,
+        }
     }
 
     fn is_table(&self) -> bool {
@@ -37,7 +42,7 @@ pub(crate) enum Reserve {
     None,
     /// This file holds it too.
     Standby(FileRequest, Tap),
-    /// It is routed again once the library can be started without waking a GPU.
+    /// It is routed again once the library is not busy, and can be started without waking a GPU.
     Later(Key),
 }
 
@@ -66,6 +71,8 @@ impl Route {
         match (self.reading.status(), &self.live) {
             (Status::Ok | Status::Estimated | Status::Pending, _) => true,
             (Status::Denied, _) => first_entry,
+            // A clock that is at none of its levels can still be set to one.
+            (Status::Unsupported, Some(_)) => key.metric() == Metric::ClockLevelSelected,
             (Status::Asleep | Status::Busy | Status::Failed, Some((request @ Request::File(_), _))) => {
                 first_entry && !request.is_table()
             }
@@ -99,32 +106,34 @@ pub(crate) struct Router<'a> {
     scratch: Box<Scratch>,
     answers: HashMap<Request, Result<Kept, Gap>>,
     presence: Vec<Option<Presence>>,
-    loading_would_wake: Option<bool>,
+    library_delay: Option<Option<Gap>>,
 }
 
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node) -> Self {
         let (binder, presence) = (Binder::new(&node.files), vec![None; node.devices.len()]);
-        Self {
-            node,
-            binder,
-            scratch: Box::default(),
-            answers: HashMap::new(),
-            presence,
-            loading_would_wake: None,
-        }
+        Self { node, binder, scratch: Box::default(), answers: HashMap::new(), presence, library_delay: None }
     }
 
     pub fn route(&mut self, key: Key, device: Option<usize>) -> Route {
         let (key, device) = self.on_package_owner(key, device);
         // One GPU that sleeps must not cost the others the events that their files hold.
-        let by_library = self.node.source == Source::Amdsmi && !self.loading_would_wake();
+        let by_library = self.node.source == Source::Amdsmi && self.library_delay().is_none();
         let source = if by_library { Source::Amdsmi } else { Source::Sysfs };
         let fixed = |reading| Route::fixed(device, reading, source);
         let gpu = device.map(|device| &self.node.devices[device]);
         let Some(key) = canonical(key, gpu) else { return fixed(Reading::missing(Gap::Unsupported)) };
         if let Some(reading) = self.known(key, gpu) {
             return fixed(reading);
+        }
+        let node = self.node;
+        if let Some(bound) = gpu.and_then(|gpu| kfd::bind(&node.files, key, gpu, &node.devices)) {
+            return match bound {
+                Ok((query, tap)) => {
+                    self.best(key, [(Request::Kfd(query), tap)].into_iter(), gpu, Source::Sysfs)
+                }
+                Err(gap) => Route::fixed(device, Reading::missing(gap), Source::Sysfs),
+            };
         }
         let mut route = None;
         if let (Some(gpu), Source::Sysfs) = (gpu, source) {
@@ -179,7 +188,9 @@ impl<'a> Router<'a> {
                     route.reserve = Reserve::Standby(file, tap);
                 }
             }
-            None if route.reading.status() == Status::Asleep => route.reserve = Reserve::Later(key),
+            None if matches!(route.reading.status(), Status::Asleep | Status::Busy) => {
+                route.reserve = Reserve::Later(key)
+            }
             _ => {}
         }
         route
@@ -199,7 +210,7 @@ impl<'a> Router<'a> {
         let gpu = &self.node.devices[device];
         let route = self.by_files(canonical(key, Some(gpu))?, gpu)?;
         match (route.reading.status(), route.live?) {
-            (Status::Unsupported | Status::Denied, _) | (_, (Request::Call(_), _)) => None,
+            (Status::Unsupported | Status::Denied, _) | (_, (Request::Call(_) | Request::Kfd(_), _)) => None,
             (_, (Request::File(file), tap)) => Some((file, tap.without_state())),
         }
     }
@@ -276,12 +287,8 @@ impl<'a> Router<'a> {
         if node.files.simulation.is_some() || !amdsmi::serves(key) {
             return None;
         }
-        if self.loading_would_wake() {
-            return Some(Route::fixed(
-                gpu.map(|gpu| gpu.index),
-                Reading::missing(Gap::Asleep),
-                Source::Amdsmi,
-            ));
+        if let Some(gap) = self.library_delay() {
+            return Some(Route::fixed(gpu.map(|gpu| gpu.index), Reading::missing(gap), Source::Amdsmi));
         }
         let bindings = node.library().map(|library| library.bindings(key, gpu)).unwrap_or_default();
         Some(self.best(
@@ -292,8 +299,8 @@ impl<'a> Router<'a> {
         ))
     }
 
-    fn loading_would_wake(&mut self) -> bool {
-        *self.loading_would_wake.get_or_insert_with(|| self.node.loading_would_wake())
+    fn library_delay(&mut self) -> Option<Gap> {
+        *self.library_delay.get_or_insert_with(|| self.node.library_delay())
     }
 
     /// The first candidate that gives a value, or that cannot be judged now. Failing that, one that may
@@ -311,7 +318,11 @@ impl<'a> Router<'a> {
         for (request, tap) in candidates {
             let answer = self.answer(&request, gpu);
             let reading = tap.trial(answer);
-            let may_fill = answer.is_ok_and(|answer| is_list || matches!(answer, Answer::Table(_)));
+            let may_fill = answer.is_ok_and(|answer| {
+                is_list
+                    || matches!(answer, Answer::Table(_))
+                    || key.metric() == Metric::ClockLevelSelected && levels::count(answer.bytes(), 0).is_ok()
+            });
             match reading.status() {
                 Status::Unsupported if !may_fill || best.live.is_some() => {}
                 Status::Malformed if best.reading != unsupported => {}
@@ -352,6 +363,7 @@ impl<'a> Router<'a> {
         match request {
             Request::Call(_) if asleep => Err(Gap::Asleep),
             Request::Call(mut call) => call.trial(&mut self.scratch.library).map(keep),
+            Request::Kfd(mut query) => query.trial(files).map(keep),
             Request::File(request) => {
                 let mut file = OpenFile::new(files, request).map_err(|_| Gap::Busy)?;
                 match file.closed() {

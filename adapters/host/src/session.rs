@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use smitap_core::Claims;
+use smitap_core::{Claims, Gap};
 
-use crate::amdsmi::{Amdsmi, LibraryInfo};
+use crate::amdsmi::{Amdsmi, LibraryInfo, Refusal};
 use crate::derived::Definitions;
 use crate::files::Files;
 use crate::region::SessionRegions;
-use crate::{Device, Error, Options, Result, Source, process, sysfs};
+use crate::{Device, Error, Options, Process, Result, Source, kfd, process, sysfs};
 
 /// The machine's GPUs are the same to every session of the process.
 static REAL_CLAIMS: LazyLock<Arc<Claims>> = LazyLock::new(Arc::default);
@@ -21,7 +21,7 @@ pub(crate) struct Node {
     pub claims: Arc<Claims>,
     options: Options,
     definitions: OnceLock<Definitions>,
-    library: OnceLock<Result<Amdsmi, String>>,
+    library: OnceLock<Result<Amdsmi, Refusal>>,
 }
 
 impl Node {
@@ -47,8 +47,8 @@ impl Node {
         if node.options.definitions.is_some() || !node.options.defines.is_empty() {
             node.definitions()?;
         }
-        if source == Source::Amdsmi && !node.loading_would_wake() {
-            node.library().map_err(|reason| Error::NoLibrary(reason.into()))?;
+        if source == Source::Amdsmi && node.library_delay().is_none() {
+            node.library().map_err(|refusal| Error::NoLibrary(refusal.reason))?;
         }
         Ok(node)
     }
@@ -62,15 +62,25 @@ impl Node {
         Ok(self.definitions.get_or_init(|| loaded))
     }
 
-    /// Loads the library the first time.
-    pub fn library(&self) -> Result<&Amdsmi, &str> {
-        // Not `get_or_init`: a fork during the load would leave the child waiting for it for ever.
-        if self.library.get().is_none() {
-            let _ = self.library.set(Amdsmi::open(self.options.library.as_deref(), &self.devices));
+    /// Loads the library the first time, or the next if it is busy then.
+    pub fn library(&self) -> Result<&Amdsmi, Refusal> {
+        let outcome = match self.library.get() {
+            Some(outcome) => outcome,
+            // The load is outside `get_or_init`: a fork during it would leave the child waiting for ever.
+            None => match Amdsmi::open(self.options.library.as_deref(), &self.devices) {
+                Err(refusal) if refusal.passing => return Err(refusal),
+                outcome => self.library.get_or_init(|| outcome),
+            },
+        };
+        outcome.as_ref().map_err(Clone::clone)
+    }
+
+    /// Loads the library, or tells why that has to wait.
+    pub fn library_delay(&self) -> Option<Gap> {
+        if self.loading_would_wake() {
+            return Some(Gap::Asleep);
         }
-        self.library
-            .get()
-            .map_or(Err("the library is being loaded"), |loaded| loaded.as_ref().map_err(String::as_str))
+        self.library().is_err_and(|refusal| refusal.passing).then_some(Gap::Busy)
     }
 
     /// Starting the library opens every GPU, which wakes one that sleeps.
@@ -141,8 +151,16 @@ impl Smitap {
         } else {
             None
         };
-        let library = refusal.map_or_else(|| node.library(), Err);
-        library.map(Amdsmi::info).map_err(|reason| Error::NoLibrary(reason.into()))
+        let library =
+            refusal.map_or_else(|| node.library().map_err(|refusal| refusal.reason), |why| Err(why.into()));
+        library.map(Amdsmi::info).map_err(Error::NoLibrary)
+    }
+
+    /// The processes that use a device now, by rising pid. They come from the driver's files under every source.
+    pub fn processes(&self, device: usize) -> Result<Vec<Process>> {
+        let count = self.event(&format!("process_count:device={device}"))?;
+        kfd::processes(&self.node.files, &self.devices()[device])
+            .map_err(|gap| self.unavailable(&count, gap.status()))
     }
 
     /// What outputs call the backend that a value came from: `sysfs`, `amdsmi` or `sim`.

@@ -7,11 +7,12 @@ use std::time::Duration;
 use smitap_core::decode::{Decoder, Field, Layout, Table, TableFile};
 use smitap_core::{Answer, Gap, violation};
 
-use super::counting::{self, Counter};
+use super::counting::Counter;
 use super::functions::Function;
 use super::guards::Coming;
 use super::library::{self, Buffer, HASTY, Handle, PATIENT, Turn};
 use super::load::Library;
+use super::processors::Subject;
 use super::rows::TRAFFIC;
 use super::site::Site;
 use super::structs::{SECOND_U32, U64};
@@ -21,6 +22,8 @@ use super::{metrics, picks};
 pub(super) enum Work {
     /// One function, with its two numbers.
     Function(Function, [u64; 2]),
+    /// One function, whose first number is the handle of this other GPU.
+    Peer(Function, Subject),
     Table,
     /// Two tables, a while apart.
     Violation,
@@ -33,7 +36,6 @@ pub(super) enum Work {
     Known(i64),
     /// The hardware counter of this event type.
     Counter(u64),
-    Notices,
 }
 
 #[derive(Default)]
@@ -45,8 +47,6 @@ enum State {
     /// Why it could not start.
     Refused(Gap),
     Counting(Counter),
-    /// The notices that came before it started.
-    Subscribed(i64),
 }
 
 /// Room for the answers of one thread's calls.
@@ -67,7 +67,7 @@ pub(crate) struct Call {
     library: &'static Library,
     /// The GPU that it is about, if any.
     site: Option<Arc<Site>>,
-    subject: Handle,
+    subject: Subject,
     work: Work,
     /// Whether the driver makes its answer from the table, so that it is wanted only where the library
     /// cannot read that.
@@ -84,7 +84,7 @@ impl Call {
     pub(super) fn new(
         library: &'static Library,
         site: Option<Arc<Site>>,
-        subject: Handle,
+        subject: Subject,
         work: Work,
     ) -> Self {
         let (twin_of_table, has_standby) =
@@ -151,43 +151,35 @@ impl Call {
                 return Ok(put(&mut scratch.buffer, &violation::shares(before, after)));
             }
             Work::Counter(_) => drop(self.function(Function::CounterGroup, [0; 2], buffer)?),
-            Work::Notices => counting::notices_exist()?,
             _ => return self.fetch(scratch),
         }
         Ok(Answer::Bytes(&[0; 8]))
     }
 
-    /// Programs a hardware counter or subscribes to notices. Other calls need no start.
+    /// Programs a hardware counter. Other calls need no start.
     pub(crate) fn start(&mut self) -> Result<(), Gap> {
-        if !matches!(self.work, Work::Counter(_) | Work::Notices) {
-            return Ok(());
-        }
+        let Work::Counter(event) = self.work else { return Ok(()) };
         self.stop();
-        if let State::Counting(_) | State::Subscribed(_) = self.state {
+        if let State::Counting(_) = self.state {
             return Err(if library::forked() { Gap::Lost } else { Gap::Busy });
         }
         self.carried = self.count;
         let buffer = &mut Buffer::default();
-        let started = self.turn(buffer).and_then(|mut turn| match self.work {
-            Work::Counter(event) => {
-                Counter::start(&mut turn, self.subject, event, buffer).map(State::Counting)
-            }
-            _ => counting::subscribe(&mut turn, self.subject, buffer).map(State::Subscribed),
-        });
-        self.state = started.unwrap_or_else(State::Refused);
+        let started =
+            self.turn(buffer).and_then(|(mut turn, gpu)| Counter::start(&mut turn, gpu, event, buffer));
+        self.state = started.map_or_else(State::Refused, State::Counting);
         if let State::Refused(gap) = self.state { Err(gap) } else { Ok(()) }
     }
 
     /// Releases what `start` took. While the library is stuck it is kept, for a later stop or the drop.
     pub(crate) fn stop(&mut self) {
-        if !matches!(self.state, State::Counting(_) | State::Subscribed(_)) {
+        if !matches!(self.state, State::Counting(_)) {
             return;
         }
         let buffer = &mut Buffer::default();
-        let Ok(mut turn) = self.turn(buffer) else { return };
-        match std::mem::take(&mut self.state) {
-            State::Counting(counter) => counter.stop(&mut turn, buffer),
-            _ => counting::unsubscribe(&mut turn, self.subject, buffer),
+        let Ok((mut turn, _)) = self.library.turn(Subject::Nothing, PATIENT, buffer) else { return };
+        if let State::Counting(counter) = std::mem::take(&mut self.state) {
+            counter.stop(&mut turn, buffer);
         }
     }
 
@@ -195,9 +187,9 @@ impl Call {
         self.site.as_deref().ok_or(Gap::Unsupported)
     }
 
-    fn turn(&self, buffer: &mut Buffer) -> Result<Turn<'static>, Gap> {
+    fn turn(&self, buffer: &mut Buffer) -> Result<(Turn, Handle), Gap> {
         let patience = if self.has_standby { HASTY } else { PATIENT };
-        self.library.symbols.turn(self.site.as_deref(), patience, buffer)
+        self.library.turn(self.subject, patience, buffer)
     }
 
     fn run<'a>(&mut self, scratch: &'a mut Scratch) -> Result<Answer<'a>, Gap> {
@@ -210,6 +202,13 @@ impl Call {
                     Function::EnergyCount => Answer::Table(Table::with_layout(bytes, &metrics::ENERGY_COUNT)),
                     _ => Answer::Bytes(bytes),
                 });
+            }
+            Work::Peer(function, peer) => {
+                self.guard(function, 0, buffer)?;
+                let (mut turn, gpu) = self.turn(buffer)?;
+                let peer = self.library.handle(&mut turn, peer, buffer)?;
+                let end = turn.fill(function, gpu, [peer as u64, 0], buffer)?;
+                return Ok(Answer::Bytes(&scratch.buffer.bytes()[..end]));
             }
             Work::Table => return self.table(scratch).map(Answer::Table),
             Work::Violation => {
@@ -229,13 +228,10 @@ impl Call {
                     .map(Answer::Bytes);
             }
             Work::Known(number) => number,
-            Work::Counter(_) | Work::Notices => {
-                let mut turn = self.turn(buffer)?;
+            Work::Counter(_) => {
+                let (mut turn, _) = self.turn(buffer)?;
                 let since_start = match &mut self.state {
                     State::Counting(counter) => counter.read(&mut turn, buffer)?,
-                    State::Subscribed(before) => {
-                        counting::notices(&mut turn, self.subject, buffer)? - *before
-                    }
                     State::Refused(gap) => return Err(*gap),
                     State::New | State::Answered => return Err(Gap::Pending),
                 };
@@ -255,7 +251,8 @@ impl Call {
     /// The guard runs before the turn is taken, so that a GPU whose driver blocks holds up no other.
     fn function(&self, function: Function, numbers: [u64; 2], buffer: &mut Buffer) -> Result<usize, Gap> {
         self.guard(function, numbers[0], buffer)?;
-        self.turn(buffer)?.fill(function, self.subject, numbers, buffer)
+        let (mut turn, subject) = self.turn(buffer)?;
+        turn.fill(function, subject, numbers, buffer)
     }
 
     /// The library's copy of the table, or the driver's own while the library cannot be asked about this GPU.
@@ -273,8 +270,8 @@ impl Call {
         // A table that we can decode is sound, and only newer than the library.
         let unread = if driver.is_some() { Gap::Unsupported } else { Gap::Malformed };
         let patience = if self.has_standby && driver.is_some() { HASTY } else { PATIENT };
-        let turn = site.card.has("").and_then(|()| self.library.symbols.turn(Some(site), patience, buffer));
-        let size = match turn.map(|mut turn| turn.fill(Function::Metrics, self.subject, [0; 2], buffer)) {
+        let turn = site.card.has("").and_then(|()| self.library.turn(self.subject, patience, buffer));
+        let size = match turn.map(|(mut turn, gpu)| turn.fill(Function::Metrics, gpu, [0; 2], buffer)) {
             Err(_) if driver.is_some() => {
                 return decoder
                     .decode(TableFile::Device, site.by_address(|files| files.table(buffer.bytes()))?);
@@ -296,10 +293,10 @@ impl Call {
 
     /// In the order of a name's link types: internal, XGMI, PCIe, not applicable, unknown.
     fn nearest(&self, buffer: &mut Buffer) -> Result<[u32; 5], Gap> {
-        let (mut turn, mut counts) = (self.turn(buffer)?, [0; 5]);
-        for peer in self.library.gpus.iter().filter(|peer| peer.handle != self.subject) {
-            let peer = [peer.handle as u64, 0];
-            match turn.fill(Function::PeerLink, self.subject, peer, buffer) {
+        let ((mut turn, gpu), mut counts) = (self.turn(buffer)?, [0; 5]);
+        for peer in (0..).map_while(|n| self.library.gpu(n)).filter(|peer| *peer != gpu) {
+            let peer = [peer as u64, 0];
+            match turn.fill(Function::PeerLink, gpu, peer, buffer) {
                 Err(Gap::Unsupported) => continue,
                 other => other?,
             };
@@ -307,7 +304,7 @@ impl Call {
             match picks::member(buffer.bytes(), SECOND_U32, 0)? {
                 2 => counts[1] += 1,
                 kind => {
-                    turn.fill(Function::PeerAccess, self.subject, peer, buffer)?;
+                    turn.fill(Function::PeerAccess, gpu, peer, buffer)?;
                     let reached = picks::member(buffer.bytes(), U64, 0)? != 0;
                     counts[if kind == 1 { 2 } else { kind.min(4) as usize }] += u32::from(reached);
                 }
@@ -353,6 +350,6 @@ impl Hash for Call {
 
 impl std::fmt::Debug for Call {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?} of {:#x}", self.work, self.subject)
+        write!(f, "{:?} of {:?}", self.work, self.subject)
     }
 }

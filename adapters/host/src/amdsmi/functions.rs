@@ -30,6 +30,9 @@ pub(super) enum Arg {
 #[derive(Clone, Copy)]
 pub(super) enum Output {
     One(Sizes),
+    /// The same, from E-SMI. The library turns the statuses of E-SMI that it does not know, such as a busy
+    /// firmware, into a success and writes nothing.
+    Cpu(Sizes),
     /// A count, then from byte 8 at most this many records.
     List(Sizes, u32),
     /// `amdsmi_gpu_metrics_t`, which is recognised by how much of it the library writes.
@@ -41,7 +44,6 @@ pub(super) enum Output {
 /// `amdsmi_status_t`
 pub(super) mod status {
     pub const SUCCESS: u32 = 0;
-    pub const INVAL: u32 = 1;
     pub const NOT_SUPPORTED: u32 = 2;
     pub const TIMEOUT: u32 = 8;
     pub const RETRY: u32 = 9;
@@ -50,11 +52,9 @@ pub(super) mod status {
     pub const IO: u32 = 12;
     pub const OUT_OF_RESOURCES: u32 = 15;
     pub const INTERNAL_EXCEPTION: u32 = 16;
-    pub const INPUT_OUT_OF_BOUNDS: u32 = 17;
     pub const BUSY: u32 = 30;
     pub const NOT_INIT: u32 = 32;
     pub const DRIVER_NOT_LOADED: u32 = 34;
-    pub const NO_DATA: u32 = 40;
     pub const INSUFFICIENT_SIZE: u32 = 41;
     pub const UNEXPECTED_SIZE: u32 = 42;
     pub const UNEXPECTED_DATA: u32 = 43;
@@ -74,9 +74,8 @@ pub(super) fn gap(status: u32) -> Gap {
     }
 }
 
-/// The most bad pages and processes that a name can reach.
+/// The most bad pages that a name can reach.
 pub(super) const MAX_PAGES: u32 = 16384;
-const MAX_PROCESSES: u32 = 64;
 
 macro_rules! functions {
     ($($function:ident $name:literal ($($arg:ident)*) $output:ident $(($($detail:expr),*))? $(if $guard:ident)?;)*) => {
@@ -110,9 +109,11 @@ macro_rules! functions {
 
 functions! {
     Init "init" (A) Code;
+    ShutDown "shut_down" () Code;
     Version "get_lib_version" (Out) One(NUMBERS);
     Sockets "get_socket_handles" (Room Out8) List(POINTER, 1024);
     Processors "get_processor_handles" (H Room Out8) List(POINTER, 2048);
+    ProcessorsOfType "get_processor_handles_by_type" (H A Out8 Room) List(POINTER, 2048);
     ProcessorType "get_processor_type" (H Out) One(NUMBERS);
     ProcessorIndex "get_processor_info" (H Len Out8) One(STRING);
     Address "get_gpu_device_bdf" (H Out) One(NUMBERS);
@@ -166,7 +167,6 @@ functions! {
     RetiredPages "get_gpu_memory_reserved_pages" (H Room Out8) List(PAGE, MAX_PAGES) if pages_are_sound;
     PageThreshold "get_gpu_bad_page_threshold" (H Out) One(NUMBERS);
 
-    ProcessList "get_gpu_process_list" (H Room Out8) List(PROCESS, MAX_PROCESSES) if processes_are_listed;
     Isolation "get_gpu_process_isolation" (H Out) One(NUMBERS);
 
     FirmwareInfo "get_fw_info" (H Out) One(FIRMWARE);
@@ -192,43 +192,34 @@ functions! {
     CounterControl "gpu_control_counter" (H A Zero) Code;
     CounterRead "gpu_read_counter" (H Out) One(COUNTER);
     CounterDestroy "gpu_destroy_counter" (H) Code;
-    NoticesOpen "init_gpu_event_notification" (H) Code;
-    NoticesMask "set_gpu_event_notification_mask" (H A) Code;
-    NoticesRead "get_gpu_event_notification" (Zero Room Out8) List(NOTICE, 32);
-    NoticesClose "stop_gpu_event_notification" (H) Code;
 
-    SetPowerCap "set_power_cap" (H Zero A) Code;
-    SetFanDuty "set_gpu_fan_speed" (H Zero A) Code;
-    SetClockLevels "set_clk_freq" (H A B) Code;
-    SetPerformance "set_gpu_perf_level" (H A) Code;
-
-    SocketPower "get_cpu_socket_power" (H Out) One(NUMBERS);
-    SocketEnergy "get_cpu_socket_energy" (H Out) One(NUMBERS);
-    SocketRange "get_cpu_socket_freq_range" (H Out Out8) One(NUMBERS);
-    SocketCap "get_cpu_socket_power_cap" (H Out) One(NUMBERS);
-    SocketCapMax "get_cpu_socket_power_cap_max" (H Out) One(NUMBERS);
+    SocketPower "get_cpu_socket_power" (H Out) Cpu(NUMBERS);
+    SocketEnergy "get_cpu_socket_energy" (H Out) Cpu(NUMBERS);
+    SocketRange "get_cpu_socket_freq_range" (H Out Out8) Cpu(NUMBERS);
+    SocketCap "get_cpu_socket_power_cap" (H Out) Cpu(NUMBERS);
+    SocketCapMax "get_cpu_socket_power_cap_max" (H Out) Cpu(NUMBERS);
     // It also writes up to eight pointers to the names of the limit's causes.
-    SocketLimit "get_cpu_socket_current_active_freq_limit" (H Out Out8) One(NUMBERS);
-    SocketCoreLimit "get_cpu_cclk_limit" (H Out) One(NUMBERS);
-    SocketClocks "get_cpu_fclk_mclk" (H Out Out8) One(NUMBERS);
-    SocketDdr "get_cpu_ddr_bw" (H Out) One(DDR);
-    SocketDriver "get_cpu_hsmp_driver_version" (H Out) One(HSMP_DRIVER);
-    SocketProtocol "get_cpu_hsmp_proto_ver" (H Out) One(NUMBERS);
-    SocketProchot "get_cpu_prochot_status" (H Out) One(NUMBERS);
-    SocketRails "get_cpu_pwr_svi_telemetry_all_rails" (H Out) One(NUMBERS);
-    SocketFirmware "get_cpu_smu_fw_version" (H Out) One(SMU_FIRMWARE);
+    SocketLimit "get_cpu_socket_current_active_freq_limit" (H Out Out8) Cpu(NUMBERS);
+    SocketCoreLimit "get_cpu_cclk_limit" (H Out) Cpu(NUMBERS);
+    SocketClocks "get_cpu_fclk_mclk" (H Out Out8) Cpu(NUMBERS);
+    SocketDdr "get_cpu_ddr_bw" (H Out) Cpu(DDR);
+    SocketDriver "get_cpu_hsmp_driver_version" (H Out) Cpu(HSMP_DRIVER);
+    SocketProtocol "get_cpu_hsmp_proto_ver" (H Out) Cpu(NUMBERS);
+    SocketProchot "get_cpu_prochot_status" (H Out) Cpu(NUMBERS);
+    SocketRails "get_cpu_pwr_svi_telemetry_all_rails" (H Out) Cpu(NUMBERS);
+    SocketFirmware "get_cpu_smu_fw_version" (H Out) Cpu(SMU_FIRMWARE);
     // These two take a direction and a link's name in one struct, which travels in two registers.
-    SocketIo "get_cpu_current_io_bandwidth" (H A B Out) One(NUMBERS);
-    SocketXgmi "get_cpu_current_xgmi_bw" (H A B Out) One(NUMBERS);
-    CoreJoules "get_cpu_core_energy" (H Out) One(NUMBERS);
-    CoreLimit "get_cpu_core_current_freq_limit" (H Out) One(NUMBERS);
-    CoreBoost "get_cpu_core_boostlimit" (H Out) One(NUMBERS);
-    DimmThermal "get_cpu_dimm_thermal_sensor" (H A Out) One(DIMM_THERMAL);
-    DimmConsumption "get_cpu_dimm_power_consumption" (H A Out) One(DIMM_POWER);
-    DimmRange "get_cpu_dimm_temp_range_and_refresh_rate" (H A Out) One(DIMM_RANGE);
-    Threads "get_threads_per_core" (Out) One(NUMBERS);
-    Family "get_cpu_family" (Out) One(NUMBERS);
-    Model "get_cpu_model" (Out) One(NUMBERS);
+    SocketIo "get_cpu_current_io_bandwidth" (H A B Out) Cpu(NUMBERS);
+    SocketXgmi "get_cpu_current_xgmi_bw" (H A B Out) Cpu(NUMBERS);
+    CoreJoules "get_cpu_core_energy" (H Out) Cpu(NUMBERS);
+    CoreLimit "get_cpu_core_current_freq_limit" (H Out) Cpu(NUMBERS);
+    CoreBoost "get_cpu_core_boostlimit" (H Out) Cpu(NUMBERS);
+    DimmThermal "get_cpu_dimm_thermal_sensor" (H A Out) Cpu(DIMM_THERMAL);
+    DimmConsumption "get_cpu_dimm_power_consumption" (H A Out) Cpu(DIMM_POWER);
+    DimmRange "get_cpu_dimm_temp_range_and_refresh_rate" (H A Out) Cpu(DIMM_RANGE);
+    Threads "get_threads_per_core" (Out) Cpu(NUMBERS);
+    Family "get_cpu_family" (Out) Cpu(NUMBERS);
+    Model "get_cpu_model" (Out) Cpu(NUMBERS);
 }
 
 impl Function {
@@ -239,9 +230,7 @@ impl Function {
             Self::PcieInfo => matches!(status, SUCCESS | NOT_SUPPORTED | UNEXPECTED_DATA),
             // No level is marked as in use.
             Self::ClockFrequencies => matches!(status, SUCCESS | UNEXPECTED_DATA),
-            Self::ProcessList => matches!(status, SUCCESS | OUT_OF_RESOURCES),
             Self::EepromCheck => matches!(status, SUCCESS | CORRUPTED_EEPROM),
-            Self::NoticesRead => matches!(status, SUCCESS | NO_DATA),
             _ => status == SUCCESS,
         }
     }

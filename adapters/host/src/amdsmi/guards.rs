@@ -3,8 +3,6 @@
 //! The library aborts, prints, forks or hands back an old answer when some of the driver's files are not as
 //! it expects. A guard runs before every such call and gives a status instead.
 
-use std::path::Path;
-
 use rustix::fs::Access;
 use smitap_core::decode::{levels, ras, text};
 use smitap_core::{Gap, Key, Metric};
@@ -156,9 +154,4 @@ pub(super) fn pages_are_sound(mut call: Coming<'_>) -> Checked {
         let last_end = file.iter().rposition(|byte| *byte == b'\n').filter(|_| file.len() == PAGE_BYTES);
         ras::bad_page_count(&file[..last_end.unwrap_or(file.len())], 0).is_ok()
     })
-}
-
-/// The library prints when it cannot open this folder.
-pub(super) fn processes_are_listed(call: Coming<'_>) -> Checked {
-    call.site.card.has("").and(opens(Path::new("/sys/class/kfd/kfd/proc"), Access::READ_OK))
 }

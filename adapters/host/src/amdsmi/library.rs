@@ -1,19 +1,19 @@
 //! The boundary with the library: its symbols, and the one place where it is called.
 
 use std::ffi::c_void;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use smitap_core::Gap;
 
-use super::counting::Subscription;
-use super::functions::{Arg, Function, MAX_PAGES, Output, gap, status};
+use super::functions::{Arg, Function, MAX_PAGES, Output, gap};
 use super::gate::{Gate, Pass};
 use super::load::Library;
 use super::metrics;
 use super::picks;
 use super::release::Release;
-use super::site::{PAGE_BYTES, Site};
+use super::site::PAGE_BYTES;
 use super::structs::{PAGE, U64};
 use crate::process::fork_generation;
 
@@ -37,6 +37,8 @@ const LETTERS: u32 = 255;
 
 /// Follows what a call should fill. If the call disturbs it, the struct is not the one that we know.
 const FENCE: [u8; 64] = [0xa5; 64];
+/// No CPU call's answer is all ones.
+const UNWRITTEN: u8 = 0xff;
 /// A struct may grow by this much without harm.
 const SLACK: usize = 64 << 10;
 
@@ -67,15 +69,10 @@ impl Buffer {
 /// What the whole process shares.
 pub(super) struct Shared {
     pub libraries: Vec<&'static Library>,
-    pub subscriptions: Vec<Subscription>,
     called: [bool; Function::ALL.len()],
 }
 
-static GATE: Gate<Shared> = Gate::new(Shared {
-    libraries: Vec::new(),
-    subscriptions: Vec::new(),
-    called: [false; Function::ALL.len()],
-});
+static GATE: Gate<Shared> = Gate::new(Shared { libraries: Vec::new(), called: [false; Function::ALL.len()] });
 /// One more than the fork generation of the process that first called a library; 0 until then.
 static HOME: AtomicU32 = AtomicU32::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -107,7 +104,8 @@ extern "C" fn stop_calling() {
 /// What is needed to call one library.
 pub(super) struct Symbols {
     entries: [Option<Entry>; Function::ALL.len()],
-    pub release: Release,
+    /// It is known once the library has been started.
+    release: OnceLock<Release>,
 }
 
 impl Symbols {
@@ -119,7 +117,19 @@ impl Symbols {
                 .ok()
                 .map(|entry| *entry)
         });
-        Self { entries, release: Release::reporting([0; 4]) }
+        Self { entries, release: OnceLock::new() }
+    }
+
+    pub fn release(&self) -> Release {
+        self.release.get().copied().unwrap_or_else(|| Release::reporting([0; 4]))
+    }
+
+    pub fn has_release(&self) -> bool {
+        self.release.get().is_some()
+    }
+
+    pub fn set_release(&self, release: Release) {
+        self.release.get_or_init(|| release);
     }
 
     /// An address that is the same however the library's file was named.
@@ -130,38 +140,42 @@ impl Symbols {
     /// The function, and the size of its answer or of one record, if it may be called in this release.
     pub fn find(&self, function: Function) -> Option<(Entry, usize)> {
         let size = match function.output() {
-            Output::One(sizes) | Output::List(sizes, _) => self.release.size(sizes)?,
-            Output::Metrics => self.release.rocm.map(|_| metrics::LARGEST)?,
+            Output::One(sizes) | Output::Cpu(sizes) | Output::List(sizes, _) => self.release().size(sizes)?,
+            Output::Metrics => self.release().rocm.map(|_| metrics::LARGEST)?,
             Output::Code => 4,
         };
         Some((self.entries[function as usize]?, size))
     }
-
-    /// Waits for the right to call this library about a GPU, or about none.
-    pub fn turn(
-        &self,
-        site: Option<&Site>,
-        patience: Duration,
-        buffer: &mut Buffer,
-    ) -> Result<Turn<'_>, Gap> {
-        let mut turn = Turn { symbols: self, pass: enter(CALL_LIMIT, patience)? };
-        if let Some(site) = site {
-            // Another user's `amdsmi_shut_down` frees the handles, and a later start may reuse one for
-            // another GPU. The library checks a handle before it follows it.
-            let address = turn.number(Function::Address, site.handle, [0; 2], buffer);
-            address.ok().filter(|address| *address == site.address).ok_or(Gap::Lost)?;
-        }
-        Ok(turn)
-    }
 }
 
 /// The right to call a library, until this is dropped.
-pub(super) struct Turn<'a> {
-    pub symbols: &'a Symbols,
-    pub pass: Pass<'static, Shared>,
+pub(super) struct Turn {
+    symbols: &'static Symbols,
+    pass: Pass<'static, Shared>,
+    /// Whether it has added a start to the library's count, which it must take back.
+    counted: bool,
 }
 
-impl Turn<'_> {
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if let Some((shut_down, _)) = self.symbols.find(Function::ShutDown).filter(|_| self.counted) {
+            // SAFETY: the function takes no argument, and the pass keeps other threads out.
+            unsafe { shut_down(0, 0, 0, 0, 0) };
+        }
+    }
+}
+
+impl Turn {
+    pub fn new(symbols: &'static Symbols, pass: Pass<'static, Shared>) -> Self {
+        Self { symbols, pass, counted: false }
+    }
+
+    /// Keeps another thread's shutdown from taking effect before this turn ends. The library must be running,
+    /// and of a release that counts its starts.
+    pub fn keep_running(&mut self, buffer: &mut Buffer) {
+        self.counted = self.fill(Function::Init, 0, [0; 2], buffer).is_ok();
+    }
+
     /// Makes a call and returns the length of its answer, which is at the start of the buffer.
     pub fn fill(
         &mut self,
@@ -196,7 +210,7 @@ impl Turn<'_> {
         let (entry, size) = self.symbols.find(function).ok_or(Gap::Unsupported)?;
         let output = function.output();
         let (end, room) = match output {
-            Output::One(_) | Output::Code => (size, LETTERS),
+            Output::One(_) | Output::Cpu(_) | Output::Code => (size, LETTERS),
             Output::List(_, room) => (RECORDS + size * room as usize, room),
             Output::Metrics => (size, 0),
         };
@@ -204,6 +218,7 @@ impl Turn<'_> {
         match output {
             // Some calls add to what is there, and others fill only a part.
             Output::One(_) | Output::Code => bytes[..end].fill(0),
+            Output::Cpu(_) => bytes[..end].fill(UNWRITTEN),
             Output::List(..) => bytes[..RECORDS].fill(0),
             Output::Metrics => bytes[..end].fill(FENCE[0]),
         }
@@ -248,8 +263,8 @@ impl Turn<'_> {
             return Ok(Err(code));
         }
         Ok(Ok(match output {
-            Output::One(_) => end,
-            Output::List(..) if code == status::NO_DATA => RECORDS,
+            Output::Cpu(_) if bytes[..end].iter().all(|byte| *byte == UNWRITTEN) => return Err(Gap::Busy),
+            Output::One(_) | Output::Cpu(_) => end,
             Output::List(..) => RECORDS + size * picks::list_length(bytes).min(room) as usize,
             Output::Metrics => {
                 let written = bytes[..end].iter().rposition(|byte| *byte != FENCE[0]);

@@ -1,203 +1,235 @@
-//! Finding the library, starting it once, and listing its processors.
+//! Starting the library, and sharing it with a host program that starts and stops it too.
+//!
+//! The first start decides which processors the library shows, and later ones only count. So smitap starts it
+//! with all that it can find, and holds no lasting count on a start of the host's that shows less.
 
-use std::error::Error;
-use std::ffi::{CStr, OsStr, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::c_int;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use libloading::os::unix as dl;
 use rustix::fs::Access;
-use smitap_core::decode::text;
+use smitap_core::Gap;
 
-use super::functions::{Function, status};
-use super::library::{self, Buffer, Handle, PATIENT, RECORDS, Symbols, Turn};
-use super::picks;
-use super::release::Release;
-use super::site;
-use super::structs::{POINTER, TEXT, U32};
-
-/// Runtime packages often lack the link without a version.
-const NAMES: [&str; 5] =
-    ["libamd_smi.so", "libamd_smi.so.27", "libamd_smi.so.26", "libamd_smi.so.25", "libamd_smi.so.24"];
+use super::functions::{Function, gap, status};
+use super::library::{self, Buffer, CALL_LIMIT, Handle, PATIENT, Symbols, Turn};
+use super::processors::{self, Processor, Subject};
+use super::release::{Abi, Release};
+use super::structs::U32;
+use super::{picks, search, site};
+use crate::files::Files;
+use crate::process::lock;
+use crate::sysfs::DRIVER;
 
 /// Starting reads some hundred files for each GPU.
 const START_LIMIT: Duration = Duration::from_secs(30);
+/// After a start that failed, the next waits this many times as long as that took.
+const BACKOFF: u32 = 10;
+/// Starting and stopping take no lock, so a host that has shut the library down is given this long to
+/// finish that, and to start it again itself.
+const HOST_RESTART: Duration = Duration::from_millis(250);
+/// From this release a shutdown undoes only one start.
+const COUNTS_STARTS: Abi = 2604;
 const INIT_CPUS: u64 = 1;
 const INIT_GPUS: u64 = 2;
-const TYPE_GPU: i64 = 1;
-const TYPE_SOCKET: i64 = 2;
-const TYPE_CORE: i64 = 5;
 
-pub(super) struct Gpu {
-    pub handle: Handle,
-    /// `amdsmi_bdf_t`
-    pub address: i64,
-    /// The domain in the high word, and the partition in bits 28 to 31 or in the function's bits.
-    pub id: i64,
+/// Why the library cannot be used.
+#[derive(Clone)]
+pub(crate) struct Refusal {
+    pub reason: String,
+    /// Whether it is only busy, so that a later try may succeed.
+    pub passing: bool,
 }
 
-pub(super) struct Socket {
-    pub handle: Handle,
-    /// None for a core that the library cannot tell from another.
-    pub cores: Vec<Option<Handle>>,
+/// What the library's present start has made.
+#[derive(Default)]
+struct State {
+    processors: Vec<Processor>,
+    /// Whether the host program started it, for fewer processors than smitap would.
+    borrowed: bool,
+    /// The status of a start that failed, and when the next may be tried.
+    failed: Option<(u32, Instant)>,
+    /// Whether E-SMI starts, once that has been tried.
+    has_cpus: Option<bool>,
 }
 
-/// A started library. It is never shut down or unloaded: older releases would free the handles of every
-/// other user in the process.
+/// A loaded library. smitap never undoes its own start, nor unloads it: older releases would free the
+/// handles of every other user in the process.
 pub(super) struct Library {
     pub path: PathBuf,
     pub symbols: Symbols,
-    pub gpus: Vec<Gpu>,
-    pub sockets: Vec<Socket>,
+    esmi_init: Option<unsafe extern "C" fn() -> c_int>,
+    /// It is locked only for moments, and never during a call.
+    state: Mutex<State>,
 }
 
 impl Library {
-    pub fn get(file: Option<&Path>) -> Result<&'static Self, String> {
+    pub fn get(file: Option<&Path>) -> Result<&'static Self, Refusal> {
+        let lasting = |reason| Refusal { reason, passing: false };
         if library::forked() {
-            return Err(
-                "AMD SMI was in use before this process forked, and cannot be used in the child".into()
-            );
+            let reason = "AMD SMI was in use before this process forked, and cannot be used in the child";
+            return Err(lasting(reason.into()));
         }
-        let opened = search(file)?;
-        let mut symbols = Symbols::of(&opened);
+        let opened = search::search(file).map_err(lasting)?;
+        let symbols = Symbols::of(&opened);
+        // The library's own calls go to the first E-SMI in the process, which may be a preloaded one.
+        // SAFETY: `esmi_init` has had this type in every release, and neither library is unloaded.
+        let esmi_init = [&libloading::os::unix::Library::this(), &opened]
+            .iter()
+            .find_map(|scope| unsafe { scope.get(b"esmi_init\0") }.ok().map(|entry| *entry));
         opened.into_raw();
         let identity = symbols.identity();
-        let path = identity.and_then(file_of).unwrap_or_default();
-        let failed = |why: &str| format!("AMD SMI at {} {why}", path.display());
+        let path = identity.and_then(search::file_of).unwrap_or_default();
+        let refusal = |why: &str, gap| Refusal {
+            reason: format!("AMD SMI at {} {why}", path.display()),
+            passing: gap == Gap::Busy,
+        };
 
-        let pass =
-            library::enter(START_LIMIT, PATIENT).map_err(|gap| failed(&format!("is {}", gap.status())))?;
-        if let Some(known) = pass.inner.libraries.iter().find(|known| known.symbols.identity() == identity) {
-            return Ok(known);
+        let mut pass = library::enter(START_LIMIT, PATIENT)
+            .map_err(|gap| refusal(&format!("is {}", gap.status()), gap))?;
+        let libraries = &mut pass.inner.libraries;
+        let known = libraries.iter().copied().find(|known| known.symbols.identity() == identity);
+        let library = known.unwrap_or_else(|| {
+            let new = Self { path: path.clone(), symbols, esmi_init, state: Mutex::default() };
+            let new = &*Box::leak(Box::new(new));
+            libraries.push(new);
+            new
+        });
+        if !library.symbols.has_release() {
+            library.join(&mut Turn::new(&library.symbols, pass), &mut Buffer::default()).map_err(|code| {
+                let why = match code {
+                    status::DRIVER_NOT_LOADED => "the amdgpu driver is not loaded".into(),
+                    status::NO_PERM => "permission denied".into(),
+                    code => format!("amdsmi_init gave status {code}"),
+                };
+                refusal(&format!("did not start: {why}"), gap(code))
+            })?;
         }
-        let (mut turn, buffer) = (Turn { symbols: &symbols, pass }, &mut Buffer::default());
-        start(&mut turn, buffer).map_err(|why| failed(&why))?;
-        // ROCm 6.3 tells its version only once it has started.
-        let mut words = [0; 4];
-        if turn.fill(Function::Version, 0, [0; 2], buffer).is_ok() {
-            words = [0, 1, 2, 3].map(|word| picks::member(buffer.bytes(), U32, word).unwrap_or(0) as u32);
-        }
-        let (gpus, sockets) = processors(&mut turn, buffer);
-        let mut pass = turn.pass;
-        symbols.release = Release::reporting(words);
-        let library = Box::leak(Box::new(Self { path, symbols, gpus, sockets }));
-        pass.inner.libraries.push(library);
         Ok(library)
     }
-}
 
-fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-fn search(file: Option<&Path>) -> Result<dl::Library, String> {
-    if let Some(file) = file {
-        // A name without a slash would send the loader searching.
-        return open(&Path::new(".").join(file)).map_err(|why| {
-            format!(
-                "cannot load AMD SMI from {} (SMITAP_AMDSMI_LIB), so looked nowhere else: {why}",
-                file.display()
-            )
-        });
-    }
-    let roots = [variable("PAPI_AMDSMI_ROOT"), variable("ROCM_PATH"), Some("/opt/rocm".into())];
-    let folders: Vec<_> =
-        roots.iter().flatten().flat_map(|root| [root.join("lib"), root.join("lib64")]).collect();
-    let files =
-        folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))).filter(|file| file.exists());
-    let mut first_failure = None;
-    for file in files.chain(NAMES.map(PathBuf::from)) {
-        match open(&file) {
-            Ok(library) => return Ok(library),
-            Err(why) => drop(first_failure.get_or_insert(why)),
+    /// Whether a call about this may ever have an answer. The host's next start may show more GPUs.
+    pub fn may_know(&self, subject: Subject) -> bool {
+        if library::forked() {
+            return true;
         }
+        let state = lock(&self.state);
+        let without_gpus = state.borrowed && !state.processors.iter().any(Processor::is_gpu);
+        state.processors.iter().any(|known| known.is(subject))
+            || without_gpus && matches!(subject, Subject::Gpu(_))
     }
-    let folders: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
-    Err(format!(
-        "cannot load AMD SMI: looked for libamd_smi.so and its versions 24 to 27 in {} and on the loader's path \
-         ({}); set ROCM_PATH, PAPI_AMDSMI_ROOT or SMITAP_AMDSMI_LIB",
-        folders.join(", "),
-        first_failure.unwrap_or_default()
-    ))
-}
 
-fn open(file: &Path) -> Result<dl::Library, String> {
-    // ROCm SMI exports the names of AMD SMI's own insides, with other layouts. Where it is loaded, AMD SMI
-    // must bind to itself first. That is not the default because it also bypasses a replaced `malloc`.
-    // SAFETY: the symbol is not used.
-    let clash = unsafe { dl::Library::this().get::<*const c_void>(b"rsmi_init\0") }.is_ok();
-    let flags = dl::RTLD_NOW | dl::RTLD_LOCAL | if clash { libc::RTLD_DEEPBIND } else { 0 };
-    // SAFETY: loading runs the library's constructors, which is what the user asked for.
-    let library = unsafe { dl::Library::open(Some(file), flags) }
-        .map_err(|error| error.source().map_or_else(|| error.to_string(), ToString::to_string))?;
-    // SAFETY: the symbol is not used.
-    match unsafe { library.get::<*const c_void>(Function::Init.symbol().to_bytes_with_nul()) } {
-        Ok(_) => Ok(library),
-        Err(_) => Err(format!("{} has no amdsmi_init", file.display())),
+    /// The handle of the library's `n`th GPU. It holds while a turn about any GPU lasts.
+    pub fn gpu(&self, n: usize) -> Option<Handle> {
+        lock(&self.state).processors.iter().filter(|known| known.is_gpu()).nth(n).map(|gpu| gpu.handle)
     }
-}
 
-/// The file that holds an address.
-fn file_of(address: *const c_void) -> Option<PathBuf> {
-    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: on success `dladdr` fills `info`, whose file name lives as long as the library.
-    let name = unsafe {
-        (libc::dladdr(address, info.as_mut_ptr()) != 0)
-            .then(|| CStr::from_ptr(info.assume_init().dli_fname))?
-    };
-    Some(OsStr::from_bytes(name.to_bytes()).into())
-}
-
-fn start(turn: &mut Turn<'_>, buffer: &mut Buffer) -> Result<(), String> {
-    let mut init =
-        |flags| turn.attempt(Function::Init, 0, [flags, 0], buffer).unwrap_or(Err(status::NOT_SUPPORTED));
-    // Asked for CPUs without their driver, the library prints, and before ROCm 7.14 it also fails.
-    if site::opens(Path::new("/dev/hsmp"), Access::READ_OK).is_ok() && init(INIT_CPUS | INIT_GPUS).is_ok() {
-        return Ok(());
+    /// Waits for the right to call the library, and gives the handle that stands for the subject now.
+    pub fn turn(
+        &'static self,
+        subject: Subject,
+        patience: Duration,
+        buffer: &mut Buffer,
+    ) -> Result<(Turn, Handle), Gap> {
+        let mut turn = Turn::new(&self.symbols, library::enter(CALL_LIMIT, patience)?);
+        let borrowed = lock(&self.state).borrowed;
+        if borrowed && self.symbols.release().abi >= COUNTS_STARTS && is_running(&mut turn, buffer) {
+            turn.keep_running(buffer);
+        }
+        let handle = self.handle(&mut turn, subject, buffer)?;
+        Ok((turn, handle))
     }
-    init(INIT_GPUS).map(drop).map_err(|code| match code {
-        status::DRIVER_NOT_LOADED => "did not start: the amdgpu driver is not loaded".into(),
-        status::NO_PERM => "did not start: permission denied".into(),
-        code => format!("did not start: amdsmi_init gave status {code}"),
-    })
-}
 
-fn handles(turn: &mut Turn<'_>, function: Function, of: Handle, buffer: &mut Buffer) -> Vec<Handle> {
-    let end = turn.fill(function, of, [0; 2], buffer).unwrap_or(RECORDS);
-    let records = buffer.bytes()[RECORDS..end].chunks_exact(POINTER[0].1.into());
-    records.filter_map(|record| record.try_into().ok().map(Handle::from_ne_bytes)).collect()
-}
-
-/// A build without CPU support has no lists by type, so every handle is asked for its own.
-fn processors(turn: &mut Turn<'_>, buffer: &mut Buffer) -> (Vec<Gpu>, Vec<Socket>) {
-    let (mut gpus, mut sockets, mut core_numbers) = (Vec::new(), Vec::<Socket>::new(), Vec::new());
-    for group in handles(turn, Function::Sockets, 0, buffer) {
-        for handle in handles(turn, Function::Processors, group, buffer) {
-            let mut ask = |function| turn.number(function, handle, [0; 2], buffer);
-            match ask(Function::ProcessorType) {
-                Ok(TYPE_GPU) => {
-                    if let (Ok(address), Ok(id)) =
-                        (ask(Function::Address), ask(Function::AddressAndPartition))
-                    {
-                        gpus.push(Gpu { handle, address, id });
-                    }
-                }
-                Ok(TYPE_SOCKET) => sockets.push(Socket { handle, cores: Vec::new() }),
-                Ok(TYPE_CORE) => {
-                    // The library reads a core by this number, cut to 8 bits. Where the numbers start again
-                    // on each socket, it would give the first socket's values for all.
-                    let number = ask(Function::ProcessorIndex)
-                        .and_then(|_| text::integer(picks::string(buffer.bytes(), picks::spot(TEXT, 0))?));
-                    let distinct = number.is_ok_and(|number| number < 256) && !core_numbers.contains(&number);
-                    core_numbers.push(number);
-                    if let Some(socket) = sockets.last_mut() {
-                        socket.cores.push(distinct.then_some(handle));
-                    }
-                }
-                _ => {}
+    pub fn handle(&self, turn: &mut Turn, subject: Subject, buffer: &mut Buffer) -> Result<Handle, Gap> {
+        if subject == Subject::Nothing {
+            return Ok(0);
+        }
+        let find = || lock(&self.state).processors.iter().copied().find(|known| known.is(subject));
+        if let Some(known) = find().filter(|known| known.is_current(turn, buffer)) {
+            return Ok(known.handle);
+        }
+        if !is_running(turn, buffer) {
+            if lock(&self.state).failed.is_some_and(|(_, retry)| Instant::now() < retry) || a_gpu_sleeps() {
+                return Err(Gap::Lost);
             }
+            std::thread::sleep(HOST_RESTART);
         }
+        self.join(turn, buffer).map_err(|_| Gap::Lost)?;
+        find().map(|known| known.handle).ok_or(Gap::Lost)
     }
-    (gpus, sockets)
+
+    /// Starts the library unless the host has, and lists its processors. It fails with the library's status.
+    #[cold]
+    fn join(&self, turn: &mut Turn, buffer: &mut Buffer) -> Result<(), u32> {
+        let (was_running, is_first) = (is_running(turn, buffer), !self.symbols.has_release());
+        if !was_running {
+            self.start(turn, buffer)?;
+        }
+        let processors = processors::list(turn, buffer);
+        let shows_less = || {
+            !processors.iter().any(Processor::is_gpu)
+                || processors.iter().all(Processor::is_gpu) && self.has_cpus()
+        };
+        let borrowed = was_running && (!is_first || shows_less());
+        if was_running && !borrowed {
+            // This count keeps the host's shutdown from freeing what a call is using.
+            let _ = turn.fill(Function::Init, 0, [INIT_GPUS, 0], buffer);
+        }
+        let mut state = lock(&self.state);
+        (state.processors, state.borrowed) = (processors, borrowed);
+        drop(state);
+        if is_first {
+            // ROCm 6.3 tells its version only once it has started.
+            let mut words = [0; 4];
+            if turn.fill(Function::Version, 0, [0; 2], buffer).is_ok() {
+                words = [0, 1, 2, 3].map(|word| picks::member(buffer.bytes(), U32, word).unwrap_or(0) as u32);
+            }
+            self.symbols.set_release(Release::reporting(words));
+        }
+        Ok(())
+    }
+
+    /// Asked for CPUs that E-SMI cannot serve, the library prints, and before ROCm 7.14 it also fails. Some
+    /// builds hide E-SMI's functions, and then its driver's node must tell.
+    fn has_cpus(&self) -> bool {
+        let known = lock(&self.state).has_cpus;
+        let has_cpus = known.unwrap_or_else(|| match self.esmi_init {
+            // SAFETY: it takes no argument, and the library's start calls it in the same way.
+            Some(esmi_init) => (unsafe { esmi_init() }) == 0,
+            None => site::opens(Path::new("/dev/hsmp"), Access::READ_OK).is_ok(),
+        });
+        *lock(&self.state).has_cpus.insert(has_cpus)
+    }
+
+    fn start(&self, turn: &mut Turn, buffer: &mut Buffer) -> Result<(), u32> {
+        let began = Instant::now();
+        if let Some((code, _)) = lock(&self.state).failed.filter(|(_, retry)| began < *retry) {
+            return Err(code);
+        }
+        let mut init = |flags| {
+            turn.attempt(Function::Init, 0, [flags, 0], buffer)
+                .unwrap_or(Err(status::NOT_SUPPORTED))
+                .map(drop)
+        };
+        let started = match self.has_cpus().then(|| init(INIT_CPUS | INIT_GPUS)) {
+            Some(Ok(())) => Ok(()),
+            // A start for the GPUs alone would shut the CPUs out for good.
+            Some(Err(code)) if gap(code) == Gap::Busy => Err(code),
+            _ => init(INIT_GPUS),
+        };
+        lock(&self.state).failed =
+            started.err().map(|code| (code, Instant::now() + began.elapsed() * BACKOFF));
+        started
+    }
+}
+
+fn is_running(turn: &mut Turn, buffer: &mut Buffer) -> bool {
+    turn.fill(Function::Sockets, 0, [0; 2], buffer).is_ok()
+}
+
+/// Starting the library opens every GPU, which wakes one that sleeps.
+fn a_gpu_sleeps() -> bool {
+    let files = Files::default();
+    let status = |gpu| files.line(&format!("{DRIVER}/{gpu}/power/runtime_status"));
+    files.list(DRIVER).into_iter().filter_map(status).any(|status| status.starts_with("suspend"))
 }

@@ -13,8 +13,10 @@ mod load;
 mod metrics;
 mod overdrive;
 mod picks;
+mod processors;
 mod release;
 mod rows;
+mod search;
 mod site;
 mod structs;
 
@@ -22,14 +24,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use smitap_core::decode::Place;
-use smitap_core::{Gap, Key, Metric, Pick, Scale, Scope, TableTraits, Tap, table_taps, violation};
+use smitap_core::{Key, Pick, Scale, Scope, TableTraits, Tap, table_taps, violation};
 
 use crate::Device;
 use call::Work;
 pub(crate) use call::{Call, Scratch};
-use functions::{Function, status};
-use library::{Buffer, Handle, PATIENT, RECORDS};
+use functions::Function;
+use library::RECORDS;
 use load::Library;
+pub(crate) use load::Refusal;
+use processors::Subject;
 use rows::{Asked, Query, ROWS, Take};
 use site::Site;
 
@@ -70,15 +74,13 @@ pub(crate) fn serves(key: Key) -> bool {
 
 impl Amdsmi {
     /// Loads and starts the library unless that was done before, and finds the devices in it.
-    pub(crate) fn open(library: Option<&Path>, devices: &[Device]) -> Result<Self, String> {
+    pub(crate) fn open(library: Option<&Path>, devices: &[Device]) -> Result<Self, Refusal> {
         let library = Library::get(library)?;
         let site = |device: &Device| {
-            // Later drivers put the partition in the function's bits, and the library passes that on.
-            let (id, partition) = (device.bdf_id(), i64::from(device.partition));
-            let forms = [id, id | partition, id & !(0xf << 28) | partition];
-            let gpu = library.gpus.iter().find(|gpu| forms.contains(&gpu.id))?;
-            let abi = library.symbols.release.abi;
-            Some(Arc::new(Site::new(gpu.handle, gpu.address, &device.folder, device.render_minor, abi)))
+            let (subject, abi) = (Subject::Gpu(device.bdf_id()), library.symbols.release().abi);
+            library
+                .may_know(subject)
+                .then(|| Arc::new(Site::new(subject, &device.folder, device.render_minor, abi)))
         };
         let sites: Vec<_> = devices.iter().map(site).collect();
         let both = |(device, own): (&Device, &Option<Arc<Site>>)| {
@@ -89,7 +91,7 @@ impl Amdsmi {
     }
 
     pub(crate) fn info(&self) -> LibraryInfo {
-        let release = self.library.symbols.release;
+        let release = self.library.symbols.release();
         LibraryInfo { path: self.library.path.clone(), version: release.version, release: release.rocm }
     }
 
@@ -105,7 +107,7 @@ impl Amdsmi {
         if let (Some(device), Some(sites), Some(_)) =
             (device, sites, self.library.symbols.find(Function::Metrics))
         {
-            let call = |work| Call::new(self.library, Some(sites.whole.clone()), sites.whole.handle, work);
+            let call = |work| Call::new(self.library, Some(sites.whole.clone()), sites.whole.subject, work);
             let table: Vec<_> =
                 table_taps(key, device.traits()).map(|tap| (call(Work::Table), tap)).collect();
             let table_first = !table.is_empty() && device.prefers_table(key);
@@ -117,13 +119,14 @@ impl Amdsmi {
         found
     }
 
-    /// The handle of the CPU socket or core that a name gives. Without CPUs there is none even for a name
+    /// The CPU socket or core that a name gives. Without CPUs there is none even for a name
     /// that gives neither, since the library prints when it is asked then.
-    fn processor(&self, key: Key) -> Option<Handle> {
+    fn processor(&self, key: Key) -> Option<Subject> {
         let index =
             |label| key.row().axes.iter().position(|axis| axis.label == label).map(|at| key.indices()[at]);
-        let socket = self.library.sockets.get(usize::from(index("socket").unwrap_or(0)))?;
-        index("core").map_or(Some(socket.handle), |core| *socket.cores.get(usize::from(core))?)
+        let socket = index("socket").unwrap_or(0);
+        let subject = index("core").map_or(Subject::Socket(socket), |core| Subject::Core(socket, core));
+        self.library.may_know(subject).then_some(subject)
     }
 
     fn bind(
@@ -142,8 +145,8 @@ impl Amdsmi {
             Scope::Device | Scope::Package => Some(&self.sites(device?.index)?.whole),
         };
         let subject = match (site, query) {
-            (Some(site), _) => site.handle,
-            (None, Query::Known(_)) => 0,
+            (Some(site), _) => site.subject,
+            (None, Query::Known(_)) => Subject::Nothing,
             (None, _) => self.processor(key)?,
         };
         let (work, needs): (Work, &[Function]) = match &query {
@@ -153,23 +156,24 @@ impl Amdsmi {
                 std::slice::from_ref(function),
             ),
             Query::Peer(function) => {
-                let peer = Some(self.sites(first)?.own.handle).filter(|peer| *peer != subject)?;
-                (Work::Function(*function, [peer as u64, 0]), std::slice::from_ref(function))
+                let peer = Some(self.sites(first)?.own.subject).filter(|peer| *peer != subject)?;
+                (Work::Peer(*function, peer), std::slice::from_ref(function))
             }
             Query::File(name) => (Work::File(name), &[]),
-            Query::Files(from, names) => (Work::File(names.get(first.checked_sub(*from)?)?), &[]),
+            Query::Files(from, names) => {
+                (Work::File(names.get(first.checked_sub(*from)?).filter(|name| !name.is_empty())?), &[])
+            }
             Query::Known(number) => {
-                (Work::Known(number(symbols.release.version, device.map_or(0, Device::bdf_id), first)), &[])
+                (Work::Known(number(symbols.release().version, device.map_or(0, Device::bdf_id), first)), &[])
             }
             Query::Neighbours => (Work::Nearest, &[Function::PeerLink]),
             Query::Counter => {
                 (Work::Counter(u64::from(indices[1] * 4 + indices[0])), &counting::COUNTER_CALLS)
             }
-            Query::Notices => (Work::Notices, &counting::NOTICE_CALLS),
         };
         let size = needs.iter().try_fold(0, |_, function| symbols.find(*function).map(|(_, size)| size))?;
         let place = |member, beyond| {
-            let (offset, width): (u16, u16) = symbols.release.select(member)?;
+            let (offset, width): (u16, u16) = symbols.release().select(member)?;
             Some(picks::place(usize::from(offset) + beyond, width))
         };
         let pick = match take {
@@ -181,6 +185,7 @@ impl Amdsmi {
             }
             Take::Record(member) => Pick::Number(picks::number, place(member, RECORDS + first * size)?),
             Take::Worked(pick) => Pick::Number(pick, picks::pack(indices)),
+            Take::Levels(pick) => Pick::Number(pick, crate::sysfs::levels::argument(key, device?)),
             Take::Text(member) => Pick::Text(picks::string, place(member, 0)?),
             Take::Name(pick, member) => Pick::Text(pick, place(member, 0)?),
             Take::Joules => {
@@ -195,34 +200,9 @@ impl Amdsmi {
     fn asked(&self, key: Key, device: Option<&Device>) -> Asked {
         Asked {
             indices: key.indices().map(u64::from),
-            unverified: self.library.symbols.release.rocm.is_none(),
+            unverified: self.library.symbols.release().rocm.is_none(),
             instinct: device.is_some_and(|device| device.instinct),
         }
-    }
-
-    /// Sets a control. A library of an unknown version is never asked to, as its units may have changed.
-    pub(crate) fn write(&self, key: Key, device: &Device, value: i64) -> Result<(), Gap> {
-        let site = &self.sites(device.index).ok_or(Gap::Unsupported)?.whole;
-        self.library.symbols.release.rocm.ok_or(Gap::Unsupported)?;
-        let value = u64::try_from(value).map_err(|_| Gap::Malformed)?;
-        let (function, numbers) = match key.metric() {
-            Metric::PowerCap => (Function::SetPowerCap, [value, 0]),
-            Metric::FanSpeed => (Function::SetFanDuty, [value, 0]),
-            Metric::PerfLevel => (Function::SetPerformance, [value, 0]),
-            Metric::ClockLevelSelected => {
-                let [clock, _] = rows::ANY_CLOCK(&self.asked(key, Some(device))).ok_or(Gap::Unsupported)?;
-                (Function::SetClockLevels, [clock, (value < 64).then(|| 1 << value).ok_or(Gap::Malformed)?])
-            }
-            _ => return Err(Gap::Unsupported),
-        };
-        let buffer = &mut Buffer::default();
-        site.card.has("")?;
-        let mut turn = self.library.symbols.turn(Some(site), PATIENT, buffer)?;
-        let written = turn.attempt(function, site.handle, numbers, buffer)?;
-        written.map(drop).map_err(|code| match code {
-            status::INVAL | status::INPUT_OUT_OF_BOUNDS => Gap::Malformed,
-            code => functions::gap(code),
-        })
     }
 }
 

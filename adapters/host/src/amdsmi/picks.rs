@@ -205,21 +205,9 @@ pub(super) mod level {
         Ok(numbered(bytes)?.len() as i64)
     }
 
-    pub fn last_number(bytes: &[u8], _: u32) -> Raw {
-        unless(count(bytes, 0), |count| count == 0).map(|count| count - 1)
-    }
-
-    pub fn nth(bytes: &[u8], indices: u32) -> Raw {
-        member(bytes, LEVELS_LIST, numbered(bytes)?.nth(unpack(indices)[1]).ok_or(Gap::Unsupported)?)
-    }
-
     /// The element for the level in use, of the array at this place.
     pub fn current(bytes: &[u8], array: u32) -> Raw {
         number(bytes, array + place(in_use(bytes)? * (array as usize & 0x3ff), 0))
-    }
-
-    pub fn current_number(bytes: &[u8], _: u32) -> Raw {
-        in_use(bytes)?.checked_sub(numbered(bytes)?.start).map(|number| number as i64).ok_or(Gap::Unsupported)
     }
 
     pub fn sleep(bytes: &[u8], _: u32) -> Raw {
@@ -244,15 +232,21 @@ pub(super) mod level {
 /// A CPU's power. Between ROCm 7.0 and 7.13 the library gave it in watts for a while, also as a `double`.
 /// No socket draws under 2 W or over 2 kW, so the size tells the unit.
 pub(super) fn milliwatts(bytes: &[u8], place: u32) -> Raw {
-    let value = match sensor(bytes, place)? {
-        whole @ 0..=0xffff_ffff => whole as f64,
+    let value = match number(bytes, place)? {
+        // A call that fills 32 bits leaves all ones above them.
+        whole if whole >> 32 == -1 => f64::from(whole as u32),
         double => f64::from_bits(double as u64),
     };
     rounded(if value < 2000.0 { value * 1000.0 } else { value })
 }
 
-pub(super) fn float(bytes: &[u8], place: u32) -> Raw {
-    rounded(f32::from_bits(number(bytes, place)? as u32).into())
+/// The firmware answers 0 for an empty slot.
+pub(super) fn dimm_degrees(bytes: &[u8], place: u32) -> Raw {
+    rounded(f32::from_bits(nonzero(bytes, place)? as u32).into())
+}
+
+pub(super) fn dimm_milliwatts(bytes: &[u8], place: u32) -> Raw {
+    unless(bit_field::<0, 15>(bytes, place), |milliwatts| milliwatts == 0)
 }
 
 fn rounded(value: f64) -> Raw {

@@ -11,6 +11,7 @@ use super::functions::Function::{self, *};
 use super::overdrive;
 use super::picks::*;
 use super::structs::*;
+use crate::sysfs::{LEVEL_FILES, levels as selectable};
 
 /// What the choice of a call's numbers may depend on.
 pub(super) struct Asked {
@@ -38,7 +39,6 @@ pub(super) enum Query {
     Known(fn([u32; 3], i64, usize) -> i64),
     Neighbours,
     Counter,
-    Notices,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +51,8 @@ pub(super) enum Take {
     Record(Member),
     /// A function of the name's indices.
     Worked(PickFn),
+    /// A function of a clock's list of levels.
+    Levels(PickFn),
     Text(Member),
     /// Text that a function makes of a member.
     Name(TextFn, Member),
@@ -67,6 +69,8 @@ const PROFILES: Query = File("pp_power_profile_mode");
 pub(super) const TRAFFIC: &str = "pcie_bw";
 /// For these clocks ROCm 6 gives an average in MHz, and later releases take level 0 when none is in use.
 const VIDEO_LEVELS: Query = Files(7, &["pp_dpm_vclk", "pp_dpm_vclk1", "pp_dpm_dclk", "pp_dpm_dclk1"]);
+/// The library takes the present value of a fine-grained clock for a level.
+const LEVELS: Query = Files(0, &LEVEL_FILES);
 const OVERDRIVE: Query = File(overdrive::FILE);
 
 /// Firmware ids up to this one have names.
@@ -77,8 +81,7 @@ const FIRST: Numbers = |asked| Some([asked.indices[0], 0]);
 const BLOCK: Numbers = |asked| Some([1 << asked.indices[0], 0]);
 const UNNAMED: Numbers = |asked| (asked.indices[0] > LAST_NAMED_FIRMWARE).then_some([0; 2]);
 /// A name has both `sys` and `gfx` for the library's clock 0. From `pcie` on there are no true levels.
-pub(super) const ANY_CLOCK: Numbers =
-    |asked| (asked.indices[0] < 6).then(|| [asked.indices[0].saturating_sub(1), 0]);
+const ANY_CLOCK: Numbers = |asked| (asked.indices[0] < 6).then(|| [asked.indices[0].saturating_sub(1), 0]);
 const MAIN_CLOCK: Numbers = |asked| Some([asked.indices[0] * 4, 0]);
 /// A Radeon's graphics clock may run far from its level in use.
 const AT_ITS_LEVEL: Numbers = |asked| MAIN_CLOCK(asked).filter(|[clock, _]| asked.instinct || *clock != 0);
@@ -97,7 +100,9 @@ const RAIL: Numbers = |asked| match asked.indices {
 };
 /// The table's struct cannot be trusted then. These calls copy from it, in a unit that is certain on Instinct.
 const UNVERIFIED: Numbers = |asked| MAIN_CLOCK(asked).filter(|_| asked.unverified && asked.instinct);
-const DIMM: Numbers = |asked| Some([asked.indices[1], 0]);
+/// With its top bit set, a DIMM's address names the first slot of the memory channel in its low four bits.
+/// Without that bit, it is a place on the board's I3C bus.
+const DIMM: Numbers = |asked| Some([0x80 | asked.indices[1], 0]);
 const IO_LINK: Numbers = |asked| link(asked, &[c"P0", c"P1", c"P2", c"P3", c"P4"]);
 const CPU_LINK: Numbers = |asked| link(asked, &[c"G0", c"G1", c"G2", c"G3", c"G4", c"G5", c"G6", c"G7"]);
 
@@ -114,7 +119,7 @@ pub(super) static ROWS: &[(Metric, Query, Take, Scale)] = &[
     (PowerCapMin, Ask(PowerCapInfo), At(lowest_cap, CAP_MIN), One),
     (PowerCapMax, Ask(PowerCapInfo), At(nonzero, CAP_MAX), One),
     (PowerCapDefault, Ask(PowerCapInfo), At(nonzero, CAP_DEFAULT), One),
-    (PowerCapDpm, With(ClockFrequencies, MAIN_CLOCK), Worked(level::last_number), One),
+    (PowerCapDpm, File("pp_dpm_sclk"), Levels(selectable::last_number), One),
     // `amdsmi_get_gpu_power_profile_presets` aborts on cards that list their profiles in columns, and on any
     // card while a profile that it does not know is in use.
     (PowerProfiles, PROFILES, Worked(levels::profile_count), One),
@@ -144,14 +149,11 @@ pub(super) static ROWS: &[(Metric, Query, Take, Scale)] = &[
     (ClockMin, With(ClockFrequencies, MAIN_CLOCK), Worked(level::lowest), Over(MEGA)),
     (ClockMax, With(ClockFrequencies, MAIN_CLOCK), Worked(level::highest), Over(MEGA)),
     (ClockSleep, With(ClockFrequencies, MAIN_CLOCK), Worked(level::sleep), Over(MEGA)),
-    (ClockLevels, With(ClockFrequencies, ANY_CLOCK), Worked(level::count), One),
-    (ClockLevels, VIDEO_LEVELS, Worked(levels::count), One),
+    (ClockLevels, LEVELS, Levels(selectable::count), One),
     (ClockLevelCurrent, With(ClockFrequencies, ANY_CLOCK), At(level::current, LEVELS_LIST), One),
     (ClockLevelCurrent, VIDEO_LEVELS, Worked(levels::current), Times(MEGA)),
-    (ClockLevel, With(ClockFrequencies, ANY_CLOCK), Worked(level::nth), One),
-    (ClockLevel, VIDEO_LEVELS, Worked(|file, indices| levels::level(file, unpack(indices)[1] as u32)), Times(MEGA)),
-    (ClockLevelSelected, With(ClockFrequencies, ANY_CLOCK), Worked(level::current_number), One),
-    (ClockLevelSelected, VIDEO_LEVELS, Worked(levels::current_number), One),
+    (ClockLevel, LEVELS, Levels(selectable::level), Times(MEGA)),
+    (ClockLevelSelected, LEVELS, Levels(selectable::current_number), One),
     (PerfLevel, Ask(Performance), At(performance_level, U32), One),
 
     (Overdrive, Ask(OverdriveLevel), At(number, U32), One),
@@ -176,7 +178,6 @@ pub(super) static ROWS: &[(Metric, Query, Take, Scale)] = &[
     (CacheSize, Ask(CacheInfo), Worked(cache_size), Times(1024)),
     (CacheSharers, Ask(CacheInfo), Worked(cache_sharers), One),
     (CacheInstances, Ask(CacheInfo), Worked(cache_instances), One),
-    (ThermalEvents, Notices, At(bits, U64), One),
 
     (PcieMaxWidth, Ask(PcieInfo), At(lanes, PCIE_WIDTH), One),
     (PcieMaxSpeed, Ask(PcieInfo), At(nonzero, PCIE_SPEED), One),
@@ -229,15 +230,6 @@ pub(super) static ROWS: &[(Metric, Query, Take, Scale)] = &[
     (BadPageStatus, Ask(RetiredPages), Record(PAGE_STATUS), One),
     (BadPageThreshold, Ask(PageThreshold), At(number, U32), One),
 
-    (Processes, Ask(ProcessList), At(number, U32), One),
-    (ProcessPid, Ask(ProcessList), Record(PROCESS_PID), One),
-    (ProcessMemory, Ask(ProcessList), Record(PROCESS_MEMORY), One),
-    (ProcessGfxTime, Ask(ProcessList), Record(PROCESS_GFX), One),
-    (ProcessEncodeTime, Ask(ProcessList), Record(PROCESS_ENCODE), One),
-    (ProcessGtt, Ask(ProcessList), Record(PROCESS_GTT), One),
-    (ProcessHostMemory, Ask(ProcessList), Record(PROCESS_HOST), One),
-    (ProcessVram, Ask(ProcessList), Record(PROCESS_VRAM), One),
-    (ProcessUnits, Ask(ProcessList), Record(PROCESS_UNITS), One),
     (ProcessIsolation, Ask(Isolation), At(number, U32), One),
 
     (Firmware, Ask(FirmwareInfo), Worked(named_firmware), One),
@@ -302,8 +294,8 @@ pub(super) static ROWS: &[(Metric, Query, Take, Scale)] = &[
     (CoreEnergy, Ask(CoreJoules), At(number, U64), One),
     (CoreClockLimit, Ask(CoreLimit), At(sensor, U32), One),
     (CoreBoostLimit, Ask(CoreBoost), At(sensor, U32), One),
-    (DimmTemp, With(DimmThermal, DIMM), At(float, DIMM_DEGREES), One),
-    (DimmPower, With(DimmConsumption, DIMM), At(bit_field::<0, 15>, DIMM_MILLIWATTS), One),
+    (DimmTemp, With(DimmThermal, DIMM), At(dimm_degrees, DIMM_DEGREES), One),
+    (DimmPower, With(DimmConsumption, DIMM), At(dimm_milliwatts, DIMM_MILLIWATTS), One),
     (DimmTempRange, With(DimmRange, DIMM), At(bit_field::<0, 3>, DIMM_CODES), One),
     (DimmRefresh, With(DimmRange, DIMM), At(bit_field::<3, 1>, DIMM_CODES), One),
     (ThreadsPerCore, Ask(Threads), At(nonzero, U32), One),

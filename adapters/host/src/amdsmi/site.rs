@@ -8,7 +8,7 @@ use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 use smitap_core::Gap;
 
-use super::library::Handle;
+use super::processors::Subject;
 use super::release::Abi;
 use crate::sysfs;
 
@@ -18,9 +18,7 @@ pub(super) const PAGE_BYTES: usize = 4096;
 /// One GPU or partition, as the library knows it.
 #[derive(Debug)]
 pub(super) struct Site {
-    pub handle: Handle,
-    /// What the library answers for that handle while it stands for this GPU.
-    pub address: i64,
+    pub subject: Subject,
     /// Its files as the library reaches them, by card number. A GPU that comes back under another number is
     /// gone from here.
     pub card: Folder,
@@ -33,12 +31,11 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub fn new(handle: Handle, address: i64, folder: &Path, render_minor: Option<u32>, abi: Abi) -> Self {
+    pub fn new(subject: Subject, folder: &Path, render_minor: Option<u32>, abi: Abi) -> Self {
         let nodes = std::fs::read_dir(folder.join("drm")).into_iter().flatten().flatten();
         let mut cards = nodes.filter(|node| node.file_name().as_bytes().starts_with(b"card"));
         Self {
-            handle,
-            address,
+            subject,
             card: Folder(cards.next().map_or_else(|| folder.into(), |card| card.path().join("device"))),
             pci: Folder(folder.into()),
             render_node: render_minor.map(|minor| format!("/dev/dri/renderD{minor}").into()),

@@ -123,10 +123,6 @@ structs! {
         KFD_NODE "node_id" [2407: 8 4]
         KFD_PARTITION "current_partition_id" [2407: 12 4]
     }
-    NOTICE "evt_notification_data" [2407: 112, 2600: 272] {
-        NOTICE_GPU "processor_handle" [2407: 0 8]
-        NOTICE_KIND "event" [2407: 8 4]
-    }
     PAGE "retired_page_record" [2407: 24] {
         PAGE_ADDRESS "page_address" [2407: 0 8]
         PAGE_SIZE "page_size" [2407: 8 8]
@@ -154,17 +150,6 @@ structs! {
         CAP_DEFAULT "default_power_cap" [2407: 8 8]
         CAP_MIN "min_power_cap" [2407: 24 8]
         CAP_MAX "max_power_cap" [2407: 32 8]
-    }
-    PROCESS "proc_info" [2407: 224, 2503: 704] {
-        PROCESS_PID "pid" [2407: 32 4, 2503: 256 4]
-        PROCESS_GFX "engine_usage.gfx" [2407: 48 8, 2503: 272 8]
-        PROCESS_ENCODE "engine_usage.enc" [2407: 56 8, 2503: 280 8]
-        PROCESS_GTT "memory_usage.gtt_mem" [2407: 112 8, 2503: 336 8]
-        PROCESS_HOST "memory_usage.cpu_mem" [2407: 120 8, 2503: 344 8]
-        // Earlier releases have these two, and scale them wrongly.
-        PROCESS_MEMORY "mem" [2505: 264 8]
-        PROCESS_VRAM "memory_usage.vram_mem" [2505: 352 8]
-        PROCESS_UNITS "cu_occupancy" [2505: 656 4]
     }
     RAS "ras_feature" [2407: 8, 2603: 16] {
         RAS_EEPROM "ras_eeprom_version" [2407: 0 4]

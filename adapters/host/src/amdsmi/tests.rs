@@ -53,10 +53,8 @@ fn case_23_every_struct_has_the_layout_of_its_release() {
                 "{name} in {release:?}"
             );
             for (member, places) in *members {
-                let misscaled =
-                    *name == "proc_info" && member.ends_with("mem") && release.select(places).is_none();
                 let expected = field(&form, member).map(|(offset, width, _)| (offset, width));
-                assert!(misscaled || release.select(places) == expected, "{name}.{member} in {release:?}");
+                assert_eq!(release.select(places), expected, "{name}.{member} in {release:?}");
             }
         }
     }
@@ -120,6 +118,7 @@ fn the_backend_serves_every_name_that_papi_reads_from_the_library() {
     let unbound: BTreeSet<_> = include_str!("../../../../tests/papi-reference/events.tsv")
         .lines()
         .skip(1)
+        .filter(|line| !line.contains("amdsmi_get_gpu_process_list"))
         .map(|line| {
             let [pattern, indices, ..] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let names = expand(pattern, indices);
@@ -139,6 +138,7 @@ fn the_backend_serves_every_name_that_papi_reads_from_the_library() {
         "power_sensor_current_watts_sensor={s}",
         "power_sensor_limit_watts_sensor={s}",
         "power_sensor_socket_microwatts_sensor={s}",
+        "thermal_throttle_events",
     ];
     assert_eq!(unbound, above.into());
 }
@@ -182,9 +182,12 @@ fn the_overdrive_file_gives_ranges_limits_and_the_curve() {
 
 #[test]
 fn cpu_power_is_in_milliwatts_whichever_form_the_library_gives() {
-    for bytes in
-        [215_000u64.to_ne_bytes(), 215u64.to_ne_bytes(), 215f64.to_ne_bytes(), 215_000f64.to_ne_bytes()]
-    {
+    for bytes in [
+        (215_000u64 | !0 << 32).to_ne_bytes(),
+        (215u64 | !0 << 32).to_ne_bytes(),
+        215f64.to_ne_bytes(),
+        215_000f64.to_ne_bytes(),
+    ] {
         assert_eq!(picks::milliwatts(&bytes, picks::place(0, 8)), Ok(215_000));
     }
 }

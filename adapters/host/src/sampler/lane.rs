@@ -67,6 +67,8 @@ enum Group {
     Files(PciAddress),
     /// A GPU, and whether the calls have a standby. Those that have none wait behind a stuck call.
     Library(PciAddress, bool),
+    /// A read of a GPU's processes takes many files, and must not hold up its sensors.
+    Processes(PciAddress),
     /// A GPU, and whether it is the PCIe throughput or the throttling.
     Sleeping(PciAddress, bool),
 }
@@ -91,6 +93,7 @@ pub(super) fn divide(
                 Group::Sleeping(gpu, event.category() == crate::Category::Pcie)
             }
             Some((Request::File(_), _)) => Group::Files(gpu),
+            Some((Request::Kfd(_), _)) => Group::Processes(gpu),
             Some((Request::Call(call), _)) => Group::Library(gpu, call.has_standby()),
         };
         let (slots, routes) = groups.entry(group).or_default();

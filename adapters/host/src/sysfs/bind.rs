@@ -98,6 +98,7 @@ impl<'a> Binder<'a> {
             let pick = match parse {
                 Parse::Number(parse, argument) => Pick::Number(parse, argument),
                 Parse::Indexed(parse, argument) => Pick::Number(parse, argument(key.indices()).into()),
+                Parse::Levels(parse) => Pick::Number(parse, super::levels::argument(key, device)),
                 Parse::Text(parse) => Pick::Text(parse, 0),
             };
             let form = match name.as_str() {

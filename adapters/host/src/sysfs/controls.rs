@@ -8,10 +8,12 @@ use super::{FileRequest, Form, query::gap_of};
 use crate::Device;
 use crate::files::Files;
 
+const FAN_MODE: &str = "hwmon/*/pwm1_enable";
 const PERF_LEVEL: &str = "power_dpm_force_performance_level";
 
-/// Sets a control whose range has been checked. A failure leaves every setting as it was.
-pub(crate) fn write(files: &Files, key: Key, device: &Device, value: i64) -> Result<(), Gap> {
+/// Sets a control whose range has been checked, or with none gives it back to the driver. A failure
+/// leaves every setting as it was.
+pub(crate) fn write(files: &Files, key: Key, device: &Device, value: Option<i64>) -> Result<(), Gap> {
     let path = |name: &str| {
         let request = FileRequest { path: device.path(name), form: Form::Text };
         request.paths(files).into_iter().next().ok_or(Gap::Unsupported)
@@ -23,10 +25,15 @@ pub(crate) fn write(files: &Files, key: Key, device: &Device, value: i64) -> Res
             errno => gap_of(errno),
         })
     };
+    let Some(value) = value else {
+        let (switch, automatic) =
+            if key.metric() == Metric::FanSpeed { (FAN_MODE, "2") } else { (PERF_LEVEL, "auto") };
+        return set(&path(switch)?, automatic);
+    };
     // The driver takes a fan speed or a clock level only under manual control.
     let (file, text, manual) = match key.metric() {
         Metric::PowerCap => ("hwmon/*/power1_cap", value.to_string(), None),
-        Metric::FanSpeed => ("hwmon/*/pwm1", value.to_string(), Some(("hwmon/*/pwm1_enable", "1"))),
+        Metric::FanSpeed => ("hwmon/*/pwm1", value.to_string(), Some((FAN_MODE, "1"))),
         Metric::ClockLevelSelected => {
             (LEVEL_FILES[usize::from(key.indices()[0])], value.to_string(), Some((PERF_LEVEL, "manual")))
         }

@@ -4,6 +4,8 @@ use smitap_core::Scale::{self, One, Over, Times};
 use smitap_core::decode::{levels, ras, text};
 use smitap_core::{Gap, Key, Metric, Metric::*, Raw, TextFn};
 
+use super::levels as selectable;
+
 /// Which file a metric is in.
 #[derive(Clone, Copy)]
 pub(super) enum File {
@@ -27,6 +29,8 @@ pub(super) enum Parse {
     Number(fn(&[u8], u32) -> Raw, u32),
     /// With an argument from the name's indices.
     Indexed(fn(&[u8], u32) -> Raw, fn([u16; 3]) -> u16),
+    /// With the argument for a clock's levels.
+    Levels(fn(&[u8], u32) -> Raw),
     Text(TextFn),
 }
 use Parse::*;
@@ -57,7 +61,7 @@ const TEMP_LIMITS: [&str; 14] = [
     "shutdown",
 ];
 const RAIL_STATS: [&str; 8] = ["input", "max", "lcrit", "min", "crit", "average", "lowest", "highest"];
-pub(super) const PERF_LEVELS: [&str; 9] = [
+pub(crate) const PERF_LEVELS: [&str; 9] = [
     "auto",
     "low",
     "high",
@@ -69,7 +73,7 @@ pub(super) const PERF_LEVELS: [&str; 9] = [
     "perf_determinism",
 ];
 /// By the `clk` index. The PCIe levels are no clock, and have events of their own.
-pub(super) const LEVEL_FILES: [&str; 11] = [
+pub(crate) const LEVEL_FILES: [&str; 11] = [
     "pp_dpm_sclk",
     "pp_dpm_sclk",
     "pp_dpm_fclk",
@@ -123,7 +127,7 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (PowerCapMax, At("hwmon/*/power1_cap_max"), NONZERO, One),
     (PowerCapDefault, At("hwmon/*/power1_cap_default"), NONZERO, One),
     (PowerCapFast, At("hwmon/*/power2_cap"), NONZERO, One),
-    (PowerCapDpm, At("pp_dpm_sclk"), Number(levels::last_number, 0), One),
+    (PowerCapDpm, At("pp_dpm_sclk"), Levels(selectable::last_number), One),
     (PowerProfiles, At("pp_power_profile_mode"), Number(levels::profile_count, 0), One),
     (PowerProfile, At("pp_power_profile_mode"), Number(levels::profile_in_use, 0), One),
 
@@ -152,10 +156,10 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (ClockMin, MAIN_LEVELS, Number(levels::bound, 0), One),
     (ClockMax, MAIN_LEVELS, Number(levels::bound, 1), One),
     (ClockSleep, MAIN_LEVELS, Number(levels::sleep, 0), One),
-    (ClockLevels, LEVELS, Number(levels::count, 0), One),
+    (ClockLevels, LEVELS, Levels(selectable::count), One),
     (ClockLevelCurrent, LEVELS, Number(levels::current, 0), MEGA),
-    (ClockLevel, LEVELS, Indexed(levels::level, |[_, level, _]| level), MEGA),
-    (ClockLevelSelected, LEVELS, Number(levels::current_number, 0), One),
+    (ClockLevel, LEVELS, Levels(selectable::level), MEGA),
+    (ClockLevelSelected, LEVELS, Levels(selectable::current_number), One),
     (PerfLevel, At("power_dpm_force_performance_level"), Number(perf_level, 0), One),
     (Overdrive, At("pp_sclk_od"), PLAIN, One),
     (MemOverdrive, At("pp_mclk_od"), PLAIN, One),
