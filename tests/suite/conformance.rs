@@ -6,13 +6,24 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use smitap::{Event, EventSet, Fault, Field, Reading, Simulation, Smitap, Source, Status};
-use smitap_tests::{BACKENDS, Rig, Verdict, eventually, intercept, opened, simulated};
+use smitap_tests::{BACKENDS, Rig, Verdict, eventually, intercept, opened, read_once, simulated};
 
 const NAMES: [&str; 4] = ["energy", "util_counter_gfx", "power", "temperature"];
 /// Longer than `eventually` waits, so that a test that needs the read to end fails.
 const STUCK: Duration = Duration::from_secs(45);
 
-/// A node of three MI210s on which faults can be staged.
+/// Beside an MI210, every fault is staged on each of these simulated nodes.
+const SIMULATED: [&str; 7] = [
+    "mi210:3,linux=6.1,hz=100",
+    "mi210:3,linux=6.12,hz=250,allow=2",
+    "mi300x:3,linux=6.12,hz=250",
+    "mi300x:3,linux=7.2,hz=250,partition=CPX,allow=11",
+    "mi300a:3,linux=7.2,hz=100",
+    "mi355x:3,hz=1000",
+    "mi300x-vf:3",
+];
+
+/// A node of three GPUs on which faults can be staged.
 trait Stage {
     fn open(&self) -> Smitap;
     fn pass(&self, seconds: u64);
@@ -123,21 +134,27 @@ impl Stage for Rigged<'_> {
 }
 
 fn events(node: &Smitap, names: [&str; 4]) -> Vec<Event> {
-    (0..3).flat_map(|gpu| names.map(|name| node.event(&format!("{name}:device={gpu}")).unwrap())).collect()
+    let gpus = node.devices().iter().filter(|device| device.partition == 0);
+    gpus.flat_map(|gpu| names.map(|name| node.event(&format!("{name}:device={}", gpu.index)).unwrap()))
+        .collect()
 }
 
 /// Reads all three GPUs, holds the other two to their values, and returns GPU 1's.
-struct Watch(EventSet);
+struct Watch {
+    set: EventSet,
+    cap_microwatts: i64,
+}
 
 impl Watch {
     fn new(stage: &dyn Stage) -> Self {
         let node = stage.open();
-        Self(node.set_of(events(&node, NAMES)).unwrap())
+        let cap_microwatts = read_once(&node, "power_cap_range_max").value().unwrap();
+        Self { set: node.set_of(events(&node, NAMES)).unwrap(), cap_microwatts }
     }
 
     #[track_caller]
     fn read(&mut self) -> [Reading; 4] {
-        let all = self.0.read();
+        let all = self.set.read();
         assert!(all[..4].iter().chain(&all[8..]).all(|reading| reading.status() == Status::Ok), "{all:?}");
         all[4..8].try_into().unwrap()
     }
@@ -147,14 +164,14 @@ impl Watch {
         assert_eq!(self.read().map(Reading::status), [status; 4]);
     }
 
-    /// Totals may have risen by what 300 W and full activity give in that many seconds.
+    /// Totals may have risen by what the highest power cap and full activity give in that many seconds.
     #[track_caller]
     fn expect_back(&mut self, before: [Reading; 4], seconds: i64) -> [Reading; 4] {
         let mut after = before;
         eventually("the GPU is back", || {
             (after = self.read(), after.iter().all(|reading| reading.value().is_some())).1
         });
-        for (index, most) in [(0, 300_000_000 * seconds), (1, 100_000 * seconds)] {
+        for (index, most) in [(0, self.cap_microwatts * seconds), (1, 100_000 * seconds)] {
             let rise = after[index].value().unwrap() - before[index].value().unwrap();
             assert!((0..=most).contains(&rise), "{} rose by {rise}", NAMES[index]);
         }
@@ -266,8 +283,16 @@ fn a_read_that_blocks(stage: &dyn Stage) {
     eventually("the stop returns", || stopping.is_finished());
 }
 
+fn in_the_rig(other: &str, source: Source, fault: fn(&dyn Stage)) {
+    for node in ["mi210", other] {
+        let words: Vec<_> = node.split(' ').chain(["--gpus", "3"]).collect();
+        Rig::inside(words[0], &words[1..], |rig| fault(&Rigged::new(rig, source)));
+    }
+}
+
+/// The rig takes longer, so there each fault is staged on an MI210 and on one other node.
 macro_rules! conformance {
-    ($($fault:ident)*) => {$(
+    ($($fault:ident on $node:literal)*) => {$(
         mod $fault {
             use super::*;
 
@@ -277,21 +302,37 @@ macro_rules! conformance {
             }
 
             #[test]
+            fn other_simulated_nodes() {
+                for spec in SIMULATED {
+                    println!("{spec}");
+                    super::$fault(&simulated(spec));
+                }
+            }
+
+            #[test]
             #[ignore = "needs the rig"]
             fn sysfs() {
-                Rig::inside("mi210", &["--gpus", "3"], |rig| super::$fault(&Rigged::new(rig, Source::Sysfs)));
+                in_the_rig($node, Source::Sysfs, super::$fault);
             }
 
             #[test]
             #[ignore = "needs the rig"]
             fn amdsmi() {
-                Rig::inside("mi210", &["--gpus", "3"], |rig| super::$fault(&Rigged::new(rig, Source::Amdsmi)));
+                in_the_rig($node, Source::Amdsmi, super::$fault);
             }
         }
     )*};
 }
 
-conformance!(a_reset a_removal a_suspend short_and_garbled_tables a_wrap a_clock_that_jumps a_read_that_blocks);
+conformance! {
+    a_reset on "mi355x --hz 250"
+    a_removal on "mi300x --partition DPX --allow 2,3"
+    a_suspend on "mi210 --linux 6.1 --hz 100"
+    short_and_garbled_tables on "mi300a --linux 6.12"
+    a_wrap on "mi300x --linux 6.12"
+    a_clock_that_jumps on "mi300a --linux 7.2 --hz 1000"
+    a_read_that_blocks on "mi300x-vf"
+}
 
 #[test]
 #[ignore = "needs the rig"]
@@ -388,7 +429,7 @@ fn a_gpu_that_returns_under_another_hwmon_number_is_found_again() {
     let mut set = node.set(&["power:device=1"]).unwrap();
     simulation.set_fault(1, Some(Fault::Removed));
     assert_eq!(set.read()[0].status(), Status::Lost);
-    assert_eq!(smitap_tests::read_once(&node, "gfx_activity:device=1").status(), Status::Lost);
+    assert_eq!(read_once(&node, "gfx_activity:device=1").status(), Status::Lost);
     simulation.set_fault(1, None);
     eventually("the GPU is back", || set.read()[0].status() == Status::Ok);
 }

@@ -77,7 +77,15 @@ fn perfetto_finds_rocprofilers_tracks_with_the_rigs_values_and_gaps() {
         count("GPU GFX Busy [1] (S)") < count("Samples") && count("GPU GFX Busy [0] (S)") == count("Samples")
     );
     let notes = &named(&tracks, "Notes")["events"];
-    assert_eq!(each(notes, "name"), json!(["smitap", "GPU GFX Busy [1] (S): unsupported", "end of trace"]));
+    assert_eq!(
+        each(notes, "name"),
+        json!([
+            "smitap",
+            "GPU Activity [1] (S): unsupported",
+            "GPU GFX Busy [1] (S): unsupported",
+            "end of trace"
+        ])
+    );
     let (header, host) = (&notes[0]["notes"], std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap());
     assert_eq!(
         json!([header["host"], header["driver"], header["gpus"][1]["pci"], header["gpus"][1]["vram_bytes"]]),

@@ -15,9 +15,15 @@ pub const MAX_REGIONS: usize = 12;
 /// Event, title, and how many of the event's units make one of the title's.
 pub const PANELS: [(&str, &str, f64); 3] = [
     ("power", "Power (W)", 1e6),
-    ("gfx_activity", "GFX activity (%)", 1.0),
+    ("activity", "GFX activity (%)", 1.0),
     ("temperature", "Temperature (°C)", 1e3),
 ];
+
+/// The panel of an event. A recording without `activity` has the whole GPU's in its place.
+fn panel_of(event: &str, has_activity: bool) -> Option<usize> {
+    let event = if event == "gfx_activity" && !has_activity { "activity" } else { event };
+    PANELS.iter().position(|(shown, ..)| *shown == event)
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Bin {
@@ -42,8 +48,7 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(summary: &Summary) -> Self {
-        let plotted =
-            summary.events.iter().filter(|e| PANELS.iter().any(|(event, ..)| *event == e.column.event));
+        let plotted = summary.events.iter().filter(|event| panel_of(&event.column.event, false).is_some());
         let mut gpus: Vec<_> = plotted.map(|event| (event.host.clone(), event.column.device)).collect();
         gpus.dedup();
         if gpus.len() > MAX_LINES {
@@ -77,10 +82,11 @@ impl Timeline {
                 reader.outcome().ok();
                 continue;
             };
+            let has_activity = header.columns.iter().any(|column| column.event == "activity");
             let columns = header.columns.iter().enumerate().filter(|_| !header.regions_only);
             let series = columns.filter_map(|(index, column)| {
                 let line = self.lines.get(&(placement.host.clone(), column.device)).copied().unwrap_or(0);
-                Some((index, PANELS.iter().position(|(event, ..)| *event == column.event)?, line))
+                Some((index, panel_of(&column.event, has_activity)?, line))
             });
             let series: Vec<_> = series.collect();
             self.add_frames(&mut reader, placement.shift_ns, &series);

@@ -12,8 +12,10 @@ use super::{Column, Gpu, Header};
 use crate::job::Launch;
 use crate::{Device, Event, Result, Smitap, now_ns};
 
-const SUMMARY: [&str; 8] = [
+const SUMMARY: [&str; 10] = [
     "power",
+    "activity",
+    "memory_used",
     "gfx_activity",
     "umc_activity",
     "mm_activity",
@@ -68,11 +70,14 @@ impl Plan {
 
         let mut wanted: Vec<_> =
             smitap.events("energy")?.into_iter().filter(on_job).map(|e| (e, false)).collect();
+        let is_detail = |event: &Event| {
+            Depth::of(event.name()) == Some(Depth::Timeline)
+                || event.device().is_some_and(|n| misleads(event.name(), &devices[n]))
+        };
         for listing in
             smitap.list_where(|event| Depth::of(event.name()).is_some_and(|needed| needed <= depth))?
         {
-            let detail = Depth::of(listing.event.name()) == Some(Depth::Timeline);
-            wanted.extend(listing.events().filter(on_job).map(|event| (event, detail)));
+            wanted.extend(listing.events().filter(on_job).map(|event| (event.clone(), is_detail(&event))));
         }
         for name in named {
             let events = smitap.events(name)?;
@@ -110,6 +115,15 @@ impl Plan {
             columns,
         };
         Ok(Self { header, events })
+    }
+}
+
+/// Whether an event would be taken for the job's on this device, although `activity` or `memory_used` differs from it.
+fn misleads(event: &str, device: &Device) -> bool {
+    match event {
+        "gfx_activity" => device.partitions > 1,
+        "mem_usage_VRAM" => device.unified_bytes.is_some(),
+        _ => false,
     }
 }
 
