@@ -764,7 +764,7 @@ smitap_result smitap_device_get(const struct smitap *node, size_t index, const s
 
 /**
  * Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
- * `gpus` is a list such as "0,1,5-7" or "all", or NULL for the job's GPUs. A `period_ns` of 0 means 10 ms.
+ * `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means 10 ms.
  * `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
  */
 smitap_result smitap_regions_start(const struct smitap *node,

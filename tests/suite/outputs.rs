@@ -7,7 +7,7 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 use smitap::RegionOptions;
-use smitap_tests::{eventually, smitap_bin, stdout_of, write_steady_trace};
+use smitap_tests::{CProgram, eventually, smitap_bin, stdout_of, write_steady_trace};
 
 use crate::energy::{each, report};
 use crate::measured_command::{simulated, started, stderr};
@@ -126,6 +126,19 @@ fn a_rerun_takes_the_name_and_keeps_each_earlier_trace() {
     let command = |n| report(&[&folder.join(format!("run.pftrace.{n}"))])["runs"][0]["command"].clone();
     assert_eq!([1, 2, 3].map(command), ["true", "false", "pwd"]);
     assert_eq!(report(&[&folder.join("run.pftrace")])["packages"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_trace_outlasts_a_host_that_closes_and_reuses_its_descriptor() {
+    let (program, folder) = (CProgram::new("tests/c/closed_trace.c"), tempfile::tempdir().unwrap());
+    for _ in 0..2 {
+        stdout_of(program.simulated("mi250x:2").current_dir(&folder).env("SMITAP_OUTPUT", "run"));
+    }
+    assert_eq!(fs::read_to_string(folder.path().join("own")).unwrap(), "minemine");
+    for name in ["run", "run.1"] {
+        let summary = report(&[&folder.path().join(name)]);
+        assert!(summary["complete"] == true && summary["elapsed_s"].as_f64() > Some(0.6), "{summary}");
+    }
 }
 
 #[test]

@@ -166,7 +166,11 @@ fn main() -> ExitCode {
     };
     result.unwrap_or_else(|error| {
         // `smitap list | head` is no failure.
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        let system = match error.downcast_ref() {
+            Some(Error::System(_, cause)) => Some(cause),
+            _ => error.downcast_ref::<io::Error>(),
+        };
+        if system.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         let _ = writeln!(io::stderr(), "smitap: {error:#}");

@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
     events: Vec<String>,
     /// The time between samples, such as 100ms
-    #[arg(short, long, default_value = "1s", value_parser = humantime::parse_duration)]
+    #[arg(short, long, default_value = "1s", value_parser = crate::stat::parse_interval)]
     interval: Duration,
     /// Stop after this many samples
     #[arg(short = 'n', long, value_parser = clap::value_parser!(u64).range(1..))]

@@ -59,7 +59,7 @@ unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a [u8]> {
 }
 
 /// Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
-/// `gpus` is a list such as "0,1,5-7" or "all", or NULL for the job's GPUs. A `period_ns` of 0 means 10 ms.
+/// `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means 10 ms.
 /// `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_regions_start(

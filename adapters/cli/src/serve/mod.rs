@@ -60,7 +60,7 @@ pub struct Args {
     #[arg(long, requires = "events")]
     only: bool,
     /// The time between samples, such as 100ms
-    #[arg(short, long, default_value = "1s", value_parser = humantime::parse_duration)]
+    #[arg(short, long, default_value = "1s", value_parser = crate::stat::parse_interval)]
     interval: Duration,
 }
 

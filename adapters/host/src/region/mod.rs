@@ -42,7 +42,7 @@ pub enum RegionError {
 /// How to measure regions.
 #[derive(Clone, Debug)]
 pub struct RegionOptions {
-    /// A list of devices such as `0,1,5-7` or `all`. The default is `SMITAP_GPUS`, or else the job's GPUs.
+    /// A list of devices such as `0,1,5-7`, `all` or `local`. The default is `SMITAP_GPUS`, or else the job's GPUs.
     pub gpus: Option<String>,
     /// The time between samples: 10 ms.
     pub period: Duration,

@@ -60,6 +60,14 @@ impl Output {
     }
 }
 
+/// The host may close the descriptor just after it was checked. The next attempt opens the file again.
+fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    match attempt() {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EBADF | libc::EINTR)) => attempt(),
+        result => result,
+    }
+}
+
 impl Backlog {
     /// Takes `bytes`, without waiting for the disk. After a failure it drops all, so the file has no holes.
     pub fn append(&self, bytes: &mut Vec<u8>) {
@@ -82,11 +90,10 @@ impl Backlog {
     /// A pipe's reader may stall for as long as the recording runs, but may not keep the program from ending.
     fn write(&self, file: &mut Reservation, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            match file.write_some(bytes, |stalled| stalled > PATIENCE && lock(&self.0.0).closed) {
-                Ok(0) => return Err(ErrorKind::WriteZero.into()),
-                Ok(written) => bytes = &bytes[written..],
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
+            let gives_up = |stalled| stalled > PATIENCE && lock(&self.0.0).closed;
+            match retry(|| file.write_some(bytes, gives_up))? {
+                0 => return Err(ErrorKind::WriteZero.into()),
+                written => bytes = &bytes[written..],
             }
         }
         Ok(())
@@ -98,7 +105,8 @@ impl Backlog {
         if !signal.wait_while(lock(waiting), undecided).unwrap_or_else(PoisonError::into_inner).committed {
             return Ok(());
         }
-        let (file, mut bytes, mut pause) = (file.claim(append)?, Vec::new(), Duration::ZERO);
+        retry(|| file.claim(append).map(drop))?;
+        let (mut bytes, mut pause) = (Vec::new(), Duration::ZERO);
         loop {
             let woken = signal.wait_timeout_while(lock(waiting), pause, |waiting| {
                 !waiting.closed && waiting.bytes.len() < FLUSH_BYTES
@@ -113,7 +121,7 @@ impl Backlog {
             bytes.shrink_to(2 * FLUSH_BYTES);
             match (overflowed, closed) {
                 (true, _) => return Err(io::Error::other("the disk fell 64 MiB behind the samples")),
-                (false, true) => return file.finish(),
+                (false, true) => return retry(|| file.finish()),
                 (false, false) => pause = FLUSH_EVERY,
             }
         }

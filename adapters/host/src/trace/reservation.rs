@@ -136,6 +136,21 @@ impl Reservation {
                     return Err(Self::refusal(&path, content, reason));
                 }
                 Err(Obstacle::System(error)) => {
+                    let advice = match error.kind() {
+                        ErrorKind::NotFound | ErrorKind::NotADirectory => {
+                            "; name a file in a folder that exists"
+                        }
+                        ErrorKind::IsADirectory => "; add the name of a file",
+                        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                            "; name a file that you may write"
+                        }
+                        _ => "",
+                    };
+                    let error = if advice.is_empty() {
+                        error
+                    } else {
+                        io::Error::new(error.kind(), format!("{error}{advice}"))
+                    };
                     return Err(Error::System(format!("cannot write {}", path.display()), error));
                 }
             }
@@ -239,9 +254,9 @@ impl Reservation {
             self.location.with_file_name(format!(".smitap-{}-{}", found.ino(), std::process::id()));
         fs::remove_file(&location).ok();
         let file = options().read(true).create_new(true).open(&location).map_err(|error| {
-            let message =
-                format!("its recording cannot be kept beside it: {error}; name a file in another folder");
-            io::Error::new(error.kind(), message)
+            io::Error::other(format!(
+                "its recording cannot be kept beside it: {error}; name a file in another folder"
+            ))
         })?;
         file.set_permissions(found.permissions()).ok();
         flock(&file, FlockOperation::NonBlockingLockExclusive).ok();
