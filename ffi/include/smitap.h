@@ -25,6 +25,9 @@
 /** What stands in the place of a value whose status has none. */
 #define SMITAP_NO_VALUE INT64_MIN
 
+/** Written to a control, it gives that back to the driver: the default cap, or automatic fans and clocks. */
+#define SMITAP_DEFAULT (INT64_MIN + 1)
+
 /** Initialises a smitap_options with every option unset. */
 #define SMITAP_OPTIONS_INIT {sizeof(smitap_options), NULL, NULL, NULL, NULL, NULL}
 
@@ -162,6 +165,11 @@
  * A formula has no result, as when it divides by zero.
  */
 #define SMITAP_STATUS_UNDEFINED 10
+
+/**
+ * The GPU is there, but its firmware has stopped answering or has met a fatal error.
+ */
+#define SMITAP_STATUS_FAILED 11
 
 /**
  * The value rises and falls.
@@ -658,8 +666,8 @@ smitap_result smitap_decode_text(uint32_t kind,
 const char *smitap_last_error(void);
 
 /**
- * Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first device
- * that has the event. Free the result with `smitap_event_free`.
+ * Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first of the
+ * job's GPUs that has the event. Free the result with `smitap_event_free`.
  */
 smitap_result smitap_event_find(const struct smitap *node, const char *name, struct smitap_event **out);
 
@@ -702,6 +710,13 @@ smitap_result smitap_reason(const struct smitap *node,
  * The lowest and the highest value that a control takes, in its unit.
  */
 smitap_result smitap_range(const struct smitap *node, const char *name, int64_t *lowest, int64_t *highest);
+
+/**
+ * The value for `smitap_set_write` that a whole number or a name stands for, or `SMITAP_ERROR_RANGE` if the
+ * control does not take it. Every control takes `default` and `auto`, which give `SMITAP_DEFAULT`.
+ * `perf_level` takes the names of its levels, and the others take `min` and `max`.
+ */
+smitap_result smitap_setting(const struct smitap *node, const char *name, const char *text, int64_t *value);
 
 /**
  * Lists every name that exists on the node, by trying each. Under the source `auto` this loads AMD SMI.

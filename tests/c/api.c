@@ -212,6 +212,11 @@ static void writes(void) {
     smitap_set *set = running_set(node, names, 2);
     OK(smitap_range(node, names[0], &lowest, &highest));
     CHECK(highest == 750000000);
+    OK(smitap_setting(node, "perf_level", "manual", &values[0]));
+    OK(smitap_setting(node, names[0], "default", &values[1]));
+    CHECK(values[0] == 3 && values[1] == SMITAP_DEFAULT);
+    FAILS(smitap_setting(node, "perf_level", "high", values), SMITAP_ERROR_RANGE, "manual (3)");
+    OK(smitap_set_write(set, 0, SMITAP_DEFAULT));
     OK(smitap_set_write(set, 0, 500000000));
     FAILS(smitap_set_write(set, 0, highest + 1), SMITAP_ERROR_RANGE, "750000000");
     FAILS(smitap_set_write(set, 1, 1), SMITAP_ERROR_READ_ONLY, "power");

@@ -6,7 +6,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <linux/kfd_ioctl.h>
+#include <linux/ioctl.h>
+
+/* From linux/kfd_ioctl.h, which needs libdrm's headers. */
+struct kfd_ioctl_smi_events_args { uint32_t gpuid, anon_fd; };
+#define AMDKFD_IOC_SMI_EVENTS _IOWR('K', 0x1F, struct kfd_ioctl_smi_events_args)
+#define THERMAL_THROTTLE_MASK 2
 
 static int queues[64], count;
 
@@ -30,7 +35,6 @@ __attribute__((destructor)) static void check_masks(void)
 {
     uint64_t mask;
     for (int queue = 0; queue < count; queue++)
-        if (read(queues[queue], &mask, sizeof mask) != sizeof mask ||
-            mask != KFD_SMI_EVENT_MASK_FROM_INDEX(KFD_SMI_EVENT_THERMAL_THROTTLE))
+        if (read(queues[queue], &mask, sizeof mask) != sizeof mask || mask != THERMAL_THROTTLE_MASK)
             abort();
 }

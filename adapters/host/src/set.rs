@@ -38,7 +38,7 @@ pub(crate) fn check_count(events: &[Event]) -> Result<()> {
 }
 
 impl Smitap {
-    /// A running set of these names. A name without a qualifier means the first device that has it.
+    /// A running set of these names. A name without a qualifier means the job's first GPU that has it.
     pub fn set(&self, names: &[impl AsRef<str>]) -> Result<EventSet> {
         self.set_of(self.resolve_all(names)?)
     }
@@ -136,6 +136,8 @@ impl EventSet {
 
     /// Sets the control that is the set's `index`th event, in the event's unit, and claims its GPU until the
     /// set stops or is dropped. The setting outlasts the process. A refused write changes nothing.
+    ///
+    /// [`DEFAULT`](crate::DEFAULT) gives the control back to the driver, and [`Smitap::setting`] takes names.
     pub fn write(&mut self, index: usize, value: i64) -> Result<()> {
         let event =
             self.events.get(index).ok_or_else(|| Error::Option(format!("the set has no event {index}")))?;

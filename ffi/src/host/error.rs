@@ -55,7 +55,7 @@ impl From<Error> for Failure {
             Error::Running => SMITAP_ERROR_RUNNING,
             Error::Conflict(_) => SMITAP_ERROR_CONFLICT,
             Error::ReadOnly(_) => SMITAP_ERROR_READ_ONLY,
-            Error::OutOfRange { .. } => SMITAP_ERROR_RANGE,
+            Error::OutOfRange { .. } | Error::NotASetting(_) => SMITAP_ERROR_RANGE,
             Error::Unavailable { status: Status::Denied, .. } => SMITAP_ERROR_DENIED,
             Error::Unavailable { .. } => SMITAP_ERROR_UNAVAILABLE,
             Error::Region(RegionError::NotOpen) => SMITAP_ERROR_NO_REGION,

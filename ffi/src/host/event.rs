@@ -94,8 +94,8 @@ unsafe fn named<'a>(node: *const Node, name: *const c_char) -> Fallible<(&'a Smi
 /// The names that exist on a node.
 pub struct EventList(Vec<OwnedEvent>);
 
-/// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first device
-/// that has the event. Free the result with `smitap_event_free`.
+/// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first of the
+/// job's GPUs that has the event. Free the result with `smitap_event_free`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_event_find(
     node: *const Node,
@@ -196,6 +196,26 @@ pub unsafe extern "C" fn smitap_range(
             let (session, event) = named(node, name)?;
             let range = session.range(&event)?;
             store(highest, "highest", || Ok(*range.end())).map(|()| *range.start())
+        })
+    })
+}
+
+/// The value for `smitap_set_write` that a whole number or a name stands for, or `SMITAP_ERROR_RANGE` if the
+/// control does not take it. Every control takes `default` and `auto`, which give `SMITAP_DEFAULT`.
+/// `perf_level` takes the names of its levels, and the others take `min` and `max`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_setting(
+    node: *const Node,
+    name: *const c_char,
+    text: *const c_char,
+    value: *mut i64,
+) -> Outcome {
+    const LONGEST: usize = 64;
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        store(value, "value", || {
+            let (session, event) = named(node, name)?;
+            Ok(session.setting(&event, boundary::text(text, "text", LONGEST, SMITAP_ERROR_RANGE)?)?)
         })
     })
 }
