@@ -148,7 +148,7 @@ struct Watch {
 impl Watch {
     fn new(stage: &dyn Stage) -> Self {
         let node = stage.open();
-        let cap_microwatts = read_once(&node, "power_cap_range_max").value().unwrap();
+        let cap_microwatts = read_once(&node, "power_cap_range_max:device=0").value().unwrap();
         Self { set: node.set_of(events(&node, NAMES)).unwrap(), cap_microwatts }
     }
 

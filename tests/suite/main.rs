@@ -12,6 +12,7 @@ mod energy;
 mod examples;
 mod measured_command;
 mod metrics;
+mod nodes;
 mod outputs;
 mod papi;
 mod papi_readings;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use smitap::{Field, Options, Reading, Simulation, Smitap, Source, Status};
-use smitap_tests::{BACKENDS, Rig, Server, http_get, json_of, opened, read_once, recordings, simulated, smitap_bin, stdout_of};
+use smitap_tests::{
+    BACKENDS, Rig, Server, http_get, json_of, opened, read_once, recordings, simulated, smitap_bin, stdout_of,
+};
 
 const UNSUPPORTED: Reading = Reading::from_parts(0, Status::Unsupported);
 const GIB: i64 = 1 << 30;
@@ -14,7 +16,12 @@ const GIB: i64 = 1 << 30;
 #[track_caller]
 fn expect(node: &Smitap, expected: &[(&str, Option<i64>)]) {
     for (name, value) in expected {
-        assert_eq!(read_once(node, name), value.map_or(UNSUPPORTED, Reading::ok), "{name} from {}", node.source());
+        assert_eq!(
+            read_once(node, name),
+            value.map_or(UNSUPPORTED, Reading::ok),
+            "{name} from {}",
+            node.source()
+        );
     }
 }
 
@@ -34,14 +41,20 @@ fn events_named<'a>(summary: &'a Value, name: &str) -> Vec<&'a Value> {
 #[test]
 fn every_simulated_model_has_the_portable_events_on_every_kernel_that_drives_it() {
     let models = ["mi300x", "mi300a", "mi355x", "mi300x-vf", "mi250x", "mi210", "mi100", "radeon", "apu"];
-    let specs = models.iter().flat_map(|model| ["6.1", "6.12", "7.2"].map(|linux| format!("{model}:2,linux={linux}")));
+    let specs = models
+        .iter()
+        .flat_map(|model| ["6.1", "6.12", "7.2"].map(|linux| format!("{model}:2,linux={linux}")));
     let (known, refused): (Vec<_>, Vec<_>) = specs.partition(|spec| spec.parse::<Simulation>().is_ok());
     assert_eq!((known.len(), refused.len()), (21, 6), "{refused:?}");
     for spec in known {
         let (_, node) = simulated(&spec);
-        let names = ["package_power", "package_energy", "temperature", "activity", "memory_used", "memory_total"];
+        let names =
+            ["package_power", "package_energy", "temperature", "activity", "memory_used", "memory_total"];
         let values = names.map(|name| read_once(&node, &format!("{name}:device=1")).value());
-        assert!(values.iter().all(Option::is_some) && values[4] > Some(GIB) && values[4] < values[5], "{spec}: {values:?}");
+        assert!(
+            values.iter().all(Option::is_some) && values[4] > Some(GIB) && values[4] < values[5],
+            "{spec}: {values:?}"
+        );
         assert_eq!(node.devices()[1].package, usize::from(!spec.starts_with("mi250x")), "{spec}");
         let samples = node.read_all().unwrap();
         assert!(samples.iter().all(|sample| sample.reading.status() != Status::Malformed), "{spec}");
@@ -85,7 +98,8 @@ fn a_simulated_table_is_refreshed_as_the_drivers_caches_allow() {
         }
         for (mut times, step_ms) in seen.into_iter().zip(expected) {
             times.dedup();
-            let steps: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0] + 500_000) / 1_000_000).collect();
+            let steps: Vec<_> =
+                times.windows(2).map(|pair| (pair[1] - pair[0] + 500_000) / 1_000_000).collect();
             assert_eq!(steps, vec![step_ms; 60 / step_ms as usize], "{spec}");
         }
     }
@@ -104,12 +118,19 @@ fn the_rigs_table_is_refreshed_as_the_drivers_caches_allow() {
         let rig = Rig::new(model, &["--gpus", "1", "--linux", linux, "--hz", hz]);
         let clocks = || {
             let table = &rig.show()[0]["gpu_metrics"];
-            [table["firmware_timestamp"].as_i64().unwrap() * 10, table["system_clock_counter"].as_i64().unwrap()]
+            [
+                table["firmware_timestamp"].as_i64().unwrap() * 10,
+                table["system_clock_counter"].as_i64().unwrap(),
+            ]
         };
         let before = clocks();
         rig.advance(0.023);
         let after = clocks();
-        assert_eq!([0, 1].map(|clock| (after[clock] - before[clock]) / 1_000_000), expected, "{model} {linux} {hz}");
+        assert_eq!(
+            [0, 1].map(|clock| (after[clock] - before[clock]) / 1_000_000),
+            expected,
+            "{model} {linux} {hz}"
+        );
     }
 }
 
@@ -129,7 +150,10 @@ fn devices_have_the_same_numbers_inside_a_cgroup_as_outside() {
             let (_, node) = simulated(&format!("{spec},allow={allowed}"));
             assert_eq!(places(&node), outside, "{spec} with {allowed}");
             let replayed = Simulation::from_dump(&node.dump().unwrap()).unwrap();
-            assert_eq!(places(&Smitap::open_with(&Options::default().simulation(replayed)).unwrap()), outside);
+            assert_eq!(
+                places(&Smitap::open_with(&Options::default().simulation(replayed)).unwrap()),
+                outside
+            );
         }
     }
 }
@@ -138,29 +162,47 @@ fn devices_have_the_same_numbers_inside_a_cgroup_as_outside() {
 #[ignore = "needs the rig"]
 fn a_job_that_is_confined_to_one_partition_shares_the_package_and_sees_its_own_activity() {
     for linux in [&[][..], &["--linux", "7.2"]] {
-        Rig::inside("mi300x", &[&["--gpus", "2", "--partition", "CPX", "--allow", "11"], linux].concat(), |rig| {
-            let refusal = fs::read("/sys/class/kfd/kfd/topology/nodes/2/properties").unwrap_err();
-            assert_eq!(refusal.raw_os_error(), Some(libc::EPERM));
-            let busy: &[&str] = if linux.is_empty() { &["gfx_busy_inst=0,-1", "xcp3.gfx_busy_inst=100,-1"] } else { &["gfx_busy_inst=0,0,0,100,0,0,0,0"] };
-            let pin = smitap_tests::workspace().join("tests/rig/rig");
-            stdout_of(rig.command(pin).arg("pin").arg(rig.folder()).args(["1", "average_gfx_activity=12"]).args(busy));
-            for node in BACKENDS.map(opened) {
-                assert_eq!((node.devices().len(), node.visible().unwrap()), (16, vec![11]));
-            }
-            expect_of_both(&[
-                ("activity:visible=0", Some(100)),
-                ("activity:device=8", Some(0)),
-                ("gfx_activity:visible=0", Some(12)),
-                ("partition_count:visible=0", Some(8)),
-                ("package_power:visible=0", Some(523_000_000)),
-            ]);
-            let file = rig.folder().join("summary.json");
-            stdout_of(rig.smitap().args(["stat", "--json", "-o"]).arg(&file).args(["--", "sleep", "0.05"]));
-            let summary: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
-            assert_eq!(summary["packages"][0]["shared_with"], json!([8, 9, 10, 12, 13, 14, 15]));
-            let [activity] = events_named(&summary, "activity")[..] else { panic!("{summary}") };
-            assert_eq!((&activity["device"], activity["mean"].as_f64()), (&json!(11), Some(100.0)));
-        });
+        Rig::inside(
+            "mi300x",
+            &[&["--gpus", "2", "--partition", "CPX", "--allow", "11"], linux].concat(),
+            |rig| {
+                let refusal = fs::read("/sys/class/kfd/kfd/topology/nodes/2/properties").unwrap_err();
+                assert_eq!(refusal.raw_os_error(), Some(libc::EPERM));
+                let busy: &[&str] = if linux.is_empty() {
+                    &["gfx_busy_inst=0,-1", "xcp3.gfx_busy_inst=100,-1"]
+                } else {
+                    &["gfx_busy_inst=0,0,0,100,0,0,0,0"]
+                };
+                let pin = smitap_tests::workspace().join("tests/rig/rig");
+                stdout_of(
+                    rig.command(pin)
+                        .arg("pin")
+                        .arg(rig.folder())
+                        .args(["1", "average_gfx_activity=12"])
+                        .args(busy),
+                );
+                for node in BACKENDS.map(opened) {
+                    assert_eq!((node.devices().len(), node.visible().unwrap()), (16, vec![11]));
+                }
+                expect_of_both(&[
+                    ("activity:visible=0", Some(100)),
+                    ("activity:device=8", Some(0)),
+                    ("gfx_activity:visible=0", Some(12)),
+                    ("partition_count:visible=0", Some(8)),
+                    ("package_power:visible=0", Some(523_000_000)),
+                ]);
+                // An MI300X has 304 compute units. Only the library gives this event.
+                expect(&opened(Source::Auto), &[("compute_units:visible=0", Some(38))]);
+                let file = rig.folder().join("summary.json");
+                stdout_of(
+                    rig.smitap().args(["stat", "--json", "-o"]).arg(&file).args(["--", "sleep", "0.05"]),
+                );
+                let summary: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+                assert_eq!(summary["packages"][0]["shared_with"], json!([8, 9, 10, 12, 13, 14, 15]));
+                let [activity] = events_named(&summary, "activity")[..] else { panic!("{summary}") };
+                assert_eq!((&activity["device"], activity["mean"].as_f64()), (&json!(11), Some(100.0)));
+            },
+        );
     }
 }
 
@@ -168,7 +210,10 @@ fn a_job_that_is_confined_to_one_partition_shares_the_package_and_sees_its_own_a
 fn a_partition_has_no_activity_where_the_table_has_only_the_whole_gpus() {
     let (simulation, node) = simulated("mi300x:1,partition=DPX,linux=6.12");
     simulation.pin(0, Field::average_gfx_activity, Some(50));
-    expect(&node, &[("activity:device=0", None), ("activity:device=1", None), ("gfx_activity:device=1", Some(50))]);
+    expect(
+        &node,
+        &[("activity:device=0", None), ("activity:device=1", None), ("gfx_activity:device=1", Some(50))],
+    );
 }
 
 #[test]
@@ -177,7 +222,14 @@ fn a_partitions_activity_is_the_mean_of_its_own_dies() {
         let (simulation, node) = simulated(spec);
         // At this time die N of the simulation is 74 + N % busy.
         simulation.set_clock(Duration::from_millis(6283));
-        expect(&node, &[("activity:device=0", Some(74)), ("activity:device=1", Some(76)), ("activity:device=3", Some(80))]);
+        expect(
+            &node,
+            &[
+                ("activity:device=0", Some(74)),
+                ("activity:device=1", Some(76)),
+                ("activity:device=3", Some(80)),
+            ],
+        );
     }
 }
 
@@ -189,15 +241,19 @@ fn watch_and_serve_show_each_partitions_activity_and_the_memory_that_compute_use
         command
     };
     let frame = json_of(smitap("mi300x:1,partition=QPX").args(["watch", "-n", "1", "--json"]));
-    let count = |name| frame["readings"].as_array().unwrap().iter().filter(|read| read["event"] == name).count();
+    let count =
+        |name| frame["readings"].as_array().unwrap().iter().filter(|read| read["event"] == name).count();
     assert_eq!(["activity", "memory_used", "gfx_activity", "mem_usage_VRAM"].map(count), [4; 4]);
 
-    for (spec, activities, pools) in
-        [("mi300x:1,partition=QPX", 4, &["vram"][..]), ("apu", 1, &["vram", "unified"]), ("mi300a:1", 1, &["unified"])]
-    {
+    for (spec, activities, pools) in [
+        ("mi300x:1,partition=QPX", 4, &["vram"][..]),
+        ("apu", 1, &["vram", "unified"]),
+        ("mi300a:1", 1, &["unified"]),
+    ] {
         let page = http_get(&Server::start(smitap(spec), &[]).address, "/metrics").unwrap();
         let series = |name| page.lines().filter(move |line| line.starts_with(name));
-        let found: Vec<_> = series("smitap_memory_used_bytes").map(|line| line.rsplit('"').nth(1).unwrap()).collect();
+        let found: Vec<_> =
+            series("smitap_memory_used_bytes").map(|line| line.rsplit('"').nth(1).unwrap()).collect();
         assert_eq!((series("smitap_activity_ratio").count(), &found[..]), (activities, pools), "{page}");
     }
 }
@@ -233,11 +289,18 @@ fn error_counts_come_from_aca_files_and_each_block_counts_once() {
 fn a_second_die_whose_power_file_holds_zero_is_shared_and_far_dies_are_several_hops_away() {
     Rig::inside("mi250x", &["--linux", "6.1"], |_| {
         for node in BACKENDS.map(opened) {
-            assert_eq!(node.devices().iter().map(|gpu| gpu.package).collect::<Vec<_>>(), [0, 0, 1, 1, 2, 2, 3, 3]);
+            assert_eq!(
+                node.devices().iter().map(|gpu| gpu.package).collect::<Vec<_>>(),
+                [0, 0, 1, 1, 2, 2, 3, 3]
+            );
             assert_eq!(read_once(&node, "power:device=1").status(), Status::Shared);
         }
         for source in [Source::Auto, Source::Amdsmi] {
-            let hops = [("link_hops_peer=2:device=0", Some(1)), ("link_hops_peer=3:device=0", Some(2)), ("link_hops_peer=5:device=2", Some(2))];
+            let hops = [
+                ("link_hops_peer=2:device=0", Some(1)),
+                ("link_hops_peer=3:device=0", Some(2)),
+                ("link_hops_peer=5:device=2", Some(2)),
+            ];
             expect(&opened(source), &hops);
         }
     });
@@ -264,7 +327,11 @@ fn recorded_apus_use_gtt_and_recorded_cards_vram() {
     for (card, pool) in [("phoenix", "gtt"), ("strixpoint", "gtt"), ("rx580", "vram"), ("rx7700s", "vram")] {
         Rig::inside(recordings().join("radeon").join(card), &[], |rig| {
             let bytes = |name| {
-                fs::read_to_string(rig.gpu_folder(0).join(format!("mem_info_{pool}_{name}"))).unwrap().trim().parse().ok()
+                fs::read_to_string(rig.gpu_folder(0).join(format!("mem_info_{pool}_{name}")))
+                    .unwrap()
+                    .trim()
+                    .parse()
+                    .ok()
             };
             expect_of_both(&[("memory_used", bytes("used")), ("memory_total", bytes("total"))]);
         });
@@ -275,7 +342,14 @@ fn recorded_apus_use_gtt_and_recorded_cards_vram() {
 #[ignore = "needs the rig"]
 fn a_laptops_apu_leaves_out_the_discrete_gpus_power_and_the_sensors_that_it_lacks() {
     Rig::inside("apu", &[], |rig| {
-        rig.pin(0, &[("average_socket_power", 100_000), ("average_apu_power", 20_000), ("average_dgpu_power", 80_000)]);
+        rig.pin(
+            0,
+            &[
+                ("average_socket_power", 100_000),
+                ("average_apu_power", 20_000),
+                ("average_dgpu_power", 80_000),
+            ],
+        );
         fs::write(rig.gpu_folder(0).join("pp_dpm_mclk"), "2: 400Mhz \n3: 1067Mhz \n   1066Mhz *\n").unwrap();
         expect_of_both(&[
             ("power", Some(20_000_000)),
@@ -313,7 +387,15 @@ fn an_apus_energy_leaves_out_a_discrete_gpu_that_wakes_later() {
 #[ignore = "needs the rig and the recordings"]
 fn values_that_a_running_gpu_cannot_have_are_unsupported() {
     Rig::inside("mi300x-vf", &[], |rig| {
-        rig.pin(0, &[("temperature_vrsoc", 0), ("current_uclk", 0), ("pcie_link_width", 0), ("curr_socket_power", 0)]);
+        rig.pin(
+            0,
+            &[
+                ("temperature_vrsoc", 0),
+                ("current_uclk", 0),
+                ("pcie_link_width", 0),
+                ("curr_socket_power", 0),
+            ],
+        );
         let names = "xgmi_link_status_link=1 xgmi_bit_rate xgmi_max_bandwidth temp_vrsoc clk_mem_current pcie_width power";
         expect_of_both(&names.split(' ').map(|name| (name, None)).collect::<Vec<_>>());
     });
@@ -331,7 +413,9 @@ fn values_that_a_running_gpu_cannot_have_are_unsupported() {
 fn a_sensor_that_falls_to_zero_in_a_running_set_has_no_value_until_it_returns() {
     let (simulation, node) = simulated("mi210:1");
     let mut set = node.set(&["temp_vrsoc"]).unwrap();
-    for (degrees, expected) in [(40, Reading::ok(40)), (1, Reading::ok(1)), (0, UNSUPPORTED), (41, Reading::ok(41))] {
+    for (degrees, expected) in
+        [(40, Reading::ok(40)), (1, Reading::ok(1)), (0, UNSUPPORTED), (41, Reading::ok(41))]
+    {
         simulation.pin(0, Field::temperature_vrsoc, Some(degrees));
         assert_eq!(set.read(), [expected]);
     }

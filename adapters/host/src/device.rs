@@ -47,6 +47,8 @@ pub struct Device {
     pub(crate) counts_energy: bool,
     /// Whether it is the die of an MI250 that has no power sensor.
     pub(crate) second_die: bool,
+    /// Whether it is the GPU of a Ryzen APU.
+    pub(crate) ryzen: bool,
     /// Whether it is a laptop's APU whose hwmon power includes the discrete GPU's.
     pub(crate) meters_discrete_gpu: bool,
     /// Whether runtime power management may suspend it.

@@ -165,14 +165,29 @@ impl<'a> Router<'a> {
             let hops = sysfs::xgmi_hops(&self.node.files, gpu, devices.get(usize::from(key.indices()[0]))?)?;
             return Some(Route::fixed(route.device, Reading::ok(hops), Source::Sysfs));
         }
-        // It misplaces the later partitions of some tables, and does not know those that a cgroup withholds.
-        let is_withheld = |other: &Device| other.pci == gpu.pci && other.kfd_node.is_none();
-        let falls_short = key.metric() == Metric::DeviceActivity || devices.iter().any(is_withheld);
-        if falls_short && route.reading.status() == Status::Unsupported {
-            self.by_files(key, gpu)
-        } else {
-            None
-        }
+        let status = route.reading.status();
+        let falls_short = match key.metric() {
+            // It knows the ACA files of only some blocks, and leaves one that it cannot read out of a total.
+            Metric::EccTotal | Metric::EccCount if self.binder.has_aca_files(gpu) => true,
+            // It aborts on the line that an APU adds whenever a clock is between two levels.
+            Metric::ClockMin
+            | Metric::ClockMax
+            | Metric::ClockSleep
+            | Metric::ClockLevelCurrent
+            | Metric::Clock
+                if status == Status::Malformed || gpu.ryzen && key != Key::first_of(Metric::Clock) =>
+            {
+                true
+            }
+            // It misplaces the later partitions of some tables.
+            Metric::DeviceActivity => status == Status::Unsupported,
+            // It does not know the partitions that a cgroup withholds, of which the first has the GPU's files.
+            _ => {
+                status == Status::Unsupported
+                    && devices.iter().any(|other| other.pci == gpu.pci && other.kfd_node.is_none())
+            }
+        };
+        if falls_short { self.by_files(key, gpu) } else { None }
     }
 
     /// As `route`, for a set or a sampler. A constant that the trial gave needs no file held open.

@@ -52,8 +52,8 @@ pub struct LibraryInfo {
 /// How the library knows one device.
 struct Sites {
     own: Arc<Site>,
-    /// That of its first partition, which alone has the PCI device's files.
-    whole: Arc<Site>,
+    /// That of its first partition, which alone has the PCI device's files. A cgroup may withhold it.
+    whole: Option<Arc<Site>>,
 }
 
 pub(crate) struct Amdsmi {
@@ -85,7 +85,7 @@ impl Amdsmi {
         let sites: Vec<_> = devices.iter().map(site).collect();
         let both = |(device, own): (&Device, &Option<Arc<Site>>)| {
             let first = devices.iter().position(|other| other.pci == device.pci)?;
-            Some(Sites { own: own.clone()?, whole: sites[first].clone()? })
+            Some(Sites { own: own.clone()?, whole: sites[first].clone() })
         };
         Ok(Self { library, devices: devices.iter().zip(&sites).map(both).collect() })
     }
@@ -103,11 +103,11 @@ impl Amdsmi {
     pub(crate) fn bindings(&self, key: Key, device: Option<&Device>) -> Vec<(Call, Tap)> {
         let rows = ROWS.iter().filter(|row| row.0 == key.metric());
         let mut found: Vec<_> = rows.filter_map(|row| self.bind(key, device, row.1, row.2, row.3)).collect();
-        let sites = device.and_then(|device| self.sites(device.index));
-        if let (Some(device), Some(sites), Some(_)) =
-            (device, sites, self.library.symbols.find(Function::Metrics))
+        let whole = device.and_then(|device| self.sites(device.index)?.whole.as_ref());
+        if let (Some(device), Some(whole), Some(_)) =
+            (device, whole, self.library.symbols.find(Function::Metrics))
         {
-            let call = |work| Call::new(self.library, Some(sites.whole.clone()), sites.whole.subject, work);
+            let call = |work| Call::new(self.library, Some(whole.clone()), whole.subject, work);
             let table: Vec<_> =
                 table_taps(key, device.traits()).map(|tap| (call(Work::Table), tap)).collect();
             let table_first = !table.is_empty() && device.prefers_table(key);
@@ -142,7 +142,7 @@ impl Amdsmi {
         let site = match key.row().scope {
             Scope::Node => None,
             Scope::Partition => Some(&self.sites(device?.index)?.own),
-            Scope::Device | Scope::Package => Some(&self.sites(device?.index)?.whole),
+            Scope::Device | Scope::Package => Some(self.sites(device?.index)?.whole.as_ref()?),
         };
         let subject = match (site, query) {
             (Some(site), _) => site.subject,

@@ -130,9 +130,9 @@ pub(super) static ROWS: &[(Metric, Query, Take, Scale)] = &[
     (Energy, With(EnergyCount, UNVERIFIED), Joules, One),
     (EnergyConsumed, With(EnergyCount, UNVERIFIED), Joules, One),
 
-    (Temperature, With(TempMetric, |_| Some([1, 0])), At(sensor, U64), Times(1000)),
-    (Temperature, With(TempMetric, |_| Some([0, 0])), At(sensor, U64), Times(1000)),
-    (Temp, With(TempMetric, SENSOR), At(sensor, U64), One),
+    (Temperature, With(TempMetric, |_| Some([1, 0])), At(nonzero, U64), Times(1000)),
+    (Temperature, With(TempMetric, |_| Some([0, 0])), At(nonzero, U64), Times(1000)),
+    (Temp, With(TempMetric, SENSOR), At(nonzero, U64), One),
     (TempLimit, With(TempMetric, SENSOR_LIMIT), At(sensor, U64), One),
     (Voltage, With(VoltMetric, RAIL), At(sensor, U64), One),
     (FanRpm, Ask(FanRpms), At(sensor, U64), One),

@@ -11,6 +11,7 @@ use crate::files::Files;
 #[derive(Default)]
 pub(super) struct Apu {
     pub unified_bytes: Option<u64>,
+    pub ryzen: bool,
     pub meters_discrete_gpu: bool,
 }
 
@@ -34,6 +35,7 @@ impl Apu {
         Self {
             // The driver gives compute the carve-out where that is the larger pool, but Linux 6.12 never does.
             unified_bytes: gtt.filter(|_| offers_gtt || gpu.vram_bytes < gtt),
+            ryzen: true,
             // A discrete GPU that sleeps draws nothing now, and will draw later.
             meters_discrete_gpu: discrete.flatten().is_some_and(|milliwatts| milliwatts > 0 || !is_only_gpu),
         }

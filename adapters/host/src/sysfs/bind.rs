@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use smitap_core::decode::{Place, TableFile};
+use smitap_core::decode::{Place, TableFile, text};
 use smitap_core::{
     EnergyMode, Key, Metric, PciAddress, Pick, Scope, TableTraits, Tap, table_taps, violation,
 };
@@ -62,6 +62,11 @@ impl<'a> Binder<'a> {
         })
     }
 
+    /// Whether the driver gives error counts as `ras/aca_BLOCK`.
+    pub fn has_aca_files(&self, device: &Device) -> bool {
+        self.files.list(&device.path("ras")).iter().any(|name| name.starts_with("aca_"))
+    }
+
     fn in_tables(&self, key: Key, device: &Device) -> Vec<Candidate> {
         let candidate =
             |path, form, tap| Candidate { request: FileRequest { path, form }, tap, twin_of_table: false };
@@ -96,6 +101,12 @@ impl<'a> Binder<'a> {
                 return None;
             }
             let pick = match parse {
+                // An idle Radeon's power may be rounded to 0 W, but an Instinct never draws so little.
+                _ if device.instinct
+                    && ["power1_input", "power1_average"].iter().any(|end| name.ends_with(end)) =>
+                {
+                    Pick::Number(text::nonzero, 0)
+                }
                 Parse::Number(parse, argument) => Pick::Number(parse, argument),
                 Parse::Indexed(parse, argument) => Pick::Number(parse, argument(key.indices()).into()),
                 Parse::Levels(parse) => Pick::Number(parse, super::levels::argument(key, device)),

@@ -65,6 +65,7 @@ fn describe(files: &Files, pci: PciAddress, follows_first_die: bool) -> Device {
         instinct,
         counts_energy: instinct && model.is_none_or(|model| model.arch != "gfx908"),
         second_die,
+        ryzen: false,
         meters_discrete_gpu: false,
         may_sleep: !always_on,
         xcds: 8,
@@ -100,7 +101,7 @@ pub(crate) fn discover(files: &Files) -> Result<Vec<Device>> {
         packages = package + 1;
         let parts = partitions(files, &gpu, &nodes, topology.hides_nodes);
         let partitions = parts.len() as u8;
-        let Apu { unified_bytes, meters_discrete_gpu } =
+        let Apu { unified_bytes, ryzen, meters_discrete_gpu } =
             Apu::of(files, &gpu, &nodes, partitions, addresses.len() == 1);
         for part in parts {
             let index = devices.len();
@@ -110,6 +111,7 @@ pub(crate) fn discover(files: &Files) -> Result<Vec<Device>> {
                 package_owner,
                 partitions,
                 unified_bytes,
+                ryzen,
                 meters_discrete_gpu,
                 ..part
             });
