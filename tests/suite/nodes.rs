@@ -34,8 +34,8 @@ fn places(node: &Smitap) -> Vec<(u8, u8, u8, usize)> {
     node.devices().iter().map(|gpu| (gpu.pci.bus, gpu.partition, gpu.partitions, gpu.package_owner)).collect()
 }
 
-fn events_named<'a>(summary: &'a Value, name: &str) -> Vec<&'a Value> {
-    summary["events"].as_array().unwrap().iter().filter(|event| event["event"] == name).collect()
+fn gauges_named<'a>(summary: &'a Value, name: &str) -> Vec<&'a Value> {
+    summary["gauges"].as_array().unwrap().iter().filter(|event| event["event"] == name).collect()
 }
 
 #[test]
@@ -158,52 +158,45 @@ fn devices_have_the_same_numbers_inside_a_cgroup_as_outside() {
     }
 }
 
+/// Two MI300X in CPX mode, of which a cgroup allows partition 3 of the second.
+const CONFINED: [&str; 6] = ["--gpus", "2", "--partition", "CPX", "--allow", "11"];
+
 #[test]
 #[ignore = "needs the rig"]
-fn a_job_that_is_confined_to_one_partition_shares_the_package_and_sees_its_own_activity() {
-    for linux in [&[][..], &["--linux", "7.2"]] {
-        Rig::inside(
-            "mi300x",
-            &[&["--gpus", "2", "--partition", "CPX", "--allow", "11"], linux].concat(),
-            |rig| {
-                let refusal = fs::read("/sys/class/kfd/kfd/topology/nodes/2/properties").unwrap_err();
-                assert_eq!(refusal.raw_os_error(), Some(libc::EPERM));
-                let busy: &[&str] = if linux.is_empty() {
-                    &["gfx_busy_inst=0,-1", "xcp3.gfx_busy_inst=100,-1"]
-                } else {
-                    &["gfx_busy_inst=0,0,0,100,0,0,0,0"]
-                };
-                let pin = smitap_tests::workspace().join("tests/rig/rig");
-                stdout_of(
-                    rig.command(pin)
-                        .arg("pin")
-                        .arg(rig.folder())
-                        .args(["1", "average_gfx_activity=12"])
-                        .args(busy),
-                );
-                for node in BACKENDS.map(opened) {
-                    assert_eq!((node.devices().len(), node.visible().unwrap()), (16, vec![11]));
-                }
-                expect_of_both(&[
-                    ("activity:visible=0", Some(100)),
-                    ("activity:device=8", Some(0)),
-                    ("gfx_activity:visible=0", Some(12)),
-                    ("partition_count:visible=0", Some(8)),
-                    ("package_power:visible=0", Some(523_000_000)),
-                ]);
-                // An MI300X has 304 compute units. Only the library gives this event.
-                expect(&opened(Source::Auto), &[("compute_units:visible=0", Some(38))]);
-                let file = rig.folder().join("summary.json");
-                stdout_of(
-                    rig.smitap().args(["stat", "--json", "-o"]).arg(&file).args(["--", "sleep", "0.05"]),
-                );
-                let summary: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
-                assert_eq!(summary["packages"][0]["shared_with"], json!([8, 9, 10, 12, 13, 14, 15]));
-                let [activity] = events_named(&summary, "activity")[..] else { panic!("{summary}") };
-                assert_eq!((&activity["device"], activity["mean"].as_f64()), (&json!(11), Some(100.0)));
-            },
-        );
+fn a_confined_process_reads_its_own_partition_from_both_backends() {
+    for table in ["1.7", "1.8"] {
+        Rig::inside("mi300x", &[&CONFINED[..], &["--metrics", table]].concat(), |rig| {
+            let refusal = fs::read("/sys/class/kfd/kfd/topology/nodes/2/properties").unwrap_err();
+            assert_eq!(refusal.raw_os_error(), Some(libc::EPERM));
+            rig.pin(1, &[("average_gfx_activity", 12), ("gfx_busy_inst", 0), ("xcp3.gfx_busy_inst", 100)]);
+            for node in BACKENDS.map(opened) {
+                assert_eq!((node.devices().len(), node.visible().unwrap()), (16, vec![11]));
+            }
+            expect_of_both(&[
+                ("activity:visible=0", Some(100)),
+                ("activity:device=8", Some(0)),
+                ("gfx_activity:visible=0", Some(12)),
+                ("partition_count:visible=0", Some(8)),
+                ("package_power:visible=0", Some(523_000_000)),
+            ]);
+            // An MI300X has 304 compute units. Only the library gives this event.
+            expect(&opened(Source::Auto), &[("compute_units:visible=0", Some(38))]);
+        });
     }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_job_that_is_confined_to_one_partition_shares_the_package_and_is_shown_its_own_activity() {
+    let rig = Rig::new("mi300x", &[&CONFINED[..], &["--linux", "7.2"]].concat());
+    let file = rig.folder().join("summary.json");
+    stdout_of(rig.smitap().args(["stat", "--json", "-o"]).arg(&file).args(["--", "sleep", "0.05"]));
+    let summary: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+    assert_eq!(summary["packages"][0]["shared_with"], json!([8, 9, 10, 12, 13, 14, 15]));
+    let [activity] = gauges_named(&summary, "activity")[..] else { panic!("{summary}") };
+    let own_die = &rig.show()[1]["gpu_metrics"]["gfx_busy_inst"][3];
+    assert_eq!((&activity["device"], activity["mean"].as_f64()), (&json!(11), own_die.as_f64()));
+    assert_eq!(gauges_named(&summary, "memory_used").len(), 1);
 }
 
 #[test]
@@ -324,7 +317,7 @@ fn an_apus_memory_is_the_pool_that_compute_uses() {
 #[test]
 #[ignore = "needs the rig and the recordings"]
 fn recorded_apus_use_gtt_and_recorded_cards_vram() {
-    for (card, pool) in [("phoenix", "gtt"), ("strixpoint", "gtt"), ("rx580", "vram"), ("rx7700s", "vram")] {
+    for (card, pool) in [("phoenix", "gtt"), ("strixpoint", "gtt"), ("rx580", "vram"), ("vega56", "vram")] {
         Rig::inside(recordings().join("radeon").join(card), &[], |rig| {
             let bytes = |name| {
                 fs::read_to_string(rig.gpu_folder(0).join(format!("mem_info_{pool}_{name}")))
