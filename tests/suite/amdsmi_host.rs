@@ -168,6 +168,20 @@ fn a_host_that_starts_the_library_again_gets_its_new_flags_and_events_return() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn cpus_that_the_host_left_out_appear_with_its_next_start() {
+    with_cpus(|rig| {
+        let host = Host::new(rig);
+        host.start(GPUS);
+        let node = opened(Source::Auto);
+        assert_status(&node, &["power_socket=1"], Status::Unsupported);
+        host.stop();
+        host.start(CPUS);
+        assert_eq!((host.sockets(), read(&node, "power_socket=1")), (2, Reading::ok(215_001)));
+    });
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn events_return_after_a_shutdown_that_takes_smitaps_own_start_away() {
     Rig::inside("mi300x", &["--gpus", "2"], |rig| {
         let host = Host::new(rig);

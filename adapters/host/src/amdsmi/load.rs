@@ -109,9 +109,17 @@ impl Library {
     }
 
     /// Whether a call about this may ever have an answer. The host's next start may show more GPUs.
-    pub fn may_know(&self, subject: Subject) -> bool {
+    pub fn may_know(&'static self, subject: Subject) -> bool {
         if library::forked() {
             return true;
+        }
+        let state = lock(&self.state);
+        let lacks_cpus =
+            state.borrowed && state.has_cpus == Some(true) && state.processors.iter().all(Processor::is_gpu);
+        drop(state);
+        if lacks_cpus && !matches!(subject, Subject::Gpu(_)) {
+            // The host may have started the library again since, and a turn lists the processors anew.
+            drop(self.turn(subject, PATIENT, &mut Buffer::default()));
         }
         let state = lock(&self.state);
         let without_gpus = state.borrowed && !state.processors.iter().any(Processor::is_gpu);
@@ -149,10 +157,12 @@ impl Library {
             return Ok(known.handle);
         }
         if !is_running(turn, buffer) {
-            if lock(&self.state).failed.is_some_and(|(_, retry)| Instant::now() < retry) || a_gpu_sleeps() {
+            let failed = lock(&self.state).failed;
+            if a_gpu_sleeps() {
                 return Err(Gap::Lost);
+            } else if failed.is_none() {
+                std::thread::sleep(HOST_RESTART);
             }
-            std::thread::sleep(HOST_RESTART);
         }
         self.join(turn, buffer).map_err(|_| Gap::Lost)?;
         find().map(|known| known.handle).ok_or(Gap::Lost)
