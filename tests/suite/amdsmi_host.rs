@@ -1,11 +1,11 @@
-//! The real AMD SMI over a made-up E-SMI, and beside a host program that uses it too.
+//! The real AMD SMI over a made-up E-SMI and perf device, and beside a host program that uses it too.
 
 use std::ffi::{CStr, CString, c_void};
 use std::fs;
 use std::path::Path;
 
 use smitap::{Reading, Source, Status};
-use smitap_tests::{CProgram, Rig, opened, stdout_of};
+use smitap_tests::{CProgram, Rig, opened, smitap_bin, stdout_of};
 
 use crate::amdsmi::read;
 use crate::standin::{assert_status, assert_values, compile};
@@ -201,4 +201,35 @@ fn a_static_program_is_told_why_it_has_no_library() {
         (CProgram::with_flags("tests/c/static.c", &["-static"]), Rig::new("mi300x", &["--gpus", "1"]));
     let output = stdout_of(&mut rig.command(program.path()));
     assert!(output.starts_with("520000000 unsupported") && output.contains("statically linked"), "{output}");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_xgmi_counter_opens_the_drivers_event_for_its_link() {
+    let rig = Rig::new("mi210", &["--gpus", "2"]);
+    // The files of the driver's `amdgpu_pmu.c`, for the first GPU, which is card 1.
+    let device = rig.folder().join("sys/bus/event_source/devices/amdgpu_df_1");
+    for (file, text) in [
+        ("type", "11"),
+        ("format/event", "config:0-7"),
+        ("format/instance", "config:8-15"),
+        ("format/umask", "config:16-23"),
+        ("events/cake0_ftiinstat_reqalloc", "event=0xb,instance=0x46,umask=0x4"),
+        ("events/cake1_pcsout_txdata", "event=0x7,instance=0x47,umask=0x2"),
+    ] {
+        fs::create_dir_all(device.join(file).parent().unwrap()).unwrap();
+        fs::write(device.join(file), format!("{text}\n")).unwrap();
+    }
+    let mut command = rig.command("env");
+    command.arg(format!("LD_PRELOAD={}", compile(rig.folder(), "perf.so", &["perf.c"], &[]).display()));
+    command.arg(smitap_bin()).args(["read", "--json", "xgmi_request_tx_link=0", "xgmi_beats_tx_link=1"]);
+    let output = command.output().unwrap();
+    let read: Vec<serde_json::Value> = serde_json::from_slice(&output.stdout).unwrap();
+    // The library asks for root by itself.
+    let expected = match rustix::process::geteuid().is_root() {
+        true => [(Some(0x04_46_0b), "ok"), (Some(0x02_47_07), "ok")],
+        false => [(None, "denied"); 2],
+    };
+    let found = [0, 2].map(|at| (read[at]["value"].as_i64(), read[at]["status"].as_str().unwrap()));
+    assert_eq!((found, read[1]["status"].as_str()), (expected, Some("unsupported")), "{output:?}");
 }
