@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod catalog;
+mod clock;
 mod codec;
 pub mod decode;
 pub mod energy;
@@ -26,9 +27,8 @@ pub use catalog::{Axis, Category, Kind, MAX_AXES, Metric, Row, Scope, Unit};
 pub use codec::{
     Code, Expansion, Key, MAX_DEVICES, MAX_NAME_BYTES, NameError, PciAddress, Selector, split_name,
 };
-pub use plan::{
-    Answer, Backend, EnergyMode, Pick, Plan, Scale, TableTraits, Tap, TextFn, table_taps, violation,
-};
+pub use energy::EnergyMode;
+pub use plan::{Answer, Backend, Pick, Plan, Scale, TableTraits, Tap, TextFn, table_taps, violation};
 pub use reading::{Gap, NO_VALUE, Raw, Reading, Status};
 pub use sampler::{Pace, Sampler};
 pub use set::{Claims, LifeCycle, Refusal};

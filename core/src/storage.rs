@@ -17,14 +17,18 @@ pub trait List<T>: Default + DerefMut<Target = [T]> {
 pub trait Storage {
     /// The list for rows of one type.
     type List<T>: List<T>;
+    /// The list for rows that are large, and of which there are few.
+    type ShortList<T>: List<T>;
 }
 
-/// `N` rows inline, with no allocator.
+/// Rows inline, with no allocator. A plan has room for `N` events, of which `FEW` may be of energy, and for `FEW`
+/// queries.
 #[derive(Debug)]
-pub struct Fixed<const N: usize>;
+pub struct Fixed<const N: usize, const FEW: usize = N>;
 
-impl<const N: usize> Storage for Fixed<N> {
+impl<const N: usize, const FEW: usize> Storage for Fixed<N, FEW> {
     type List<T> = heapless::Vec<T, N>;
+    type ShortList<T> = heapless::Vec<T, FEW>;
 }
 
 impl<T, const N: usize> List<T> for heapless::Vec<T, N> {

@@ -80,10 +80,11 @@ fn a_rate_is_timed_by_the_firmware_and_a_repeated_table_is_no_new_sample() {
         assert_eq!(set.read(), [300_000_000, 0].map(Reading::ok));
     }
     simulation.advance(Duration::from_millis(300));
-    assert_eq!(set.read()[0], Reading::PENDING);
+    assert_eq!(set.read()[1].status(), Status::Busy, "the firmware has stopped");
+    assert_eq!(set.read()[0].value(), None);
 
     table(3, 1020);
-    assert_eq!(set.read()[0].status(), Status::Undefined, "a counter that has stopped is not 0 W");
+    assert_eq!(set.read()[0].value(), None, "a counter that has stopped is not 0 W");
 }
 
 #[test]

@@ -42,11 +42,11 @@ fn measure(rig: &Rig, environment: &[(&str, &str)], script: &str) -> [Value; 2] 
     [serde_json::from_slice(&std::fs::read(summary).unwrap()).unwrap(), report(&[&trace])]
 }
 
-/// Lets the node run for 2.5 s, and expects these packages, each as its reporting GPU and the job's devices.
+/// Lets the node run for longer than the test takes, and expects these packages, each as its reporting GPU and the job's devices.
 #[track_caller]
 fn expect(rig: &Rig, environment: &[(&str, &str)], packages: &[(usize, &[usize])], quality: &str) -> Value {
     let before = counters(rig);
-    let summaries = measure(rig, environment, "node advance 0.2 --every 0.02; node advance 2.3");
+    let summaries = measure(rig, environment, "node advance 0.2 --every 0.02; node advance 60");
     let after = counters(rig);
     let used: Vec<_> = packages.iter().map(|&(gpu, _)| after[gpu] - before[gpu]).collect();
     for summary in &summaries {
@@ -107,9 +107,9 @@ fn case_03_a_counter_that_freezes_under_load_is_flagged() {
     let rig = Rig::new("mi300x", &["--gpus", "2"]);
     let frozen = (counters(&rig)[1] * 65536.0) as i64;
     rig.pin(1, &[("energy_accumulator", frozen), ("curr_socket_power", 400)]);
-    for summary in measure(&rig, &[], "node advance 5") {
+    for summary in measure(&rig, &[], "node advance 50") {
         assert_eq!(summary["packages"][0]["quality"], "measured");
-        assert_joules(&summary["packages"][1], 5.0 * 400.0, 0.1, "interrupted");
+        assert_joules(&summary["packages"][1], 50.0 * 400.0, 0.1, "interrupted");
         assert_eq!(summary["doubts"], json!(["interrupted", "estimated"]));
     }
 }
@@ -118,9 +118,12 @@ fn case_03_a_counter_that_freezes_under_load_is_flagged() {
 #[ignore = "needs the rig"]
 fn a_counter_that_restarts_is_flagged_and_makes_no_huge_step() {
     let rig = Rig::new("mi300x", &["--gpus", "1"]);
-    let script = "node advance 1; node pin 0 energy_accumulator=65536; node pin 0 energy_accumulator=6619136";
-    for summary in measure(&rig, &[], script) {
-        assert_joules(&summary, 538.4 + 100.0, 0.01, "interrupted");
+    let script =
+        "node advance 20; node pin 0 energy_accumulator=65536; node pin 0 energy_accumulator=6619136000";
+    let summaries = measure(&rig, &[], script);
+    // The last step would be 101 kJ in no time. The node's power is 520 W and a sine of 40 W.
+    for summary in summaries {
+        assert_joules(&summary, 20.0 * 520.0 + 40.0 * (1.0 - 20f64.cos()), 0.25, "interrupted");
     }
 }
 

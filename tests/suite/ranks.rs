@@ -18,8 +18,8 @@ fn four_mpi_ranks_on_two_mi250x_packages_report_those_two_packages() {
     let app = r#"rank=$OMPI_COMM_WORLD_RANK; touch up$rank
         await() { for file; do for _ in $(seq 2000); do [ -e $file ] || sleep 0.01; done; done; }
         case $rank in
-        0) await up1 up2 up3; "$RIG" advance "$NODE" 3; touch first ;;
-        1) await first; sleep 0.1; "$RIG" advance "$NODE" 2; touch second ;;
+        0) await up1 up2 up3; "$RIG" advance "$NODE" 60; touch first ;;
+        1) await first; sleep 0.1; "$RIG" advance "$NODE" 40; touch second ;;
         *) await first second ;;
         esac"#;
     let rank = r#"ROCR_VISIBLE_DEVICES=$((OMPI_COMM_WORLD_RANK + 2)) exec "$0" record -o "$1" -- sh -c "$2""#;

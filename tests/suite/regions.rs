@@ -39,7 +39,7 @@ impl Package {
         thread::sleep(Duration::from_millis(6));
         self.joules.set(self.joules.get() + joules);
         self.simulation.pin(0, Field::energy_accumulator, Some(self.joules.get() << 16));
-        self.simulation.advance(Duration::from_millis(6));
+        self.simulation.advance(Duration::from_secs(joules) / 410);
     }
 
     fn totals(&self) -> Value {

@@ -24,6 +24,7 @@ pub(crate) struct HeapList<T, const LIMIT: usize>(Vec<T>);
 
 impl<const LIMIT: usize> Storage for Heap<LIMIT> {
     type List<T> = HeapList<T, LIMIT>;
+    type ShortList<T> = HeapList<T, LIMIT>;
 }
 
 impl<T, const LIMIT: usize> List<T> for HeapList<T, LIMIT> {
@@ -113,6 +114,13 @@ impl Backend for Fetcher<'_> {
     }
 }
 
+/// The highest power cap that a GPU takes.
+fn rated_watts(files: &Files, device: &Device) -> Option<u16> {
+    let request = sysfs::FileRequest { path: device.path("hwmon/*/power1_cap_max"), form: sysfs::Form::Text };
+    let path = request.paths(files).pop().filter(|_| !sysfs::is_asleep(files, device))?;
+    (files.number(&path)? / 1_000_000).try_into().ok()
+}
+
 /// A plan with its files open.
 pub(crate) struct OpenPlan {
     files: Files,
@@ -140,6 +148,7 @@ impl OpenPlan {
                 this.plan.add_fixed(route.reading)?;
                 continue;
             };
+            let tap = tap.rated_for(|| rated_watts(files, &devices[route.device?]));
             let guard =
                 route.device.filter(|_| request.wakes()).and_then(|device| this.guard(&devices[device]));
             let action = match request {

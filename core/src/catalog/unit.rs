@@ -74,14 +74,19 @@ impl Unit {
         }
     }
 
-    /// The most that a counter in this unit can rise in a millisecond, in its source's own counts.
-    /// It tells a wrap from a restart.
-    pub const fn fastest_rise(self) -> u32 {
+    /// The most that a counter in this unit can rise in a millisecond. It tells a wrap from a restart, and a rise
+    /// from a jump.
+    pub const fn fastest_rise(self) -> u64 {
         match self {
-            Self::Microjoule | Self::Nanosecond => 1 << 20,
-            Self::Kilobyte | Self::RateSum => 1 << 18,
-            Self::PercentMs => 100,
-            _ => 1,
+            Self::Nanosecond => 1_050_000,
+            // A CPU socket of 2 kW, and eight links of 250 GB/s.
+            Self::Microjoule | Self::Kilobyte => 2_000_000,
+            Self::RateSum => 1 << 18,
+            Self::PercentMs => 105,
+            // The firmware's cycle is a millisecond on Instinct GPUs. An APU's is not documented.
+            Self::Cycle => 4,
+            // Errors and packets. Only garbage rises faster than one each nanosecond.
+            _ => 1 << 20,
         }
     }
 }

@@ -1,16 +1,21 @@
 //! The read plan: each query runs once per read however many events it feeds, and constants are read once.
 
 mod bind;
+mod counter;
 mod tap;
-mod total;
 
 pub use bind::{TableTraits, table_taps, violation};
 pub use tap::{Answer, Pick, Scale, Tap, TextFn};
-pub use total::EnergyMode;
 
-use crate::decode::Field;
+pub(crate) use crate::energy::EnergyMode;
+
+use crate::clock::{Moment, TableClock};
+use crate::energy::Accumulator;
 use crate::{Full, Gap, List, Reading, Storage};
-use total::{Moment, SourceClock};
+
+/// How long a query whose GPU has failed is left alone, at first and at most. Each try makes the driver wait for
+/// the firmware and write to the kernel's log.
+const RETRY_NS: (u64, u64) = (100_000_000, 6_400_000_000);
 
 /// Runs queries: reads of a file, or calls of a library.
 pub trait Backend {
@@ -24,18 +29,43 @@ pub trait Backend {
 /// Ends a chain of taps.
 const END: u16 = u16::MAX;
 
-struct Step<Q> {
+/// A query with what the plan remembers about it.
+struct PlannedQuery<Q> {
     query: Q,
     /// The first of the taps that this query feeds.
     first: u16,
     /// Whether every one of them is settled, so that the query need not run.
     settled: bool,
-    clock: SourceClock,
+    clock: TableClock,
+    /// While its GPU has failed: when it last ran, and how long after that it runs again.
+    backoff: Option<(u64, u64)>,
+}
+
+impl<Q> PlannedQuery<Q> {
+    #[inline(always)]
+    fn run<'a>(
+        &'a mut self,
+        backend: &'a mut impl Backend<Query = Q>,
+        now: u64,
+    ) -> (Result<Answer<'a>, Gap>, Moment) {
+        match self.backoff {
+            _ if self.settled => return (Err(Gap::Pending), Moment::default()),
+            Some((ran, wait)) if now.abs_diff(ran) < wait => return (Err(Gap::Failed), Moment::at(now)),
+            _ => {}
+        }
+        let answer = backend.fetch(&mut self.query);
+        let wait = self.backoff.map_or(RETRY_NS.0, |(_, wait)| (2 * wait).min(RETRY_NS.1));
+        self.backoff = matches!(answer, Err(Gap::Failed)).then_some((now, wait));
+        let moment = self.clock.observe(answer.as_ref().ok().and_then(|answer| answer.table().ok()), now);
+        (if moment.stale { Err(Gap::Busy) } else { answer }, moment)
+    }
 }
 
 /// Events in the order that they were added, and the queries that feed them.
 pub struct Plan<Q, S: Storage> {
-    steps: S::List<Step<Q>>,
+    queries: S::ShortList<PlannedQuery<Q>>,
+    /// The state of each energy event, which is too large to be a part of every tap.
+    accumulators: S::ShortList<Accumulator>,
     taps: S::List<Tap>,
     /// For each tap, the next of the same query. Apart from the taps, so that following a chain does not wait for
     /// each of them to come back into the cache after a system call.
@@ -46,24 +76,37 @@ pub struct Plan<Q, S: Storage> {
 
 impl<Q, S: Storage> Default for Plan<Q, S> {
     fn default() -> Self {
-        Self { steps: S::List::default(), taps: S::List::default(), next: S::List::default(), fixed: END }
+        Self {
+            queries: Default::default(),
+            accumulators: Default::default(),
+            taps: S::List::default(),
+            next: S::List::default(),
+            fixed: END,
+        }
     }
 }
 
 impl<Q: PartialEq, S: Storage> Plan<Q, S> {
     /// Adds an event that a query feeds.
-    pub fn add(&mut self, query: Q, tap: Tap) -> Result<(), Full> {
+    pub fn add(&mut self, query: Q, mut tap: Tap) -> Result<(), Full> {
+        if let Some(accumulator) = tap.attach(self.accumulators.len()) {
+            self.accumulators.append(accumulator)?;
+        }
         let index = self.append(tap, END)?;
-        match self.steps.iter_mut().rfind(|step| step.query == query) {
-            Some(step) => {
-                let next = core::mem::replace(&mut step.first, index);
+        match self.queries.iter_mut().rfind(|planned| planned.query == query) {
+            Some(planned) => {
+                let next = core::mem::replace(&mut planned.first, index);
                 *self.next.last_mut().ok_or(Full)? = next;
-                step.settled = false;
+                planned.settled = false;
                 Ok(())
             }
-            None => {
-                self.steps.append(Step { query, first: index, settled: false, clock: SourceClock::default() })
-            }
+            None => self.queries.append(PlannedQuery {
+                query,
+                first: index,
+                settled: false,
+                clock: TableClock::default(),
+                backoff: None,
+            }),
         }
     }
 
@@ -90,7 +133,7 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
 
     /// The queries, each once.
     pub fn queries(&mut self) -> impl Iterator<Item = &mut Q> {
-        self.steps.iter_mut().map(|step| &mut step.query)
+        self.queries.iter_mut().map(|planned| &mut planned.query)
     }
 
     /// Makes each counter count from its next value.
@@ -100,52 +143,60 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
 
     /// Tells that the machine has been suspended since the last read, so that power is not integrated over that time.
     pub fn interrupt(&mut self) {
-        self.steps.iter_mut().for_each(|step| step.clock.interrupted = true);
+        self.queries.iter_mut().for_each(|planned| planned.clock.interrupted = true);
     }
 
     /// The reading of an event whose query has failed, given its number from another source. A counter's total
     /// and origin carry over in both directions.
     pub fn substitute(&mut self, event: usize, value: i64, now: u64) -> Reading {
-        let moment = Moment { ns: now, ..Moment::default() };
+        let moment = Moment::at(now);
         self.taps.get_mut(event).map_or(Reading::PENDING, |tap| tap.substitute(value, &moment))
     }
 
     /// Runs the queries and stores one reading for each event. `now` is in ns on a clock that only rises.
     #[inline]
     pub fn read(&mut self, backend: &mut impl Backend<Query = Q>, now: u64, readings: &mut [Reading]) {
-        feed(&mut self.taps, &self.next, self.fixed, &Err(Gap::Pending), &Moment::default(), readings);
-        for step in self.steps.iter_mut() {
-            let answer = if step.settled { Err(Gap::Pending) } else { backend.fetch(&mut step.query) };
-            let stamp =
-                answer.as_ref().ok().and_then(|a| a.table().ok()?.get(Field::system_clock_counter).ok());
-            let moment = step.clock.moment(stamp.map(|ns| ns as u64), now);
-            step.settled = feed(&mut self.taps, &self.next, step.first, &answer, &moment, readings);
+        let mut taps =
+            Chains { taps: &mut self.taps, next: &self.next, accumulators: &mut self.accumulators };
+        taps.feed(self.fixed, &Err(Gap::Pending), &Moment::default(), readings);
+        for planned in self.queries.iter_mut() {
+            let first = planned.first;
+            let (answer, moment) = planned.run(backend, now);
+            planned.settled = taps.feed(first, &answer, &moment, readings);
         }
     }
 }
 
-/// Reads a chain of taps from one answer, and tells whether all of them are settled.
-#[inline(always)]
-fn feed(
-    taps: &mut [Tap],
-    next: &[u16],
-    first: u16,
-    answer: &Result<Answer<'_>, Gap>,
-    moment: &Moment,
-    readings: &mut [Reading],
-) -> bool {
-    let table = answer.as_ref().ok().and_then(|answer| answer.table().ok()).copied();
-    let (mut at, mut settled) = (usize::from(first), true);
-    while let (Some(tap), Some(next)) = (taps.get_mut(at), next.get(at)) {
-        let gauge = if let Some(table) = &table { tap.read_gauge(table) } else { None };
-        let reading = gauge.unwrap_or_else(|| tap.read(answer, moment));
-        settled &= tap.settled().is_some();
-        if let Some(place) = readings.get_mut(at) {
-            *place = reading;
+/// A plan's taps, chained by query.
+struct Chains<'a> {
+    taps: &'a mut [Tap],
+    next: &'a [u16],
+    accumulators: &'a mut [Accumulator],
+}
+
+impl Chains<'_> {
+    /// Reads a chain of taps from one answer, and tells whether all of them are settled.
+    #[inline(always)]
+    fn feed(
+        &mut self,
+        first: u16,
+        answer: &Result<Answer<'_>, Gap>,
+        moment: &Moment,
+        readings: &mut [Reading],
+    ) -> bool {
+        let table = answer.as_ref().ok().and_then(|answer| answer.table().ok()).copied();
+        let (mut at, mut settled) = (usize::from(first), true);
+        while let (Some(tap), Some(next)) = (self.taps.get_mut(at), self.next.get(at)) {
+            let gauge = if let Some(table) = &table { tap.read_gauge(table) } else { None };
+            let reading = gauge.unwrap_or_else(|| tap.read(answer, moment, self.accumulators));
+            settled &= tap.settled().is_some();
+            if let Some(place) = readings.get_mut(at) {
+                *place = reading;
+            }
+            at = (*next).into();
         }
-        at = (*next).into();
+        settled
     }
-    settled
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! How one event's value comes out of a query's answer.
 
-use super::total::{EnergyMode, Meter, Moment, Tally};
+use super::counter::MonotonicCounter;
+use crate::clock::Moment;
 use crate::decode::{Field, Place, Shortcut, Table, text};
+use crate::energy::{Accumulator, EnergyMode, Power};
 use crate::{Gap, Key, Kind, Raw, Reading, Status, Unit};
 
 /// What a query gave.
@@ -90,6 +92,16 @@ impl Scale {
         };
         value.filter(|value| unit.admits(*value)).ok_or(Gap::Malformed)
     }
+
+    /// From the event's unit to the source's.
+    #[inline(always)]
+    fn invert(self, value: u64) -> u64 {
+        match self {
+            Self::One => value,
+            Self::Times(factor) => value.checked_div(factor.into()).unwrap_or(value),
+            Self::Over(divisor) => value.saturating_mul(divisor.into()),
+        }
+    }
 }
 
 /// With its tag first, a gauge's read touches one cache line.
@@ -99,8 +111,13 @@ enum Rule {
     Gauge(Shortcut),
     Constant,
     Settled(Reading),
-    Counter(Tally),
-    Energy(Meter),
+    Counter(MonotonicCounter),
+    /// The number is that of its accumulator in the plan.
+    Energy {
+        mode: EnergyMode,
+        rated_watts: u16,
+        accumulator: u16,
+    },
 }
 
 /// What a counter's reading is counted from.
@@ -125,7 +142,7 @@ impl Tap {
     pub fn new(key: Key, pick: Pick, scale: Scale) -> Self {
         let rule = match key.row().kind {
             Kind::Gauge => Rule::Gauge(Shortcut::NONE),
-            Kind::Counter => Rule::Counter(Tally::default()),
+            Kind::Counter => Rule::Counter(MonotonicCounter::default()),
             Kind::Constant | Kind::Text => Rule::Constant,
         };
         Self { pick, scale, unit: key.row().unit, rule, origin: Origin::At(0) }
@@ -145,7 +162,26 @@ impl Tap {
 
     /// Turns a tap of power in µW into one of energy in µJ.
     pub const fn into_energy(self, mode: EnergyMode) -> Self {
-        Self { rule: Rule::Energy(Meter::new(mode)), ..self }
+        Self { rule: Rule::Energy { mode, rated_watts: 0, accumulator: 0 }, ..self }
+    }
+
+    /// Bounds the steps of an energy counter by the highest power cap that its part takes, in watts. For any other
+    /// tap, `watts` is not called.
+    pub fn rated_for(mut self, watts: impl FnOnce() -> Option<u16>) -> Self {
+        if let Rule::Energy {
+            mode: EnergyMode::Counter | EnergyMode::CounterOrIntegral, rated_watts, ..
+        } = &mut self.rule
+        {
+            *rated_watts = watts().unwrap_or(0);
+        }
+        self
+    }
+
+    /// For a tap of energy, the state that it will find under this number.
+    pub(super) fn attach(&mut self, number: usize) -> Option<Accumulator> {
+        let Rule::Energy { mode, rated_watts, accumulator } = &mut self.rule else { return None };
+        *accumulator = number as u16;
+        Some(Accumulator::new(*mode, *rated_watts))
     }
 
     /// Its pick.
@@ -164,7 +200,8 @@ impl Tap {
 
     /// What a first read would give. The tap is left as it is.
     pub fn trial(mut self, answer: Result<Answer<'_>, Gap>) -> Reading {
-        self.read(&answer, &Moment::default())
+        let mut accumulator = self.attach(0);
+        self.read(&answer, &Moment::at(0), accumulator.as_mut_slice())
     }
 
     /// The same pick with no memory: each read gives the source's own number, in the event's unit.
@@ -183,13 +220,13 @@ impl Tap {
     pub(super) fn substitute(&mut self, value: i64, moment: &Moment) -> Reading {
         let given = |bytes: &[u8], _| bytes.try_into().map(i64::from_ne_bytes).map_err(|_| Gap::Malformed);
         let mut twin = Self { pick: Pick::Number(given, 0), scale: Scale::One, ..*self };
-        let reading = twin.read(&Ok(Answer::Bytes(&value.to_ne_bytes())), moment);
+        let reading = twin.read(&Ok(Answer::Bytes(&value.to_ne_bytes())), moment, &mut []);
         *self = Self { pick: self.pick, scale: self.scale, ..twin };
         reading
     }
 
     pub(super) fn zero(&mut self) {
-        if let Rule::Counter(_) | Rule::Energy(_) = self.rule {
+        if let Rule::Counter(_) | Rule::Energy { .. } = self.rule {
             self.origin = Origin::NextValue;
         }
     }
@@ -201,7 +238,12 @@ impl Tap {
         table.follow(shortcut).map(Reading::ok)
     }
 
-    pub(super) fn read(&mut self, answer: &Result<Answer<'_>, Gap>, moment: &Moment) -> Reading {
+    pub(super) fn read(
+        &mut self,
+        answer: &Result<Answer<'_>, Gap>,
+        moment: &Moment,
+        accumulators: &mut [Accumulator],
+    ) -> Reading {
         let (scale, unit) = (self.scale, self.unit);
         let scaled = |raw| scale.apply(raw, unit);
         let answer = answer.as_ref().map_err(|gap| *gap);
@@ -223,12 +265,17 @@ impl Tap {
                 }
                 return reading;
             }
-            Rule::Counter(tally) => raw()
-                .and_then(|raw| tally.add(raw, moment.ns, unit.fastest_rise()))
+            Rule::Counter(counter) => raw()
+                .and_then(|raw| counter.add(raw, moment, scale.invert(unit.fastest_rise())))
                 .and_then(|(total, status)| Ok((scaled(total)?, status))),
-            Rule::Energy(meter) => {
-                let counts = answer.and_then(|answer| answer.table()?.get(Field::energy_accumulator));
-                meter.add(counts, || raw().and_then(scaled), moment)
+            Rule::Energy { accumulator, .. } => {
+                let field = |field| answer.and_then(|answer| answer.table()?.get(field));
+                let power = || {
+                    let microwatts = raw().and_then(scaled)? as u64;
+                    Ok(Power { microwatts, averaged: field(Field::curr_socket_power).is_err() })
+                };
+                let accumulator = accumulators.get_mut(usize::from(*accumulator)).ok_or(Gap::Unsupported);
+                accumulator.and_then(|total| total.add(field(Field::energy_accumulator), power, moment))
             }
         };
         total.map_or_else(Reading::missing, |(total, status)| {

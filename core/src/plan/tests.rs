@@ -12,6 +12,7 @@ pub struct Card {
     bytes: [u8; 120],
     decoder: Decoder,
     fault: Option<Gap>,
+    now_ns: u64,
     pub reads: usize,
 }
 
@@ -19,10 +20,11 @@ impl Card {
     pub fn new() -> Self {
         let mut bytes = [0xff; 120];
         bytes[..4].copy_from_slice(&[120, 0, 1, 3]);
-        Self { bytes, decoder: Decoder::NEW, fault: None, reads: 0 }
+        Self { bytes, decoder: Decoder::NEW, fault: None, now_ns: 0, reads: 0 }
     }
 
     pub fn set(&mut self, ns: u64, counts: u64, watts: u16) {
+        self.now_ns = ns;
         self.bytes[22..24].copy_from_slice(&watts.to_le_bytes());
         self.bytes[24..32].copy_from_slice(&counts.to_le_bytes());
         self.bytes[32..40].copy_from_slice(&(SECOND + ns).to_le_bytes());
@@ -50,7 +52,7 @@ pub fn plan_of(names: &[&str], counts_energy: bool) -> Plan<(), Fixed<4>> {
 
 fn read(plan: &mut Plan<(), Fixed<4>>, card: &mut Card) -> Vec<Reading> {
     let mut readings = vec![Reading::PENDING; plan.len()];
-    plan.read(card, 0, &mut readings);
+    plan.read(card, card.now_ns, &mut readings);
     readings
 }
 
@@ -113,7 +115,7 @@ fn a_full_plan_refuses_another_event() {
 
 #[test]
 fn case_02_a_count_is_a_65536th_of_a_joule() {
-    let readings = replay("energy_consumed", true, &[(0, 690_097_322_004, 41), (0, 690_439_604_676, 41)]);
+    let readings = replay("energy_consumed", true, &[(0, 690_097_322_004, 41), (127, 690_439_604_676, 41)]);
     assert_eq!((readings[1].value().unwrap() - readings[0].value().unwrap()) / 100_000, 52_228);
 }
 
@@ -123,9 +125,12 @@ fn case_03_a_counter_that_freezes_under_load_is_flagged_and_bridged() {
         [(0, 1000 * JOULE, 100), (2, 1000 * JOULE, 100), (3, 1050 * JOULE, 100), (4, 1150 * JOULE, 100)];
     assert_eq!(
         replay("energy", true, &tables),
-        [measured(1000), estimated(1200), estimated(1200), measured(1300)]
+        [measured(1000), estimated(1200), estimated(1300), measured(1400)]
     );
-    assert_eq!(replay("energy_consumed", true, &tables)[1..3], [Reading::missing(Gap::Busy), measured(1050)]);
+    assert_eq!(
+        replay("energy_consumed", true, &tables)[1..3],
+        [Reading::missing(Gap::Busy), estimated(1300)]
+    );
 }
 
 #[test]
@@ -133,7 +138,7 @@ fn case_04_a_counter_of_all_ones_gives_an_estimate_from_power() {
     let tables = [(0, u64::MAX, 94), (10, u64::MAX, 94), (11, 5000 * JOULE, 94), (12, 5094 * JOULE, 94)];
     assert_eq!(
         replay("energy", true, &tables),
-        [estimated(0), estimated(940), estimated(940), measured(1034)]
+        [estimated(0), estimated(940), estimated(1034), measured(1128)]
     );
     assert_eq!(replay("energy_consumed", true, &tables)[0], Reading::missing(Gap::Unsupported));
 }
@@ -146,13 +151,13 @@ fn a_counter_of_unknown_unit_is_not_used() {
 #[test]
 fn a_restart_is_flagged_once_and_the_total_goes_on() {
     let tables = [(0, 900_000 * JOULE, 100), (5, 200 * JOULE, 100), (6, 300 * JOULE, 100)];
-    assert_eq!(replay("energy", true, &tables), [measured(900_000), estimated(900_200), measured(900_300)]);
+    assert_eq!(replay("energy", true, &tables), [measured(900_000), estimated(900_500), measured(900_600)]);
 }
 
 #[test]
 fn one_low_reading_is_not_taken_for_a_restart() {
     let tables = [(0, 900_000 * JOULE, 100), (1, 400_000 * JOULE, 100), (2, 900_200 * JOULE, 100)];
-    assert_eq!(replay("energy", true, &tables), [measured(900_000), estimated(900_000), measured(900_200)]);
+    assert_eq!(replay("energy", true, &tables), [measured(900_000), estimated(900_100), measured(900_200)]);
 }
 
 #[test]
@@ -167,6 +172,33 @@ fn a_32_bit_wrap_is_absorbed_and_a_restart_is_no_wrap() {
     assert_eq!(next(1, 90), Reading::ok((1 << 32) + 90));
     assert_eq!(next(40_000, 3_500_000_000), Reading::ok((1 << 32) + 3_500_000_000));
     assert_eq!(next(40_001, 50), Reading::estimated((1 << 32) + 3_500_000_050));
+}
+
+#[test]
+fn no_counter_rises_faster_than_time_allows() {
+    let (mut plan, mut card) = (plan_of(&["util_counter_gfx"], true), Card::new());
+    let readings = [(0, 1000u32), (1, 91_000), (2, 900_000_000), (3, 900_050_000)].map(|(seconds, sum)| {
+        card.set(seconds * SECOND, 0, 0);
+        card.bytes[80..84].copy_from_slice(&sum.to_le_bytes());
+        read(&mut plan, &mut card)[0]
+    });
+    assert_eq!(
+        readings,
+        [Reading::ok(1000), Reading::ok(91_000), Reading::estimated(91_000), Reading::ok(141_000)]
+    );
+}
+
+#[test]
+fn a_failed_gpu_is_asked_less_and_less_often_and_found_again() {
+    let (mut plan, mut card) = (plan_of(&["power"], true), Card::new());
+    let mut statuses = |ticks: core::ops::Range<u64>, fault| {
+        (card.fault, card.reads) = (fault, 0);
+        let tick = |tick| (card.set(tick * SECOND / 100, 0, 10), read(&mut plan, &mut card)[0].status()).1;
+        (ticks.map(tick).collect::<Vec<_>>(), card.reads)
+    };
+    let (minute, reads) = statuses(0..6000, Some(Gap::Failed));
+    assert!(minute.iter().all(|status| *status == Status::Failed) && reads < 20, "{reads}");
+    assert_eq!(statuses(6000..6700, None).0[640..], [Status::Ok; 60]);
 }
 
 #[test]

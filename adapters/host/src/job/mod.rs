@@ -7,6 +7,7 @@
 mod coverage;
 mod launch;
 mod launchers;
+mod metering;
 mod regions;
 mod roster;
 mod runs;
@@ -14,9 +15,11 @@ mod summary;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub use launch::Launch;
 pub(crate) use launch::with_suffix;
+pub(crate) use metering::METERED_EVENTS;
 pub use roster::{Placement, Roster};
 pub use summary::{EventSummary, NodeSummary, PackageSummary, RegionSummary, RunSummary, Spread, Summary};
 pub use tally::Job;

@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use smitap_core::energy::{Figure, RESOLUTION_NS, Step, Verdict};
+use smitap_core::energy::{Figure, Step, Verdict, Window};
 
 use super::RegionSummary;
 use super::coverage::Coverage;
-use crate::trace::{Frame, Mark, MarkKind};
+use super::metering::HeldFrame;
+use crate::trace::{Mark, MarkKind};
 
 /// A package that a trace watches: its number in the job, and those of its devices that are not the rank's.
 pub struct Watched {
@@ -52,29 +53,35 @@ struct Tally {
     /// When the open stretch began.
     since: Option<u64>,
     listed_active: bool,
-    /// For each package, whether a whole update of its sensor lies in the open stretch.
-    resolved: Vec<bool>,
+    /// For each package, the open stretch so far.
+    windows: Vec<Window>,
 }
 
 impl Regions {
     /// Takes a frame's marks. It ends the interval `from_ns..to_ns`, of which there is a step for each package.
-    pub fn push(&mut self, frame: &Frame, (from_ns, to_ns): (u64, u64), watched: &[Watched], steps: &[Step]) {
+    pub fn push(
+        &mut self,
+        frame: &HeldFrame,
+        (from_ns, to_ns): (u64, u64),
+        watched: &[Watched],
+        steps: &[Step],
+    ) {
         frame.new_regions.iter().for_each(|name| self.introduce(name, watched));
-        for &Mark { time_ns, region, kind } in frame.marks {
+        for &Mark { time_ns, region, kind } in &frame.marks {
             let Some(tally) = self.current.get_mut(region as usize) else { continue };
             // Marks are on the recording host's clock, steps on the job's.
             let time_ns = to_ns.saturating_sub(frame.time_ns.saturating_sub(time_ns)).max(from_ns);
             match (kind, tally.since) {
                 (MarkKind::Begin, None) => {
                     (tally.since, tally.calls) = (Some(time_ns), tally.calls.saturating_add(1));
-                    tally.resolved.fill(false);
+                    tally.windows.fill(Window::default());
                     if !std::mem::replace(&mut tally.listed_active, true) {
                         self.active.push(region as usize);
                     }
                 }
                 (MarkKind::End, Some(since)) => {
                     tally.charge(since.max(from_ns), time_ns, steps);
-                    tally.short += u64::from(tally.is_short(time_ns, steps));
+                    tally.short += u64::from(tally.is_short());
                     tally.since = None;
                     if !self.forgetful {
                         tally.spans.push((since, time_ns));
@@ -105,16 +112,16 @@ impl Regions {
         let (earlier, nothing) = (&self.totals[total].packages, Arc::default());
         let counted =
             watched.iter().map(|w| earlier.get(&w.package).map_or(&nothing, |known| &known.0).clone());
-        let resolved = vec![false; watched.len()];
-        self.current.push(Tally { total, counted: counted.collect(), resolved, ..Default::default() });
+        let windows = vec![Window::default(); watched.len()];
+        self.current.push(Tally { total, counted: counted.collect(), windows, ..Default::default() });
     }
 
-    /// Adds the current trace, whose last steps were `steps` and ended at `end_ns`, to the totals.
-    pub fn end_trace(&mut self, end_ns: u64, watched: &[Watched], steps: &[Step]) {
+    /// Adds the current trace, which ended at `end_ns`, to the totals.
+    pub fn end_trace(&mut self, end_ns: u64, watched: &[Watched]) {
         self.active.clear();
         for mut tally in self.current.drain(..) {
             let total = &mut self.totals[tally.total];
-            tally.add_to(&mut total.sums, end_ns, steps);
+            tally.add_to(&mut total.sums);
             tally.spans.extend(tally.since.map(|since| (since, end_ns)));
             // Packages with the same past share one list, so eight GPUs cost no more memory than one.
             let mut unions = HashMap::new();
@@ -133,12 +140,12 @@ impl Regions {
         }
     }
 
-    /// The totals in order of first appearance, the current trace up to `now_ns` included.
-    pub fn summaries(&self, now_ns: u64, watched: &[Watched], steps: &[Step]) -> Vec<RegionSummary> {
+    /// The totals in order of first appearance, the current trace included.
+    pub fn summaries(&self, watched: &[Watched]) -> Vec<RegionSummary> {
         let mut summaries: Vec<_> = self.totals.iter().map(|total| total.sums.clone()).collect();
         for tally in &self.current {
             let sums = &mut summaries[tally.total];
-            tally.add_to(sums, now_ns, steps);
+            tally.add_to(sums);
             sums.energy =
                 sums.energy.doubted(Verdict::SHARED, watched.iter().any(|w| !w.outsiders.is_empty()));
         }
@@ -155,12 +162,12 @@ impl Tally {
     fn charge(&mut self, from_ns: u64, to_ns: u64, steps: &[Step]) {
         let ns = to_ns.saturating_sub(from_ns);
         self.ns = self.ns.saturating_add(ns);
-        for ((step, counted), resolved) in steps.iter().zip(&self.counted).zip(&mut self.resolved) {
+        for ((step, counted), window) in steps.iter().zip(&self.counted).zip(&mut self.windows) {
             let mut fresh_ns = 0;
             counted.gaps(from_ns, to_ns, |from, to| fresh_ns += to.0 - from.0);
             self.own.add_part(step, ns);
             self.fresh.add_part(step, fresh_ns);
-            *resolved |= ns == step.duration_ns() && step.moved();
+            window.extend(step, from_ns, to_ns);
         }
     }
 
@@ -175,16 +182,15 @@ impl Tally {
     }
 
     /// Whether the open stretch would be below the resolution of a sensor if it ended now.
-    fn is_short(&self, now_ns: u64, steps: &[Step]) -> bool {
-        let unresolved = steps.iter().zip(&self.resolved).any(|(step, &done)| step.totals.is_some() && !done);
-        self.since.is_some_and(|since| unresolved || now_ns.saturating_sub(since) < RESOLUTION_NS)
+    fn is_short(&self) -> bool {
+        self.since.is_some() && self.windows.iter().any(Window::is_short)
     }
 
-    fn add_to(&self, sums: &mut RegionSummary, now_ns: u64, steps: &[Step]) {
+    fn add_to(&self, sums: &mut RegionSummary) {
         if self.calls == 0 {
             return;
         }
-        let short = self.short.saturating_add(self.is_short(now_ns, steps).into());
+        let short = self.short.saturating_add(self.is_short().into());
         sums.calls = sums.calls.saturating_add(self.calls);
         sums.short_calls = sums.short_calls.saturating_add(short);
         sums.unfinished |= self.since.is_some();

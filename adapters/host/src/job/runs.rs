@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use smitap_core::energy::{Figure, Step, Verdict};
 
 use super::coverage::Coverage;
+use super::metering::Metering;
 use super::regions::Watched;
+use super::usage::{Counted, Usage};
 use super::{Launch, RunSummary};
 use crate::trace::Header;
 
@@ -16,9 +18,6 @@ pub struct Runs {
     /// The trace that is being added, and for each of its packages the times that its group has counted.
     current: Option<(Trace, Vec<Counted>)>,
 }
-
-/// Its edges hold the counter's total at that time.
-type Counted = Coverage<Option<i64>>;
 
 #[derive(Default)]
 struct Group {
@@ -34,15 +33,13 @@ struct Trace {
     shares_gpus: bool,
     cut: bool,
     span_ns: (u64, u64),
-    packages: Vec<(usize, Usage)>,
+    packages: Vec<(usize, Share)>,
 }
 
 /// What a package used, without what an earlier trace of the group has counted.
 #[derive(Clone, Default)]
-struct Usage {
-    energy: Figure,
-    ns: u64,
-    moved: bool,
+struct Share {
+    usage: Usage,
     outsiders: BTreeSet<usize>,
 }
 
@@ -54,7 +51,8 @@ impl Runs {
     pub fn begin(&mut self, header: &Header, shift_ns: u64, watched: &[Watched]) {
         let group = self.group(&header.launch);
         let counted = watched.iter().map(|w| group.counted.remove(&w.package).unwrap_or_default()).collect();
-        let usage = |w: &Watched| (w.package, Usage { outsiders: w.outsiders.clone(), ..Usage::default() });
+        let usage =
+            |w: &Watched| (w.package, Share { outsiders: w.outsiders.clone(), usage: Usage::default() });
         let start_ns = header.start_ns.wrapping_add(shift_ns);
         let trace = Trace {
             launch: header.launch.clone(),
@@ -71,13 +69,8 @@ impl Runs {
     /// Takes a step for each package of the current trace.
     pub fn push(&mut self, steps: &[Step]) {
         let Some((trace, counted)) = &mut self.current else { return };
-        for (((_, usage), counted), step) in trace.packages.iter_mut().zip(counted).zip(steps) {
-            usage.moved |= step.moved();
-            counted.gaps(step.from_ns, step.to_ns, |from, to| {
-                let part = step.between(from, to);
-                usage.energy.add_part(&part, part.duration_ns());
-                usage.ns = usage.ns.saturating_add(part.duration_ns());
-            });
+        for (((_, share), counted), step) in trace.packages.iter_mut().zip(counted).zip(steps) {
+            share.usage.add_step(step, counted);
         }
     }
 
@@ -88,13 +81,17 @@ impl Runs {
         }
     }
 
-    /// Finishes the current trace. `totals` has each package's counter at both ends of the span.
-    pub fn end(&mut self, span_ns: Option<(u64, u64)>, totals: impl Iterator<Item = [Option<i64>; 2]>) {
+    /// Finishes the current trace.
+    pub fn end(&mut self, metering: &Metering) {
         let Some((mut trace, counted)) = self.current.take() else { return };
-        trace.span_ns = span_ns.unwrap_or(trace.span_ns);
+        trace.span_ns = metering.span.unwrap_or(trace.span_ns);
         let group = self.group(&trace.launch);
-        for (((package, _), mut counted), [first, last]) in trace.packages.iter().zip(counted).zip(totals) {
-            counted.add(span_ns.map(|(from, to)| ((from, first), (to, last))));
+        for (((package, share), mut counted), metered) in
+            trace.packages.iter_mut().zip(counted).zip(&metering.packages)
+        {
+            let [first, last] = metered.totals;
+            counted.add(metering.span.map(|(from, to)| ((from, first), (to, last))));
+            share.usage.end_trace(metered.window.is_short());
             group.counted.insert(*package, counted);
         }
         group.traces.push(trace);
@@ -152,19 +149,17 @@ impl Group {
 /// `traces` has at least one, and the earliest first.
 fn summary(traces: &[&Trace]) -> RunSummary {
     let Trace { launch, command, span_ns, .. } = traces[0];
-    let mut packages = BTreeMap::<usize, Usage>::new();
-    for (package, usage) in traces.iter().flat_map(|trace| &trace.packages) {
-        let add = |total: &mut Usage| {
-            total.energy.add(usage.energy);
-            (total.ns, total.moved) = (total.ns.saturating_add(usage.ns), total.moved || usage.moved);
-            total.outsiders.retain(|device| usage.outsiders.contains(device));
+    let mut packages = BTreeMap::<usize, Share>::new();
+    for (package, share) in traces.iter().flat_map(|trace| &trace.packages) {
+        let add = |total: &mut Share| {
+            total.usage.add(&share.usage);
+            total.outsiders.retain(|device| share.outsiders.contains(device));
         };
-        packages.entry(*package).and_modify(add).or_insert_with(|| usage.clone());
+        packages.entry(*package).and_modify(add).or_insert_with(|| share.clone());
     }
     let mut energy = Figure::default();
-    for usage in packages.values() {
-        let used = usage.energy.doubted(Verdict::SHARED, !usage.outsiders.is_empty());
-        energy.add(used.doubted(Verdict::of_run(usage.ns, usage.moved), used.joules().is_some()));
+    for share in packages.values() {
+        energy.add(share.usage.energy().doubted(Verdict::SHARED, !share.outsiders.is_empty()));
     }
     let mut recorded = Coverage::default();
     recorded.add(traces.iter().map(|trace| ((trace.span_ns.0, ()), (trace.span_ns.1, ()))));

@@ -3,11 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 
-use smitap_core::energy::{Meter, Step, Verdict};
+use smitap_core::energy::Verdict;
 
 use super::coverage::Coverage;
+use super::metering::Metering;
 use super::regions::{Regions, Watched};
 use super::runs::Runs;
+use super::usage::{Counted, Usage};
 use super::{EventSummary, PackageSummary, RegionSummary, Roster, Summary};
 use crate::trace::{Column, Ending, Frame, Gpu, Header, Reader};
 use crate::{Reading, Status};
@@ -41,28 +43,19 @@ struct Package {
     summary: PackageSummary,
     members: BTreeSet<usize>,
     in_job: BTreeSet<usize>,
-    /// Its edges hold the counter's total at that time.
-    counted: Coverage<Option<i64>>,
-    moved: bool,
+    counted: Counted,
+    usage: Usage,
 }
 
-/// The trace that is being added. `watched`, `meters` and `steps` have an entry for each of its packages.
+/// The trace that is being added.
 #[derive(Default)]
 struct Trace {
     shift_ns: u64,
     regions_only: bool,
-    span: Option<(u64, u64)>,
+    /// Its packages, in the order in which `metering` has them.
     watched: Vec<Watched>,
-    meters: Vec<Metered>,
-    steps: Vec<Step>,
+    metering: Metering,
     events: Vec<Followed>,
-}
-
-struct Metered {
-    column: Option<usize>,
-    meter: Meter,
-    first_total: Option<i64>,
-    last_total: Option<i64>,
 }
 
 struct Followed {
@@ -131,14 +124,16 @@ impl Job {
         self.trace =
             Trace { shift_ns: placement.shift_ns, regions_only: header.regions_only, ..Trace::default() };
         self.totals.simulated |= header.simulated;
-        for owner in header.gpus.iter().filter(|gpu| gpu.device == gpu.package_owner) {
-            self.watch(header, &placement.host, owner);
-        }
+        let owners = header.gpus.iter().filter(|gpu| gpu.device == gpu.package_owner);
+        self.trace.metering = Metering::new(header, owners.clone().map(|gpu| gpu.device), placement.shift_ns);
+        owners.for_each(|owner| self.watch(header, &placement.host, owner));
         if !header.regions_only {
             self.totals.traces += 1;
             self.runs.begin(header, placement.shift_ns, &self.trace.watched);
-            let metered: Vec<_> = self.trace.meters.iter().filter_map(|metered| metered.column).collect();
-            for (index, column) in header.columns.iter().enumerate().filter(|(n, _)| !metered.contains(n)) {
+            for (index, column) in header.columns.iter().enumerate() {
+                if self.trace.metering.is_total(index) {
+                    continue;
+                }
                 let event = self.event_number(&placement.host, column);
                 self.trace.events.push(Followed { column: index, event, last: None });
             }
@@ -160,11 +155,7 @@ impl Job {
             self.packages[package].in_job.extend(members().filter(|gpu| gpu.in_job).map(|gpu| gpu.device));
         }
         let outsiders = members().filter(|gpu| !gpu.in_job).map(|gpu| gpu.device).collect();
-        let column = header.columns.iter().position(|c| c.is_energy() && c.device == Some(owner.device));
-        let meter = Meter::new(header.period_ns);
         self.trace.watched.push(Watched { package, outsiders });
-        self.trace.meters.push(Metered { column, meter, first_total: None, last_total: None });
-        self.trace.steps.push(Step::default());
     }
 
     fn event_number(&mut self, host: &str, column: &Column) -> usize {
@@ -193,19 +184,6 @@ impl Job {
     pub fn push(&mut self, frame: &Frame) {
         let trace = &mut self.trace;
         let now_ns = frame.time_ns.wrapping_add(trace.shift_ns);
-        let (start_ns, previous_ns) = trace.span.unwrap_or((now_ns, now_ns));
-        let is_first = trace.span.replace((start_ns, now_ns)).is_none();
-        for ((metered, watched), step) in trace.meters.iter_mut().zip(&trace.watched).zip(&mut trace.steps) {
-            let reading = metered.column.map_or(Reading::PENDING, |column| frame.readings[column]);
-            metered.last_total = reading.value().filter(|_| reading.status() == Status::Ok);
-            if is_first {
-                metered.first_total = metered.last_total;
-            }
-            *step = metered.meter.push(now_ns, reading).unwrap_or_default();
-            if !trace.regions_only {
-                self.packages[watched.package].add(step);
-            }
-        }
         for followed in &mut trace.events {
             let (summary, counted) = &mut self.events[followed.event];
             let reading = frame.readings[followed.column];
@@ -215,17 +193,30 @@ impl Job {
             followed.last = reading.value().or(followed.last);
         }
         self.totals.samples += u64::from(!trace.regions_only);
-        self.runs.push(&trace.steps);
-        self.regions.push(frame, (previous_ns, now_ns), &trace.watched, &trace.steps);
+        trace.metering.push(frame);
+        self.charge_frames(false);
+    }
+
+    /// Adds the energy of the frames that have waited long enough for later tables, or `at_once` of all.
+    fn charge_frames(&mut self, at_once: bool) {
+        let Trace { regions_only, watched, metering, .. } = &mut self.trace;
+        while let Some((frame, interval)) = metering.release(at_once) {
+            for (watched, step) in watched.iter().zip(&metering.steps).filter(|_| !*regions_only) {
+                let package = &mut self.packages[watched.package];
+                package.usage.add_step(step, &package.counted);
+            }
+            self.runs.push(&metering.steps);
+            self.regions.push(&frame, interval, watched, &metering.steps);
+        }
     }
 
     /// Finishes the current trace.
     pub fn end(&mut self, ending: Ending) {
+        self.charge_frames(true);
         let trace = std::mem::take(&mut self.trace);
-        self.runs
-            .end(trace.span, trace.meters.iter().map(|metered| [metered.first_total, metered.last_total]));
-        let Some((start_ns, end_ns)) = trace.span else { return };
-        self.regions.end_trace(end_ns, &trace.watched, &trace.steps);
+        self.runs.end(&trace.metering);
+        let Some((start_ns, end_ns)) = trace.metering.span else { return };
+        self.regions.end_trace(end_ns, &trace.watched);
         if trace.regions_only {
             return;
         }
@@ -233,16 +224,21 @@ impl Job {
         let span = [((start_ns, ()), (end_ns, ()))];
         self.recorded.add(span);
         trace.events.iter().for_each(|followed| self.events[followed.event].1.add(span));
-        for (metered, watched) in trace.meters.iter().zip(&trace.watched) {
-            let span = ((start_ns, metered.first_total), (end_ns, metered.last_total));
-            self.packages[watched.package].counted.add([span]);
+        for (metered, watched) in trace.metering.packages.iter().zip(&trace.watched) {
+            let package = &mut self.packages[watched.package];
+            package.counted.add([((start_ns, metered.totals[0]), (end_ns, metered.totals[1]))]);
+            package.usage.end_trace(metered.window.is_short());
         }
     }
 
     /// The regions so far, those of the current trace included.
-    pub fn regions(&self) -> Vec<RegionSummary> {
-        let now_ns = self.trace.span.map_or(0, |(_, now_ns)| now_ns);
-        let mut regions = self.regions.summaries(now_ns, &self.trace.watched, &self.trace.steps);
+    pub fn regions(&mut self) -> Vec<RegionSummary> {
+        self.charge_frames(true);
+        self.charged_regions()
+    }
+
+    fn charged_regions(&self) -> Vec<RegionSummary> {
+        let mut regions = self.regions.summaries(&self.trace.watched);
         let shared = self.runs.is_one_sharing_rank();
         regions.iter_mut().for_each(|region| region.energy = region.energy.doubted(Verdict::SHARED, shared));
         regions
@@ -274,33 +270,19 @@ impl Job {
         }
         summary.events = self.events.iter().map(|(event, _)| event.clone()).collect();
         summary.events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
-        summary.regions = self.regions();
+        summary.regions = self.charged_regions();
         summary
     }
 }
 
 impl Package {
-    fn add(&mut self, step: &Step) {
-        self.moved |= step.moved();
-        let energy = &mut self.summary.energy;
-        self.counted.gaps(step.from_ns, step.to_ns, |from, to| {
-            let part = step.between(from, to);
-            energy.add_part(&part, part.duration_ns());
-        });
-    }
-
     fn summary(&self) -> PackageSummary {
         let shared_with: Vec<_> = self.members.difference(&self.in_job).copied().collect();
-        let ns = self.counted.total_ns();
-        let energy = self.summary.energy;
-
         PackageSummary {
-            energy: energy
-                .doubted(Verdict::SHARED, !shared_with.is_empty())
-                .doubted(Verdict::of_run(ns, self.moved), energy.joules().is_some()),
+            energy: self.usage.energy().doubted(Verdict::SHARED, !shared_with.is_empty()),
             devices: self.in_job.iter().copied().collect(),
             shared_with,
-            elapsed_s: ns as f64 / 1e9,
+            elapsed_s: self.counted.total_ns() as f64 / 1e9,
             ..self.summary.clone()
         }
     }

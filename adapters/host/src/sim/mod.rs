@@ -122,8 +122,13 @@ impl Simulation {
         self.set_clock(Duration::from_nanos(self.now_ns()) + time);
     }
 
+    /// Whether the node's clock moves only by hand.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.0.manual_ns.load(Relaxed) > 0
+    }
+
     pub(crate) fn pause(&self, time: Duration) {
-        if self.0.manual_ns.load(Relaxed) > 0 { self.advance(time) } else { std::thread::sleep(time) }
+        if self.is_stopped() { self.advance(time) } else { std::thread::sleep(time) }
     }
 
     pub(crate) fn claims(&self) -> Arc<Claims> {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use smitap_core::{Kind, Scope};
 
-use super::tracks::{ENGINES, FIRMWARE_CLOCK, THROTTLE_CLOCK, THROTTLES};
+use super::tracks::{ENGINES, THROTTLE_CLOCK, THROTTLES};
 use super::{Column, Gpu, Header};
-use crate::job::Launch;
-use crate::{Device, Event, Result, Smitap, now_ns};
+use crate::job::{Launch, METERED_EVENTS};
+use crate::{Device, Event, Result, Simulation, Smitap, now_ns};
 
 const SUMMARY: [&str; 10] = [
     "power",
@@ -28,7 +28,7 @@ const SUMMARY: [&str; 10] = [
 /// How much to sample. Each depth includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
-    /// The energy of each package.
+    /// The energy of each package, with the power and the clocks that it is checked against.
     Energy,
     /// Power, activity, temperature, memory and clocks.
     Summary,
@@ -40,7 +40,10 @@ impl Depth {
     fn of(event: &str) -> Option<Self> {
         let detail = ENGINES.iter().any(|(prefix, _)| event.starts_with(prefix))
             || THROTTLES.iter().any(|(name, _)| *name == event)
-            || [THROTTLE_CLOCK, FIRMWARE_CLOCK, "gpu_indep_throttle_status"].contains(&event);
+            || [THROTTLE_CLOCK, "gpu_indep_throttle_status"].contains(&event);
+        if METERED_EVENTS.contains(&event) {
+            return Some(Self::Energy);
+        }
         if SUMMARY.contains(&event) { Some(Self::Summary) } else { detail.then_some(Self::Timeline) }
     }
 }
@@ -72,11 +75,16 @@ impl Plan {
             smitap.events("energy")?.into_iter().filter(on_job).map(|e| (e, false)).collect();
         let is_detail = |event: &Event| {
             Depth::of(event.name()) == Some(Depth::Timeline)
+                || event.name().ends_with("_timestamp")
                 || event.device().is_some_and(|n| misleads(event.name(), &devices[n]))
         };
-        for listing in
-            smitap.list_where(|event| Depth::of(event.name()).is_some_and(|needed| needed <= depth))?
-        {
+        // A simulated clock that is moved by hand says nothing about when a table was made.
+        let undated = smitap.node.files.simulation.as_ref().is_some_and(Simulation::is_stopped);
+        let is_wanted = |event: &Event| {
+            Depth::of(event.name()).is_some_and(|needed| needed <= depth)
+                && !(undated && event.name() == "energy_timestamp")
+        };
+        for listing in smitap.list_where(is_wanted)? {
             wanted.extend(listing.events().filter(on_job).map(|event| (event.clone(), is_detail(&event))));
         }
         for name in named {

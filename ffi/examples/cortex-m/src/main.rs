@@ -43,7 +43,9 @@ static RING: [Word; SHAPE.words()] = [const { Word::new() }; SHAPE.words()];
 /// It lives on the main loop's stack, where it was built: moving it would need its room twice.
 static TELEMETRY: AtomicPtr<Telemetry> = AtomicPtr::new(core::ptr::null_mut());
 
-type Telemetry = Sampler<u8, Fixed<EVENTS>, &'static [Word]>;
+/// Each GPU takes one query and one energy event.
+type Room = Fixed<EVENTS, { GPUS as usize }>;
+type Telemetry = Sampler<u8, Room, &'static [Word]>;
 
 #[exception]
 fn SysTick() {
@@ -56,7 +58,7 @@ fn SysTick() {
     }
 }
 
-fn add_events(plan: &mut Plan<u8, Fixed<EVENTS>>) -> Option<()> {
+fn add_events(plan: &mut Plan<u8, Room>) -> Option<()> {
     let traits = TableTraits { place: Place::default(), xcds: 1, counts_energy: true };
     for gpu in 0..GPUS {
         for name in NAMES {
