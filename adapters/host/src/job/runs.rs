@@ -11,10 +11,13 @@ use super::usage::{Counted, Usage};
 use super::{Launch, RunSummary};
 use crate::trace::Header;
 
-/// The traces so far, by job, step and number of ranks.
+/// A job, a step and a number of ranks.
+type Key = (Option<String>, Option<String>, Option<u32>);
+
+/// The traces so far, grouped by their launch.
 #[derive(Default)]
 pub struct Runs {
-    groups: BTreeMap<(Option<String>, Option<String>, Option<u32>), Group>,
+    groups: BTreeMap<Key, Group>,
     /// The trace that is being added, and for each of its packages the times that its group has counted.
     current: Option<(Trace, Vec<Counted>)>,
 }
