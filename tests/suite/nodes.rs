@@ -200,6 +200,19 @@ fn a_job_that_is_confined_to_one_partition_shares_the_package_and_is_shown_its_o
 }
 
 #[test]
+#[ignore = "needs the rig"]
+fn each_partition_has_its_own_video_engines_in_a_tagged_table() {
+    for allowed in ["0,1", "none"] {
+        Rig::inside("mi355x", &["--gpus", "1", "--partition", "DPX", "--allow", allowed], |_| {
+            // The rig's four engines are 35 to 38 % busy.
+            let engines =
+                [("vcn_activity_engine=2:device=0", None), ("vcn_activity_engine=1:device=1", Some(38))];
+            expect_of_both(&engines);
+        });
+    }
+}
+
+#[test]
 fn a_partition_has_no_activity_where_the_table_has_only_the_whole_gpus() {
     let (simulation, node) = simulated("mi300x:1,partition=DPX,linux=6.12");
     simulation.pin(0, Field::average_gfx_activity, Some(50));
@@ -349,6 +362,7 @@ fn a_laptops_apu_leaves_out_the_discrete_gpus_power_and_the_sensors_that_it_lack
             ("power_average", Some(20)),
             ("power_current", None),
             ("temp_skin", None),
+            ("voltage_vddgfx_current", None),
             ("temp_core=3", None),
             ("temp_soc", Some(46)),
             ("clk_mem_current", Some(1066)),

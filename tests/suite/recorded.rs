@@ -35,7 +35,7 @@ fn every_radeon_agrees_with_its_own_hwmon_files() {
                 ("temp_critical_sensor=0", file("temp1_crit").map(|milli| milli / 1000)),
                 ("power_cap", file("power1_cap")),
                 ("clk_sys_current", file("freq1_input").map(|hertz| hertz / 1_000_000)),
-                ("voltage_vddgfx_current", file("in0_input")),
+                ("voltage_vddgfx_current", file("in0_input").filter(|millivolts| *millivolts > 0)),
                 ("fan_rpms_sensor=0", file("fan1_input")),
                 ("fan_speed_sensor=0", file("pwm1")),
                 ("gfx_activity", number(&rig.gpu_folder(0), "gpu_busy_percent")),

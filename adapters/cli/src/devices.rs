@@ -47,7 +47,9 @@ pub fn run(global: &Global) -> Result<ExitCode> {
         print_json(&node.devices().iter().map(describe).collect())?;
     } else {
         let row = |device: &Device| {
-            let size = device.vram_bytes.map(|bytes| human::value(bytes as i64, "bytes"));
+            let human = |bytes: u64| human::value(bytes as i64, "bytes");
+            let unified = device.unified_bytes.map(|bytes| human(bytes) + " unified");
+            let size = unified.or(device.vram_bytes.map(human));
             let vram = [size.as_deref(), vram_type(&node, device), device.vram_vendor.as_deref()];
             let whole = (device.partitions > 1).then_some("(whole GPU)");
             vec![

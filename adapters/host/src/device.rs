@@ -54,6 +54,8 @@ pub struct Device {
     /// Whether runtime power management may suspend it.
     pub(crate) may_sleep: bool,
     pub(crate) xcds: u8,
+    /// What `render_minor` would be if a cgroup did not withhold this partition.
+    pub(crate) withheld_minor: Option<u32>,
 }
 
 impl Device {
@@ -78,6 +80,12 @@ impl Device {
     pub(crate) fn traits(&self) -> TableTraits {
         let place = Place { partition: self.partition, first_xcd: self.partition.saturating_mul(self.xcds) };
         TableTraits { place, xcds: self.xcds, counts_energy: self.counts_energy }
+    }
+
+    /// The path of a partition's own table, which recent drivers have.
+    pub(crate) fn partition_table(&self) -> Option<String> {
+        let minor = self.render_minor.or(self.withheld_minor).filter(|_| self.partitions > 1)?;
+        Some(format!("/sys/class/drm/renderD{minor}/device/xcp/xcp_metrics"))
     }
 
     /// A file in the PCI device's folder.

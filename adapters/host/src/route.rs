@@ -179,8 +179,18 @@ impl<'a> Router<'a> {
             {
                 true
             }
-            // It misplaces the later partitions of some tables.
-            Metric::DeviceActivity => status == Status::Unsupported,
+            // It passes on the 0 that stands for a rail which an APU does not measure.
+            Metric::Voltage if gpu.ryzen => true,
+            // It gives the first partition all engines of a tagged table.
+            Metric::VcnActivity | Metric::JpegActivity | Metric::DecoderActivity
+                if gpu.partition_table().is_some_and(|path| self.node.files.open(&path).is_ok()) =>
+            {
+                true
+            }
+            // It misplaces the later partitions of some tables, and drops an XGMI total that is no array.
+            Metric::DeviceActivity | Metric::LinksRead | Metric::LinksWritten => {
+                status == Status::Unsupported
+            }
             // It does not know the partitions that a cgroup withholds, of which the first has the GPU's files.
             _ => {
                 status == Status::Unsupported

@@ -223,6 +223,10 @@ fn mean_video_activity(table: &Table<'_>, _: u8, place: Place) -> Raw {
 }
 
 fn mean_die_activity(table: &Table<'_>, dies: u8, place: Place) -> Raw {
+    // Only the GPUs that give their current power can be partitioned.
+    if table.layout().slot(curr_socket_power).count == 0 {
+        return table.get(average_gfx_activity).or_else(|_| Ok(table.get(apu_gfx_activity)? / 100));
+    }
     mean((0..dies).filter_map(|die| table.element(gfx_busy_inst, die, place).ok()))
 }
 

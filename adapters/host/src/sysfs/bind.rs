@@ -78,14 +78,13 @@ impl<'a> Binder<'a> {
             .map(|tap| candidate(device.path("gpu_metrics"), Form::Table(TableFile::Device), tap))
             .collect();
         // A tagged table does not say which partition has which engine; the partition's own table does.
-        if let (Scope::Partition, 2.., Some(minor)) =
-            (key.row().scope, device.partitions, device.render_minor)
-        {
-            let path = || format!("/sys/class/drm/renderD{minor}/device/xcp/xcp_metrics");
+        if let (Scope::Partition, Some(path)) = (key.row().scope, device.partition_table()) {
             let own = table_taps(key, TableTraits { place: Place::default(), ..device.traits() });
-            let own = own.map(|tap| candidate(path(), Form::Table(TableFile::Partition), tap));
-            let at = if device.partition == 0 && is_per_engine(key) { 0 } else { candidates.len() };
-            candidates.splice(at..at, own);
+            let own = own.map(|tap| candidate(path.clone(), Form::Table(TableFile::Partition), tap));
+            if is_per_engine(key) && self.files.open(&path).is_ok() {
+                candidates.clear();
+            }
+            candidates.extend(own);
         }
         candidates
     }
@@ -101,12 +100,7 @@ impl<'a> Binder<'a> {
                 return None;
             }
             let pick = match parse {
-                // An idle Radeon's power may be rounded to 0 W, but an Instinct never draws so little.
-                _ if device.instinct
-                    && ["power1_input", "power1_average"].iter().any(|end| name.ends_with(end)) =>
-                {
-                    Pick::Number(text::nonzero, 0)
-                }
+                _ if is_never_zero(metric, device) => Pick::Number(text::nonzero, 0),
                 Parse::Number(parse, argument) => Pick::Number(parse, argument),
                 Parse::Indexed(parse, argument) => Pick::Number(parse, argument(key.indices()).into()),
                 Parse::Levels(parse) => Pick::Number(parse, super::levels::argument(key, device)),
@@ -167,6 +161,16 @@ impl<'a> Binder<'a> {
 fn is_in_tables(key: Key) -> bool {
     let any = |counts_energy| TableTraits { place: Place::default(), xcds: 8, counts_energy };
     table_taps(key, any(false)).next().is_some()
+}
+
+/// Whether a file's 0 is no value on this GPU, although it is on a Radeon, whose idle power is rounded to whole
+/// watts and whose graphics rail is switched off. The driver writes 0 for the rails of a recent APU.
+fn is_never_zero(metric: Metric, device: &Device) -> bool {
+    match metric {
+        Metric::Power | Metric::PowerCurrent | Metric::PowerAverage => device.instinct,
+        Metric::Voltage => device.ryzen,
+        _ => false,
+    }
 }
 
 fn is_per_engine(key: Key) -> bool {

@@ -69,6 +69,7 @@ fn describe(files: &Files, pci: PciAddress, follows_first_die: bool) -> Device {
         meters_discrete_gpu: false,
         may_sleep: !always_on,
         xcds: 8,
+        withheld_minor: None,
     }
 }
 

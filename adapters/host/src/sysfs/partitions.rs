@@ -72,7 +72,10 @@ pub(super) fn partitions(
         let exists =
             first_minor.zip(last_minor).is_none_or(|(first, last)| first + u32::from(partition) <= last);
         if (exists || partition == 0) && devices.iter().all(|device| device.partition != partition) {
-            devices.push(Device { partition, xcds, ..gpu.clone() });
+            // From 192 on, cards and render nodes share the minors, which are then not in a row.
+            let withheld_minor =
+                first_minor.map(|first| first + u32::from(partition)).filter(|minor| *minor < 192);
+            devices.push(Device { partition, xcds, withheld_minor, ..gpu.clone() });
         }
     }
     devices.sort_by_key(|device| device.partition);
