@@ -32,7 +32,8 @@ fill() {
 
 put 755 "$built/smitap" bin/smitap
 put 644 ffi/include/smitap.h include/smitap.h
-put 644 "$built/libsmitap_ffi.a" lib/libsmitap.a
+ffi/seal.sh "$built/libsmitap_ffi.a" "$built/libsmitap.a"
+put 644 "$built/libsmitap.a" lib/libsmitap.a
 put 755 "$built/libsmitap_ffi.so" "lib/libsmitap.so.$version"
 ln -sf "libsmitap.so.$version" "$to/lib/libsmitap.so.$series"
 ln -sf "libsmitap.so.$series" "$to/lib/libsmitap.so"

@@ -33,6 +33,6 @@ example docs/c-api.md 3 | while read -r command; do
 done
 
 echo "PAPI, built beside the checkout"
-[ -d "$root/target/papi/papi" ] || tests/papi/build.sh target/release/libsmitap_ffi.a "$root/target/papi"
+[ -d "$root/target/papi/papi" ] || tests/papi/build.sh target/release/libsmitap.a "$root/target/papi"
 tar -xf "$root"/target/papi/papi_*.orig.tar.* -C "$work/papi" --strip-components=1
 example docs/papi-component.md 1 | MAKEFLAGS=-s prints 'power_current:device=0.*[0-9]\{3\}'

@@ -18,6 +18,7 @@ reads_power() {
 echo "a C project, with pkg-config and with CMake"
 prefix=$work/prefix
 ./install.sh "$prefix"
+nm --extern-only --defined-only --format=just-symbols "$prefix/lib/libsmitap.a" | awk '!/^smitap_/ { print; exit 1 }'
 cp -r tests/c/outside "$work"
 cd "$work/outside"
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
@@ -33,6 +34,8 @@ for program in {pkg-config,cmake}-{static,shared}; do
         --errors-for-leak-kinds=definite,indirect "./$program"
 done
 [ "$(readelf -d ./*-static ./*-shared | grep -c 'NEEDED.*\[libsmitap\.so\.[0-9]')" = 2 ]
+cc -D_GNU_SOURCE "$root/tests/c/stack.c" "${static[@]/#-lsmitap/-l:libsmitap.a}" -o small-stack
+SMITAP_SOURCE=amdsmi "$root/tests/rig/rig" run "$work/node" -- ./small-stack whole_node
 reads_power "$prefix/bin/smitap" read power
 grep -q 'smitap\\-watch' "$prefix/share/man/man1/smitap.1"
 bash -c 'source "$0"; COMP_WORDS=(smitap wat) COMP_CWORD=1; _smitap smitap wat smitap; [ "${COMPREPLY[*]}" = watch ]' \
@@ -68,5 +71,6 @@ cp "$root/Cargo.lock" .
 cargo build --quiet --lib --bins --examples
 reads_power "$work/target/debug/smitap" read power
 reads_power "$work/target/debug/examples/read"
-cc -Wall smitap-ffi-*/examples/read.c -I smitap-ffi-*/include "$work/target/debug/libsmitap_ffi.a" -o read
+bash smitap-ffi-*/seal.sh "$work/target/debug/libsmitap_ffi.a" libsmitap.a
+cc -Wall smitap-ffi-*/examples/read.c -I smitap-ffi-*/include libsmitap.a -o read
 reads_power "$PWD/read"

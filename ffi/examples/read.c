@@ -1,6 +1,7 @@
 /* Reads the first GPU's power and temperature, directly and through a sampler.
  *
- *   cc -Iffi/include ffi/examples/read.c target/release/libsmitap_ffi.a -lpthread -ldl -lm -o read
+ *   ffi/seal.sh target/release/libsmitap_ffi.a target/release/libsmitap.a
+ *   cc -Iffi/include ffi/examples/read.c target/release/libsmitap.a -lpthread -ldl -lm -o read
  *   SMITAP_SIM=mi300x ./read
  */
 #include <smitap.h>

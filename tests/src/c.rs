@@ -8,10 +8,20 @@ use tempfile::TempDir;
 
 use crate::{build, stdout_of, workspace};
 
-/// `libsmitap_ffi.a`, built once per process: optimised if the caller is. The shared library is beside it.
+/// The sealed `libsmitap.a`, built once per process: optimised if the caller is. `libsmitap_ffi.so` is beside it.
 pub fn static_library() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| build("smitap-ffi", "/libsmitap_ffi.a"))
+    BUILT.get_or_init(|| sealed(&build("smitap-ffi", "/libsmitap_ffi.a"), "libsmitap.a"))
+}
+
+/// Seals an archive of cargo's under this name, unless that has been done: a new file would relink PAPI.
+fn sealed(archive: &Path, name: &str) -> PathBuf {
+    let (script, sealed) = (workspace().join("ffi/seal.sh"), archive.with_file_name(name));
+    let changed = |file: &Path| file.metadata().and_then(|file| file.modified()).ok();
+    if changed(&sealed) <= changed(archive).max(changed(&script)) {
+        stdout_of(Command::new(script).arg(archive).arg(&sealed));
+    }
+    sealed
 }
 
 /// The `src` folder of Debian's PAPI, built once per process with `adapters/papi` over [`static_library`].

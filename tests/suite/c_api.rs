@@ -25,7 +25,7 @@ fn the_example_reads_both_ways() {
 
 #[test]
 fn the_shared_library_exports_the_headers_functions_and_nothing_else() {
-    let library = static_library().with_extension("so");
+    let library = static_library().with_file_name("libsmitap_ffi.so");
     let symbols =
         stdout_of(Command::new("nm").args(["-D", "--defined-only", "--format=just-symbols"]).arg(library));
     let mut exported: Vec<_> = symbols.lines().collect();
@@ -43,7 +43,7 @@ fn the_shared_library_exports_the_headers_functions_and_nothing_else() {
 
 #[test]
 fn a_sampled_read_through_dlopen_allocates_nothing_even_to_fail() {
-    let library = static_library().with_extension("so");
+    let library = static_library().with_file_name("libsmitap_ffi.so");
     stdout_of(CProgram::new("tests/c/loaded.c").simulated("mi300x:1").arg(library));
 }
 
