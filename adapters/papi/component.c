@@ -27,7 +27,7 @@ typedef struct plan {
     uint8_t statuses[MAX_EVENTS];
 } plan;
 
-/* Every plan. PAPI_shutdown frees a set that it could not stop without telling its component, and the set's
+/* Every plan. PAPI_shutdown frees a set that is still running without telling its component, and the set's
  * claims must not outlive that. */
 static plan *plans;
 static pthread_mutex_t plans_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -47,21 +47,6 @@ static int papi_error(smitap_result result) {
     case SMITAP_ERROR_RUNNING: return PAPI_EISRUN;
     case SMITAP_ERROR_TOO_MANY: return PAPI_ECOUNT;
     case SMITAP_ERROR_SYSTEM: return PAPI_ESYS;
-    default: return PAPI_EMISC;
-    }
-}
-
-/* The error that stands for the first missing value. */
-static int missing_error(const plan *p) {
-    int i = 0;
-    while (p->values[i] != SMITAP_NO_VALUE && i + 1 < p->count) i++;
-    switch (p->statuses[i]) {
-    case SMITAP_STATUS_DENIED: return PAPI_EPERM;
-    case SMITAP_STATUS_UNSUPPORTED:
-    case SMITAP_STATUS_SHARED: return PAPI_ENOSUPP;
-    case SMITAP_STATUS_ASLEEP:
-    case SMITAP_STATUS_BUSY:
-    case SMITAP_STATUS_LOST: return PAPI_ECLOST;
     default: return PAPI_EMISC;
     }
 }
@@ -138,21 +123,17 @@ static int update_control_state(hwd_control_state_t *control, NativeInfo_t *nati
     return PAPI_OK;
 }
 
-/* PAPI_stop reads first and gives up if that fails, so a set must not be left running with a value that is
- * sure to be missing. A rate is pending until the firmware has taken a second sample. */
-static int settle(plan *p) {
+/* A rate is pending until the firmware has taken a second sample. Waiting for that gives the first read a value. */
+static void settle(plan *p) {
     for (int i = 0; i < p->count; i++) {
         /* A read clears these errors in the driver, so only the program may make one. */
-        if (strcmp(p->events[i]->name, "xgmi_error_status") == 0) return PAPI_OK;
+        if (strcmp(p->events[i]->name, "xgmi_error_status") == 0) return;
     }
     for (int tries = 0; tries < SETTLE_TRIES; tries++) {
         if (tries > 0) usleep(500 << tries);
         smitap_result result = smitap_set_read(p->set, p->values, p->statuses, p->count);
-        if (result != SMITAP_PARTIAL) return papi_error(result);
-        if (memchr(p->statuses, SMITAP_STATUS_DENIED, p->count)) return PAPI_EPERM;
-        if (!memchr(p->statuses, SMITAP_STATUS_PENDING, p->count)) return PAPI_OK;
+        if (result != SMITAP_PARTIAL || !memchr(p->statuses, SMITAP_STATUS_PENDING, p->count)) return;
     }
-    return PAPI_ENOEVNT;
 }
 
 static int start_set(hwd_context_t *context, hwd_control_state_t *control) {
@@ -162,10 +143,8 @@ static int start_set(hwd_context_t *context, hwd_control_state_t *control) {
     smitap_result result = SMITAP_OK;
     if (!p->set) result = smitap_set_create_exclusive(amd_smi_node(), p->names, p->count, &p->set);
     if (result == SMITAP_OK) result = smitap_set_start(p->set);
-    if (result != SMITAP_OK) return papi_error(result);
-    int error = settle(p);
-    if (error != PAPI_OK) drop_set(p);
-    return error;
+    if (result == SMITAP_OK) settle(p);
+    return papi_error(result);
 }
 
 static int stop_set(hwd_context_t *context, hwd_control_state_t *control) {
@@ -183,7 +162,8 @@ static int read_set(hwd_context_t *context, hwd_control_state_t *control, long l
     if (!p) return PAPI_ENOTRUN;
     smitap_result result = smitap_set_read(p->set, p->values, p->statuses, p->count);
     *values = (long long *)p->values;
-    return result == SMITAP_PARTIAL ? missing_error(p) : papi_error(result);
+    /* PAPI has no status for one value. An error would cost the others, and PAPI_stop, which reads first. */
+    return result == SMITAP_PARTIAL ? PAPI_OK : papi_error(result);
 }
 
 static int reset_set(hwd_context_t *context, hwd_control_state_t *control) {
@@ -192,9 +172,9 @@ static int reset_set(hwd_context_t *context, hwd_control_state_t *control) {
     if (!p) return PAPI_ENOTRUN;
     p->was_reset = true;
     smitap_result result = smitap_set_reset(p->set);
-    for (int i = 0; result == SMITAP_OK && i < p->count; i++) {
-        if (p->events[i]->spans_readings) return settle(p);
-    }
+    bool has_rate = false;
+    for (int i = 0; i < p->count; i++) has_rate |= p->events[i]->spans_readings;
+    if (result == SMITAP_OK && has_rate) settle(p);
     return papi_error(result);
 }
 

@@ -138,12 +138,25 @@ static int keep(smitap_event *event, unsigned int *code) {
     return result;
 }
 
+/* Whether the device has the event, with or without a value. Every rank of a job asks for the same names, and
+ * one whose GPU is asleep or is its package's second die must not be refused. */
+static bool is_supported(smitap *opened, const char *name) {
+    bool exists = false;
+    if (smitap_event_exists(opened, name, &exists) != SMITAP_OK || exists) return exists;
+    smitap_set *set;
+    int64_t value;
+    uint8_t status = SMITAP_STATUS_UNSUPPORTED;
+    if (smitap_set_create(opened, &name, 1, &set) == SMITAP_OK && smitap_set_start(set) == SMITAP_OK) {
+        smitap_set_read(set, &value, &status, 1);
+    }
+    smitap_set_destroy(set);
+    return status != SMITAP_STATUS_UNSUPPORTED;
+}
+
 int amd_smi_name_to_code(const char *name, unsigned int *code) {
     smitap *opened = amd_smi_node();
     smitap_event *event;
-    bool exists = false;
-    if (!opened || smitap_event_exists(opened, name, &exists) != SMITAP_OK || !exists ||
-        smitap_event_find(opened, name, &event) != SMITAP_OK) {
+    if (!opened || !is_supported(opened, name) || smitap_event_find(opened, name, &event) != SMITAP_OK) {
         return PAPI_ENOEVNT;
     }
     return keep(event, code);

@@ -1,4 +1,5 @@
 /* A program that knows PAPI and nothing of smitap. */
+#include <limits.h>
 #include <papi.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -128,28 +129,32 @@ static void write_cap(void) {
     destroy(set);
 }
 
-/* A rate needs two samples of the firmware's. Without them the start fails, and leaves nothing running. */
-static void rate(int wanted) {
+/* A rate needs two samples of the firmware's, and has no value without them. */
+static void rate(int is_sampling) {
     long long value = 0;
     int set = set_of("amd_smi:::power_from_energy:device=0");
-    GIVES(PAPI_start(set), wanted);
-    if (wanted == PAPI_OK) {
-        OK(PAPI_reset(set));
-        OK(PAPI_stop(set, &value));
-        GIVES(value > 0, 1);
-    }
+    OK(PAPI_start(set));
+    OK(PAPI_reset(set));
+    OK(PAPI_stop(set, &value));
+    GIVES(is_sampling ? value > 0 : value == LLONG_MIN, 1);
     destroy(set);
 }
 
 /* `file` is the mem_info_vram_used of device 0, which this empties. */
 static void missing_value(const char *file) {
-    long long value = 7;
+    long long before[2], values[2];
     int set = set_of("amd_smi:::mem_usage_VRAM:device=0");
+    OK(PAPI_add_named_event(set, "amd_smi:::power_current:device=0"));
     OK(PAPI_start(set));
+    OK(PAPI_read(set, before));
     GIVES(truncate(file, 0), 0);
-    GIVES(PAPI_read(set, &value), PAPI_EMISC);
-    GIVES(value, 7);
-    /* The set cannot be stopped now, and its claim must still end with the shutdown. */
+    OK(PAPI_read(set, values));
+    GIVES(before[0] > 0 && values[0] == LLONG_MIN && values[1] == before[1], 1);
+    OK(PAPI_stop(set, values));
+    GIVES(values[0] == LLONG_MIN && values[1] == before[1], 1);
+    destroy(set);
+    /* A set that is left running gives up its claim with the shutdown. */
+    OK(PAPI_start(set_of("amd_smi:::mem_usage_VRAM:device=0")));
     PAPI_shutdown();
     GIVES(PAPI_library_init(PAPI_VER_CURRENT), PAPI_VER_CURRENT);
     OK(PAPI_start(set = set_of("amd_smi:::power_current:device=0")));
@@ -163,9 +168,9 @@ int main(int argc, char **argv) {
     } else if (argc == 3 && strcmp(argv[1], "missing") == 0) {
         missing_value(argv[2]);
     } else if (argc == 2 && strcmp(argv[1], "rate") == 0) {
-        rate(PAPI_OK);
+        rate(1);
     } else {
-        rate(PAPI_ENOEVNT);
+        rate(0);
         names();
         life_cycle();
         conflict();

@@ -2,7 +2,10 @@
 
 use core::fmt;
 
-use super::{Key, MAX_NAME_BYTES, qualifier::digits};
+use super::{
+    Key, MAX_NAME_BYTES,
+    qualifier::{POINT, digits},
+};
 use crate::catalog::{Axis, MAX_AXES, Metric};
 
 /// What is wrong with an event name. Each variant holds the part at fault.
@@ -69,6 +72,7 @@ impl<'a> Matcher<'a> {
                 ([wanted, rest @ ..], [given, tail @ ..]) if wanted.eq_ignore_ascii_case(given) => {
                     (pattern, name) = (rest, tail);
                 }
+                ([b'=', rest @ ..], [POINT, tail @ ..]) => (pattern, name) = (rest, tail),
                 _ => return false,
             }
         };

@@ -7,6 +7,9 @@ use super::NameError;
 /// Longer names are refused unread.
 pub const MAX_NAME_BYTES: usize = 256;
 
+/// May stand for any `=` of a name. PAPI's high-level API takes the first `=` for the start of `=instant`.
+pub(super) const POINT: u8 = b'.';
+
 /// A PCI address, ordered as AMD SMI orders devices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -81,7 +84,8 @@ pub fn split_name(text: &str) -> Result<(&str, Selector), NameError<'_>> {
 }
 
 fn selector(qualifier: &str) -> Result<Selector, NameError<'_>> {
-    let (key, value) = cut(qualifier, b'=').ok_or(NameError::Qualifier(qualifier))?;
+    let (key, value) =
+        cut(qualifier, b'=').or_else(|| cut(qualifier, POINT)).ok_or(NameError::Qualifier(qualifier))?;
     // An address holds colons too, so a second qualifier shows by its `=`.
     if let Some((before, _)) = cut(value, b'=')
         && let Some(colon) = before.bytes().rposition(|byte| byte == b':')

@@ -35,6 +35,17 @@ fn case_spaces_and_prefix_do_not_matter() {
 }
 
 #[test]
+fn a_point_may_stand_for_any_equals_sign() {
+    for key in Key::all() {
+        assert_eq!(Key::parse(&key.to_string().replace('=', ".")), Ok(key));
+    }
+    for name in ["power:device=3", "power:visible=0", "power:pci=0000:05:00.0"] {
+        assert_eq!(split_name(&name.replace('=', ".")).unwrap(), split_name(name).unwrap());
+    }
+    assert!(split_name("power:device.0:device.1").is_err() && split_name("power:device.0:device=1").is_err());
+}
+
+#[test]
 fn addresses_parse_with_and_without_a_domain() {
     let address = PciAddress { domain: 1, bus: 0xc5, device: 0, function: 2 };
     assert_eq!(split_name("power:pci=0001:C5:00.2"), Ok(("power", Selector::Pci(address))));
