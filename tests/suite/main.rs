@@ -3,6 +3,8 @@
 mod amdsmi;
 mod amdsmi_host;
 mod c_api;
+mod c_guest;
+mod c_linking;
 mod c_process;
 mod c_regions;
 mod commands;

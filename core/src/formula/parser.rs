@@ -1,4 +1,9 @@
 //! The grammar: Python's expressions, with its precedence.
+//!
+//! The parser does not call itself. What waits for an operand is on a list of fixed size, so that a deep formula
+//! takes no more of a thread's stack than a flat one.
+
+use core::ops::ControlFlow::{self, Break, Continue};
 
 use super::lexer::{Lexer, Token};
 use super::{
@@ -41,13 +46,15 @@ enum Function {
     OverRows(Aggregate),
     Quantile,
     Concat,
+    /// The first argument, or 0 if that is negative. rocprofiler-compute uses the second only to warn.
+    Clamp,
     Delta,
     Rate,
     /// The words that its second argument may be, and how to ask for them.
     Instances(&'static [&'static str], &'static str),
 }
 
-const FUNCTIONS: [(&str, Function); 16] = [
+const FUNCTIONS: [(&str, Function); 17] = [
     ("min", Function::Extreme(Aggregate::Min, Operator::Min)),
     ("max", Function::Extreme(Aggregate::Max, Operator::Max)),
     ("delta", Function::Delta),
@@ -61,10 +68,60 @@ const FUNCTIONS: [(&str, Function); 16] = [
     ("std", Function::OverRows(Aggregate::StandardDeviation)),
     ("quantile", Function::Quantile),
     ("concat", Function::Concat),
+    ("noise_clamp", Function::Clamp),
     ("reduce", Function::Instances(&["sum", "avr", "min", "max"], "sum, avr, min or max")),
     ("accumulate", Function::Instances(&["NONE", "LOW_RES", "HIGH_RES"], "NONE, LOW_RES or HIGH_RES")),
     ("select", Function::Instances(&[], "")),
 ];
+
+/// What has been begun, and waits for the value to its right.
+#[derive(Clone, Copy)]
+enum Open {
+    Binary {
+        left: Register,
+        operator: Operator,
+        binding: u8,
+    },
+    /// A plus sign has no operator.
+    Prefix {
+        operator: Option<Operator>,
+        binding: u8,
+    },
+    /// After `if`.
+    Condition {
+        chosen: Register,
+    },
+    /// After `else`.
+    Alternative {
+        chosen: Register,
+        condition: Register,
+    },
+    Parentheses,
+    /// `function` is a row of [`FUNCTIONS`], and `earlier` stands for the arguments before this one.
+    Call {
+        function: u8,
+        earlier: Option<Register>,
+    },
+}
+
+impl Open {
+    /// Whether it counts towards [`MAX_DEPTH`].
+    fn nests(self) -> bool {
+        !matches!(self, Self::Binary { .. } | Self::Condition { .. })
+    }
+
+    /// The loosest operator that is part of the value it waits for.
+    fn loosest(self) -> u8 {
+        match self {
+            Self::Binary { binding, .. } => binding.wrapping_add(1),
+            Self::Prefix { binding, .. } => binding,
+            _ => OR,
+        }
+    }
+}
+
+/// Each level has what opened it, a condition, and a binary operator of each binding.
+const MAX_OPEN: usize = (MAX_DEPTH + 1) * (2 + SIGN as usize);
 
 /// Compiles `text` into the front of `storage` and returns that part. As many nodes as the text has
 /// bytes are always enough. Letter case does not matter in keywords and function names.
@@ -72,8 +129,14 @@ pub fn compile<'a>(text: &str, storage: &'a mut [Node]) -> Result<&'a [Node], Er
     if text.len() > MAX_BYTES {
         return Err(Error { problem: Problem::TooLong, offset: 0 });
     }
-    let mut parser = Parser { text, lexer: Lexer::new(text)?, storage, used: 0, depth: 0 };
-    parser.expression()?;
+    let open = &mut [Open::Parentheses; MAX_OPEN];
+    let mut parser = Parser { text, lexer: Lexer::new(text)?, storage, used: 0, open, opened: 0, depth: 0 };
+    loop {
+        let value = parser.operand()?;
+        if parser.after_value(value)? == Next::End {
+            break;
+        }
+    }
     if parser.lexer.token != Token::End {
         return Err(parser.lexer.error(Problem::Expected("an operator or the end of the formula")));
     }
@@ -81,11 +144,19 @@ pub fn compile<'a>(text: &str, storage: &'a mut [Node]) -> Result<&'a [Node], Er
     Ok(storage.get(..used as usize).unwrap_or_default())
 }
 
+#[derive(PartialEq)]
+enum Next {
+    Operand,
+    End,
+}
+
 struct Parser<'t, 's> {
     text: &'t str,
     lexer: Lexer<'t>,
     storage: &'s mut [Node],
     used: Register,
+    open: &'t mut [Open],
+    opened: usize,
     depth: usize,
 }
 
@@ -113,71 +184,56 @@ impl Parser<'_, '_> {
         if self.accept(spelling)? { Ok(()) } else { Err(self.lexer.error(Problem::Expected(wanted))) }
     }
 
-    /// Every path on which the parser calls itself without bound goes through here.
-    fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Parsed) -> Parsed {
-        if self.depth >= MAX_DEPTH {
-            return Err(self.lexer.error(Problem::TooDeep));
-        }
-        self.depth = self.depth.wrapping_add(1);
-        let parsed = parse(self);
-        self.depth = self.depth.wrapping_sub(1);
-        parsed
+    fn begin(&mut self, open: Open) -> Result<Next, Error> {
+        self.depth = self.depth.wrapping_add(open.nests().into());
+        let place = self.open.get_mut(self.opened).filter(|_| self.depth <= MAX_DEPTH);
+        *place.ok_or(self.lexer.error(Problem::TooDeep))? = open;
+        self.opened = self.opened.wrapping_add(1);
+        Ok(Next::Operand)
     }
 
-    fn expression(&mut self) -> Parsed {
-        let chosen = self.binary(OR)?;
-        if !self.accept("if")? {
-            return Ok(chosen);
-        }
-        let condition = self.binary(OR)?;
-        self.expect("else", "'else'")?;
-        let other = self.nested(Self::expression)?;
-        self.emit(Node::Apply(Operation { operator: Operator::If, operands: [condition, chosen, other] }))
+    fn innermost(&self) -> Option<Open> {
+        self.open.get(self.opened.checked_sub(1)?).copied()
     }
 
-    fn binary(&mut self, loosest: u8) -> Parsed {
-        let mut left = self.operand(loosest)?;
-        let mut compared = false;
-        while let Some(&(_, binding, operator)) =
-            BINARY.iter().find(|row| row.1 >= loosest && self.sees(row.0))
-        {
-            if compared && binding == COMPARISON {
-                return Err(self.lexer.error(Problem::ChainedComparison));
-            }
-            compared = binding == COMPARISON;
-            self.lexer.advance()?;
-            if matches!(operator, Operator::Equal | Operator::NotEqual) && self.accept("None")? {
-                left = self.apply(Operator::IsNone, left, left)?;
-                if operator == Operator::NotEqual {
-                    left = self.apply(Operator::Not, left, left)?;
+    fn end_innermost(&mut self) -> Option<Open> {
+        let open = self.innermost()?;
+        self.depth = self.depth.wrapping_sub(open.nests().into());
+        self.opened = self.opened.wrapping_sub(1);
+        Some(open)
+    }
+
+    fn loosest(&self) -> u8 {
+        self.innermost().map_or(OR, Open::loosest)
+    }
+
+    /// Reads up to the next number, name or text, and begins the signs, parentheses and calls before it.
+    fn operand(&mut self) -> Parsed {
+        loop {
+            let open = if self.accept("-")? {
+                Open::Prefix { operator: Some(Operator::Negate), binding: SIGN }
+            } else if self.accept("+")? {
+                Open::Prefix { operator: None, binding: SIGN }
+            } else if self.loosest() <= COMPARISON && self.accept("not")? {
+                Open::Prefix { operator: Some(Operator::Not), binding: COMPARISON }
+            } else if self.accept("(")? {
+                Open::Parentheses
+            } else {
+                match self.atom()? {
+                    Node::Name(span) if self.accept("(")? => {
+                        let name = span.of(self.text);
+                        let row = FUNCTIONS.iter().position(|row| row.0.eq_ignore_ascii_case(name));
+                        let unknown = Error { problem: Problem::UnknownFunction, offset: span.start.into() };
+                        Open::Call { function: row.ok_or(unknown)? as u8, earlier: None }
+                    }
+                    node => return self.emit(node),
                 }
-                continue;
-            }
-            let right = self.binary(binding.wrapping_add(1))?;
-            left = self.apply(operator, left, right)?;
+            };
+            self.begin(open)?;
         }
-        Ok(left)
     }
 
-    fn operand(&mut self, loosest: u8) -> Parsed {
-        let (operator, binding) = if self.accept("-")? {
-            (Some(Operator::Negate), SIGN)
-        } else if self.accept("+")? {
-            (None, SIGN)
-        } else if loosest <= COMPARISON && self.accept("not")? {
-            (Some(Operator::Not), COMPARISON)
-        } else {
-            return self.atom();
-        };
-        let operand = self.nested(|parser| parser.binary(binding))?;
-        operator.map_or(Ok(operand), |operator| self.apply(operator, operand, operand))
-    }
-
-    fn atom(&mut self) -> Parsed {
-        if self.accept("(")? {
-            let inside = self.nested(Self::expression)?;
-            return self.expect(")", "')'").map(|()| inside);
-        }
+    fn atom(&mut self) -> Result<Node, Error> {
         let span = self.lexer.span;
         let keyword = ["if", "else", "and", "or", "not"].iter().any(|word| self.sees(word));
         let node = match self.lexer.token {
@@ -189,21 +245,100 @@ impl Parser<'_, '_> {
             Token::Word if !keyword => Node::Name(span),
             _ => return Err(self.lexer.error(Problem::Expected("a number, a name or '('"))),
         };
-        self.lexer.advance()?;
-        if !matches!(node, Node::Name(_)) || !self.accept("(")? {
-            return self.emit(node);
-        }
-        let name = span.of(self.text);
-        let Some(&(_, function)) = FUNCTIONS.iter().find(|row| row.0.eq_ignore_ascii_case(name)) else {
-            return Err(Error { problem: Problem::UnknownFunction, offset: span.start.into() });
-        };
-        let result = self.nested(|parser| parser.arguments(function))?;
-        self.expect(")", "')'").map(|()| result)
+        self.lexer.advance().map(|()| node)
     }
 
-    fn second_argument(&mut self) -> Parsed {
-        self.expect(",", "',' and a second argument")?;
-        self.expression()
+    /// Ends all that this value completes, until something needs another operand or nothing is open.
+    fn after_value(&mut self, mut value: Register) -> Result<Next, Error> {
+        let mut is_comparison = false;
+        loop {
+            if let Some(&(_, binding, operator)) =
+                BINARY.iter().find(|row| row.1 >= self.loosest() && self.sees(row.0))
+            {
+                if is_comparison && binding == COMPARISON {
+                    return Err(self.lexer.error(Problem::ChainedComparison));
+                }
+                self.lexer.advance()?;
+                if !(matches!(operator, Operator::Equal | Operator::NotEqual) && self.accept("None")?) {
+                    return self.begin(Open::Binary { left: value, operator, binding });
+                }
+                (value, is_comparison) = (self.apply(Operator::IsNone, value, value)?, true);
+                if operator == Operator::NotEqual {
+                    value = self.apply(Operator::Not, value, value)?;
+                }
+                continue;
+            }
+            let is_part = matches!(
+                self.innermost(),
+                Some(Open::Binary { .. } | Open::Prefix { .. } | Open::Condition { .. })
+            );
+            if !is_part && self.accept("if")? {
+                return self.begin(Open::Condition { chosen: value });
+            }
+            let Some(open) = self.end_innermost() else { return Ok(Next::End) };
+            is_comparison = matches!(open, Open::Binary { binding: COMPARISON, .. });
+            value = match open {
+                Open::Binary { left, operator, .. } => self.apply(operator, left, value)?,
+                Open::Prefix { operator: Some(operator), .. } => self.apply(operator, value, value)?,
+                Open::Prefix { operator: None, .. } => value,
+                Open::Condition { chosen } => {
+                    self.expect("else", "'else'")?;
+                    return self.begin(Open::Alternative { chosen, condition: value });
+                }
+                Open::Alternative { chosen, condition } => self.emit(Node::Apply(Operation {
+                    operator: Operator::If,
+                    operands: [condition, chosen, value],
+                }))?,
+                Open::Parentheses => self.expect(")", "')'").map(|()| value)?,
+                Open::Call { function, earlier } => match self.argument(function, earlier, value)? {
+                    Continue(earlier) => {
+                        self.expect(",", "',' and a second argument")?;
+                        return self.begin(Open::Call { function, earlier: Some(earlier) });
+                    }
+                    Break(result) => self.expect(")", "')'").map(|()| result)?,
+                },
+            };
+        }
+    }
+
+    /// Takes one argument. It gives the call's result, or what stands for the arguments so far if another is due.
+    fn argument(
+        &mut self,
+        function: u8,
+        earlier: Option<Register>,
+        value: Register,
+    ) -> Result<ControlFlow<Register, Register>, Error> {
+        let row = FUNCTIONS.get(usize::from(function)).ok_or(self.lexer.error(Problem::UnknownFunction))?;
+        let result = match (row.1, earlier) {
+            (Function::Extreme(_, operator), _) if self.sees(",") => {
+                return earlier
+                    .map_or(Ok(value), |earlier| self.apply(operator, earlier, value))
+                    .map(Continue);
+            }
+            (Function::Binary(_) | Function::Quantile | Function::Concat | Function::Clamp, None) => {
+                return Ok(Continue(value));
+            }
+            (Function::Unary(operator), _) => self.apply(operator, value, value),
+            (Function::Binary(operator) | Function::Extreme(_, operator), Some(earlier)) => {
+                self.apply(operator, earlier, value)
+            }
+            (Function::Extreme(aggregate, _), None) | (Function::OverRows(aggregate), _) => {
+                self.emit(Node::Aggregate(aggregate, value))
+            }
+            (Function::Quantile, Some(of)) => self.emit(Node::Aggregate(Aggregate::Quantile(value), of)),
+            (Function::Concat, Some(first)) => self.emit(Node::Concat(first, value)),
+            (Function::Clamp, Some(difference)) => {
+                let zero = self.emit(Node::Constant(Value::Integer(0)))?;
+                self.apply(Operator::Max, difference, zero)
+            }
+            (Function::Delta, _) => self.delta(value),
+            (Function::Rate, _) => {
+                let (change, seconds) = (self.delta(value)?, self.emit(Node::Seconds)?);
+                self.apply(Operator::Divide, change, seconds)
+            }
+            (Function::Instances(words, wanted), _) => self.instances(value, words, wanted),
+        };
+        result.map(Break)
     }
 
     fn delta(&mut self, of: Register) -> Parsed {
@@ -211,45 +346,18 @@ impl Parser<'_, '_> {
         self.apply(Operator::Subtract, of, previous)
     }
 
-    fn arguments(&mut self, function: Function) -> Parsed {
-        let first = self.expression()?;
-        match function {
-            Function::Unary(operator) => self.apply(operator, first, first),
-            Function::Binary(operator) => self.second_argument().and_then(|b| self.apply(operator, first, b)),
-            Function::Extreme(_, operator) if self.sees(",") => {
-                let mut extreme = first;
-                while self.sees(",") {
-                    extreme = self.second_argument().and_then(|next| self.apply(operator, extreme, next))?;
-                }
-                Ok(extreme)
-            }
-            Function::Extreme(aggregate, _) | Function::OverRows(aggregate) => {
-                self.emit(Node::Aggregate(aggregate, first))
-            }
-            Function::Quantile => {
-                let fraction = self.second_argument()?;
-                self.emit(Node::Aggregate(Aggregate::Quantile(fraction), first))
-            }
-            Function::Concat => self.second_argument().and_then(|b| self.emit(Node::Concat(first, b))),
-            Function::Delta => self.delta(first),
-            Function::Rate => {
-                let (change, seconds) = (self.delta(first)?, self.emit(Node::Seconds)?);
-                self.apply(Operator::Divide, change, seconds)
-            }
-            Function::Instances(words, wanted) => {
-                if !words.is_empty() {
-                    self.expect(",", "',' and a second argument")?;
-                    let word = words.iter().find(|word| self.sees(word)).or(words.first());
-                    self.expect(word.copied().unwrap_or_default(), wanted)?;
-                }
-                if self.accept(",")? {
-                    if !self.lexer.spelling().starts_with('[') {
-                        return Err(self.lexer.error(Problem::Expected("a list of dimensions")));
-                    }
-                    self.lexer.advance()?;
-                }
-                self.emit(Node::Instances(first))
-            }
+    fn instances(&mut self, of: Register, words: &[&str], wanted: &'static str) -> Parsed {
+        if !words.is_empty() {
+            self.expect(",", "',' and a second argument")?;
+            let word = words.iter().find(|word| self.sees(word)).or(words.first());
+            self.expect(word.copied().unwrap_or_default(), wanted)?;
         }
+        if self.accept(",")? {
+            if !self.lexer.spelling().starts_with('[') {
+                return Err(self.lexer.error(Problem::Expected("a list of dimensions")));
+            }
+            self.lexer.advance()?;
+        }
+        self.emit(Node::Instances(of))
     }
 }

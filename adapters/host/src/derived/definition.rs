@@ -82,9 +82,9 @@ impl Definitions {
                 number => drafts[number] = draft,
             }
         }
-        let (checked, path) = (vec![None; drafts.len()], Vec::new());
-        let mut checker = Checker { drafts: &drafts, numbers: &numbers, devices, checked, path };
-        let all = (0..drafts.len()).map(|number| checker.definition(number)).collect::<Result<_>>()?;
+        let checked = vec![None; drafts.len()];
+        let mut checker = Checker { drafts: &drafts, numbers: &numbers, devices, checked };
+        let all = (0..drafts.len()).map(|number| checker.with_inputs(number)).collect::<Result<_>>()?;
         Ok(Self { all, numbers })
     }
 
@@ -110,38 +110,71 @@ struct Checker<'a> {
     numbers: &'a HashMap<String, usize>,
     devices: &'a [Device],
     checked: Vec<Option<Arc<Definition>>>,
-    /// The definitions that are waiting for this one.
-    path: Vec<usize>,
 }
 
 impl Checker<'_> {
-    fn definition(&mut self, number: usize) -> Result<Arc<Definition>> {
-        if let Some(definition) = &self.checked[number] {
-            return Ok(definition.clone());
+    /// Checks a definition after those that it builds on. A list takes the place of recursion, so that a long chain
+    /// needs no more stack than a short one.
+    fn with_inputs(&mut self, number: usize) -> Result<Arc<Definition>> {
+        // Each definition that is waiting, with the inputs that it has yet to ask for.
+        let mut path = Vec::<(usize, Vec<usize>)>::new();
+        loop {
+            if let Some(definition) = &self.checked[number] {
+                return Ok(definition.clone());
+            }
+            let next = path.last_mut().map_or(Some(number), |(_, inputs)| inputs.pop());
+            match next {
+                Some(next) if self.checked[next].is_some() => {}
+                Some(next) => {
+                    let name = &self.drafts[next].name;
+                    let waiting = path.iter().map(|(waiting, _)| *waiting);
+                    let mut cycle = waiting.skip_while(|waiting| *waiting != next).peekable();
+                    if cycle.peek().is_some() {
+                        let cycle: Vec<_> = cycle.chain([next]).map(|n| &*self.drafts[n].name.text).collect();
+                        return Err(
+                            name.error(0, format!("the definitions form a cycle: {}", cycle.join(" -> ")))
+                        );
+                    } else if path.len() >= MAX_DEPTH {
+                        return Err(too_deep(name));
+                    }
+                    check_name(name)?;
+                    path.push((next, self.derived_inputs(next)?));
+                }
+                None => {
+                    let (ready, _) = path.pop().expect("only a waiting definition runs out of inputs");
+                    self.checked[ready] = Some(self.definition(ready)?);
+                }
+            }
         }
+    }
+
+    /// The definitions that one's formulas name, last first.
+    fn derived_inputs(&self, number: usize) -> Result<Vec<usize>> {
+        let mut inputs = Vec::new();
+        for (_, written) in &self.drafts[number].formulas {
+            for node in compile(written)? {
+                if let Node::Name(span) = node
+                    && let Ok((name, _)) = split_name(span.of(&written.text))
+                {
+                    inputs.extend(self.numbers.get(&name.to_ascii_lowercase()));
+                }
+            }
+        }
+        inputs.reverse();
+        Ok(inputs)
+    }
+
+    fn definition(&self, number: usize) -> Result<Arc<Definition>> {
         let Draft { name, unit, description, kind, formulas } = &self.drafts[number];
-        if let Some(first) = self.path.iter().position(|waiting| *waiting == number) {
-            let cycle: Vec<_> =
-                self.path[first..].iter().chain([&number]).map(|n| &*self.drafts[*n].name.text).collect();
-            return Err(name.error(0, format!("the definitions form a cycle: {}", cycle.join(" -> "))));
-        }
-        let too_deep =
-            || name.error(0, format!("definitions build on one another more than {MAX_DEPTH} levels deep"));
-        if self.path.len() >= MAX_DEPTH {
-            return Err(too_deep());
-        }
-        check_name(name)?;
         let (_, first) =
             formulas.first().ok_or_else(|| name.error(0, format!("{} has no formula", name.text)))?;
-        self.path.push(number);
         let choices: Vec<_> =
             formulas.iter().map(|(arch, text)| self.choice(arch.as_ref(), text)).collect::<Result<_>>()?;
-        self.path.pop();
 
         let inputs = || choices.iter().flat_map(|choice| &choice.inputs).map(|(event, _)| event);
         let depth = 1 + inputs().filter_map(|event| Some(event.definition()?.depth)).max().unwrap_or(0);
         if depth > MAX_DEPTH {
-            return Err(too_deep());
+            return Err(too_deep(name));
         }
         let remembers = |choice: &Choice| choice.code.iter().any(|node| matches!(node, Node::Previous(_)));
         let words: Vec<_> = description.as_ref().unwrap_or(&first.text).split_whitespace().collect();
@@ -159,15 +192,13 @@ impl Checker<'_> {
             depth,
             choices,
         });
-        Ok(self.checked[number].insert(definition).clone())
+        Ok(definition)
     }
 
-    fn choice(&mut self, arch: Option<&Written>, written: &Written) -> Result<Choice> {
-        let mut storage = vec![Node::Seconds; written.text.len().min(formula::MAX_BYTES)];
-        let code = formula::compile(&written.text, &mut storage)
-            .map_err(|error| written.error(error.offset, error))?;
+    fn choice(&self, arch: Option<&Written>, written: &Written) -> Result<Choice> {
+        let code = compile(written)?;
         let mut inputs = Vec::new();
-        for node in code {
+        for node in &code {
             match node {
                 Node::Name(span) => {
                     let refuse = |message| written.error(span.start.into(), message);
@@ -182,17 +213,13 @@ impl Checker<'_> {
                 _ => {}
             }
         }
-        Ok(Choice {
-            arch: arch.map(|arch| self.architecture(arch)).transpose()?,
-            code: code.to_vec(),
-            inputs,
-        })
+        Ok(Choice { arch: arch.map(|arch| self.architecture(arch)).transpose()?, code, inputs })
     }
 
-    fn input(&mut self, text: &str, refuse: impl Fn(String) -> Error) -> Result<(Event, Selector)> {
+    fn input(&self, text: &str, refuse: impl Fn(String) -> Error) -> Result<(Event, Selector)> {
         let (name, selector) = split_name(text).map_err(|error| refuse(error.to_string()))?;
         let event = match self.numbers.get(&name.to_ascii_lowercase()) {
-            Some(&number) => Event::derived(self.definition(number)?),
+            Some(&number) => Event::derived(self.checked[number].clone().expect("inputs are checked first")),
             None => Key::parse(name).map(|key| Event::new(key, None)).map_err(|error| match error {
                 NameError::Unknown(_) => {
                     let nearest = suggest::nearest(name, self.drafts.iter().map(|draft| &*draft.name.text));
@@ -216,6 +243,16 @@ impl Checker<'_> {
         Err(written
             .error(0, format!("unknown architecture {arch:?}; `smitap devices` shows names such as gfx942")))
     }
+}
+
+fn compile(written: &Written) -> Result<Vec<Node>> {
+    let mut storage = vec![Node::Seconds; written.text.len().min(formula::MAX_BYTES)];
+    let code = formula::compile(&written.text, &mut storage);
+    code.map(<[Node]>::to_vec).map_err(|error| written.error(error.offset, error))
+}
+
+fn too_deep(name: &Written) -> Error {
+    name.error(0, format!("definitions build on one another more than {MAX_DEPTH} levels deep"))
 }
 
 fn check_name(name: &Written) -> Result<()> {

@@ -9,12 +9,16 @@ use std::rc::Rc;
 use smitap_core::formula::{MAX_FILE_BYTES, Position};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
 use super::draft::{Document, Draft, Written};
 use crate::{Error, Kind, Result};
 
 /// The format that this release writes about and reads.
 const VERSION: &str = "1";
+
+/// The deepest place in a file is the list `events.NAME.arch.ARCH`, and one more level leaves mistakes their own message.
+const MAX_LEVELS: usize = 5;
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -70,7 +74,30 @@ impl Reader {
         }
     }
 
+    /// The parser takes more of the caller's stack for each bracket and each part of a key.
+    fn refuse_deep_nesting(&self) -> Result<()> {
+        let (mut brackets, mut dots) = (0usize, 0);
+        for token in toml_parser::Source::new(&self.0.text).lex() {
+            match token.kind() {
+                TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => brackets += 1,
+                TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
+                    brackets = brackets.saturating_sub(1)
+                }
+                TokenKind::Dot => dots += 1,
+                TokenKind::Equals | TokenKind::Comma | TokenKind::Newline => dots = 0,
+                _ => {}
+            }
+            if brackets > MAX_LEVELS || dots > MAX_LEVELS {
+                let message =
+                    format!("over {MAX_LEVELS} levels of keys or brackets; is a quote or a bracket missing?");
+                return Err(self.error(token.span().start(), &message));
+            }
+        }
+        Ok(())
+    }
+
     fn drafts(&self) -> Result<Vec<Draft>> {
+        self.refuse_deep_nesting()?;
         let root = DeTable::parse(&self.0.text).map_err(|error| {
             let message = error.message().to_owned() + Position::unseen_cause(&self.0.text);
             self.error(error.span().map_or(0, |span| span.start), &message)

@@ -31,6 +31,10 @@ struct Trial {
     exists: bool,
 }
 
+impl Trial {
+    const NEVER: Self = Self { possible: false, exists: false };
+}
+
 /// The clock by which a value changes.
 #[derive(Clone, Copy, PartialEq)]
 enum Clock {
@@ -109,43 +113,64 @@ impl<'a> Linker<'a> {
     }
 
     fn trial(&mut self, event: &Event) -> Trial {
-        if let Some(trial) = self.trials.get(event) {
-            return *trial;
+        // A list in place of recursion, so that a long chain of definitions takes no more stack than a short one.
+        let mut waiting = vec![event.clone()];
+        while let Some(next) = waiting.pop() {
+            let trial = match next.key() {
+                _ if self.trials.contains_key(&next) => continue,
+                Some(key) => {
+                    let route = self.router.route(key, next.device());
+                    Trial {
+                        possible: route.reading.status() != Status::Unsupported,
+                        exists: route.exists(key),
+                    }
+                }
+                None => match self.choose(&next) {
+                    Ok(chosen) => chosen.map_or(Trial::NEVER, |(_, trial)| trial),
+                    Err(untried) => {
+                        waiting.push(next);
+                        waiting.extend(untried);
+                        continue;
+                    }
+                },
+            };
+            self.trials.insert(next, trial);
         }
-        let trial = match (event.key(), event.definition()) {
-            (Some(key), _) => {
-                let route = self.router.route(key, event.device());
-                Trial { possible: route.reading.status() != Status::Unsupported, exists: route.exists(key) }
-            }
-            (_, definition) => definition
-                .and_then(|definition| self.choose(definition, event.device()))
-                .map_or(Trial { possible: false, exists: false }, |(_, trial)| trial),
-        };
-        self.trials.insert(event.clone(), trial);
-        trial
+        self.trials[event]
     }
 
-    /// The first alternative whose inputs the device has, or else the last.
-    fn choose<'d>(&mut self, definition: &'d Definition, device: Option<usize>) -> Option<(&'d Choice, Trial)>
+    /// A derived event's first alternative whose inputs the device has, or else its last. The error holds inputs
+    /// that must be tried first.
+    fn choose<'d>(&self, event: &'d Event) -> Result<Option<(&'d Choice, Trial)>, Vec<Event>>
     where
         'a: 'd,
     {
-        let session = self.session;
-        let mut last = None;
+        let (Some(definition), device) = (event.definition(), event.device()) else { return Ok(None) };
+        let (session, mut last) = (self.session, None);
         for choice in definition.choices(device.and_then(|device| session.devices()[device].arch.as_deref()))
         {
-            let mut all = Trial { possible: true, exists: true };
+            let (mut all, mut untried) = (Trial { possible: true, exists: true }, Vec::new());
             for input in &choice.inputs {
-                let trial = self.place(definition, input, device).map(|input| self.trial(&input));
-                all.possible &= trial.as_ref().is_ok_and(|trial| trial.possible);
-                all.exists &= trial.is_ok_and(|trial| trial.exists);
+                let input = self.place(definition, input, device);
+                match input.as_ref().map_or(Some(&Trial::NEVER), |input| self.trials.get(input)) {
+                    Some(trial) => {
+                        all = Trial {
+                            possible: all.possible && trial.possible,
+                            exists: all.exists && trial.exists,
+                        }
+                    }
+                    None => untried.extend(input),
+                }
+            }
+            if !untried.is_empty() {
+                return Err(untried);
             }
             last = Some((choice, all));
             if all.possible {
                 break;
             }
         }
-        last
+        Ok(last)
     }
 
     /// An input of a formula that is worked out for `device`.
@@ -207,27 +232,43 @@ impl<'a> Linker<'a> {
         self.inputs.len() - 1
     }
 
+    /// Links an event, after its inputs and theirs. As in `trial`, a list takes the place of recursion.
     fn event(&mut self, event: &Event) -> Result<Register> {
-        if let Some(register) = self.linked.get(event) {
-            return Ok(*register);
+        let mut waiting = vec![event.clone()];
+        while let Some(next) = waiting.pop() {
+            let register = match (next.key(), next.definition()) {
+                _ if self.linked.contains_key(&next) => continue,
+                (Some(key), _) => {
+                    let input = self.input(key, &next);
+                    let traits = Traits {
+                        clock: self.clock_of(input),
+                        by_library: self.routes[input].source == Source::Amdsmi,
+                    };
+                    self.add(Part::Input(input), traits)?
+                }
+                (None, definition) => {
+                    self.trial(&next);
+                    match definition.zip(self.choose(&next).unwrap_or_default()) {
+                        None => self.add(Part::Missing(Status::Unsupported), Traits::CONSTANT)?,
+                        Some((definition, (choice, _))) => {
+                            let placed = choice
+                                .inputs
+                                .iter()
+                                .map(|input| self.place(definition, input, next.device()));
+                            let inputs: Vec<_> = placed.collect::<Result<_>>()?;
+                            if !inputs.iter().all(|input| self.linked.contains_key(input)) {
+                                waiting.push(next);
+                                waiting.extend(inputs.into_iter().rev());
+                                continue;
+                            }
+                            self.formula(choice, &inputs)?
+                        }
+                    }
+                }
+            };
+            self.linked.insert(next, register);
         }
-        let chosen = event
-            .definition()
-            .and_then(|definition| Some((definition, self.choose(definition, event.device())?.0)));
-        let register = match (event.key(), chosen) {
-            (Some(key), _) => {
-                let input = self.input(key, event);
-                let traits = Traits {
-                    clock: self.clock_of(input),
-                    by_library: self.routes[input].source == Source::Amdsmi,
-                };
-                self.add(Part::Input(input), traits)?
-            }
-            (None, Some((definition, choice))) => self.formula(definition, choice, event.device())?,
-            (None, None) => self.add(Part::Missing(Status::Unsupported), Traits::CONSTANT)?,
-        };
-        self.linked.insert(event.clone(), register);
-        Ok(register)
+        Ok(self.linked[event])
     }
 
     /// A timestamp counts only if the input's own query gives it, so that it costs no other.
@@ -253,20 +294,13 @@ impl<'a> Linker<'a> {
             .map_or(Clock::Caller, |stamp| Clock::Table(device, stamp))
     }
 
-    fn formula(
-        &mut self,
-        definition: &Definition,
-        choice: &Choice,
-        device: Option<usize>,
-    ) -> Result<Register> {
-        let (mut inputs, mut registers) = (choice.inputs.iter(), Vec::<Register>::new());
+    /// `inputs` have been linked.
+    fn formula(&mut self, choice: &Choice, inputs: &[Event]) -> Result<Register> {
+        let (mut inputs, mut registers) = (inputs.iter(), Vec::<Register>::new());
         for node in &choice.code {
             let linked = |register: Register| registers[register as usize];
             let register = match *node {
-                Node::Name(_) => {
-                    let input = inputs.next().expect("each name has its input");
-                    self.event(&self.place(definition, input, device)?)?
-                }
+                Node::Name(_) => self.linked[inputs.next().expect("each name has its input")],
                 Node::Constant(Value::Integer(n)) => self.add(Part::Integer(n), Traits::CONSTANT)?,
                 Node::Constant(Value::Real(x)) => self.add(Part::Real(x.to_bits()), Traits::CONSTANT)?,
                 Node::Apply(Operation { operator, operands }) => {
