@@ -295,3 +295,51 @@ fn the_mi100_run_has_its_known_latencies() {
     assert_eq!(find("Atomic Latency")["values"], json!({"avg": null, "min": null, "max": null}));
     assert_eq!(find("L1I Fetch Latency")["missing"], json!(["SQ_ACCUM_PREV_HIRES", "SQ_IFETCH"]));
 }
+
+/// Two runs of three dispatches, one run after the other. The second has times of its own, and lacks a value.
+const LONG_DISPATCHES: &str = "\
+GPU_ID,Dispatch_ID,Grid_Size,Kernel_Name,Start_Timestamp,End_Timestamp,Counter_Name,Counter_Value
+2,0,64,\"k(int, int)\",100,110,HITS,10.0
+2,0,64,\"k(int, int)\",100,110,HITS[1],4.0
+2,1,64,k,200,220,HITS,20.0
+2,1,128,k,300,330,HITS,60.0
+2,0,64,\"k(int, int)\",1100,1190,SQ_WAVES,2.0
+2,0,64,\"k(int, int)\",1100,1190,SQ_LEVEL_WAVES_ACCUM,7.0
+2,1,128,k,1300,1390,SQ_WAVES,4.0
+2,1,128,k,1300,1390,UNUSED,many
+";
+
+#[test]
+fn a_file_with_a_row_for_each_counter_gives_each_dispatch_once() {
+    let panel = "\
+A: {hits: AVG(HITS), time: SUM(End_Timestamp - Start_Timestamp), per_wave: AVG(HITS / SQ_WAVES), channel: 'SUM(HITS[1])'}
+B: {level: SUM(SQ_ACCUM_PREV_HIRES / SQ_WAVES), coll_level: SQ_LEVEL_WAVES}
+C: {level: SUM(SQ_ACCUM_PREV_HIRES), coll_level: SQ_INST_LEVEL_LDS}";
+    let recorded = folder(panel, &[("pmc_perf.csv", LONG_DISPATCHES)]);
+    let found = json_of(metrics(&recorded, &EVAL).arg("--json"));
+    for (column, expected) in [("hits", 30.0), ("time", 60.0), ("per_wave", 10.0), ("channel", 4.0)] {
+        assert_near(&found[0]["values"][column], expected);
+    }
+    assert_near(&found[1]["values"]["level"], 3.5);
+    assert_eq!(found[2]["missing"], json!(["SQ_INST_LEVEL_LDS_ACCUM"]));
+
+    let used = folder("A: {value: SUM(UNUSED)}", &[("pmc_perf.csv", LONG_DISPATCHES)]);
+    assert_refused(metrics(&used, &EVAL), "pmc_perf.csv:9: 'many'");
+    let renamed = folder(panel, &[("pmc_perf.csv", &LONG_DISPATCHES.replace("Counter_Value", "Value"))]);
+    assert_refused(metrics(&renamed, &EVAL), "needs Dispatch_ID, Counter_Name and Counter_Value");
+}
+
+#[test]
+fn noise_is_clamped_and_an_unknown_function_costs_only_its_metric() {
+    let folder =
+        folder("A: {value: 'SUM(NOISE_CLAMP(HITS - 15, HITS))'}\nB: {value: AVG(SMOOTH (HITS))}", &[]);
+    let found = json_of(metrics(&folder, &EVAL).arg("--json"));
+    assert_near(&found[0]["values"]["value"], 50.0);
+    assert_eq!(
+        (&found[1]["values"]["value"], &found[1]["note"]),
+        (&Value::Null, &json!("unknown function: SMOOTH"))
+    );
+    let names: Vec<_> =
+        findings(metrics(&folder, &CHECK)).iter().map(|found| found["name"].clone()).collect();
+    assert_eq!(names, ["SMOOTH"]);
+}

@@ -14,6 +14,7 @@ pub struct Finding<'a> {
     pub table: Option<&'a str>,
     pub metric: &'a str,
     pub name: &'a str,
+    pub is_function: bool,
     pub suggestion: Option<String>,
 }
 
@@ -25,31 +26,38 @@ pub fn check<'a>(
 ) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     let mut suggestions = HashMap::new();
-    let mut report = |file, table, metric, used: Vec<&'a str>, others: &[&str]| {
-        let mut seen = HashSet::new();
+    let mut report = |file, table, metric, formulas: Vec<&'a Formula>, others: &[&str]| {
+        let (mut seen, mut used) = (HashSet::new(), Vec::new());
+        for formula in formulas {
+            inputs(formula, &mut used);
+            if let Some(name) = formula.unknown_function.as_deref().filter(|name| seen.insert(*name)) {
+                findings.push(Finding { file, table, metric, name, is_function: true, suggestion: None });
+            }
+        }
         for name in used.into_iter().filter(|name| seen.insert(*name)) {
             if !others.contains(&name) && !counters.contains_key(names::without_channel(name)) {
                 let suggestion =
                     suggestions.entry(name).or_insert_with(|| suggest(definitions, counters, others, name));
-                findings.push(Finding { file, table, metric, name, suggestion: suggestion.clone() });
+                findings.push(Finding {
+                    file,
+                    table,
+                    metric,
+                    name,
+                    is_function: false,
+                    suggestion: suggestion.clone(),
+                });
             }
         }
     };
     let in_panels = [&DISPATCH_COLUMNS[..], &SYSTEM_VARIABLES, &[DENOMINATOR]].concat();
     for metric in metrics {
-        let mut used = Vec::new();
         let count = metric.template.as_ref().map(|template| &template.count);
-        metric
-            .formulas
-            .iter()
-            .map(|(_, formula)| formula)
-            .chain(count)
-            .for_each(|formula| inputs(formula, &mut used));
-        report(&metric.table.file, Some(&*metric.table.title), &*metric.name, used, &in_panels);
+        let formulas = metric.formulas.iter().map(|(_, formula)| formula).chain(count).collect();
+        report(&metric.table.file, Some(&*metric.table.title), &*metric.name, formulas, &in_panels);
     }
     for (name, counter) in counters {
         if let Source::Derived(formula) = &counter.source {
-            report(&definitions.path, None, name, formula.names().collect(), &DEVICE_CONSTANTS);
+            report(&definitions.path, None, name, vec![formula], &DEVICE_CONSTANTS);
         }
     }
     findings

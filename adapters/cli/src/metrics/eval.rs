@@ -16,6 +16,7 @@ use super::yaml::Formula;
 pub struct Notes {
     /// Counters and variables that were not recorded.
     pub missing: BTreeSet<String>,
+    pub unknown_functions: BTreeSet<String>,
     /// The file of the metric's `coll_level`, if it is not in the folder.
     pub missing_file: Option<String>,
     /// From the formula's spelling to the recording's.
@@ -41,6 +42,7 @@ struct Linker<'a> {
 impl Linker<'_> {
     /// The formula's register, or None if it uses something that was not recorded.
     fn link(&mut self, formula: &Formula, level: Option<&str>) -> Result<Option<Register>> {
+        self.notes.unknown_functions.extend(formula.unknown_function.clone());
         let mut complete = true;
         let mut registers: Vec<Register> = Vec::with_capacity(formula.code.len());
         for node in &formula.code {
@@ -83,6 +85,11 @@ impl Linker<'_> {
         }
         if let Some(formula) = names::derived_variable(name) {
             return self.link(formula, None);
+        }
+        if let Some(level) = level.filter(|_| self.recording.is_long()) {
+            // Each level's accumulator has a name of its own there, and no file.
+            let accumulator = format!("{level}_ACCUM");
+            return self.name(if name == "SQ_ACCUM_PREV_HIRES" { &accumulator } else { name }, None);
         }
         let part = match name.strip_prefix('$') {
             Some(variable) => self.recording.variable(variable)?.map(Part::from),

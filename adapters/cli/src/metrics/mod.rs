@@ -3,6 +3,7 @@
 mod check;
 mod counters;
 mod eval;
+mod long;
 mod names;
 mod panel;
 mod program;

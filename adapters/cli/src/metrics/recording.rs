@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use smitap_core::formula::Value;
 
+use super::long::Pivot;
 use super::program::Column;
 use super::sheet::Sheet;
 
@@ -15,7 +16,28 @@ pub const MAIN: usize = 0;
 struct Dispatches {
     sheet: Sheet,
     id_column: Option<usize>,
+    /// All of the sheet, if it has a row for each counter.
+    pivot: Option<Pivot>,
     has_row: bool,
+}
+
+impl Dispatches {
+    fn advance(&mut self) -> Result<()> {
+        if let Some(pivot) = &mut self.pivot {
+            self.has_row = pivot.next_row();
+            return Ok(());
+        }
+        self.has_row = self.sheet.next_row()?;
+        self.id_column.filter(|_| self.has_row).map_or(Ok(()), |id| self.sheet.dispatch_id(id).map(drop))
+    }
+
+    fn number(&self, column: usize) -> Result<Value> {
+        match &self.pivot {
+            _ if !self.has_row => Ok(Value::UNDEFINED),
+            Some(pivot) => pivot.number(column),
+            None => self.sheet.number(column),
+        }
+    }
 }
 
 pub struct Recording {
@@ -46,8 +68,9 @@ impl Recording {
     }
 
     fn add(&mut self, path: &Path) -> Result<usize> {
-        let sheet = Sheet::open(path)?;
-        self.files.push(Dispatches { id_column: sheet.column("Dispatch_ID")?, sheet, has_row: false });
+        let mut sheet = Sheet::open(path)?;
+        let pivot = Pivot::read(&mut sheet)?;
+        self.files.push(Dispatches { id_column: sheet.column("Dispatch_ID")?, sheet, pivot, has_row: false });
         Ok(self.files.len() - 1)
     }
 
@@ -62,7 +85,14 @@ impl Recording {
     }
 
     pub fn column(&self, sheet: usize, name: &str) -> Result<Option<Column>> {
-        Ok(self.files[sheet].sheet.column(name)?.map(|index| Column { sheet, index }))
+        let file = &self.files[sheet];
+        let counter = file.pivot.as_ref().and_then(|pivot| pivot.counter(name));
+        Ok(counter.or(file.sheet.column(name)?).map(|index| Column { sheet, index }))
+    }
+
+    /// Whether `pmc_perf.csv` has a row for each counter. It then holds the level counters too.
+    pub fn is_long(&self) -> bool {
+        self.files[MAIN].pivot.is_some()
     }
 
     pub fn architecture(&self) -> Result<Option<String>> {
@@ -77,15 +107,7 @@ impl Recording {
 
     /// Reads the next dispatch. The files are joined by row, as rocprofiler-compute joins them.
     pub fn next_row(&mut self, columns: &[(Column, usize)], registers: &mut [Value]) -> Result<bool> {
-        for file in &mut self.files {
-            file.has_row = file.sheet.next_row()?;
-            // A row of totals or notes would otherwise count as a dispatch.
-            if let Some(id) = file.id_column.filter(|_| file.has_row)
-                && !matches!(file.sheet.number(id), Ok(Value::Integer(_)))
-            {
-                return Err(file.sheet.error(format!("'{}' is not a Dispatch_ID", file.sheet.text(id))));
-            }
-        }
+        self.files.iter_mut().try_for_each(Dispatches::advance)?;
         if !self.files.iter().any(|file| file.has_row) {
             if self.dispatches == 0 {
                 bail!("{}: there is no row below the header", self.files[MAIN].sheet.path.display());
@@ -93,9 +115,7 @@ impl Recording {
             return Ok(false);
         }
         for &(column, register) in columns {
-            let file = &self.files[column.sheet];
-            registers[register] =
-                if file.has_row { file.sheet.number(column.index)? } else { Value::UNDEFINED };
+            registers[register] = self.files[column.sheet].number(column.index)?;
         }
         self.dispatches += 1;
         Ok(true)

@@ -23,14 +23,16 @@ pub fn findings(findings: &[Finding], definitions: &Definitions, arch: &str, jso
         return print_json(&findings.iter().map(entry).collect());
     }
     let mut out = stdout().lock();
-    for Finding { file, table, metric, name, suggestion } in findings {
+    for Finding { file, table, metric, name, is_function, suggestion } in findings {
         let advice = match (suggestion, definitions.defining(name)) {
             (Some(other), _) => format!("; it has {other}"),
             (None, others) if !others.is_empty() => format!("; it is defined on {}", others.join(", ")),
             _ => String::new(),
         };
         let table = table.map(|table| format!("{table}: ")).unwrap_or_default();
-        let line = format!("{}: {table}{metric}: {arch} does not define {name}{advice}", file.display());
+        let lack =
+            if *is_function { "smitap has no function".into() } else { format!("{arch} does not define") };
+        let line = format!("{}: {table}{metric}: {lack} {name}{advice}", file.display());
         writeln!(out, "{}", plain(&line))?;
     }
     match findings.iter().map(|found| found.name).collect::<BTreeSet<_>>().len() {
@@ -77,6 +79,7 @@ fn undefined<'a>(notes: &'a Notes, counters: Option<&Architecture>) -> Vec<&'a s
 fn reason(notes: &Notes, counters: Option<&Architecture>) -> String {
     let lists = [
         ("not recorded", notes.missing.iter().map(String::as_str).collect()),
+        ("unknown function", notes.unknown_functions.iter().map(String::as_str).collect()),
         ("no such file", notes.missing_file.as_deref().into_iter().collect()),
         ("not defined on this architecture", undefined(notes, counters)),
         (

@@ -76,6 +76,10 @@ impl Sheet {
         Ok(found.pop())
     }
 
+    pub fn width(&self) -> usize {
+        self.header.len()
+    }
+
     fn next_filled_row(&mut self) -> Result<bool> {
         while self.reader.read_byte_record(&mut self.row).with_context(|| self.path.display().to_string())? {
             if !self.row.as_slice().trim_ascii_start().is_empty() {
@@ -108,6 +112,14 @@ impl Sheet {
         parse_number(self.field(column), self.delimiter).map_err(|problem| {
             self.error(format!("'{}' in column {} {problem}", self.text(column), self.header[column]))
         })
+    }
+
+    /// The current row's `Dispatch_ID`. A row of totals or notes would otherwise count as a dispatch.
+    pub fn dispatch_id(&self, column: usize) -> Result<i64> {
+        match self.number(column) {
+            Ok(Value::Integer(id)) => Ok(id),
+            _ => Err(self.error(format!("'{}' is not a Dispatch_ID", self.text(column)))),
+        }
     }
 
     /// An error at the current row.

@@ -9,20 +9,28 @@ use std::rc::Rc;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle};
-use smitap_core::formula::{self, MAX_DEPTH, MAX_FILE_BYTES, Node, Position};
+use smitap_core::formula::{self, MAX_DEPTH, MAX_FILE_BYTES, Node, Position, Problem, Value};
 
 /// A formula with the text that its names point into.
 #[derive(Clone)]
 pub struct Formula {
     pub text: String,
     pub code: Vec<Node>,
+    /// A function that it calls and smitap lacks, as a later rocprofiler may bring. The code is then that of `None`.
+    pub unknown_function: Option<String>,
 }
 
 impl Formula {
     pub fn new(text: String) -> Result<Self, formula::Error> {
         let mut storage = vec![Node::Seconds; text.len().min(formula::MAX_BYTES)];
-        let code = formula::compile(&text, &mut storage)?.to_vec();
-        Ok(Self { text, code })
+        let (code, unknown_function) = match formula::compile(&text, &mut storage) {
+            Err(formula::Error { problem: Problem::UnknownFunction, offset }) => {
+                let name = text[offset..].split('(').next().unwrap_or_default().trim_end();
+                (vec![Node::Constant(Value::UNDEFINED)], Some(name.into()))
+            }
+            compiled => (compiled?.to_vec(), None),
+        };
+        Ok(Self { text, code, unknown_function })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
