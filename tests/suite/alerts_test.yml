@@ -12,6 +12,8 @@ tests:
       - {series: 'smitap_sampler_period_seconds{instance="well"}', values: 1x15}
       - {series: 'smitap_devices{instance="ill",state="lost"}', values: 1x15}
       - {series: 'smitap_devices{instance="well",state="lost"}', values: 0x15}
+      - {series: 'smitap_devices{instance="ill",state="failed"}', values: 1x15}
+      - {series: 'smitap_devices{instance="well",state="failed"}', values: 0x15}
       - {series: 'smitap_temperature_celsius{instance="ill"}', values: 99x15}
       - {series: 'smitap_temperature_celsius{instance="well"}', values: 80x15}
       - {series: 'smitap_firmware_cycles_total{instance="ill"}', values: 0+60000x15}
@@ -24,4 +26,4 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 14m
         exp_samples:
-          - {labels: '{instance="ill"}', value: 6}
+          - {labels: '{instance="ill"}', value: 7}

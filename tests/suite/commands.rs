@@ -103,7 +103,7 @@ fn no_gpu_and_no_library_say_where_smitap_looked() {
         "{message}"
     );
     let rig = Rig::new("mi210", &[]);
-    for arguments in [["read", "power", "--source=amdsmi"], ["read", "power", "vram_type"]] {
+    for arguments in [["read", "power", "--source=amdsmi"], ["read", "power", "L1_dcache_size_type_0"]] {
         let (status, message) =
             failure(rig.smitap().args(arguments).env("SMITAP_AMDSMI_LIB", "/nowhere/lib.so"));
         assert!(status == 1 && message.contains("/nowhere/lib.so") && message.contains("--sim"), "{message}");
@@ -128,6 +128,15 @@ fn a_write_sets_each_package_once_through_either_backend() {
 }
 
 #[test]
+fn doctor_measures_how_often_the_table_changes_and_the_counter_against_the_sensor() {
+    let report = json_of(Command::new(smitap_bin()).args(["--sim", "mi300x:1,hz=100", "doctor", "--json"]));
+    let number = |key: &str| report["measured"][0][key].as_f64().unwrap();
+    // At HZ=100 the driver's cache expires in the second tick.
+    assert!((19.0..40.0).contains(&number("refresh_ms")), "{}", report["measured"]);
+    assert!((number("counter_j") / number("integrated_j") - 1.0).abs() < 0.01 && number("counter_j") > 100.0);
+}
+
+#[test]
 #[ignore = "needs the rig"]
 fn doctor_reports_the_library_and_finds_a_difference_between_the_backends() {
     let rig = Rig::new("mi210", &["--gpus", "1"]);
@@ -139,6 +148,10 @@ fn doctor_reports_the_library_and_finds_a_difference_between_the_backends() {
     assert!(report["library"]["path"].as_str().unwrap().contains("libamd_smi.so"));
     assert!(report["backends"]["compared"].as_u64().unwrap() > 150, "{}", report["backends"]);
     assert!(column(&report["missing"], "category").contains(&&json!("fan")));
+
+    let only = report["backends"]["only"].as_array().unwrap();
+    assert!(only.contains(&json!({"event": "vram_type", "devices": [0], "source": "amdsmi"})), "{only:?}");
+    assert!(report["measured"][0]["refresh_ms"].is_null() && report["measured"][0]["read_us"].is_f64());
 
     // A block that the library does not know counts in one total and not in the other.
     std::fs::write(rig.gpu_folder(0).join("ras/extra_err_count"), "ue: 5\nce: 5\n").unwrap();

@@ -89,7 +89,7 @@ fn partitions_do_not_multiply_what_belongs_to_the_gpu() {
     let page = Server::start(rig.smitap(), &[]).scrape();
     assert_eq!(series_values(&page, "smitap_power_watts"), [520.0, 523.0]);
     assert_eq!(series_values(&page, "smitap_memory_size_bytes"), [206_141_652_992.0; 2]);
-    assert_eq!(series_values(&page, "smitap_energy_joules_total"), [520.0 * 3600.0, 523.0 * 3600.0 + 1000.0]);
+    assert_eq!(series_values(&page, "smitap_energy_joules_total"), [0.0; 2]);
     assert_eq!(series_values(&page, "smitap_device_info").len(), 16);
     assert!(page.contains(
         r#"smitap_clock_hertz{device="15",pci="0000:25:00.0",package="1",partition="7",clk="sys"}"#
@@ -134,8 +134,8 @@ fn the_shipped_rules_fire_on_metrics_that_are_served() {
 #[ignore = "needs the rig and Prometheus"]
 fn promql_gives_the_power_and_energy_that_the_rig_holds() {
     let rig = Rig::new("mi250x", &["--gpus", "4"]);
-    rig.pin(0, &[("average_socket_power", 432), ("energy_accumulator", 1000 << 16)]);
-    rig.pin(2, &[("average_socket_power", 100), ("energy_accumulator", 234 << 16)]);
+    rig.pin(0, &[("average_socket_power", 432)]);
+    rig.pin(2, &[("average_socket_power", 100)]);
     let server = Server::start(rig.smitap(), &["-i", "100ms"]);
 
     let shipped = fs::read_to_string(deploy("prometheus.yml")).unwrap();
@@ -162,8 +162,11 @@ fn promql_gives_the_power_and_energy_that_the_rig_holds() {
         });
     };
     gives("smitap_power_watts%7Bpci=%220000:05:00.0%22%7D", "432");
-    gives("sum(smitap_energy_joules_total)", "1234");
+    gives("sum(smitap_energy_joules_total)", "0");
     gives("count(smitap_temperature_celsius)", "4");
     rig.pin(2, &[("average_socket_power", 200)]);
     gives("sum(smitap_power_watts)", "632");
+    // The two packages' counters run at 410 W and 416 W.
+    rig.advance(100.0);
+    gives("round(sum(smitap_energy_joules_total)/100)", "826");
 }

@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has lost {{ $value }} of its GPUs"
 
+      - alert: GpuFailed
+        expr: smitap_devices{state="failed"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The firmware of {{ $value }} GPUs of {{ $labels.instance }} has stopped answering"
+
       - alert: GpuHot
         expr: smitap_temperature_celsius > 95
         for: 5m

@@ -1,9 +1,9 @@
 //! Whether the driver's files and AMD SMI say the same on this machine.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use smitap::{Event, Kind, Options, Smitap, Source};
 
 use super::Section;
@@ -34,32 +34,59 @@ fn difference(files: &Smitap, library: &Smitap, event: &Event) -> Result<Option<
     Ok(last)
 }
 
+/// The events that only one backend gives: by name for JSON, and by pattern for people.
+fn one_sided(events: &[(Source, Event)]) -> (Vec<Value>, Vec<String>) {
+    let (mut names, mut patterns) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for (source, event) in events {
+        names.entry((source.name(), event.name())).or_default().extend(event.device());
+        let pattern = event.key().map_or(event.name().into(), |key| key.row().pattern.replace("{}", "*"));
+        patterns.entry(source.name()).or_default().insert(pattern);
+    }
+    let json = names
+        .iter()
+        .map(|((source, event), devices)| json!({"event": event, "devices": devices, "source": source}));
+    let mut lines = Vec::new();
+    for (source, patterns) in patterns {
+        lines.push(format!("only {source} gives"));
+        lines.extend(
+            Vec::from_iter(patterns).chunks(4).map(|patterns| format!("    {}", patterns.join(", "))),
+        );
+    }
+    (json.collect(), lines)
+}
+
 /// The comparison, and whether it found nothing wrong.
 pub(super) fn backends(node: &Smitap, options: &Options) -> Result<(Section, bool)> {
     if node.library().is_err() {
         let lines = vec!["not compared, as the library is not there".into()];
         return Ok((
-            Section { key: "backends", json: json!({"compared": 0, "differences": []}), lines },
+            Section { key: "backends", json: json!({"compared": 0, "differences": [], "only": []}), lines },
             true,
         ));
     }
     let open = |source| Smitap::open_with(&options.clone().source(source));
     let (files, library) = (open(Source::Sysfs)?, open(Source::Amdsmi)?);
-    let by_files: HashMap<_, _> =
-        files.read_all()?.into_iter().map(|sample| (sample.event, sample.reading.value())).collect();
-    let (mut compared, mut differences) = (0, Vec::new());
-    for sample in library.read_all()? {
-        let Some((first, second)) =
-            by_files.get(&sample.event).and_then(|value| value.zip(sample.reading.value()))
-        else {
+    let values = |node: &Smitap| -> Result<Vec<(Event, i64)>> {
+        Ok(node
+            .read_all()?
+            .into_iter()
+            .filter_map(|sample| Some((sample.event, sample.reading.value()?)))
+            .collect())
+    };
+    let mut by_files: HashMap<_, _> = values(&files)?.into_iter().collect();
+    let (mut compared, mut differences, mut only) = (0, Vec::new(), Vec::new());
+    for (event, second) in values(&library)? {
+        let Some(first) = by_files.remove(&event) else {
+            only.push((Source::Amdsmi, event));
             continue;
         };
         compared += 1;
         if first != second {
-            differences
-                .extend(difference(&files, &library, &sample.event)?.map(|values| (sample.event, values)));
+            differences.extend(difference(&files, &library, &event)?.map(|values| (event, values)));
         }
     }
+    only.extend(by_files.into_keys().map(|event| (Source::Sysfs, event)));
+    let (only_json, only_lines) = one_sided(&only);
     let summary = format!(
         "sysfs and amdsmi agree on {} of the {compared} values that both give",
         compared - differences.len()
@@ -74,9 +101,13 @@ pub(super) fn backends(node: &Smitap, options: &Options) -> Result<(Section, boo
     let listed = differences.iter().map(|(event, (by_files, by_library))| {
         json!({"event": event.name(), "device": event.device(), "sysfs": by_files, "amdsmi": by_library})
     });
-    let json = json!({"compared": compared, "differences": listed.collect::<Vec<_>>()});
+    let json = json!({"compared": compared, "differences": listed.collect::<Vec<_>>(), "only": only_json});
     Ok((
-        Section { key: "backends", json, lines: std::iter::once(summary).chain(lines).collect() },
+        Section {
+            key: "backends",
+            json,
+            lines: std::iter::once(summary).chain(lines).chain(only_lines).collect(),
+        },
         differences.is_empty(),
     ))
 }

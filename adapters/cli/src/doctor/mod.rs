@@ -2,6 +2,7 @@
 
 mod compare;
 mod findings;
+mod timing;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -49,9 +50,11 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         });
     }
     let (comparison, agree) = compare::backends(&node, &global.options()?)?;
+    let (measured, believed) = timing::measure(&node)?;
     sections.extend([
         findings::driver(&node),
         findings::tables(&node)?,
+        measured,
         findings::library(&node),
         findings::permissions(&node),
         findings::missing(&node)?,
@@ -69,5 +72,5 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         }
         out.flush()?;
     }
-    Ok(ExitCode::from(u8::from(!agree)))
+    Ok(ExitCode::from(u8::from(!agree || !believed)))
 }

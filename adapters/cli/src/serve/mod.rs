@@ -18,7 +18,7 @@ use smitap::{Event, Scope, Smitap};
 use crate::Global;
 use page::Page;
 
-/// All come from the driver's files. Counters are left as they are, for PromQL's `rate` to work on.
+/// All come from the driver's files. Counters stay counters, for PromQL's `rate` to work on.
 const DEFAULT_EVENTS: [&str; 26] = [
     "power",
     "power_cap",
@@ -80,16 +80,19 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     found.into_iter().min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".into())
 }
 
-/// Each event once. What a GPU's partitions all show alike is served for the first alone, so that sums are right.
+/// Each event once. What the partitions of a GPU or the dies of a package all show alike is served for the first
+/// alone, so that sums are right.
 fn events_of<'a>(node: &Smitap, names: impl IntoIterator<Item = &'a str>) -> Result<Vec<Event>> {
     let (mut events, mut seen) = (Vec::new(), HashSet::new());
     for name in names {
         events.extend(node.events(name)?.into_iter().filter(|event| {
-            let gpu = event
-                .device()
-                .map(|device| node.devices()[device].pci)
-                .filter(|_| event.scope() == Scope::Device);
-            seen.insert((event.name().to_owned(), gpu.ok_or(event.device())))
+            let device = event.device().map(|device| &node.devices()[device]);
+            let first = device.map(|device| match event.scope() {
+                Scope::Package if event.name().starts_with("package_") => device.package_owner,
+                Scope::Device => node.devices().partition_point(|other| other.pci < device.pci),
+                _ => device.index,
+            });
+            seen.insert((event.name().to_owned(), first))
         }));
     }
     Ok(events)

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::{self, Display, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use smitap::{Device, Event, Kind, Reading, Sampler, Smitap, Status};
+use smitap::{Category, Device, Event, Kind, Reading, Sampler, Smitap, Status};
 
 use super::naming::{Naming, served_as};
 use crate::Usage;
@@ -30,6 +31,9 @@ pub struct Page {
     sampler: Sampler,
     period: Duration,
     families: BTreeMap<String, Family>,
+    /// For each counter, its first value. Served totals count from there: Prometheus takes a total that falls to have
+    /// started from zero, and after a restart it would find the hardware's whole total as a rise.
+    origins: Vec<OnceLock<i64>>,
     /// For each device.
     info_labels: Vec<String>,
 }
@@ -108,13 +112,17 @@ impl Page {
             labels(Some(device), &facts)
         };
         let info_labels = node.devices().iter().map(info).collect();
-        Ok(Self {
+        let page = Self {
             node: node.clone(),
+            origins: vec![OnceLock::new(); events.len()],
             sampler: node.sampler_of(events, period)?,
             period,
             families,
             info_labels,
-        })
+        };
+        // This takes the origins from the first frame.
+        page.render(smitap::now_ns());
+        Ok(page)
     }
 
     /// For each device, whether its GPU is gone: something of it is lost, and only constants have values.
@@ -150,11 +158,28 @@ impl Page {
             frame[slot].value().filter(|_| events[slot].device().is_none_or(|device| !lost[device]))
         };
 
-        for (name, Family { help, scale: (times, over), series, .. }) in &self.families {
-            let series = series
-                .iter()
-                .filter_map(|(slot, labels)| Some((labels, value(*slot)? as f64 * times / over)));
-            write_family(out, name, help, series)?;
+        let since_start = |slot: usize| {
+            let is_counter = events[slot].kind() == Kind::Counter;
+            value(slot).map(|value| {
+                if is_counter {
+                    value.saturating_sub(*self.origins[slot].get_or_init(|| value))
+                } else {
+                    value
+                }
+            })
+        };
+        for (name, Family { first, help, scale: (times, over), series }) in &self.families {
+            let values = |value: &dyn Fn(usize) -> Option<i64>| -> Vec<_> {
+                series
+                    .iter()
+                    .filter_map(|(slot, labels)| Some((labels, value(*slot)? as f64 * times / over)))
+                    .collect()
+            };
+            write_family(out, name, help, values(&since_start))?;
+            if let (Some(stem), Category::Ras) = (name.strip_suffix("_total"), first.category()) {
+                let help = format!("{help} This includes those before the server started.");
+                write_family(out, &format!("{stem}_lifetime"), &help, values(&value))?;
+            }
         }
         let estimates =
             events.iter().zip(&frame).filter(|(_, reading)| reading.status() == Status::Estimated);
@@ -181,7 +206,17 @@ impl Page {
             [(labels(None, &version), 1)],
         )?;
         let gone = lost.iter().filter(|lost| **lost).count();
-        let states = [("{state=\"present\"}", lost.len() - gone), ("{state=\"lost\"}", gone)];
+        let failing = events.iter().zip(&frame).filter(|(_, reading)| reading.status() == Status::Failed);
+        let failing: HashSet<_> =
+            failing.filter_map(|(event, _)| Some(self.node.devices()[event.device()?].pci)).collect();
+        let failed = self
+            .node
+            .devices()
+            .iter()
+            .filter(|device| failing.contains(&device.pci) && !lost[device.index])
+            .count();
+        let states = [("present", lost.len() - gone - failed), ("lost", gone), ("failed", failed)];
+        let states = states.map(|(state, count)| (labels(None, &[("state", state.into())]), count));
         write_family(
             out,
             "smitap_devices",
@@ -278,9 +313,39 @@ mod tests {
 
         simulation.set_fault(1, Some(Fault::Removed));
         let text = wait_for(&page, |text| count(text, "25") == 0 && count(text, "05") == before);
-        assert_eq!(series(&text, "smitap_devices"), [r#"{state="present"} 1"#, r#"{state="lost"} 1"#]);
+        assert_eq!(
+            series(&text, "smitap_devices"),
+            [r#"{state="present"} 1"#, r#"{state="lost"} 1"#, r#"{state="failed"} 0"#]
+        );
         simulation.set_fault(1, None);
         wait_for(&page, |text| count(text, "25") == before && !text.contains("smitap_estimated"));
+    }
+
+    #[test]
+    fn totals_start_from_zero_so_that_a_restart_shows_no_rise() {
+        let simulation: Simulation = "mi210:1".parse().unwrap();
+        simulation.set_clock(Duration::from_secs(5000));
+        simulation.set_file(0, "ras/umc_err_count", "ue: 3\nce: 0\n");
+        let page = start(&simulation, &["energy", "ecc_total_uncorrectable"]).unwrap();
+        let values = |text: &str| {
+            ["energy_joules_total", "ecc_errors_total", "ecc_errors_lifetime"]
+                .map(|name| series(text, &format!("smitap_{name}"))[0].rsplit(' ').next().unwrap().to_owned())
+        };
+        assert_eq!(values(&page.render(now_ns())), ["0", "0", "3"]);
+        simulation.set_file(0, "ras/umc_err_count", "ue: 5\nce: 0\n");
+        wait_for(&page, |text| values(text) == ["0", "2", "5"]);
+    }
+
+    #[test]
+    fn a_gpu_whose_firmware_hangs_is_failed_until_it_answers() {
+        let simulation: Simulation = "mi300x:2".parse().unwrap();
+        let page = start(&simulation, &DEFAULT_EVENTS).unwrap();
+        for errno in [libc::ETIME, libc::EREMOTEIO, libc::EACCES] {
+            simulation.fail_file(1, "gpu_metrics", errno);
+            wait_for(&page, |text| text.contains("smitap_devices{state=\"failed\"} 1"));
+            simulation.restore_table(1);
+            wait_for(&page, |text| text.contains("smitap_devices{state=\"present\"} 2"));
+        }
     }
 
     #[test]
