@@ -115,7 +115,7 @@ static int update_control_state(hwd_control_state_t *control, NativeInfo_t *nati
         if (!event) return PAPI_ENOEVNT;
         if (p->set && (event != p->events[i] || count != p->count)) drop_set(p);
         p->events[i] = event;
-        /* A listed name has no qualifier, and so means the first device that has it. */
+        /* A listed name has no qualifier, and so means the first of the job's GPUs that has it. */
         p->names[i] = event->full_name;
         natives[i].ni_position = i;
     }
@@ -185,9 +185,10 @@ static int write_set(hwd_context_t *context, hwd_control_state_t *control, long 
     if (!p) return PAPI_ENOTRUN;
     smitap_result result = SMITAP_OK;
     for (int i = 0; result == SMITAP_OK && i < p->count; i++) {
-        int64_t lowest, highest;
-        result = smitap_range(amd_smi_node(), p->names[i], &lowest, &highest);
-        if (result == SMITAP_OK && (values[i] < lowest || values[i] > highest)) result = SMITAP_ERROR_RANGE;
+        char text[24];
+        int64_t value;
+        snprintf(text, sizeof text, "%lld", values[i]);
+        result = smitap_setting(amd_smi_node(), p->names[i], text, &value);
     }
     for (int i = 0; result == SMITAP_OK && i < p->count; i++) result = smitap_set_write(p->set, i, values[i]);
     return papi_error(result);
