@@ -218,7 +218,12 @@ fn a_partition_has_no_activity_where_the_table_has_only_the_whole_gpus() {
     simulation.pin(0, Field::average_gfx_activity, Some(50));
     expect(
         &node,
-        &[("activity:device=0", None), ("activity:device=1", None), ("gfx_activity:device=1", Some(50))],
+        &[
+            ("activity:device=0", None),
+            ("activity:device=1", None),
+            ("vcn_activity_engine=0:device=1", None),
+            ("gfx_activity:device=1", Some(50)),
+        ],
     );
 }
 

@@ -126,6 +126,9 @@ impl<'a> Router<'a> {
         if let Some(reading) = self.known(key, gpu) {
             return fixed(reading);
         }
+        if gpu.is_some_and(|gpu| gpu.partitions > 1 && sysfs::is_per_engine(key) && self.pools_engines(gpu)) {
+            return fixed(Reading::missing(Gap::Unsupported));
+        }
         let node = self.node;
         if let Some(bound) = gpu.and_then(|gpu| kfd::bind(&node.files, key, gpu, &node.devices)) {
             return match bound {
@@ -157,6 +160,13 @@ impl<'a> Router<'a> {
             .unwrap_or(route)
     }
 
+    /// Whether the table lists the video engines without saying which partition has which, as 1.4 and 1.5 do.
+    fn pools_engines(&mut self, gpu: &Device) -> bool {
+        let table = FileRequest { path: gpu.path("gpu_metrics"), form: Form::Table(TableFile::Device) };
+        self.answer(&Request::File(table), Some(gpu))
+            .is_ok_and(|table| matches!(table.bytes(), [_, _, 1, 4 | 5, ..]))
+    }
+
     /// What the driver's files give in place of the library's answer, where that is known to fall short.
     fn mend(&mut self, key: Key, gpu: &Device, route: &Route) -> Option<Route> {
         let devices = &self.node.devices;
@@ -182,8 +192,8 @@ impl<'a> Router<'a> {
             // It passes on the 0 that stands for a rail which an APU does not measure.
             Metric::Voltage if gpu.ryzen => true,
             // It gives the first partition all engines of a tagged table.
-            Metric::VcnActivity | Metric::JpegActivity | Metric::DecoderActivity
-                if gpu.partition_table().is_some_and(|path| self.node.files.open(&path).is_ok()) =>
+            _ if sysfs::is_per_engine(key)
+                && gpu.partition_table().is_some_and(|path| self.node.files.open(&path).is_ok()) =>
             {
                 true
             }

@@ -82,7 +82,9 @@ impl Spec {
             "partition" => {
                 let modes = [("SPX", 1), ("DPX", 2), ("TPX", 3), ("QPX", 4), ("CPX", model.xcds)];
                 let fits = |&(mode, count): &(&str, usize)| {
-                    mode.eq_ignore_ascii_case(value) && model.is_partitionable() && model.xcds % count == 0
+                    mode.eq_ignore_ascii_case(value)
+                        && model.is_partitionable()
+                        && model.xcds.is_multiple_of(count)
                 };
                 (self.mode, self.partitions) = modes
                     .into_iter()

@@ -173,6 +173,7 @@ fn is_never_zero(metric: Metric, device: &Device) -> bool {
     }
 }
 
-fn is_per_engine(key: Key) -> bool {
+/// Whether the event is about video engines.
+pub(crate) fn is_per_engine(key: Key) -> bool {
     matches!(key.metric(), Metric::VcnActivity | Metric::JpegActivity | Metric::DecoderActivity)
 }

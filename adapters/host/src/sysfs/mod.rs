@@ -12,7 +12,7 @@ mod rows;
 mod sleep;
 mod topology;
 
-pub(crate) use bind::{Binder, Candidate};
+pub(crate) use bind::{Binder, Candidate, is_per_engine};
 pub(crate) use controls::write;
 pub(crate) use discover::{DEVICES, DRIVER, MODULE_VERSION, discover, is_gone};
 pub(crate) use query::{FileRequest, Form, OpenFile, Scratch, gap_of, gap_of_read};
