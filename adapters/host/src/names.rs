@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use smitap_core::{
-    Code, EventTable, Key, Kind, MAX_NAME_BYTES, Metric, NameError, Reading, Scope, Selector, Status,
-    split_name,
+    Category, Code, EventTable, Key, Kind, MAX_NAME_BYTES, Metric, NameError, Reading, Scope, Selector,
+    Status, split_name,
 };
 
 use crate::derived::{Linked, Linker};
@@ -300,6 +300,10 @@ impl Smitap {
         let device = event.device().and_then(|device| self.devices().get(device));
         if key.metric() == Metric::ClockLevelSelected && self.has(event) {
             return "the clock is asleep or between two levels, and so at none of them".into();
+        }
+        if event.category() == Category::Process && !key.row().axes.is_empty() {
+            return "no process is in this slot, or the driver and /proc do not give this figure for it"
+                .into();
         }
         let of_counter = [Metric::EnergyConsumed, Metric::EnergyResolution, Metric::EnergyResolutionFine];
         if of_counter.contains(&key.metric()) && device.is_some_and(|device| !device.counts_energy) {
