@@ -325,6 +325,8 @@ C: {level: SUM(SQ_ACCUM_PREV_HIRES), coll_level: SQ_INST_LEVEL_LDS}";
 
     let used = folder("A: {value: SUM(UNUSED)}", &[("pmc_perf.csv", LONG_DISPATCHES)]);
     assert_refused(metrics(&used, &EVAL), "pmc_perf.csv:9: 'many'");
+    let damaged = folder(panel, &[("pmc_perf.csv", &LONG_DISPATCHES.replacen("HITS", "HITS.", 1))]);
+    assert_refused(metrics(&damaged, &EVAL), "pmc_perf.csv:2: 'HITS.' is not a Counter_Name");
     let renamed = folder(panel, &[("pmc_perf.csv", &LONG_DISPATCHES.replace("Counter_Value", "Value"))]);
     assert_refused(metrics(&renamed, &EVAL), "needs Dispatch_ID, Counter_Name and Counter_Value");
 }

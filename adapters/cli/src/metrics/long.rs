@@ -3,7 +3,7 @@
 //! rocprofiler-compute runs the program once for each group of counters and puts the runs one after another, so a
 //! dispatch's rows are spread over the file, and all of it is read first.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use anyhow::{Error, Result, anyhow, bail};
 use smitap_core::formula::Value;
@@ -24,6 +24,11 @@ pub struct Pivot {
     mistakes: HashMap<usize, Error>,
 }
 
+/// A field without its white space, of which a spreadsheet may have changed the kind.
+fn words(sheet: &Sheet, column: usize) -> String {
+    sheet.text(column).split_whitespace().collect()
+}
+
 impl Pivot {
     /// Reads the rest of the sheet, if it is in this format.
     pub fn read(sheet: &mut Sheet) -> Result<Option<Self>> {
@@ -40,7 +45,7 @@ impl Pivot {
         let identity: Vec<_> = identity.collect::<Result<_>>()?;
         let (mut pivot, mut places) = (Self::default(), HashMap::new());
         while sheet.next_row()? {
-            let key: Vec<_> = identity.iter().map(|&column| sheet.text(column)).collect();
+            let key: Vec<_> = identity.iter().map(|&column| words(sheet, column)).collect();
             let place = *places.entry((sheet.dispatch_id(id)?, key)).or_insert(pivot.dispatches.len());
             if place == pivot.dispatches.len() {
                 // Each run has times of its own. Those of the first stand for the dispatch.
@@ -49,9 +54,11 @@ impl Pivot {
                     pivot.store(sheet, column, place, column);
                 }
             }
-            let (counter, next) = (sheet.text(name), sheet.width() + pivot.counters.len());
-            if counter.is_empty() {
-                return Err(sheet.error("the row has no Counter_Name"));
+            let (counter, next) = (words(sheet, name), sheet.width() + pivot.counters.len());
+            // Taken as another counter, a damaged name would leave its dispatch out of every average.
+            if counter.is_empty() || !counter.chars().all(|c| c.is_ascii_alphanumeric() || "_[]".contains(c))
+            {
+                return Err(sheet.error(format!("'{counter}' is not a Counter_Name")));
             }
             let column = *pivot.counters.entry(counter.to_ascii_lowercase()).or_insert(next);
             pivot.store(sheet, value, place, column);
@@ -61,10 +68,10 @@ impl Pivot {
     }
 
     fn store(&mut self, sheet: &Sheet, field: usize, place: usize, column: usize) {
-        if !self.mistakes.contains_key(&column) {
+        if let Entry::Vacant(mistake) = self.mistakes.entry(column) {
             match sheet.number(field) {
                 Ok(number) => self.dispatches[place].push((column, number)),
-                Err(error) => drop(self.mistakes.insert(column, error)),
+                Err(error) => _ = mistake.insert(error),
             }
         }
     }
