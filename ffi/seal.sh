@@ -22,8 +22,9 @@ mapfile -t roots < <(sed 's/^/--undefined=/' "$work/public")
 
 # Section groups are dissolved: a later link would keep one of each name, and drop ours for another library's.
 "${tools}ld" --relocatable --gc-sections --force-group-allocation "${roots[@]}" "$1" -o "$work/smitap.o"
-# The code that was dropped leaves its imports behind, among them functions that the C library may lack.
-symbols "$work/smitap.o" | awk '$2 == "UND" { print $3 }' >"$work/imports"
+# The code that was dropped leaves its imports behind, among them functions that the C library may lack. The list
+# begins with a comment, because objcopy fails on an empty one.
+symbols "$work/smitap.o" | awk 'BEGIN { print "#" } $2 == "UND" { print $3 }' >"$work/imports"
 "${tools}objcopy" --keep-global-symbols="$work/public" --strip-unneeded-symbols="$work/imports" \
     --remove-section=.llvmbc --remove-section=.llvmcmd "$work/smitap.o"
 "${tools}ar" crsD "$work/sealed.a" "$work/smitap.o"

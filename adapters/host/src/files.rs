@@ -84,7 +84,8 @@ impl Files {
     }
 
     pub fn read(&self, path: &str) -> Result<Vec<u8>, Errno> {
-        let mut page = [0; PAGE];
+        // On the heap, since this is called deep inside a stack that may be small.
+        let mut page = vec![0; PAGE];
         let length = self.read_into(path, &mut page)?;
         Ok(page[..length].to_vec())
     }

@@ -191,7 +191,8 @@ impl SimulatedFile {
         if !delay.is_zero() {
             std::thread::sleep(delay);
         }
-        let (state, mut page) = (self.simulation.state(), [0; PAGE]);
+        let state = self.simulation.state();
+        let mut page = [0; PAGE];
         let entry = &state.entries[self.entry];
         let bytes = match (&entry.content, entry.gpu) {
             (Content::Bytes(bytes), _) => bytes,
