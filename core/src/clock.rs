@@ -18,7 +18,7 @@ pub(crate) const SAMPLE_NS: u64 = 2_000_000;
 /// A table's clock that gains this much on the caller's has been set, and does not show time that has passed.
 const JUMP_NS: u64 = 3600 * 1_000_000_000;
 
-/// When an answer was taken, and what is known about its age.
+/// When a response was taken, and what is known about its age.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moment {
     /// The time of its data, on a clock that only rises.
@@ -31,12 +31,12 @@ pub(crate) struct Moment {
     pub stale: bool,
     /// Whether the firmware's clock lost time against the driver's since the previous sample.
     pub paused: bool,
-    /// Whether the time since the previous answer is not time in which the GPU ran.
+    /// Whether the time since the previous response is not time in which the GPU ran.
     pub jumped: bool,
 }
 
 impl Moment {
-    /// The moment of an answer that has no clock of its own.
+    /// The moment of a response that has no clock of its own.
     pub const fn at(ns: u64) -> Self {
         Self { ns, slack_ns: CACHE_NS, fresh: true, stale: false, paused: false, jumped: false }
     }
@@ -65,7 +65,7 @@ pub(crate) struct TableClock {
 }
 
 impl TableClock {
-    /// The moment of an answer that came at `now_ns`.
+    /// The moment of a response that came at `now_ns`.
     #[inline]
     pub fn observe(&mut self, table: Option<&Table<'_>>, now_ns: u64) -> Moment {
         let jumped = core::mem::take(&mut self.interrupted);

@@ -1,6 +1,6 @@
 //! The decisions of smitap, free of files, clocks, threads and allocation.
 //!
-//! A name becomes a [`Key`] through the codec. A [`Plan`] joins the keys' [`Tap`]s to the queries of a
+//! A name becomes a [`Key`] through the codec. A [`Plan`] joins the keys' [`Extractor`]s to the queries of a
 //! [`Backend`], whose bytes the [`decode`] functions understand. A read gives one [`Reading`] for each
 //! event, either to the caller or, through a [`Sampler`], to the [`ring`].
 //!
@@ -28,7 +28,9 @@ pub use codec::{
     Code, Expansion, Key, MAX_DEVICES, MAX_NAME_BYTES, NameError, PciAddress, Selector, split_name,
 };
 pub use energy::EnergyMode;
-pub use plan::{Answer, Backend, Pick, Plan, Scale, TableTraits, Tap, TextFn, table_taps, violation};
+pub use plan::{
+    Backend, Extractor, Locator, Plan, Response, Scale, TableTraits, TextFn, table_extractors, violation,
+};
 pub use reading::{Gap, NO_VALUE, Raw, Reading, Status};
 pub use sampler::{Pace, Sampler};
 pub use set::{Claims, LifeCycle, Refusal};

@@ -57,21 +57,21 @@ impl Running {
     }
 }
 
-const OUTLINE_BINS: usize = 32;
+const SPARKLINE_BINS: usize = 32;
 
 /// The shape of a stream of any length, as at most 32 means of equally many samples.
 #[derive(Clone, Debug, Default)]
-pub struct Outline {
-    bins: [(f64, u64); OUTLINE_BINS],
+pub struct Sparkline {
+    bins: [(f64, u64); SPARKLINE_BINS],
     samples: u64,
     /// A bin holds two to this power of samples.
     doublings: u32,
 }
 
-impl Outline {
+impl Sparkline {
     /// Takes one sample, which may have no value.
     pub fn push(&mut self, value: Option<f64>) {
-        if self.samples >> self.doublings == OUTLINE_BINS as u64 {
+        if self.samples >> self.doublings == SPARKLINE_BINS as u64 {
             let old = core::mem::take(&mut self.bins);
             for (bin, [left, right]) in self.bins.iter_mut().zip(old.as_chunks().0) {
                 *bin = (left.0 + right.0, left.1 + right.1);
@@ -95,13 +95,13 @@ impl Outline {
 
 /// Where most of a group of values lie, judged so that the odd ones cannot move it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Norm {
+pub struct OutlierTest {
     /// The middle value.
     pub median: f64,
     tolerance: f64,
 }
 
-impl Norm {
+impl OutlierTest {
     /// The norm of `values`, which it overwrites. An empty group has none.
     pub fn of(values: &mut [f64]) -> Option<Self> {
         let median = median(values)?;
@@ -149,20 +149,20 @@ mod tests {
     }
 
     #[test]
-    fn an_outline_keeps_shape_and_gaps() {
-        let mut outline = Outline::default();
+    fn a_sparkline_keeps_shape_and_gaps() {
+        let mut sparkline = Sparkline::default();
         for n in 0..96 {
-            outline.push((!(8..12).contains(&n)).then_some(f64::from(n)));
+            sparkline.push((!(8..12).contains(&n)).then_some(f64::from(n)));
         }
-        let means: Vec<_> = outline.means().collect();
+        let means: Vec<_> = sparkline.means().collect();
         assert_eq!((means.len(), &means[..4]), (24, &[Some(1.5), Some(5.5), None, Some(13.5)][..]));
     }
 
     #[test]
     fn only_a_value_far_from_the_rest_is_an_outlier() {
-        let norm = Norm::of(&mut [500.0, 500.0, 500.0, 510.0, 90.0]).unwrap();
+        let norm = OutlierTest::of(&mut [500.0, 500.0, 500.0, 510.0, 90.0]).unwrap();
         assert_eq!((norm.median, norm.is_outlier(510.0), norm.is_outlier(90.0)), (500.0, false, true));
-        assert!(!Norm::of(&mut [100.0, 500.0]).unwrap().is_outlier(100.0));
-        assert_eq!(Norm::of(&mut []), None);
+        assert!(!OutlierTest::of(&mut [100.0, 500.0]).unwrap().is_outlier(100.0));
+        assert_eq!(OutlierTest::of(&mut []), None);
     }
 }

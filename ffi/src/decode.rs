@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 
 use smitap_core::decode::{Decoder, Place, TableFile, levels, ras, text};
-use smitap_core::{Answer, Gap, Key, Reading, Status, TableTraits, table_taps};
+use smitap_core::{Gap, Key, Reading, Response, Status, TableTraits, table_extractors};
 
 use crate::boundary::{Fallible, array, fail, frame, guard, offer, store};
 use crate::codec;
@@ -32,8 +32,8 @@ fn require_value(status: Status) -> Fallible {
 }
 
 /// An estimate is an integral over several tables, so one table gives none.
-fn measured(key: Key, traits: TableTraits, table: Result<Answer<'_>, Gap>) -> Reading {
-    let mut readings = table_taps(key, traits).map(|tap| tap.trial(table));
+fn measured(key: Key, traits: TableTraits, table: Result<Response<'_>, Gap>) -> Reading {
+    let mut readings = table_extractors(key, traits).map(|extractor| extractor.probe(table));
     let found = readings.find(|reading| !matches!(reading.status(), Status::Unsupported | Status::Estimated));
     found.unwrap_or(Reading::missing(Gap::Unsupported))
 }
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn smitap_decode_table(
         let (values, mut statuses) =
             frame.ok_or_else(|| fail(SMITAP_ERROR_NULL, "`values` is null or misaligned"))?;
         let (mut decoder, mut worst) = (Decoder::NEW, Status::Ok);
-        let table = decoder.decode(TableFile::Device, bytes).map(Answer::Table);
+        let table = decoder.decode(TableFile::Device, bytes).map(Response::Table);
         let traits = TableTraits { place: Place::default(), xcds: XCDS, counts_energy };
         for (at, (code, value)) in codes.iter().zip(values).enumerate() {
             let reading = measured(codec::decode(*code)?.0, traits, table);

@@ -2,7 +2,8 @@
 //! smitap, which calls the kernel directly, and for AMD SMI, which goes through the C++ library.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// A system call that is about to be made.

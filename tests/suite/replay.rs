@@ -4,7 +4,9 @@ use serde_json::Value;
 use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind, Writer};
 use smitap_core::decode::{Decoder, Place, TableFile};
 use smitap_core::ring::{self, Shape, Word};
-use smitap_core::{Answer, Backend, Fixed, Gap, Key, Pace, Plan, Reading, Sampler, TableTraits, table_taps};
+use smitap_core::{
+    Backend, Fixed, Gap, Key, Pace, Plan, Reading, Response, Sampler, TableTraits, table_extractors,
+};
 use smitap_tests::recordings;
 
 use crate::energy::{assert_joules, report};
@@ -24,8 +26,8 @@ impl Table {
 impl Backend for Table {
     type Query = ();
 
-    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Answer<'a>, Gap> {
-        self.1.decode(TableFile::Device, &self.0).map(Answer::Table)
+    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Response<'a>, Gap> {
+        self.1.decode(TableFile::Device, &self.0).map(Response::Table)
     }
 }
 
@@ -33,7 +35,7 @@ impl Backend for Table {
 fn window(device: u64, from_ns: u64, to_ns: u64, counts_energy: bool) -> Value {
     let traits = TableTraits { place: Place::default(), xcds: 1, counts_energy };
     let mut plan = Plan::<(), Fixed<1>>::default();
-    plan.add((), table_taps(Key::parse("energy").unwrap(), traits).next().unwrap()).unwrap();
+    plan.add((), table_extractors(Key::parse("energy").unwrap(), traits).next().unwrap()).unwrap();
     let shape = Shape::new(1, 2);
     let words: Vec<_> = (0..shape.words()).map(|_| Word::new()).collect();
     let mut sampler =

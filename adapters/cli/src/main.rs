@@ -1,26 +1,17 @@
 //! The `smitap` command.
 
-mod devices;
-mod doctor;
-mod human;
-mod list;
-mod manual;
-mod metrics;
-mod output;
-mod read;
-mod record;
-mod report;
-mod serve;
-mod stat;
-mod watch;
-mod write;
+mod commands;
+mod global;
+mod interval;
+mod render;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use smitap::{Error, Options, Smitap, Source};
+use commands::{devices, doctor, list, manual, metrics, read, record, report, serve, stat, watch, write};
+use global::{Global, Usage};
+use smitap::Error;
 
 /// AMD GPU telemetry as named events.
 #[derive(Parser)]
@@ -30,50 +21,6 @@ struct Cli {
     global: Global,
     #[command(subcommand)]
     command: Command,
-}
-
-/// Options that go before or after any command.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Options of every command")]
-struct Global {
-    /// Print JSON, with values as integers
-    #[arg(long, global = true)]
-    json: bool,
-    /// Where values come from: auto, sysfs or amdsmi [env: SMITAP_SOURCE]
-    #[arg(long, global = true)]
-    source: Option<Source>,
-    /// Use a simulated node (mi300x, mi250x, mi210, mi100 or radeon), or replay a dump [env: SMITAP_SIM]
-    #[arg(long, global = true, value_name = "MODEL[:COUNT]|FILE")]
-    sim: Option<String>,
-    /// A TOML file of derived events [env: SMITAP_DEFINITIONS]
-    #[arg(long, global = true, value_name = "FILE")]
-    definitions: Option<std::path::PathBuf>,
-    /// Define a derived event, as NAME=FORMULA or NAME[UNIT]=FORMULA; may be repeated
-    #[arg(long, value_name = "NAME=FORMULA")]
-    define: Vec<String>,
-}
-
-impl Global {
-    fn options(&self) -> Result<Options> {
-        let mut options = Options::default();
-        options.source = self.source;
-        // That variable is meant for the measured program.
-        options.ignore_output = true;
-        options.simulation = self.sim.as_deref().map(str::parse).transpose()?;
-        (options.definitions, options.defines) = (self.definitions.clone(), self.define.clone());
-        Ok(options)
-    }
-
-    /// The files that opening the node may read.
-    fn input_files(&self) -> Vec<std::path::PathBuf> {
-        let inherited = ["SMITAP_SIM", "SMITAP_DEFINITIONS"].into_iter().filter_map(std::env::var_os);
-        let own = self.sim.iter().map(Into::into).chain(self.definitions.clone());
-        own.chain(inherited.map(Into::into)).collect()
-    }
-
-    fn open(&self) -> Result<Smitap> {
-        Ok(Smitap::open_with(&self.options()?)?)
-    }
 }
 
 #[derive(Subcommand)]
@@ -105,18 +52,6 @@ enum Command {
     /// Write the man pages into a folder
     Man(manual::Man),
 }
-
-/// A mistake in the command line, which gives exit status 2.
-#[derive(Debug)]
-struct Usage(String);
-
-impl std::fmt::Display for Usage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
 
 fn is_usage(error: &anyhow::Error) -> bool {
     use Error::*;

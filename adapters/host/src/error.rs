@@ -2,7 +2,7 @@
 
 use smitap_core::{MAX_DEVICES, Refusal, Status};
 
-use crate::MAX_EVENTS;
+use crate::limits::{MAX_EVENTS, MAX_REGION_NAME_BYTES, MAX_REGION_NAMES};
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -67,7 +67,7 @@ pub enum Error {
     Unavailable { event: String, status: Status, reason: String },
     /// A region call was refused.
     #[error(transparent)]
-    Region(#[from] crate::RegionError),
+    Region(#[from] RegionError),
     /// The system refused a file or a thread.
     #[error("{0}: {1}")]
     System(String, std::io::Error),
@@ -94,4 +94,28 @@ impl From<smitap_core::Full> for Error {
     fn from(_: smitap_core::Full) -> Self {
         Self::TooManyEvents
     }
+}
+
+/// Why a region call was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RegionError {
+    /// An end came without a begin.
+    #[error("no region of this name is open")]
+    NotOpen,
+    /// The name is empty, too long or not UTF-8.
+    #[error("a region's name has 1 to {} bytes of UTF-8", MAX_REGION_NAME_BYTES)]
+    BadName,
+    /// The name would be one too many.
+    #[error("there are already {} names of regions", MAX_REGION_NAMES)]
+    TooManyNames,
+    /// Options came too late.
+    #[error("the session's regions have been started already")]
+    Started,
+    /// The recording is over.
+    #[error("the regions have been finished")]
+    Finished,
+    /// This is a forked child.
+    #[error("the regions belong to the process before the fork; open smitap again in the child")]
+    Forked,
 }

@@ -18,47 +18,56 @@
 //! a read of its latest frame takes no lock or system call. Either gives a [`Reading`] for each event: a
 //! number, or a [`Status`] that says why there is none. A [`Simulation`] stands in for GPUs when asked to.
 
-mod amdsmi;
-mod control;
-mod derived;
-mod descriptor;
-mod device;
-mod error;
-mod event;
-mod files;
-pub mod job;
-mod kfd;
-mod names;
-mod options;
-mod process;
-mod query;
-mod region;
-mod reserve;
-mod route;
-mod sampler;
-mod session;
-mod set;
-mod sim;
-mod suggest;
-mod sysfs;
-pub mod trace;
-mod visible;
+// These are the layers. Each imports only from those before it.
+mod limits;
+mod storage;
 
-pub use amdsmi::LibraryInfo;
-pub use control::DEFAULT;
+mod error;
+
+mod os;
+
+mod device;
+
+mod source;
+
+mod event;
+
+mod read;
+
+mod sample;
+
+mod record;
+
+mod options;
+
+mod front;
+
 pub use device::Device;
-pub use error::{Error, Result};
+pub use error::{Error, RegionError, Result};
+pub use event::listing::Sample;
 pub use event::{Event, Listing};
-pub use kfd::Process;
-pub use names::Sample;
-pub use options::{Options, Source};
-pub use process::now_ns;
-pub use query::MAX_EVENTS;
-pub use region::{MAX_REGION_NAME_BYTES, REGIONS_DIR, Region, RegionError, RegionOptions, Regions};
-pub use sampler::{FrameError, FrameReader, PERIODS, Sampler};
-pub use session::Smitap;
-pub use set::{Access, EventSet};
-pub use sim::{Fault, Simulation};
+pub use front::Smitap;
+pub use limits::{MAX_EVENTS, MAX_REGION_NAME_BYTES};
+pub use options::Options;
+pub use os::clock::now_ns;
+pub use read::control::DEFAULT;
+pub use read::set::{Access, EventSet};
+pub use record::job;
+pub use record::region::{REGIONS_DIR, Region, RegionOptions, Regions};
+pub use sample::{FrameError, FrameReader, PERIODS, Sampler};
 pub use smitap_core::decode::Field;
 pub use smitap_core::ring::Stamp;
 pub use smitap_core::{Category, Code, Gap, Kind, NO_VALUE, PciAddress, Reading, Scope, Status};
+pub use source::amdsmi::LibraryInfo;
+pub use source::kfd::Process;
+pub use source::node::Source;
+pub use source::sim::{Fault, Simulation};
+
+/// Traces, and the recordings that write them.
+pub mod trace {
+    pub use crate::record::output::content::Content;
+    pub use crate::record::output::file::PendingFile;
+    pub use crate::record::plan::{Depth, RecordingPlan};
+    pub use crate::record::recorder::{Destination, Recorder};
+    pub use crate::record::trace::*;
+}

@@ -2,48 +2,11 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::{env, fmt};
 
-use crate::{Error, Result, Simulation};
-
-/// Where values come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Source {
-    /// The driver's files for what they hold, and AMD SMI, loaded when first needed, for the rest.
-    #[default]
-    Auto,
-    /// Only the driver's files.
-    Sysfs,
-    /// Only AMD SMI.
-    Amdsmi,
-}
-
-impl Source {
-    /// The word that options and outputs use.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Sysfs => "sysfs",
-            Self::Amdsmi => "amdsmi",
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Source {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let named = |source: &Self| source.name().eq_ignore_ascii_case(text.trim());
-        let source = [Self::Auto, Self::Sysfs, Self::Amdsmi].into_iter().find(named);
-        source.ok_or_else(|| Error::Option(format!("the source {text:?} is not auto, sysfs or amdsmi")))
-    }
-}
+use crate::error::{Error, Result};
+use crate::os::env::variable;
+use crate::source::node::Source;
+use crate::source::sim::Simulation;
 
 /// How to open a node. What is left unset comes from the environment.
 #[derive(Clone, Debug, Default)]
@@ -108,8 +71,4 @@ impl Options {
         self.definitions = self.definitions.or_else(|| variable("SMITAP_DEFINITIONS").map(PathBuf::from));
         Ok(self)
     }
-}
-
-pub(crate) fn variable(name: &str) -> Option<std::ffi::OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
 }

@@ -1,6 +1,7 @@
 //! The rows: variant, name pattern, indices, unit, kind, scope and description, grouped by category.
 
-use super::{Category, Kind, Row, Scope, Unit, axis::*};
+use super::axis::*;
+use super::{Category, Kind, Row, Scope, Unit};
 
 macro_rules! catalog {
     ($($category:ident {

@@ -3,10 +3,10 @@
 mod name;
 mod qualifier;
 
-use crate::catalog::{MAX_AXES, Metric, Row};
-
 pub use name::{Expansion, NameError};
 pub use qualifier::{MAX_NAME_BYTES, PciAddress, Selector, split_name};
+
+use crate::catalog::{MAX_AXES, Metric, Row};
 
 /// The most devices that a code can name.
 pub const MAX_DEVICES: usize = 128;

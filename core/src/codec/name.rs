@@ -2,10 +2,8 @@
 
 use core::fmt;
 
-use super::{
-    Key, MAX_NAME_BYTES,
-    qualifier::{POINT, digits},
-};
+use super::qualifier::{POINT, digits};
+use super::{Key, MAX_NAME_BYTES};
 use crate::catalog::{Axis, MAX_AXES, Metric};
 
 /// What is wrong with an event name. Each variant holds the part at fault.

@@ -1,6 +1,6 @@
 //! Files that hold one number, one line of text, or named numbers.
 //!
-//! The functions that end in a `u32` have the shape of [`Pick`](crate::Pick)'s.
+//! The functions that end in a `u32` have the shape of [`Locator`](crate::Locator)'s.
 
 use crate::{Gap, Raw};
 

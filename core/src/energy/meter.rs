@@ -21,7 +21,7 @@ const STALL_NS: u64 = 1_000_000_000;
 
 /// What one frame says about a package.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct MeterInput {
     /// When the frame was taken, by `CLOCK_BOOTTIME`.
     pub time_ns: u64,
     /// The event `energy`.
@@ -152,7 +152,7 @@ pub struct Meter {
     /// The times of the first sample, and of the last new total.
     first_ns: u64,
     updated_ns: i64,
-    last: Option<Sample>,
+    last: Option<MeterInput>,
     /// What has been wrong since the last update.
     doubts: Verdict,
     has_counted: bool,
@@ -182,7 +182,7 @@ impl Meter {
     }
 
     /// Takes the next sample.
-    pub fn push(&mut self, sample: Sample) {
+    pub fn push(&mut self, sample: MeterInput) {
         let previous = self.last.replace(sample);
         let previous_ns = previous.map_or(sample.time_ns, |previous| previous.time_ns);
         if previous.is_none() {
@@ -248,7 +248,7 @@ impl Meter {
     ///
     /// A table is never younger than the moment at which the driver built it, or else at which it was read. So the
     /// youngest table so far shows best how the two clocks relate.
-    fn date(&mut self, sample: &Sample, previous_ns: u64, repeated: bool) -> (i64, i64) {
+    fn date(&mut self, sample: &MeterInput, previous_ns: u64, repeated: bool) -> (i64, i64) {
         let (now_ns, clocks) = (sample.time_ns as i64, [sample.firmware_clock, sample.system_clock]);
         let built_ns = sample.system_clock.value().filter(|ns| now_ns.abs_diff(*ns) <= RESET_NS as u64);
         let latest_ns = built_ns.unwrap_or(now_ns);

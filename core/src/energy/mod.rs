@@ -1,15 +1,15 @@
 //! Energy, from the hardware's counter to joules with a verdict.
 //!
 //! ```text
-//! table ─Accumulator→ a checked running total ─Meter→ steps ─Window→ a Figure with its Verdict
+//! table ─Accumulator→ a checked running total ─Meter→ steps ─Window→ an Energy with its Verdict
 //! ```
 //!
 //! The accumulator sits behind the `energy` events, so every set, sampler and formula gets its checks. A [`Meter`]
-//! places those totals in time and gives a [`Step`] for each interval between two samples. A [`Figure`] adds up
+//! places those totals in time and gives a [`Step`] for each interval between two samples. An [`Energy`] adds up
 //! steps, and a [`Window`] tells whether a run or a call was long enough to be measured.
 
 mod accumulator;
-mod figure;
+mod amount;
 mod meter;
 mod sensor_check;
 #[cfg(test)]
@@ -18,8 +18,8 @@ mod window;
 
 pub use accumulator::EnergyMode;
 pub(crate) use accumulator::{Accumulator, Power};
-pub use figure::{Figure, Verdict};
-pub use meter::{Meter, Sample, Step};
+pub use amount::{Energy, Verdict};
+pub use meter::{Meter, MeterInput, Step};
 pub use window::Window;
 
 /// The share of a measured figure that may be in doubt. It leaves a margin below the 5 % that `measured` promises.

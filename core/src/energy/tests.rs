@@ -6,7 +6,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::decode::{Field, Layout, Place, Slot, Table};
-use crate::{Answer, Backend, Fixed, Gap, Key, Plan, Reading, Status, TableTraits, seeded, table_taps};
+use crate::{
+    Backend, Fixed, Gap, Key, Plan, Reading, Response, Status, TableTraits, seeded, table_extractors,
+};
 
 const MS: u64 = 1_000_000;
 /// The time since boot at which each run begins.
@@ -119,9 +121,9 @@ struct Driver<'a> {
 impl Backend for Driver<'_> {
     type Query = ();
 
-    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Answer<'a>, Gap> {
+    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Response<'a>, Gap> {
         self.bytes = self.gpu.table(self.now_ms).map(u64::to_ne_bytes).concat();
-        Ok(Answer::Table(Table::with_layout(&self.bytes, &self.layout)))
+        Ok(Response::Table(Table::with_layout(&self.bytes, &self.layout)))
     }
 }
 
@@ -136,8 +138,8 @@ fn read(gpu: &Gpu, times_ms: impl Iterator<Item = u64>) -> Vec<(u64, [Reading; 5
         .for_each(|(offset, field)| layout.put(field, Slot { offset, width: 8, count: 1 }));
     let traits = TableTraits { place: Place::default(), xcds: 1, counts_energy: true };
     for name in ["energy", "power", "energy_timestamp", "firmware_timestamp", "energy_consumed"] {
-        let tap = table_taps(Key::parse(name).unwrap(), traits).next().unwrap();
-        plan.add((), tap.rated_for(|| Some(RATED_WATTS))).unwrap();
+        let extractor = table_extractors(Key::parse(name).unwrap(), traits).next().unwrap();
+        plan.add((), extractor.rated_for(|| Some(RATED_WATTS))).unwrap();
     }
     let mut driver = Driver { gpu, now_ms: 0, layout, bytes: Vec::new() };
     let read = |ms| {
@@ -158,7 +160,7 @@ fn steps(gpu: &Gpu, length_ms: u64, period_ms: u64) -> Vec<Step> {
         if time_ns > end_ns && meter.has_passed(end_ns) {
             break;
         }
-        meter.push(Sample { time_ns, energy, power, system_clock, firmware_clock });
+        meter.push(MeterInput { time_ns, energy, power, system_clock, firmware_clock });
         waiting.extend((time_ns <= end_ns).then_some(time_ns));
         while waiting.front().is_some_and(|ns| meter.is_settled(*ns) || meter.is_crowded()) {
             steps.extend(waiting.pop_front().map(|ns| meter.step_to(ns)));
@@ -169,7 +171,7 @@ fn steps(gpu: &Gpu, length_ms: u64, period_ms: u64) -> Vec<Step> {
 }
 
 fn figure(steps: &[Step], from_ms: u64, to_ms: u64) -> (f64, &'static str) {
-    let (mut figure, mut window) = (Figure::default(), Window::default());
+    let (mut figure, mut window) = (Energy::default(), Window::default());
     for step in steps {
         let (from_ns, to_ns) =
             (step.from_ns.max((BOOT_MS + from_ms) * MS), step.to_ns.min((BOOT_MS + to_ms) * MS));
@@ -263,7 +265,7 @@ fn a_stalled_sampler_is_an_interruption_and_a_late_one_is_not() {
         for (time_ns, [energy, power, system_clock, firmware_clock, _]) in
             read(&Gpu::steady(None), [0, late_ms].into_iter())
         {
-            meter.push(Sample { time_ns, energy, power, system_clock, firmware_clock });
+            meter.push(MeterInput { time_ns, energy, power, system_clock, firmware_clock });
         }
         let steps = [0, late_ms].map(|ms| meter.step_to((BOOT_MS + ms) * MS));
         assert_eq!(figure(&steps[1..], 0, late_ms), (0.5 * late_ms as f64, quality));

@@ -2,7 +2,7 @@
 
 use super::{Operator, Value};
 
-/// The index of a node, and of the place that holds its value.
+/// The index of a term, and of the place that holds its value.
 pub type Register = u32;
 
 /// A range of bytes in a formula's text.
@@ -68,19 +68,19 @@ pub enum Aggregate {
     Quantile(Register),
 }
 
-/// One part of a compiled formula. The last node is the result.
+/// One part of a compiled formula. The last term is the result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub enum Node {
+pub enum Term {
     /// A number, or `None`.
     Constant(Value),
     /// An input.
     Name(Span),
-    /// Arithmetic on earlier nodes.
+    /// Arithmetic on earlier terms.
     Apply(Operation),
-    /// What a node was at the previous evaluation; `delta` subtracts it.
+    /// What a term was at the previous evaluation; `delta` subtracts it.
     Previous(Register),
-    /// The time since the previous evaluation; `rate` divides the node just before this one by it.
+    /// The time since the previous evaluation; `rate` divides the term just before this one by it.
     Seconds,
     /// rocprofiler-compute's functions over dispatches.
     Aggregate(Aggregate, Register),
@@ -88,37 +88,37 @@ pub enum Node {
     Instances(Register),
     /// Quoted text, without the quotes.
     Text(Span),
-    /// Two nodes joined as text.
+    /// Two terms joined as text.
     Concat(Register, Register),
 }
 
 /// Evaluates the `code` that was compiled from `text`, asking `input` for the value of each name.
 ///
-/// `registers` needs a place per node, [`Value::PENDING`] at first, and carries what `delta` and `rate`
+/// `registers` needs a place per term, [`Value::PENDING`] at first, and carries what `delta` and `rate`
 /// need from one call to the next; `seconds` is the time between the two. Text and functions of rows or
 /// instances have no value here.
 pub fn evaluate(
     text: &str,
-    code: &[Node],
+    code: &[Term],
     registers: &mut [Value],
     seconds: Value,
     mut input: impl FnMut(&str) -> Value,
 ) -> Value {
     let mut result = Value::UNDEFINED;
-    for (index, node) in code.iter().enumerate() {
-        result = match node {
-            Node::Constant(value) => *value,
-            Node::Name(span) => input(span.of(text)),
-            Node::Apply(operation) => operation.apply(registers),
-            Node::Previous(_) => continue,
-            Node::Seconds => seconds,
-            Node::Aggregate(..) | Node::Instances(_) | Node::Text(_) | Node::Concat(..) => Value::UNDEFINED,
+    for (index, term) in code.iter().enumerate() {
+        result = match term {
+            Term::Constant(value) => *value,
+            Term::Name(span) => input(span.of(text)),
+            Term::Apply(operation) => operation.apply(registers),
+            Term::Previous(_) => continue,
+            Term::Seconds => seconds,
+            Term::Aggregate(..) | Term::Instances(_) | Term::Text(_) | Term::Concat(..) => Value::UNDEFINED,
         };
         let Some(register) = registers.get_mut(index) else { return Value::UNDEFINED };
         *register = result;
     }
-    for (index, node) in code.iter().enumerate() {
-        if let Node::Previous(of) = *node {
+    for (index, term) in code.iter().enumerate() {
+        if let Term::Previous(of) = *term {
             store(registers, index as Register, load(registers, of).remembered());
         }
     }
@@ -128,7 +128,7 @@ pub fn evaluate(
 /// An operation and the register that takes its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Step {
+pub struct Instruction {
     /// What to compute.
     pub operation: Operation,
     /// Where to put it.
@@ -140,8 +140,8 @@ pub struct Step {
 /// This is the inner loop of a derived event's read. The two usual cases store their results directly,
 /// without the call and the copies of the general one.
 #[inline]
-pub fn run(steps: &[Step], registers: &mut [Value]) {
-    for Step { operation: operation @ Operation { operator, operands: [a, b, _] }, target } in steps {
+pub fn run(steps: &[Instruction], registers: &mut [Value]) {
+    for Instruction { operation: operation @ Operation { operator, operands: [a, b, _] }, target } in steps {
         let (Some(a), Some(b)) = (registers.get(*a as usize), registers.get(*b as usize)) else { continue };
         if *operator == Operator::Divide
             && let (Some(x), Some(y)) = (a.as_real(), b.as_real())

@@ -12,7 +12,7 @@ pub enum Problem {
     TooLong,
     /// It is over [`MAX_DEPTH`].
     TooDeep,
-    /// The caller's storage has too few nodes.
+    /// The caller's storage has too few terms.
     Full,
     /// A character that belongs in no formula.
     Character(char),

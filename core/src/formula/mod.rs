@@ -1,14 +1,14 @@
 //! Formulas, for derived events and for rocprofiler's metrics.
 //!
-//! [`compile`] turns text into [`Node`]s in the caller's storage. Each node has the register of its own
+//! [`compile`] turns text into [`Term`]s in the caller's storage. Each term has the register of its own
 //! index and uses only earlier ones, so evaluation is one pass with no stack, and several formulas can be
-//! joined into one list of [`Step`]s that shares their common parts.
+//! joined into one list of [`Instruction`]s that shares their common parts.
 //!
 //! ```
-//! use smitap_core::formula::{Node, Value, compile, evaluate};
+//! use smitap_core::formula::{Term, Value, compile, evaluate};
 //!
 //! let text = "rate(energy) / 1e6 if busy > 0 else None";
-//! let mut storage = [Node::Seconds; 16];
+//! let mut storage = [Term::Seconds; 16];
 //! let code = compile(text, &mut storage)?;
 //!
 //! let mut registers = [Value::PENDING; 16];
@@ -29,12 +29,12 @@ mod parser;
 mod tests;
 mod value;
 
-pub use code::{Aggregate, Node, Operation, Register, Span, Step, evaluate, run};
+pub use code::{Aggregate, Instruction, Operation, Register, Span, Term, evaluate, run};
 pub use error::{Error, Position, Problem};
 pub use parser::compile;
 pub use value::{Operator, Value};
 
-/// The longest formula, in bytes. A formula never has more nodes than bytes.
+/// The longest formula, in bytes. A formula never has more terms than bytes.
 pub const MAX_BYTES: usize = 4096;
 
 /// How deep parentheses, calls, signs and `else` branches may nest.

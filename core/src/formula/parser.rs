@@ -7,7 +7,7 @@ use core::ops::ControlFlow::{self, Break, Continue};
 
 use super::lexer::{Lexer, Token};
 use super::{
-    Aggregate, Error, MAX_BYTES, MAX_DEPTH, Node, Operation, Operator, Problem, Register, Span, Value,
+    Aggregate, Error, MAX_BYTES, MAX_DEPTH, Operation, Operator, Problem, Register, Span, Term, Value,
 };
 
 type Parsed = Result<Register, Error>;
@@ -123,9 +123,9 @@ impl Open {
 /// Each level has what opened it, a condition, and a binary operator of each binding.
 const MAX_OPEN: usize = (MAX_DEPTH + 1) * (2 + SIGN as usize);
 
-/// Compiles `text` into the front of `storage` and returns that part. As many nodes as the text has
+/// Compiles `text` into the front of `storage` and returns that part. As many terms as the text has
 /// bytes are always enough. Letter case does not matter in keywords and function names.
-pub fn compile<'a>(text: &str, storage: &'a mut [Node]) -> Result<&'a [Node], Error> {
+pub fn compile<'a>(text: &str, storage: &'a mut [Term]) -> Result<&'a [Term], Error> {
     if text.len() > MAX_BYTES {
         return Err(Error { problem: Problem::TooLong, offset: 0 });
     }
@@ -153,7 +153,7 @@ enum Next {
 struct Parser<'t, 's> {
     text: &'t str,
     lexer: Lexer<'t>,
-    storage: &'s mut [Node],
+    storage: &'s mut [Term],
     used: Register,
     open: &'t mut [Open],
     opened: usize,
@@ -161,15 +161,15 @@ struct Parser<'t, 's> {
 }
 
 impl Parser<'_, '_> {
-    fn emit(&mut self, node: Node) -> Parsed {
+    fn emit(&mut self, term: Term) -> Parsed {
         let register = self.used;
-        *self.storage.get_mut(register as usize).ok_or(self.lexer.error(Problem::Full))? = node;
+        *self.storage.get_mut(register as usize).ok_or(self.lexer.error(Problem::Full))? = term;
         self.used = register.wrapping_add(1);
         Ok(register)
     }
 
     fn apply(&mut self, operator: Operator, a: Register, b: Register) -> Parsed {
-        self.emit(Node::Apply(Operation { operator, operands: [a, b, b] }))
+        self.emit(Term::Apply(Operation { operator, operands: [a, b, b] }))
     }
 
     fn sees(&self, spelling: &str) -> bool {
@@ -220,32 +220,32 @@ impl Parser<'_, '_> {
                 Open::Parentheses
             } else {
                 match self.atom()? {
-                    Node::Name(span) if self.accept("(")? => {
+                    Term::Name(span) if self.accept("(")? => {
                         let name = span.of(self.text);
                         let row = FUNCTIONS.iter().position(|row| row.0.eq_ignore_ascii_case(name));
                         let unknown = Error { problem: Problem::UnknownFunction, offset: span.start.into() };
                         Open::Call { function: row.ok_or(unknown)? as u8, earlier: None }
                     }
-                    node => return self.emit(node),
+                    term => return self.emit(term),
                 }
             };
             self.begin(open)?;
         }
     }
 
-    fn atom(&mut self) -> Result<Node, Error> {
+    fn atom(&mut self) -> Result<Term, Error> {
         let span = self.lexer.span;
         let keyword = ["if", "else", "and", "or", "not"].iter().any(|word| self.sees(word));
-        let node = match self.lexer.token {
-            Token::Number(value) => Node::Constant(value),
+        let term = match self.lexer.token {
+            Token::Number(value) => Term::Constant(value),
             Token::Quoted => {
-                Node::Text(Span { start: span.start.wrapping_add(1), end: span.end.wrapping_sub(1) })
+                Term::Text(Span { start: span.start.wrapping_add(1), end: span.end.wrapping_sub(1) })
             }
-            Token::Word if self.sees("None") => Node::Constant(Value::UNDEFINED),
-            Token::Word if !keyword => Node::Name(span),
+            Token::Word if self.sees("None") => Term::Constant(Value::UNDEFINED),
+            Token::Word if !keyword => Term::Name(span),
             _ => return Err(self.lexer.error(Problem::Expected("a number, a name or '('"))),
         };
-        self.lexer.advance().map(|()| node)
+        self.lexer.advance().map(|()| term)
     }
 
     /// Ends all that this value completes, until something needs another operand or nothing is open.
@@ -285,7 +285,7 @@ impl Parser<'_, '_> {
                     self.expect("else", "'else'")?;
                     return self.begin(Open::Alternative { chosen, condition: value });
                 }
-                Open::Alternative { chosen, condition } => self.emit(Node::Apply(Operation {
+                Open::Alternative { chosen, condition } => self.emit(Term::Apply(Operation {
                     operator: Operator::If,
                     operands: [condition, chosen, value],
                 }))?,
@@ -323,17 +323,17 @@ impl Parser<'_, '_> {
                 self.apply(operator, earlier, value)
             }
             (Function::Extreme(aggregate, _), None) | (Function::OverRows(aggregate), _) => {
-                self.emit(Node::Aggregate(aggregate, value))
+                self.emit(Term::Aggregate(aggregate, value))
             }
-            (Function::Quantile, Some(of)) => self.emit(Node::Aggregate(Aggregate::Quantile(value), of)),
-            (Function::Concat, Some(first)) => self.emit(Node::Concat(first, value)),
+            (Function::Quantile, Some(of)) => self.emit(Term::Aggregate(Aggregate::Quantile(value), of)),
+            (Function::Concat, Some(first)) => self.emit(Term::Concat(first, value)),
             (Function::Clamp, Some(difference)) => {
-                let zero = self.emit(Node::Constant(Value::Integer(0)))?;
+                let zero = self.emit(Term::Constant(Value::Integer(0)))?;
                 self.apply(Operator::Max, difference, zero)
             }
             (Function::Delta, _) => self.delta(value),
             (Function::Rate, _) => {
-                let (change, seconds) = (self.delta(value)?, self.emit(Node::Seconds)?);
+                let (change, seconds) = (self.delta(value)?, self.emit(Term::Seconds)?);
                 self.apply(Operator::Divide, change, seconds)
             }
             (Function::Instances(words, wanted), _) => self.instances(value, words, wanted),
@@ -342,7 +342,7 @@ impl Parser<'_, '_> {
     }
 
     fn delta(&mut self, of: Register) -> Parsed {
-        let previous = self.emit(Node::Previous(of))?;
+        let previous = self.emit(Term::Previous(of))?;
         self.apply(Operator::Subtract, of, previous)
     }
 
@@ -358,6 +358,6 @@ impl Parser<'_, '_> {
             }
             self.lexer.advance()?;
         }
-        self.emit(Node::Instances(of))
+        self.emit(Term::Instances(of))
     }
 }

@@ -9,8 +9,8 @@ use crate::Status;
 
 const BIG: i64 = 9_000_000_000_000_000_001;
 
-fn compiled(text: &str) -> Result<Vec<Node>, Error> {
-    compile(text, &mut vec![Node::Seconds; text.len()]).map(<[Node]>::to_vec)
+fn compiled(text: &str) -> Result<Vec<Term>, Error> {
+    compile(text, &mut vec![Term::Seconds; text.len()]).map(<[Term]>::to_vec)
 }
 
 /// The results of one evaluation per value of `x`, a quarter of a second apart.
@@ -28,11 +28,15 @@ fn series(text: &str, xs: &[Value]) -> Vec<Value> {
 /// The same for `x` = 7, the way that joined formulas are run.
 fn as_steps(text: &str) -> Value {
     let (mut registers, mut steps) = (Vec::new(), Vec::new());
-    for (node, target) in compiled(text).unwrap().into_iter().zip(0..) {
-        steps.extend(if let Node::Apply(operation) = node { Some(Step { operation, target }) } else { None });
-        registers.push(match node {
-            Node::Constant(value) => value,
-            Node::Name(span) => series(span.of(text), &[Integer(7)])[0],
+    for (term, target) in compiled(text).unwrap().into_iter().zip(0..) {
+        steps.extend(if let Term::Apply(operation) = term {
+            Some(Instruction { operation, target })
+        } else {
+            None
+        });
+        registers.push(match term {
+            Term::Constant(value) => value,
+            Term::Name(span) => series(span.of(text), &[Integer(7)])[0],
             _ => Value::PENDING,
         });
     }
@@ -123,7 +127,7 @@ fn names_of_events_channels_and_variables_are_one_token() {
                 + reduce(select(A, [DIMENSION_XCC=[0,1]]), sum) * accumulate(B, HIGH_RES)";
     let code = compiled(text).unwrap();
     let names =
-        code.iter().filter_map(|node| if let Node::Name(span) = node { Some(span.of(text)) } else { None });
+        code.iter().filter_map(|term| if let Term::Name(span) = term { Some(span.of(text)) } else { None });
     let expected =
         ["temp_current_sensor=1:pci=0000:05:00.0", "TCC_HIT[3]", "$denom", "amd_smi:::power", "A", "B"];
     assert_eq!(names.collect::<Vec<_>>(), expected);
@@ -162,7 +166,7 @@ fn limits_are_exact() {
     }
     assert_eq!(problem("1+".repeat(2047) + "11"), None);
     assert_eq!(problem("1+".repeat(2048) + "1"), Some(Problem::TooLong));
-    assert_eq!(compile("1 + 2", &mut [Node::Seconds; 2]).unwrap_err().problem, Problem::Full);
+    assert_eq!(compile("1 + 2", &mut [Term::Seconds; 2]).unwrap_err().problem, Problem::Full);
 }
 
 #[test]

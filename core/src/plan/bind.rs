@@ -1,9 +1,12 @@
 //! Bindings from metrics to the fields of `gpu_metrics`. Both backends use them, so the two agree.
 
-use super::{EnergyMode, Pick, Scale, Tap};
-use crate::decode::{Field, Field::*, Place, Table, text};
-use crate::{Gap, Key, Metric, Metric::*, Raw};
 use Scale::{One, Over, Times};
+
+use super::{EnergyMode, Extractor, Locator, Scale};
+use crate::Metric::*;
+use crate::decode::Field::*;
+use crate::decode::{Field, Place, Table, text};
+use crate::{Gap, Key, Metric, Raw};
 
 /// What the table itself does not say about its GPU.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +21,7 @@ pub struct TableTraits {
 
 /// How a metric's indices choose a field and an element.
 #[derive(Clone, Copy)]
-enum Choice {
+enum FieldChoice {
     /// This field; the name's first index, if it has one, is the element.
     Is(Field),
     /// The name's first index chooses among these; its second, if any, is the element.
@@ -30,7 +33,7 @@ enum Choice {
     /// A function of the table and the count of the partition's compute dies.
     OverDies(fn(&Table<'_>, u8, Place) -> Raw),
 }
-use Choice::{Among, Is, OverDies, When, Worked};
+use FieldChoice::{Among, Is, OverDies, When, Worked};
 
 /// The order of the `cause` index.
 const RESIDENCIES: &[Field] = &[
@@ -43,7 +46,7 @@ const RESIDENCIES: &[Field] = &[
 
 /// A metric may have several rows, of which a table has at most one.
 #[rustfmt::skip]
-static ROWS: &[(Metric, Choice, Scale)] = &[
+static ROWS: &[(Metric, FieldChoice, Scale)] = &[
     (Power, Worked(power), One),
     (PowerCurrent, Is(curr_socket_power), One),
     (PowerAverage, Is(average_socket_power), One),
@@ -143,7 +146,7 @@ static ROWS: &[(Metric, Choice, Scale)] = &[
 ];
 
 /// The ways to read an event from a table, best first; none if no table holds it.
-pub fn table_taps(key: Key, traits: TableTraits) -> impl Iterator<Item = Tap> {
+pub fn table_extractors(key: Key, traits: TableTraits) -> impl Iterator<Item = Extractor> {
     let (metric, energy) = match (key.metric(), traits.counts_energy) {
         (Energy, true) => (Some(Power), Some(EnergyMode::CounterOrIntegral)),
         (Energy, false) => (Some(Power), Some(EnergyMode::Integral)),
@@ -154,11 +157,11 @@ pub fn table_taps(key: Key, traits: TableTraits) -> impl Iterator<Item = Tap> {
     ROWS.iter().filter(move |row| Some(row.0) == metric).filter_map(move |&(_, choice, scale)| {
         let (field, element) = match choice {
             Worked(work) => {
-                let tap = Tap::new(key, Pick::Table(work, first as u8, traits.place), scale);
-                return Some(energy.map_or(tap, |mode| tap.into_energy(mode)));
+                let extractor = Extractor::new(key, Locator::Table(work, first as u8, traits.place), scale);
+                return Some(energy.map_or(extractor, |mode| extractor.into_energy(mode)));
             }
             OverDies(work) => {
-                return Some(Tap::new(key, Pick::Table(work, traits.xcds, traits.place), scale));
+                return Some(Extractor::new(key, Locator::Table(work, traits.xcds, traits.place), scale));
             }
             Is(field) => (field, first as u8),
             Among(fields) => (*fields.get(usize::from(first))?, second as u8),
@@ -170,7 +173,8 @@ pub fn table_taps(key: Key, traits: TableTraits) -> impl Iterator<Item = Tap> {
         let unfilled =
             traits.counts_energy && matches!(field, average_vclk0_frequency | average_dclk0_frequency);
         let elsewhere = field.is_per_xcd() && element >= traits.xcds;
-        (!unfilled && !elsewhere).then(|| Tap::new(key, Pick::Field(field, element, traits.place), scale))
+        (!unfilled && !elsewhere)
+            .then(|| Extractor::new(key, Locator::Field(field, element, traits.place), scale))
     })
 }
 
@@ -311,7 +315,7 @@ pub mod violation {
         cycles
     }
 
-    /// The answer that [`tap`] reads. With two equal tables it still tells which causes exist.
+    /// The response that [`extractor`] reads. With two equal tables it still tells which causes exist.
     pub fn shares([start, before @ ..]: Cycles, [end, after @ ..]: Cycles) -> Shares {
         // The firmware counts in 32 bits, whatever the table declares.
         let rise = |from: Raw, to: Raw| Some(u64::from((to.ok()? as u32).wrapping_sub(from.ok()? as u32)));
@@ -328,14 +332,18 @@ pub mod violation {
         shares
     }
 
-    /// The tap for a `*_violation_pct` or `*_violation_active` event.
-    pub fn tap(key: Key) -> Option<Tap> {
+    /// The extractor for a `*_violation_pct` or `*_violation_active` event.
+    pub fn extractor(key: Key) -> Option<Extractor> {
         let part = [ViolationShare, ViolationActive].iter().position(|metric| *metric == key.metric())?;
-        let pick = |shares: &[u8], at: u32| match shares.get(at as usize) {
+        let locator = |shares: &[u8], at: u32| match shares.get(at as usize) {
             None | Some(&NONE) => Err(Gap::Unsupported),
             Some(&NO_CYCLE) => Err(Gap::Pending),
             Some(&value) => Ok(value.into()),
         };
-        Some(Tap::new(key, Pick::Number(pick, 2 * u32::from(key.indices()[0]) + part as u32), One))
+        Some(Extractor::new(
+            key,
+            Locator::Number(locator, 2 * u32::from(key.indices()[0]) + part as u32),
+            One,
+        ))
     }
 }

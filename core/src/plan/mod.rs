@@ -2,15 +2,14 @@
 
 mod bind;
 mod counter;
-mod tap;
+mod extractor;
 
-pub use bind::{TableTraits, table_taps, violation};
-pub use tap::{Answer, Pick, Scale, Tap, TextFn};
-
-pub(crate) use crate::energy::EnergyMode;
+pub use bind::{TableTraits, table_extractors, violation};
+pub use extractor::{Extractor, Locator, Response, Scale, TextFn};
 
 use crate::clock::{Moment, TableClock};
 use crate::energy::Accumulator;
+pub(crate) use crate::energy::EnergyMode;
 use crate::{Full, Gap, List, Reading, Storage};
 
 /// How long a query whose GPU has failed is left alone, at first and at most. Each try makes the driver wait for
@@ -23,16 +22,16 @@ pub trait Backend {
     type Query: PartialEq;
 
     /// Runs a query once.
-    fn fetch<'a>(&'a mut self, query: &'a mut Self::Query) -> Result<Answer<'a>, Gap>;
+    fn fetch<'a>(&'a mut self, query: &'a mut Self::Query) -> Result<Response<'a>, Gap>;
 }
 
-/// Ends a chain of taps.
+/// Ends a chain of extractors.
 const END: u16 = u16::MAX;
 
 /// A query with what the plan remembers about it.
 struct PlannedQuery<Q> {
     query: Q,
-    /// The first of the taps that this query feeds.
+    /// The first of the extractors that this query feeds.
     first: u16,
     /// Whether every one of them is settled, so that the query need not run.
     settled: bool,
@@ -47,30 +46,31 @@ impl<Q> PlannedQuery<Q> {
         &'a mut self,
         backend: &'a mut impl Backend<Query = Q>,
         now: u64,
-    ) -> (Result<Answer<'a>, Gap>, Moment) {
+    ) -> (Result<Response<'a>, Gap>, Moment) {
         match self.backoff {
             _ if self.settled => return (Err(Gap::Pending), Moment::default()),
             Some((ran, wait)) if now.abs_diff(ran) < wait => return (Err(Gap::Failed), Moment::at(now)),
             _ => {}
         }
-        let answer = backend.fetch(&mut self.query);
+        let response = backend.fetch(&mut self.query);
         let wait = self.backoff.map_or(RETRY_NS.0, |(_, wait)| (2 * wait).min(RETRY_NS.1));
-        self.backoff = matches!(answer, Err(Gap::Failed)).then_some((now, wait));
-        let moment = self.clock.observe(answer.as_ref().ok().and_then(|answer| answer.table().ok()), now);
-        (if moment.stale { Err(Gap::Busy) } else { answer }, moment)
+        self.backoff = matches!(response, Err(Gap::Failed)).then_some((now, wait));
+        let moment =
+            self.clock.observe(response.as_ref().ok().and_then(|response| response.table().ok()), now);
+        (if moment.stale { Err(Gap::Busy) } else { response }, moment)
     }
 }
 
 /// Events in the order that they were added, and the queries that feed them.
 pub struct Plan<Q, S: Storage> {
     queries: S::ShortList<PlannedQuery<Q>>,
-    /// The state of each energy event, which is too large to be a part of every tap.
+    /// The state of each energy event, which is too large to be a part of every extractor.
     accumulators: S::ShortList<Accumulator>,
-    taps: S::List<Tap>,
-    /// For each tap, the next of the same query. Apart from the taps, so that following a chain does not wait for
+    extractors: S::List<Extractor>,
+    /// For each extractor, the next of the same query. Apart from the extractors, so that following a chain does not wait for
     /// each of them to come back into the cache after a system call.
     next: S::List<u16>,
-    /// The chain of taps that need no query.
+    /// The chain of extractors that need no query.
     fixed: u16,
 }
 
@@ -79,7 +79,7 @@ impl<Q, S: Storage> Default for Plan<Q, S> {
         Self {
             queries: Default::default(),
             accumulators: Default::default(),
-            taps: S::List::default(),
+            extractors: S::List::default(),
             next: S::List::default(),
             fixed: END,
         }
@@ -88,11 +88,11 @@ impl<Q, S: Storage> Default for Plan<Q, S> {
 
 impl<Q: PartialEq, S: Storage> Plan<Q, S> {
     /// Adds an event that a query feeds.
-    pub fn add(&mut self, query: Q, mut tap: Tap) -> Result<(), Full> {
-        if let Some(accumulator) = tap.attach(self.accumulators.len()) {
+    pub fn add(&mut self, query: Q, mut extractor: Extractor) -> Result<(), Full> {
+        if let Some(accumulator) = extractor.attach(self.accumulators.len()) {
             self.accumulators.append(accumulator)?;
         }
-        let index = self.append(tap, END)?;
+        let index = self.append(extractor, END)?;
         match self.queries.iter_mut().rfind(|planned| planned.query == query) {
             Some(planned) => {
                 let next = core::mem::replace(&mut planned.first, index);
@@ -112,23 +112,23 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
 
     /// Adds an event whose reading is already known.
     pub fn add_fixed(&mut self, reading: Reading) -> Result<(), Full> {
-        self.fixed = self.append(Tap::fixed(reading), self.fixed)?;
+        self.fixed = self.append(Extractor::fixed(reading), self.fixed)?;
         Ok(())
     }
 
-    fn append(&mut self, tap: Tap, next: u16) -> Result<u16, Full> {
-        let index = u16::try_from(self.taps.len()).ok().filter(|index| *index != END).ok_or(Full)?;
-        self.taps.append(tap).and_then(|()| self.next.append(next)).map(|()| index)
+    fn append(&mut self, extractor: Extractor, next: u16) -> Result<u16, Full> {
+        let index = u16::try_from(self.extractors.len()).ok().filter(|index| *index != END).ok_or(Full)?;
+        self.extractors.append(extractor).and_then(|()| self.next.append(next)).map(|()| index)
     }
 
     /// How many events there are.
     pub fn len(&self) -> usize {
-        self.taps.len()
+        self.extractors.len()
     }
 
     /// Whether there is no event.
     pub fn is_empty(&self) -> bool {
-        self.taps.is_empty()
+        self.extractors.is_empty()
     }
 
     /// The queries, each once.
@@ -138,7 +138,7 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
 
     /// Makes each counter count from its next value.
     pub fn zero(&mut self) {
-        self.taps.iter_mut().for_each(Tap::zero);
+        self.extractors.iter_mut().for_each(Extractor::zero);
     }
 
     /// Tells that the machine has been suspended since the last read, so that power is not integrated over that time.
@@ -150,46 +150,51 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
     /// and origin carry over in both directions.
     pub fn substitute(&mut self, event: usize, value: i64, now: u64) -> Reading {
         let moment = Moment::at(now);
-        self.taps.get_mut(event).map_or(Reading::PENDING, |tap| tap.substitute(value, &moment))
+        self.extractors
+            .get_mut(event)
+            .map_or(Reading::PENDING, |extractor| extractor.substitute(value, &moment))
     }
 
     /// Runs the queries and stores one reading for each event. `now` is in ns on a clock that only rises.
     #[inline]
     pub fn read(&mut self, backend: &mut impl Backend<Query = Q>, now: u64, readings: &mut [Reading]) {
-        let mut taps =
-            Chains { taps: &mut self.taps, next: &self.next, accumulators: &mut self.accumulators };
-        taps.feed(self.fixed, &Err(Gap::Pending), &Moment::default(), readings);
+        let mut extractors = Chains {
+            extractors: &mut self.extractors,
+            next: &self.next,
+            accumulators: &mut self.accumulators,
+        };
+        extractors.feed(self.fixed, &Err(Gap::Pending), &Moment::default(), readings);
         for planned in self.queries.iter_mut() {
             let first = planned.first;
-            let (answer, moment) = planned.run(backend, now);
-            planned.settled = taps.feed(first, &answer, &moment, readings);
+            let (response, moment) = planned.run(backend, now);
+            planned.settled = extractors.feed(first, &response, &moment, readings);
         }
     }
 }
 
-/// A plan's taps, chained by query.
+/// A plan's extractors, chained by query.
 struct Chains<'a> {
-    taps: &'a mut [Tap],
+    extractors: &'a mut [Extractor],
     next: &'a [u16],
     accumulators: &'a mut [Accumulator],
 }
 
 impl Chains<'_> {
-    /// Reads a chain of taps from one answer, and tells whether all of them are settled.
+    /// Reads a chain of extractors from one response, and tells whether all of them are settled.
     #[inline(always)]
     fn feed(
         &mut self,
         first: u16,
-        answer: &Result<Answer<'_>, Gap>,
+        response: &Result<Response<'_>, Gap>,
         moment: &Moment,
         readings: &mut [Reading],
     ) -> bool {
-        let table = answer.as_ref().ok().and_then(|answer| answer.table().ok()).copied();
+        let table = response.as_ref().ok().and_then(|response| response.table().ok()).copied();
         let (mut at, mut settled) = (usize::from(first), true);
-        while let (Some(tap), Some(next)) = (self.taps.get_mut(at), self.next.get(at)) {
-            let gauge = if let Some(table) = &table { tap.read_gauge(table) } else { None };
-            let reading = gauge.unwrap_or_else(|| tap.read(answer, moment, self.accumulators));
-            settled &= tap.settled().is_some();
+        while let (Some(extractor), Some(next)) = (self.extractors.get_mut(at), self.next.get(at)) {
+            let gauge = if let Some(table) = &table { extractor.read_gauge(table) } else { None };
+            let reading = gauge.unwrap_or_else(|| extractor.read(response, moment, self.accumulators));
+            settled &= extractor.settled().is_some();
             if let Some(place) = readings.get_mut(at) {
                 *place = reading;
             }

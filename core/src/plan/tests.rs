@@ -34,10 +34,10 @@ impl Card {
 impl Backend for Card {
     type Query = ();
 
-    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Answer<'a>, Gap> {
+    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Response<'a>, Gap> {
         self.reads += 1;
         self.fault.map_or(Ok(()), Err)?;
-        self.decoder.decode(TableFile::Device, &self.bytes).map(Answer::Table)
+        self.decoder.decode(TableFile::Device, &self.bytes).map(Response::Table)
     }
 }
 
@@ -45,7 +45,7 @@ pub fn plan_of(names: &[&str], counts_energy: bool) -> Plan<(), Fixed<4>> {
     let traits = TableTraits { place: Place::default(), xcds: 1, counts_energy };
     let mut plan = Plan::default();
     for name in names {
-        plan.add((), table_taps(Key::parse(name).unwrap(), traits).next().unwrap()).unwrap();
+        plan.add((), table_extractors(Key::parse(name).unwrap(), traits).next().unwrap()).unwrap();
     }
     plan
 }
@@ -252,7 +252,7 @@ fn throttled_shares_come_from_two_tables() {
     let before = [Ok(0xffff_ffce), Ok(10), Ok(7), none, none, none];
     let shares = violation::shares(before, [Ok(50), Ok(35), Ok(7), none, none, none]);
     let read = |name, shares: &[u8]| {
-        violation::tap(Key::parse(name).unwrap()).unwrap().trial(Ok(Answer::Bytes(shares)))
+        violation::extractor(Key::parse(name).unwrap()).unwrap().probe(Ok(Response::Bytes(shares)))
     };
     assert_eq!(read("ppt_pwr_violation_pct", &shares), Reading::ok(25));
     assert_eq!(read("ppt_pwr_violation_active", &shares), Reading::ok(1));

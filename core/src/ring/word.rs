@@ -3,6 +3,7 @@
 #[cfg(not(loom))]
 use core::sync::atomic;
 use core::sync::atomic::Ordering::{self, Relaxed};
+
 #[cfg(loom)]
 use loom::sync::atomic;
 

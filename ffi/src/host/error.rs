@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::ffi::c_char;
 use std::fmt::Display;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smitap::{Error, RegionError, Status};
 

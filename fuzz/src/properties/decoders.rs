@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use smitap_core::decode::{Decoder, Field, Layout, Place, TEXT_DECODERS, Table, TableFile, text};
 use smitap_core::{
-    Answer, Backend, Fixed, Gap, Key, Kind, Plan, Reading, TableTraits, table_taps, violation,
+    Backend, Fixed, Gap, Key, Kind, Plan, Reading, Response, TableTraits, table_extractors, violation,
 };
 
 const FILES: [TableFile; 2] = [TableFile::Device, TableFile::Partition];
@@ -17,7 +17,7 @@ fn traits(choice: u8) -> TableTraits {
 
 /// The names that a table can feed.
 static KEYS: LazyLock<Vec<Key>> =
-    LazyLock::new(|| Key::all().filter(|key| table_taps(*key, traits(0)).next().is_some()).collect());
+    LazyLock::new(|| Key::all().filter(|key| table_extractors(*key, traits(0)).next().is_some()).collect());
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
@@ -74,8 +74,8 @@ struct Given<'a>(Table<'a>);
 impl Backend for Given<'_> {
     type Query = ();
 
-    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Answer<'a>, Gap> {
-        Ok(Answer::Table(self.0))
+    fn fetch<'a>(&'a mut self, (): &'a mut ()) -> Result<Response<'a>, Gap> {
+        Ok(Response::Table(self.0))
     }
 }
 
@@ -84,9 +84,9 @@ fn table_series(mut rest: &[u8], choice: u8, share: usize) {
     let (file, traits) = (FILES[usize::from(choice & 1)], traits(choice));
     let (mut plan, mut keys) = (Plan::<(), Fixed<256>>::default(), Vec::new());
     for key in KEYS.iter().copied().skip(share % 16).step_by(16).chain(Key::parse("energy")) {
-        for tap in table_taps(key, traits) {
-            plan.add((), tap).unwrap();
-            keys.push((key, tap));
+        for extractor in table_extractors(key, traits) {
+            plan.add((), extractor).unwrap();
+            keys.push((key, extractor));
         }
     }
     let (mut readings, mut highest) = (vec![Reading::PENDING; keys.len()], vec![0; keys.len()]);
@@ -105,7 +105,7 @@ fn table_series(mut rest: &[u8], choice: u8, share: usize) {
             if key.row().kind == Kind::Gauge {
                 assert_eq!(
                     *reading,
-                    unused.trial(Ok(Answer::Table(table))),
+                    unused.probe(Ok(Response::Table(table))),
                     "{key} depends on earlier tables"
                 );
             }

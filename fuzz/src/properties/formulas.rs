@@ -1,6 +1,6 @@
 //! Formulas: any text is refused at a place inside it, or compiles to code that gives finite values.
 
-use smitap_core::formula::{Node, Problem, Value, compile, evaluate};
+use smitap_core::formula::{Problem, Term, Value, compile, evaluate};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     super::texts(&[
@@ -14,7 +14,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn check(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
-    let mut storage = vec![Node::Seconds; text.len()];
+    let mut storage = vec![Term::Seconds; text.len()];
     let code = match compile(text, &mut storage) {
         Ok(code) => code,
         Err(error) => {
@@ -25,7 +25,7 @@ pub fn check(bytes: &[u8]) {
         }
     };
     for (index, node) in code.iter().enumerate() {
-        if let Node::Apply(operation) = node {
+        if let Term::Apply(operation) = node {
             assert!(operation.operands.iter().all(|operand| (*operand as usize) < index));
         }
     }

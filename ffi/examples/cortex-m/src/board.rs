@@ -1,7 +1,7 @@
 //! Stands in for the bus to the GPUs: it makes up a version 1.3 table for each.
 
 use smitap_core::decode::{Decoder, TableFile};
-use smitap_core::{Answer, Backend, Gap};
+use smitap_core::{Backend, Gap, Response};
 
 /// GPU N draws this much, plus 10 N.
 pub const WATTS: u16 = 300;
@@ -24,7 +24,7 @@ impl Backend for Board {
     /// A GPU's number. The plan asks for each table once, however many events it feeds.
     type Query = u8;
 
-    fn fetch<'a>(&'a mut self, gpu: &'a mut u8) -> Result<Answer<'a>, Gap> {
+    fn fetch<'a>(&'a mut self, gpu: &'a mut u8) -> Result<Response<'a>, Gap> {
         let watts = WATTS + 10 * u16::from(*gpu);
         let energy_counts = (u64::from(watts) << 16) * (self.now_ns / 1_000_000) / 1000;
         self.put(0, &[120, 0, 1, 3]);
@@ -34,6 +34,6 @@ impl Backend for Board {
         }
         self.put(24, &energy_counts.to_le_bytes());
         self.put(32, &self.now_ns.to_le_bytes());
-        self.decoder.decode(TableFile::Device, &self.table).map(Answer::Table)
+        self.decoder.decode(TableFile::Device, &self.table).map(Response::Table)
     }
 }

@@ -15,7 +15,7 @@ use cortex_m_semihosting::debug;
 use defmt_semihosting as _;
 use smitap_core::decode::Place;
 use smitap_core::ring::{Reader, Shape, Word, Writer};
-use smitap_core::{Fixed, Key, Pace, Plan, Reading, Sampler, TableTraits, table_taps};
+use smitap_core::{Fixed, Key, Pace, Plan, Reading, Sampler, TableTraits, table_extractors};
 
 use board::{Board, WATTS};
 
@@ -62,7 +62,7 @@ fn add_events(plan: &mut Plan<u8, Room>) -> Option<()> {
     let traits = TableTraits { place: Place::default(), xcds: 1, counts_energy: true };
     for gpu in 0..GPUS {
         for name in NAMES {
-            plan.add(gpu, table_taps(Key::parse(black_box(name)).ok()?, traits).next()?).ok()?;
+            plan.add(gpu, table_extractors(Key::parse(black_box(name)).ok()?, traits).next()?).ok()?;
         }
     }
     Some(())

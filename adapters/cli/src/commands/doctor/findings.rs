@@ -1,0 +1,127 @@
+//! What is there, and what is missing.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use rustix::fs::{Access, access};
+use serde_json::json;
+use smitap::{Category, Smitap};
+use smitap_core::{Key, Metric};
+
+use super::Section;
+use crate::render::text::{or_dash, ranges};
+
+pub(super) fn driver(node: &Smitap) -> Section {
+    let version = node.driver_version();
+    let line = format!(
+        "amdgpu {}, {} devices, source {}",
+        or_dash(version.as_ref()),
+        node.devices().len(),
+        node.source()
+    );
+    Section {
+        key: "driver",
+        json: json!({"version": version, "devices": node.devices().len()}),
+        lines: vec![line],
+    }
+}
+
+pub(super) fn tables(node: &Smitap) -> Result<Section> {
+    let mut found = Vec::new();
+    for device in node.devices() {
+        let mut set = node.set(
+            &["format", "content"].map(|part| format!("metrics_header_{part}_rev:device={}", device.index)),
+        )?;
+        let readings = set.read();
+        let (format, content) = (readings[0], readings[1]);
+        let version =
+            format.value().zip(content.value()).map(|(format, content)| format!("{format}.{content}"));
+        let problem = version
+            .is_none()
+            .then(|| format!("{}: {}", format.status(), node.reason(&set.events()[0], format.status())));
+        found.push((device, version, problem));
+    }
+    let lines = found.chunk_by(|a, b| (&a.0.name, &a.1, &a.2) == (&b.0.name, &b.1, &b.2)).map(|alike| {
+        let (device, version, problem) = &alike[0];
+        let devices: Vec<_> = alike.iter().map(|(device, ..)| device.index).collect();
+        format!(
+            "device {} ({}): gpu_metrics {}",
+            ranges(&devices),
+            device.name,
+            or_dash(version.as_ref().or(problem.as_ref()))
+        )
+    });
+    let json = found.iter().map(
+        |(device, version, problem)| json!({"device": device.index, "version": version, "problem": problem}),
+    );
+    Ok(Section { key: "tables", json: json.collect(), lines: lines.collect() })
+}
+
+pub(super) fn library(node: &Smitap) -> Section {
+    let (json, line) = match node.library() {
+        Ok(library) => {
+            let version = library.version.map(|number| number.to_string()).join(".");
+            let layouts = library.release.map_or_else(
+                || "an unknown version, so only calls that are safe in any are used".into(),
+                |release| format!("with the layouts of ROCm {release}"),
+            );
+            let path = library.path.to_string_lossy();
+            (
+                json!({"path": path, "version": version, "rocm": library.release}),
+                format!("{path}: AMD SMI {version}, {layouts}"),
+            )
+        }
+        Err(smitap::Error::NoLibrary(reason)) => (json!({"problem": reason}), reason),
+        Err(error) => (json!({"problem": error.to_string()}), error.to_string()),
+    };
+    Section { key: "library", json, lines: vec![line] }
+}
+
+pub(super) fn permissions(node: &Smitap) -> Section {
+    let usable = |path: &str| access(path, Access::READ_OK | Access::WRITE_OK).is_ok();
+    let mut render_nodes = node.devices().iter().filter_map(|device| device.render_minor);
+    let checks = [
+        ("root", rustix::process::geteuid().is_root(), "writes and XGMI counters"),
+        ("/dev/kfd", usable("/dev/kfd"), "notifications"),
+        (
+            "/dev/dri",
+            render_nodes.all(|minor| usable(&format!("/dev/dri/renderD{minor}"))),
+            "VRAM type and some identity",
+        ),
+    ];
+    let line =
+        |(name, held, use_)| format!("{name}: {} (needed only for {use_})", if held { "yes" } else { "no" });
+    Section {
+        key: "permissions",
+        json: checks.iter().map(|(name, held, _)| (*name, *held)).collect(),
+        lines: checks.map(line).into(),
+    }
+}
+
+/// For each category, the name patterns that no device has, grouped by the reason.
+pub(super) fn missing(node: &Smitap) -> Result<Section> {
+    let listings = node.list()?;
+    let present: HashSet<_> =
+        listings.iter().filter_map(|listing| listing.event.key()).map(Key::metric).collect();
+    let mut families: Vec<(Category, String, Vec<String>)> = Vec::new();
+    for &metric in Metric::ALL.iter().filter(|metric| !present.contains(metric)) {
+        let event = node.event(&Key::first_of(metric).to_string())?;
+        let mut set = node.create_set(vec![event.clone()], smitap::Access::Shared)?;
+        // A query that sleeps or programs a counter runs only when the user names it.
+        let harmless = !metric.sleeps() && !metric.counts_from_start() && set.start().is_ok();
+        let status = if harmless { set.read()[0].status() } else { smitap::Status::Unsupported };
+        let (category, reason) =
+            (metric.row().category, format!("{status}: {}", node.reason(&event, status)));
+        let pattern = metric.row().pattern.replace("{}", "*");
+        match families.iter_mut().find(|family| (family.0, &family.1) == (category, &reason)) {
+            Some(family) => family.2.push(pattern),
+            None => families.push((category, reason, vec![pattern])),
+        }
+    }
+    let lines = families.iter().flat_map(|(category, reason, patterns)| {
+        let names = patterns.chunks(4).map(|patterns| format!("    {}", patterns.join(", ")));
+        std::iter::once(format!("{category} ({reason})")).chain(names)
+    });
+    let json = families.iter().map(|(category, reason, patterns)| json!({"category": category.name(), "reason": reason, "events": patterns}));
+    Ok(Section { key: "missing", json: json.collect(), lines: lines.collect() })
+}

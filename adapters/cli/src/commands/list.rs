@@ -1,0 +1,63 @@
+//! `smitap list`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use regex_lite::{Regex, RegexBuilder};
+use serde_json::json;
+use smitap::{Category, Listing};
+
+use crate::global::Global;
+use crate::render::text::{or_dash, print_json, print_table, ranges};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only names that match this regular expression, in any letter case
+    #[arg(value_parser = |text: &str| RegexBuilder::new(text).case_insensitive(true).build())]
+    regex: Option<Regex>,
+    /// Only this category, such as power or temperature; may be repeated
+    #[arg(short, long, value_parser = category, value_delimiter = ',')]
+    category: Vec<Category>,
+}
+
+fn category(text: &str) -> Result<Category, String> {
+    let found = Category::ALL.iter().find(|category| category.name().eq_ignore_ascii_case(text.trim()));
+    let names = || Category::ALL.iter().map(|category| category.name()).collect::<Vec<_>>().join(", ");
+    found.copied().ok_or_else(|| format!("the categories are {}", names()))
+}
+
+pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
+    let node = global.open()?;
+    let listings = node.list_where(|event| {
+        (args.category.is_empty() || args.category.contains(&event.category()))
+            && args.regex.as_ref().is_none_or(|regex| regex.is_match(event.name()))
+    })?;
+    if global.json {
+        let describe = |Listing { event, devices }: &Listing| {
+            json!({
+                "event": event.name(),
+                "unit": event.unit(),
+                "kind": event.kind().name(),
+                "category": event.category().name(),
+                "scope": event.scope().name(),
+                "writable": event.is_writable(),
+                "devices": devices,
+                "description": event.description(),
+                "simulated": node.is_simulated(),
+            })
+        };
+        print_json(&listings.iter().map(describe).collect())?;
+    } else {
+        let row = |Listing { event, devices }: &Listing| {
+            let devices = or_dash((!devices.is_empty()).then(|| ranges(devices)));
+            let (kind, scope) = (event.kind().to_string(), event.scope().to_string());
+            vec![event.name().into(), event.unit().into(), kind, scope, devices, event.description()]
+        };
+        print_table(
+            &node,
+            &["EVENT", "UNIT", "KIND", "SCOPE", "DEVICES", "DESCRIPTION"],
+            listings.iter().map(row),
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

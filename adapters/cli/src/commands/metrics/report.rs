@@ -1,0 +1,147 @@
+//! What `smitap metrics` prints, as text and as JSON.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write, stdout};
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::check::Finding;
+use super::counters::{Architecture, Definitions, Source, has_any_spelling};
+use super::eval::{Notes, Outcome};
+use super::names::{DISPATCH_COLUMNS, Normalisation};
+use crate::render::text::{plain, print_json, table};
+
+pub fn findings(findings: &[Finding], definitions: &Definitions, arch: &str, json: bool) -> io::Result<()> {
+    if json {
+        let entry = |found: &Finding| {
+            json!({
+                "file": found.file.to_string_lossy(), "table": found.table, "metric": found.metric, "name": found.name,
+                "suggestion": found.suggestion, "defined_on": definitions.defining(found.name),
+            })
+        };
+        return print_json(&findings.iter().map(entry).collect());
+    }
+    let mut out = stdout().lock();
+    for Finding { file, table, metric, name, is_function, suggestion } in findings {
+        let advice = match (suggestion, definitions.defining(name)) {
+            (Some(other), _) => format!("; it has {other}"),
+            (None, others) if !others.is_empty() => format!("; it is defined on {}", others.join(", ")),
+            _ => String::new(),
+        };
+        let table = table.map(|table| format!("{table}: ")).unwrap_or_default();
+        let lack =
+            if *is_function { "smitap has no function".into() } else { format!("{arch} does not define") };
+        let line = format!("{}: {table}{metric}: {lack} {name}{advice}", file.display());
+        writeln!(out, "{}", plain(&line))?;
+    }
+    match findings.iter().map(|found| found.name).collect::<BTreeSet<_>>().len() {
+        0 => writeln!(out, "{arch} defines every name that the formulas use")?,
+        1 => writeln!(out, "1 undefined name")?,
+        count => writeln!(out, "{count} undefined names")?,
+    }
+    Ok(())
+}
+
+pub fn counters(counters: &Architecture, json: bool) -> io::Result<()> {
+    let (mut entries, mut rows) = (Vec::new(), Vec::new());
+    for (name, counter) in counters {
+        let (block, event, expression, source) = match &counter.source {
+            Source::Hardware { block, event } => {
+                let number = event.parse::<u64>().map_or(json!(event), Value::from);
+                (Some(block), Some(number), None, format!("{block} {event}"))
+            }
+            Source::Derived(formula) => (None, None, Some(&formula.text), "derived".into()),
+        };
+        let description = &*counter.description;
+        entries.push(json!({
+            "name": **name, "block": block, "event": event, "expression": expression, "description": description,
+        }));
+        let formula = expression.map(|text| format!("= {text}"));
+        let words: Vec<_> = description.split_whitespace().chain(formula.as_deref()).collect();
+        rows.push(vec![name.to_string(), source, words.join(" ")]);
+    }
+    if json {
+        print_json(&entries.into())
+    } else {
+        table(&mut stdout(), &["COUNTER", "SOURCE", "DESCRIPTION"], rows)
+    }
+}
+
+/// The missing names that no recording of this architecture could have had.
+fn undefined<'a>(notes: &'a Notes, counters: Option<&Architecture>) -> Vec<&'a str> {
+    let is_counter = |name: &&str| !name.starts_with('$') && !DISPATCH_COLUMNS.contains(name);
+    let missing = notes.missing.iter().map(String::as_str).filter(is_counter);
+    missing.filter(|name| counters.is_some_and(|counters| !has_any_spelling(counters, name))).collect()
+}
+
+/// Why values are missing.
+fn reason(notes: &Notes, counters: Option<&Architecture>) -> String {
+    let lists = [
+        ("not recorded", notes.missing.iter().map(String::as_str).collect()),
+        ("unknown function", notes.unknown_functions.iter().map(String::as_str).collect()),
+        ("no such file", notes.missing_file.as_deref().into_iter().collect()),
+        ("not defined on this architecture", undefined(notes, counters)),
+        (
+            "needs AVG or another aggregate",
+            notes.not_aggregated.iter().map(String::as_str).collect::<Vec<_>>(),
+        ),
+    ];
+    let filled = lists.iter().filter(|(_, names)| !names.is_empty());
+    filled.map(|(what, names)| format!("{what}: {}", names.join(", "))).collect::<Vec<_>>().join("; ")
+}
+
+fn cell(value: &Value) -> String {
+    match (value, value.as_f64().filter(|_| value.is_f64())) {
+        (_, Some(x)) if x != 0.0 && x.abs() < 0.001 => format!("{x:.3e}"),
+        (_, Some(x)) => format!("{x:.4}").trim_end_matches('0').trim_end_matches('.').into(),
+        (Value::Null, _) => "-".into(),
+        (Value::String(text), _) => text.clone(),
+        _ => value.to_string(),
+    }
+}
+
+pub fn outcomes(
+    outcomes: &[Outcome],
+    counters: Option<&Architecture>,
+    normalisation: Normalisation,
+    json: bool,
+) -> io::Result<()> {
+    let unit = |outcome: &Outcome| outcome.metric.unit.as_ref().map(|unit| normalisation.unit(unit));
+    let values = |Outcome { metric, values, .. }: &Outcome| -> serde_json::Map<_, _> {
+        metric.formulas.iter().map(|(key, _)| key.clone()).zip(values.iter().cloned()).collect()
+    };
+    if json {
+        let entry = |outcome @ Outcome { metric, notes, .. }: &Outcome| {
+            json!({
+                "table": metric.table.title, "table_id": metric.table.id, "metric": metric.name,
+                "values": values(outcome), "unit": unit(outcome), "missing": notes.missing, "renamed": notes.renamed,
+                "note": Some(reason(notes, counters)).filter(|note| !note.is_empty()),
+            })
+        };
+        return print_json(&outcomes.iter().map(entry).collect());
+    }
+    for group in outcomes.chunk_by(|a, b| Rc::ptr_eq(&a.metric.table, &b.metric.table)) {
+        let mut seen = BTreeSet::new();
+        let keys = group.iter().flat_map(|outcome| &outcome.metric.formulas).map(|(key, _)| key);
+        let keys: Vec<_> = keys.filter(|key| seen.insert(*key)).collect();
+        let row = |outcome: &Outcome| {
+            let values = values(outcome);
+            let cells = keys.iter().map(|key| values.get(*key).map(cell).unwrap_or_default());
+            let rest = [unit(outcome).unwrap_or_default(), reason(&outcome.notes, counters)];
+            [outcome.metric.name.clone()].into_iter().chain(cells).chain(rest).collect()
+        };
+        let titles: Vec<_> = keys.iter().map(|key| key.to_uppercase()).collect();
+        let header: Vec<_> =
+            ["METRIC"].into_iter().chain(titles.iter().map(String::as_str)).chain(["UNIT", ""]).collect();
+        writeln!(stdout(), "{}", plain(&group[0].metric.table.title))?;
+        table(&mut stdout(), &header, group.iter().map(row))?;
+        writeln!(stdout())?;
+    }
+    for (written, recorded) in
+        outcomes.iter().flat_map(|outcome| &outcome.notes.renamed).collect::<BTreeSet<_>>()
+    {
+        writeln!(stdout(), "{written} was read from {recorded}, the same counter")?;
+    }
+    Ok(())
+}

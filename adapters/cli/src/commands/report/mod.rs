@@ -1,0 +1,188 @@
+//! `smitap report`, and the forms of the summary that `stat` and `record` print too.
+
+mod merge;
+mod progress;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+pub use merge::Merged;
+use progress::Progress;
+use smitap::job::{Job, Summary, TraceIndex};
+use smitap::trace::{Content, PendingFile};
+
+use crate::global::{Global, Usage};
+use crate::render::plot;
+pub use crate::render::summary::table::headline;
+use crate::render::summary::{json, spreadsheet, table};
+use crate::render::text::plain;
+use crate::render::timeline::Timeline;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Traces that `smitap record` or SMITAP_OUTPUT wrote
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    format: FormatOption,
+    /// Draw power, activity and temperature over time, with the regions
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    /// Write one trace that has all of them, on a common clock
+    #[arg(long, value_name = "FILE")]
+    merge: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+impl Format {
+    fn content(self) -> Content {
+        match self {
+            Self::Table => Content::Table,
+            Self::Json => Content::Json,
+            Self::Csv => Content::Csv,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct FormatOption {
+    /// How to print the summary
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+}
+
+impl FormatOption {
+    fn chosen(&self, global: &Global) -> Format {
+        self.format.unwrap_or(if global.json { Format::Json } else { Format::Table })
+    }
+
+    /// The format that was asked for, or else the one that the file's name says.
+    pub fn for_file(&self, global: &Global, path: Option<&Path>) -> Self {
+        let named =
+            |path| [Format::Table, Format::Json, Format::Csv].into_iter().find(|f| f.content().suits(path));
+        Self { format: self.format.or(path.filter(|_| !global.json).and_then(named)) }
+    }
+
+    pub fn content(&self, global: &Global) -> Content {
+        self.chosen(global).content()
+    }
+
+    pub fn is_table(&self, global: &Global) -> bool {
+        self.chosen(global) == Format::Table
+    }
+
+    pub fn render(&self, summary: &Summary, global: &Global, for_terminal: bool) -> Result<String> {
+        match self.chosen(global) {
+            Format::Table => table::render(summary, for_terminal),
+            Format::Json => Ok(format!("{:#}\n", json::render(summary))),
+            Format::Csv => spreadsheet::render(&json::render(summary)),
+        }
+    }
+}
+
+/// One line on standard error, in one write so that ranks do not mix theirs.
+pub fn warn(message: &str) {
+    io::stderr().write_all(format!("smitap: {}\n", plain(message)).as_bytes()).ok();
+}
+
+pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
+    let reserve = |path: &Option<PathBuf>, content| {
+        path.as_deref().map(|path| reserve(path, content, &args.files)).transpose()
+    };
+    let (merged, plot) = (reserve(&args.merge, Content::Merge)?, reserve(&args.plot, Content::Plot)?);
+    let on_stdout = merged.iter().chain(&plot).filter(|file| file.is_standard_output()).count();
+    if on_stdout > 1 {
+        bail!(Usage(
+            "--merge and --plot cannot both go to standard output; write --plot run.svg instead".into()
+        ));
+    }
+    // One file mostly holds one trace, which has no other to overlap with.
+    let one_file = matches!(&args.files[..], [path] if path.is_file());
+    let job = Some(read(&args.files, one_file))
+        .filter(|job| !job.is_void())
+        .unwrap_or_else(|| read(&args.files, false));
+    let mut summary = job.summary();
+    summary.warnings.iter().for_each(|warning| warn(warning));
+    if summary.traces == 0 {
+        bail!("there is no trace to report on");
+    }
+    if let Some(mut file) = merged {
+        merge(&args.files, &mut file).with_context(|| format!("cannot write {}", file.path().display()))?;
+        file.kept().inspect(|kept| warn(&format!("the earlier merge is now {}", kept.display())));
+    }
+    if let Some(file) = plot {
+        let mut timeline = Timeline::new(&summary);
+        read_again("plotting", &args.files, |input| {
+            timeline.add(input);
+            Ok(())
+        })?;
+        file.write_whole(plot::render(&summary, &timeline)?.as_bytes())?;
+    }
+    if args.format.is_table(global) {
+        // They have just been shown.
+        summary.warnings.clear();
+    }
+    if on_stdout == 0 {
+        io::stdout()
+            .write_all(args.format.render(&summary, global, io::stdout().is_terminal())?.as_bytes())?;
+    } else {
+        io::stderr()
+            .write_all(args.format.render(&summary, global, io::stderr().is_terminal())?.as_bytes())?;
+    }
+    // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
+    let alone = args.files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
+    Ok(if summary.complete || alone { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read(files: &[PathBuf], forget_calls: bool) -> Job {
+    let (mut job, mut progress) = (Job::default(), Progress::new("reading", files));
+    if forget_calls {
+        job.forget_calls();
+    }
+    for path in files {
+        match File::open(path) {
+            Ok(file) => job.read(&path.display().to_string(), progress.watch(file)),
+            Err(error) => job.lacks(format!("{}: {error}", path.display())),
+        }
+    }
+    job
+}
+
+fn reserve(output: &Path, content: Content, inputs: &[PathBuf]) -> Result<PendingFile> {
+    let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).collect();
+    if let Some(pipe) = inputs.iter().find(|input| input.exists() && !input.is_file() && !input.is_dir()) {
+        bail!(Usage(format!(
+            "--plot and --merge read each trace twice, so {} must be a file",
+            pipe.display()
+        )));
+    }
+    Ok(PendingFile::open(output, content, &inputs)?)
+}
+
+fn merge(files: &[PathBuf], output: &mut PendingFile) -> io::Result<()> {
+    let (mut merged, mut trace_index) =
+        (Merged { output: output.claim(false)?, traces: 0 }, TraceIndex::default());
+    read_again("merging", files, |input| {
+        merged.add(input, |header| Some(trace_index.admit(header)?.shift_ns))
+    })?;
+    output.finish()
+}
+
+/// Files that cannot be opened have been named already.
+fn read_again(
+    activity: &'static str,
+    files: &[PathBuf],
+    mut read: impl FnMut(&mut dyn Read) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut progress = Progress::new(activity, files);
+    files.iter().filter_map(|path| File::open(path).ok()).try_for_each(|file| read(&mut progress.watch(file)))
+}

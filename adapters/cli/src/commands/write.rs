@@ -1,0 +1,86 @@
+//! `smitap write`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use smitap::{Error, Event, Reading, Smitap};
+
+use crate::global::{Global, Usage};
+use crate::render::human;
+use crate::render::text::{or_dash, print_json, print_table, reading_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A control: power_cap, fan_speed_sensor=0, clk_freq_sys_index or perf_level; without a qualifier, on the job's GPUs
+    event: String,
+    /// A whole number in the event's unit, a power such as 500W, min, max, a perf_level's name, or default
+    #[arg(allow_hyphen_values = true)]
+    value: String,
+    /// The devices to set, such as 0,1,5-7 or all [default: the job's] [env: SMITAP_GPUS]
+    #[arg(long, value_name = "LIST")]
+    gpus: Option<String>,
+}
+
+/// The value to write, if the control takes it.
+fn setting(node: &Smitap, event: &Event, text: &str) -> Result<i64> {
+    let unit = event.unit();
+    let number = human::parse(text, unit).map(|number| number.to_string());
+    node.setting(event, number.as_deref().unwrap_or(text)).map_err(|error| match error {
+        Error::OutOfRange { min, max, .. } => {
+            Usage(format!("{error} (that is {} to {})", human::value(min, unit), human::value(max, unit)))
+                .into()
+        }
+        Error::NotASetting(message) => Usage(message).into(),
+        error => error.into(),
+    })
+}
+
+pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
+    let node = global.open()?;
+    let events = node.controls(&args.event, args.gpus.as_deref())?;
+    // Every check comes before any write, so that a refusal leaves all devices as they were.
+    let values = events.iter().map(|event| setting(&node, event, &args.value)).collect::<Result<Vec<_>>>()?;
+    let mut set = node.set_of(events.clone())?;
+    let before = set.read().to_vec();
+    let shown = |event: &Event, reading: Reading| {
+        or_dash(reading.value().map(|value| human::value(value, event.unit())))
+    };
+    for (index, value) in values.into_iter().enumerate() {
+        let done = || {
+            let change = |(event, old): (&Event, &Reading)| format!("{event} (was {})", shown(event, *old));
+            events[..index].iter().zip(&before).map(change).collect::<Vec<_>>().join(", ")
+        };
+        match set.write(index, value) {
+            Err(error) if index > 0 => Err(error).with_context(|| format!("{} changed, and then", done()))?,
+            result => result?,
+        }
+    }
+    let after = set.read().to_vec();
+    let changes = events.iter().zip(before.into_iter().zip(after)).zip(set.sources());
+    if global.json {
+        let objects = changes.map(|((event, (old, new)), source)| {
+            let mut object = reading_json(&node, event, new, source);
+            object["previous"] = old.value().into();
+            object["text"] = serde_json::Value::Null;
+            object["message"] = new.value().is_none().then(|| node.reason(event, new.status())).into();
+            object
+        });
+        print_json(&objects.collect())?;
+    } else {
+        let rows = changes.map(|((event, (old, new)), source)| {
+            let (name, device, scope) =
+                (event.name().into(), or_dash(event.device()), event.scope().to_string());
+            vec![
+                name,
+                device,
+                shown(event, new),
+                shown(event, old),
+                scope,
+                (*source).into(),
+                new.status().to_string(),
+            ]
+        });
+        print_table(&node, &["EVENT", "DEVICE", "VALUE", "WAS", "SCOPE", "SOURCE", "STATUS"], rows)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,166 @@
+//! A timeline as SVG: a row for each region, above a panel for each quantity.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+
+use smitap::job::Summary;
+use smitap_core::stats::Running;
+
+use super::timeline::{BINS, Bin, MAX_LINES, PANELS, Timeline};
+
+const LEFT: f64 = 110.0;
+const RIGHT: f64 = LEFT + BINS as f64;
+const PANEL_HEIGHT: f64 = 130.0;
+const PANEL_GAP: f64 = 36.0;
+const ROW_HEIGHT: f64 = 18.0;
+const REGIONS_TOP: f64 = 62.0;
+
+/// Okabe and Ito's colours, which stay apart with any colour vision, and a grey in place of their yellow.
+const COLOURS: [&str; MAX_LINES] =
+    ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888"];
+
+pub fn render(summary: &Summary, timeline: &Timeline) -> Result<String, fmt::Error> {
+    let rows = timeline.regions.len() + usize::from(timeline.regions_left_out > 0);
+    let panel_top =
+        |n: usize| REGIONS_TOP + rows as f64 * ROW_HEIGHT + 26.0 + n as f64 * (PANEL_HEIGHT + PANEL_GAP);
+    let bottom = panel_top(PANELS.len()) - PANEL_GAP;
+    let (width, height) = (RIGHT + 24.0, bottom + 46.0);
+    let mut svg = Svg(String::new());
+    writeln!(
+        svg.0,
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="#222">"##
+    )?;
+    writeln!(svg.0, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
+    svg.text(LEFT, 24.0, r#"font-size="15" font-weight="bold""#, &super::summary::table::headline(summary))?;
+    svg.legend(&timeline.gpus)?;
+    svg.regions(timeline, bottom)?;
+    for (n, lines) in timeline.panels.iter().enumerate() {
+        svg.panel(PANELS[n].1, panel_top(n), lines, timeline.gpus.is_empty())?;
+    }
+    let (step, decimals) = tick_step(timeline.seconds / 8.0);
+    for tick in (0..=20).map(|n| f64::from(n) * step).filter(|&tick| tick <= timeline.seconds) {
+        let x = LEFT + BINS as f64 * tick / timeline.seconds.max(1e-9);
+        writeln!(svg.0, r##"<path d="M{x:.1} {bottom}v5" stroke="#888"/>"##)?;
+        svg.text(x, bottom + 18.0, r#"text-anchor="middle""#, &format!("{tick:.decimals$}"))?;
+    }
+    svg.text(LEFT.midpoint(RIGHT), bottom + 36.0, r#"text-anchor="middle""#, "Time (s)")?;
+    Ok(svg.0 + "</svg>\n")
+}
+
+struct Svg(String);
+
+impl Svg {
+    fn text(&mut self, x: f64, y: f64, attributes: &str, text: &str) -> fmt::Result {
+        writeln!(self.0, r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{}</text>"#, escaped(text))
+    }
+
+    fn legend(&mut self, gpus: &[String]) -> fmt::Result {
+        if gpus.is_empty() {
+            return self.text(LEFT, 46.0, "", "Mean and range of all GPUs");
+        }
+        for (n, (gpu, colour)) in gpus.iter().zip(COLOURS).enumerate() {
+            let x = LEFT + (n * BINS / MAX_LINES) as f64;
+            writeln!(self.0, r#"<path d="M{x} 42h14" stroke="{colour}" stroke-width="3"/>"#)?;
+            self.text(x + 18.0, 46.0, "", &shortened(gpu, 12))?;
+        }
+        Ok(())
+    }
+
+    /// Each region is a row of bars, continued faintly behind the panels.
+    fn regions(&mut self, timeline: &Timeline, bottom: f64) -> fmt::Result {
+        let mut y = REGIONS_TOP;
+        for (name, active) in &timeline.regions {
+            writeln!(self.0, r##"<g fill="#4a5a70"><title>{}</title>"##, escaped(name))?;
+            self.text(LEFT - 8.0, y + 11.0, r#"text-anchor="end""#, &shortened(name, 14))?;
+            let mut x = LEFT;
+            for run in active.chunk_by(bool::eq) {
+                let (width, depth) = (run.len(), bottom - y);
+                if run[0] {
+                    writeln!(self.0, r#"<rect x="{x}" y="{y}" width="{width}" height="13"/>"#)?;
+                    writeln!(
+                        self.0,
+                        r#"<rect x="{x}" y="{y}" width="{width}" height="{depth}" opacity="0.06"/>"#
+                    )?;
+                }
+                x += width as f64;
+            }
+            self.0 += "</g>\n";
+            y += ROW_HEIGHT;
+        }
+        match timeline.regions_left_out {
+            0 => Ok(()),
+            more => self.text(LEFT, y + 11.0, "", &format!("and {more} shorter regions")),
+        }
+    }
+
+    fn panel(
+        &mut self,
+        title: &str,
+        top: f64,
+        lines: &BTreeMap<usize, Vec<Bin>>,
+        as_range: bool,
+    ) -> fmt::Result {
+        self.text(LEFT, top - 8.0, r#"font-weight="bold""#, title)?;
+        let mut all = Running::default();
+        lines.values().flatten().for_each(|bin| all.merge(&bin.values));
+        let Some((min, max)) = all.min().zip(all.max()) else {
+            return self.text(LEFT, top + 20.0, "", "no values");
+        };
+        // Zero means something for power and activity, but not for degrees Celsius.
+        let min = if title.contains('°') { min } else { min.min(0.0) };
+        let (step, decimals) = tick_step(((max - min) / 5.0).max(1.0));
+        let low = (min / step).floor();
+        let high = (max / step).ceil().max(low + 1.0);
+        let y_of = |value: f64| top + PANEL_HEIGHT * (high - value / step) / (high - low);
+        for tick in (0..=(high - low) as i32).map(|n| (low + f64::from(n)) * step) {
+            writeln!(self.0, r##"<path d="M{LEFT} {:.1}H{RIGHT}" stroke="#ddd"/>"##, y_of(tick))?;
+            self.text(LEFT - 8.0, y_of(tick) + 4.0, r#"text-anchor="end""#, &format!("{tick:.decimals$}"))?;
+        }
+        for (&line, bins) in lines {
+            let known: Vec<_> =
+                bins.iter().enumerate().filter(|(_, bin)| bin.broken || bin.values.count() > 0).collect();
+            for piece in known.split(|(_, bin)| bin.values.count() == 0).filter(|piece| !piece.is_empty()) {
+                let points = |value: fn(&Running) -> Option<f64>| {
+                    let point = move |&(x, bin): &(usize, &Bin)| {
+                        Some(format!("{:.1},{:.1} ", LEFT + x as f64 + 0.5, y_of(value(&bin.values)?)))
+                    };
+                    piece.iter().filter_map(point)
+                };
+                let colour = COLOURS[line];
+                if as_range {
+                    let sparkline: String = points(Running::max).chain(points(Running::min).rev()).collect();
+                    writeln!(self.0, r#"<polygon points="{sparkline}" fill="{colour}" opacity="0.25"/>"#)?;
+                }
+                // The first point comes twice, so that a lone sample still shows as a dot.
+                let means: String = points(Running::mean).take(1).chain(points(Running::mean)).collect();
+                writeln!(
+                    self.0,
+                    r#"<polyline points="{means}" fill="none" stroke="{colour}" stroke-width="1.4" stroke-linecap="round" stroke-linejoin="round"/>"#
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The least of 1, 2 or 5 times a power of ten that reaches `at_least`, and the decimals that it needs.
+fn tick_step(at_least: f64) -> (f64, usize) {
+    let power = 10f64.powf(at_least.max(1e-9).log10().floor());
+    let step =
+        [1.0, 2.0, 5.0].map(|n| n * power).into_iter().find(|&step| step >= at_least).unwrap_or(10.0 * power);
+    (step, (-step.log10()).ceil() as usize)
+}
+
+fn shortened(text: &str, limit: usize) -> String {
+    if text.chars().count() <= limit {
+        text.into()
+    } else {
+        text.chars().take(limit - 1).chain(['…']).collect()
+    }
+}
+
+fn escaped(text: &str) -> String {
+    // XML has no way to write the last two.
+    let text = crate::render::text::plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}

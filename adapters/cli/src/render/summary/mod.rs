@@ -1,0 +1,5 @@
+//! The summary of a run, in each of its forms.
+
+pub mod json;
+pub mod spreadsheet;
+pub mod table;

@@ -1,0 +1,145 @@
+//! Traces reduced to one bin for each pixel of a plot, so that its size does not depend on theirs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Read;
+
+use smitap::job::{Summary, TraceIndex};
+use smitap::trace::{MarkKind, Reader};
+use smitap_core::stats::Running;
+
+pub const BINS: usize = 840;
+/// With more GPUs than this, a panel shows their mean and range.
+pub const MAX_LINES: usize = 8;
+pub const MAX_REGIONS: usize = 12;
+
+/// Event, title, and how many of the event's units make one of the title's.
+pub const PANELS: [(&str, &str, f64); 3] = [
+    ("power", "Power (W)", 1e6),
+    ("activity", "GFX activity (%)", 1.0),
+    ("temperature", "Temperature (°C)", 1e3),
+];
+
+/// The panel of an event. A recording without `activity` has the whole GPU's in its place.
+fn panel_of(event: &str, has_activity: bool) -> Option<usize> {
+    let event = if event == "gfx_activity" && !has_activity { "activity" } else { event };
+    PANELS.iter().position(|(shown, ..)| *shown == event)
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Bin {
+    pub values: Running,
+    /// Whether a sample here had no value, or a trace has just ended.
+    pub broken: bool,
+}
+
+pub struct Timeline {
+    pub seconds: f64,
+    /// The legend: one name for each GPU, or none if there are too many.
+    pub gpus: Vec<String>,
+    /// For each panel, the bins of each line.
+    pub panels: [BTreeMap<usize, Vec<Bin>>; PANELS.len()],
+    /// The regions that took longest, and whether each was active in each bin.
+    pub regions: Vec<(String, Vec<bool>)>,
+    pub regions_left_out: usize,
+    span_ns: (u64, u64),
+    lines: HashMap<(String, Option<usize>), usize>,
+    trace_index: TraceIndex,
+}
+
+impl Timeline {
+    pub fn new(summary: &Summary) -> Self {
+        let plotted = summary.events.iter().filter(|event| panel_of(&event.column.event, false).is_some());
+        let mut gpus: Vec<_> = plotted.map(|event| (event.host.clone(), event.column.device)).collect();
+        gpus.dedup();
+        if gpus.len() > MAX_LINES {
+            gpus.clear();
+        }
+        let label = |(host, device): &(String, Option<usize>)| match summary.nodes().count() {
+            1 => format!("GPU {}", device.unwrap_or(0)),
+            _ => format!("{host}:{}", device.unwrap_or(0)),
+        };
+        let mut regions: Vec<_> = summary.regions.iter().enumerate().collect();
+        regions.sort_by(|a, b| b.1.elapsed_s().total_cmp(&a.1.elapsed_s()));
+        regions.truncate(MAX_REGIONS);
+        regions.sort_by_key(|&(order, _)| order);
+        Self {
+            seconds: summary.span_ns.1.saturating_sub(summary.span_ns.0) as f64 / 1e9,
+            gpus: gpus.iter().map(label).collect(),
+            panels: Default::default(),
+            regions_left_out: summary.regions.len() - regions.len(),
+            regions: regions.iter().map(|(_, region)| (region.name.clone(), vec![false; BINS])).collect(),
+            span_ns: summary.span_ns,
+            lines: gpus.into_iter().zip(0..).collect(),
+            trace_index: TraceIndex::default(),
+        }
+    }
+
+    /// Adds the traces of a file that the summary was made from.
+    pub fn add(&mut self, input: impl Read) {
+        let mut reader = Reader::new(input);
+        while let Ok(Some(header)) = reader.next_trace() {
+            let Some(placement) = self.trace_index.admit(&header) else {
+                reader.outcome().ok();
+                continue;
+            };
+            let has_activity = header.columns.iter().any(|column| column.event == "activity");
+            let columns = header.columns.iter().enumerate().filter(|_| !header.regions_only);
+            let series = columns.filter_map(|(index, column)| {
+                let line = self.lines.get(&(placement.host.clone(), column.device)).copied().unwrap_or(0);
+                Some((index, panel_of(&column.event, has_activity)?, line))
+            });
+            let series: Vec<_> = series.collect();
+            self.add_frames(&mut reader, placement.shift_ns, &series);
+        }
+    }
+
+    /// Each of `series` is a column of the frames, with its panel and line.
+    fn add_frames(
+        &mut self,
+        reader: &mut Reader<impl Read>,
+        shift_ns: u64,
+        series: &[(usize, usize, usize)],
+    ) {
+        let (start_ns, end_ns) = self.span_ns;
+        let bins_per_ns = BINS as f64 / end_ns.saturating_sub(start_ns).max(1) as f64;
+        let bin_of = |time_ns: u64| {
+            ((time_ns.wrapping_add(shift_ns).saturating_sub(start_ns) as f64 * bins_per_ns) as usize)
+                .min(BINS - 1)
+        };
+        // For each of the trace's regions: its row in the plot, and the bin in which its open stretch began.
+        let mut regions: Vec<(Option<usize>, Option<usize>)> = Vec::new();
+        let mut bin = BINS - 1;
+        while let Some(frame) = reader.next_frame() {
+            bin = bin_of(frame.time_ns);
+            for &(column, panel, line) in series {
+                let bins = self.panels[panel].entry(line).or_insert_with(|| vec![Bin::default(); BINS]);
+                match frame.readings[column].value() {
+                    Some(value) => bins[bin].values.push(value as f64 / PANELS[panel].2),
+                    None => bins[bin].broken = true,
+                }
+            }
+            let row = |name| self.regions.iter().position(|(shown, _)| shown == name);
+            regions.extend(frame.new_regions.iter().map(|name| (row(name), None)));
+            for mark in frame.marks {
+                let ((row, since), at) = (&mut regions[mark.region as usize], bin_of(mark.time_ns));
+                match mark.kind {
+                    MarkKind::Begin => *since = Some(at),
+                    MarkKind::End => self.shade(*row, since.take(), at),
+                    _ => self.shade(*row, Some(at), at),
+                }
+            }
+        }
+        regions.into_iter().for_each(|(row, since)| self.shade(row, since, bin));
+        for &(_, panel, line) in series {
+            if let Some(after) = self.panels[panel].get_mut(&line).and_then(|bins| bins.get_mut(bin + 1)) {
+                after.broken = true;
+            }
+        }
+    }
+
+    fn shade(&mut self, row: Option<usize>, from: Option<usize>, to: usize) {
+        if let Some((row, from)) = row.zip(from) {
+            self.regions[row].1[from.min(to)..=to].fill(true);
+        }
+    }
+}

@@ -1,0 +1,345 @@
+//! Which of the node's GPUs belong to the job, in the order in which HIP numbers them.
+
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
+
+use super::Device;
+use crate::error::{Error, Result};
+use crate::os::launch::Launch;
+
+/// Chooses among the devices of a node.
+#[derive(Clone, Copy)]
+pub(crate) struct JobGpus<'a> {
+    pub devices: &'a [Device],
+    /// Whether they have no device files to check.
+    pub simulated: bool,
+}
+
+impl JobGpus<'_> {
+    /// The job's devices, in the order in which HIP numbers them.
+    pub fn visible(&self) -> Result<Vec<usize>> {
+        let candidate = |device: &Device| {
+            // Opening the node would wake the GPU. A device cgroup refuses this question too.
+            let answer =
+                |minor| access(format!("/dev/dri/renderD{minor}"), Access::READ_OK | Access::WRITE_OK);
+            let answer = device.render_minor.filter(|_| !self.simulated).map(answer);
+            let withheld = matches!(answer, Some(Err(Errno::NOENT | Errno::PERM)));
+            let Device { kfd_node, render_minor, unique_id, .. } = *device;
+            Candidate { kfd_node, render_minor, unique_id, withheld }
+        };
+        let candidates: Vec<_> = self.devices.iter().map(candidate).collect();
+        select(&candidates, |name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+            .map_err(Error::Option)
+    }
+
+    /// The devices to measure: those of `list`, else of `SMITAP_GPUS`, else the job's. There is at least one.
+    pub(crate) fn measured(&self, list: Option<&str>) -> Result<Vec<usize>> {
+        let inherited =
+            crate::os::env::variable("SMITAP_GPUS").map(|list| list.to_string_lossy().into_owned());
+        if let Some(list) = list.or(inherited.as_deref()) {
+            return self.listed(list);
+        }
+        self.jobs_gpus()
+    }
+
+    /// The devices of a list such as `0,1,5-7`, `all` or `local`.
+    pub fn listed(&self, list: &str) -> Result<Vec<usize>> {
+        let devices = match list.trim().eq_ignore_ascii_case("local") {
+            true => local(&self.jobs_gpus()?, Launch::current().local_rank).map(|device| vec![device]),
+            false => parse_list(list, self.devices.len()),
+        };
+        devices.map_err(Error::Option)
+    }
+
+    /// Whether the node's ranks, if each has `count` GPUs, want more than there are for the job.
+    pub(crate) fn is_oversubscribed(&self, launch: &Launch, count: usize) -> bool {
+        let node = self.devices.len();
+        let allocated = std::env::var("SLURM_JOB_GPUS").ok().and_then(|list| parse_list(&list, node).ok());
+        let available = allocated.map(|gpus| gpus.len()).filter(|&gpus| gpus >= count).unwrap_or(node);
+        count.saturating_mul(launch.local_ranks.unwrap_or(1) as usize) > available
+    }
+
+    fn jobs_gpus(&self) -> Result<Vec<usize>> {
+        Some(self.visible()?).filter(|visible| !visible.is_empty()).ok_or_else(|| {
+            let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
+            let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
+            let set = set.collect::<Vec<_>>().join(" and ");
+            Error::Option(format!("the job has no GPU under {set}; --gpus or SMITAP_GPUS overrides that"))
+        })
+    }
+}
+
+/// A rank that sees only one GPU has been given its own already.
+fn local(job: &[usize], local_rank: Option<u32>) -> Result<usize, String> {
+    const INSTEAD: &str = "name the GPU by its number instead, as in --gpus 0 or SMITAP_GPUS=0";
+    match (job, local_rank) {
+        ([only], _) => Ok(*only),
+        (_, Some(rank)) => job.get(rank as usize).copied().ok_or_else(|| {
+            format!(
+                "there is no local GPU for rank {rank} of this node, as the job has {}; {INSTEAD}",
+                job.len()
+            )
+        }),
+        (_, None) => {
+            Err(format!("\"local\" needs a rank on the node, and no launcher has set one; {INSTEAD}"))
+        }
+    }
+}
+
+/// What the ROCm runtime knows about one device.
+#[derive(Clone, Copy, Debug, Default)]
+struct Candidate {
+    /// Its node in the KFD topology, which orders the runtime's list.
+    kfd_node: Option<u32>,
+    /// N of `/dev/dri/renderDN`, which orders Slurm's list.
+    render_minor: Option<u32>,
+    /// The number in its UUID.
+    unique_id: Option<u64>,
+    /// Whether a container or a device cgroup withholds its render node.
+    withheld: bool,
+}
+
+/// The job's devices as indices into `devices`, given the environment that `variable` looks up.
+///
+/// `ROCR_VISIBLE_DEVICES` filters the runtime's list, and `HIP_VISIBLE_DEVICES`, or else
+/// `CUDA_VISIBLE_DEVICES`, filters the result. Slurm's variables count only without any of these.
+fn select(devices: &[Candidate], variable: impl Fn(&str) -> Option<String>) -> Result<Vec<usize>, String> {
+    let rocr = variable("ROCR_VISIBLE_DEVICES");
+    let mut hip = variable("HIP_VISIBLE_DEVICES").or_else(|| variable("CUDA_VISIBLE_DEVICES"));
+    if is_prolog_or_epilog(&variable) && rocr == hip {
+        // Slurm has put one list, in its own numbers, into each runtime's variable.
+        hip = None;
+        let by_file = ordered_by(devices, |device| device.render_minor);
+        let numbers = rocr.as_ref().and_then(|list| parse_list(list, devices.len()).ok());
+        if let Some(numbers) = numbers.filter(|_| by_file.len() == devices.len()) {
+            return Ok(numbers.into_iter().map(|number| by_file[number]).collect());
+        }
+    }
+    let mut list = ordered_by(devices, |device| device.kfd_node);
+    if list.iter().any(|&index| !devices[index].withheld) {
+        // With every node withheld, the process only watches and numbers the GPUs as their users do.
+        list.retain(|&index| !devices[index].withheld);
+    }
+    if list.is_empty() {
+        if devices.len() > 1 && (rocr.is_some() || hip.is_some()) {
+            return Err(
+                "the *_VISIBLE_DEVICES variables count in the order of /sys/class/kfd, which cannot \
+                        be read; name the GPUs with :device=, --gpus or SMITAP_GPUS instead"
+                    .into(),
+            );
+        }
+        list.extend(0..devices.len());
+    }
+    if rocr.is_none() && hip.is_none() {
+        return from_slurm(devices, list, variable);
+    }
+    let uuids = |list: &[usize]| -> Vec<String> {
+        let uuid = |id: u64| format!("GPU-{id:016x}");
+        list.iter()
+            .map(|&n| devices[n].unique_id.filter(|&id| id != 0).map(uuid).unwrap_or_default())
+            .collect()
+    };
+    if let Some(mask) = rocr {
+        list = rocr_positions(&mask, &uuids(&list)).into_iter().map(|position| list[position]).collect();
+    }
+    if let Some(mask) = hip {
+        list = hip_positions(&mask, &uuids(&list)).into_iter().map(|position| list[position]).collect();
+    }
+    Ok(list)
+}
+
+/// These scripts have a job, but no rank or step.
+fn is_prolog_or_epilog(variable: impl Fn(&str) -> Option<String>) -> bool {
+    let is_set = |name| variable(name).is_some();
+    variable("SLURM_SCRIPT_CONTEXT").is_some_and(|context| context.ends_with("log_slurmd"))
+        || (is_set("SLURM_JOB_ID") && !is_set("SLURM_PROCID") && !is_set("SLURM_STEP_ID"))
+}
+
+fn ordered_by(devices: &[Candidate], key: impl Fn(&Candidate) -> Option<u32>) -> Vec<usize> {
+    let mut list: Vec<_> = (0..devices.len()).filter(|&index| key(&devices[index]).is_some()).collect();
+    list.sort_by_key(|&index| key(&devices[index]));
+    list
+}
+
+/// ROCr ignores case and spaces, and stops at the first entry that is invalid, ambiguous or repeated.
+fn rocr_positions(mask: &str, uuids: &[String]) -> Vec<usize> {
+    let position = |entry: &str| {
+        let entry = entry.trim().to_ascii_lowercase();
+        if let Some(digits) = entry.strip_prefix("gpu-").filter(|digits| !digits.is_empty()) {
+            let prefix = format!("GPU-{digits}");
+            let mut matches = (0..uuids.len()).filter(|&position| uuids[position].starts_with(&prefix));
+            return matches.next().filter(|_| matches.next().is_none());
+        }
+        let (digits, radix) = match entry.strip_prefix("0x") {
+            Some(digits) => (digits, 16),
+            None => (entry.as_str(), if entry.starts_with('0') { 8 } else { 10 }),
+        };
+        usize::from_str_radix(digits, radix).ok().filter(|&position| position < uuids.len())
+    };
+    let mut chosen = Vec::new();
+    for position in mask.split(',').map_while(position) {
+        if chosen.contains(&position) {
+            break;
+        }
+        chosen.push(position);
+    }
+    chosen
+}
+
+/// HIP takes entries to the letter, skips repeats and stops at the first that is invalid.
+fn hip_positions(mask: &str, uuids: &[String]) -> Vec<usize> {
+    let unquoted = mask.trim_matches(' ').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let position = |entry: &str| {
+        (0..uuids.len())
+            .find(|&n| entry == n.to_string() || (entry.starts_with("GPU-") && uuids[n].starts_with(entry)))
+    };
+    without_repeats(unquoted.unwrap_or(mask).split(',').map_while(position))
+}
+
+/// Slurm numbers a node's GPUs by their device files, whatever the job may open.
+fn from_slurm(
+    devices: &[Candidate],
+    usable: Vec<usize>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Vec<usize>, String> {
+    let set = |name| Some((name, variable(name).filter(|value| !value.trim().is_empty())?));
+    let by_file = ordered_by(devices, |device| device.render_minor);
+    match set("SLURM_STEP_GPUS").or_else(|| set("SLURM_JOB_GPUS")) {
+        // A confined job cannot number the other GPUs, but then those that it can use are its own.
+        Some((_, value)) if usable.len() < devices.len() && value.split(',').count() >= usable.len() => {
+            Ok(usable)
+        }
+        Some((name, value)) => {
+            let order = if by_file.len() == devices.len() { by_file } else { usable };
+            let ids = parse_list(&value, order.len()).map_err(|reason| format!("{name}: {reason}"))?;
+            Ok(ids.into_iter().map(|id| order[id]).collect())
+        }
+        None => Ok(usable),
+    }
+}
+
+/// The numbers in a list such as `0,1,5-7` or `all`, on a node with `count` devices.
+fn parse_list(text: &str, count: usize) -> Result<Vec<usize>, String> {
+    if text.trim().eq_ignore_ascii_case("all") {
+        return Ok((0..count).collect());
+    }
+    let malformed = || format!("{text:?} is not a list of GPUs such as 0,1,5-7, all or local");
+    let mut ranges = Vec::new();
+    for entry in text.split(',') {
+        let (first, last) = entry.split_once('-').unwrap_or((entry, entry));
+        match (first.trim().parse::<usize>(), last.trim().parse::<usize>()) {
+            (Ok(_), Ok(last)) if last >= count => {
+                return Err(format!("there is no GPU {last}: this node has {count}, numbered from 0"));
+            }
+            (Ok(first), Ok(last)) if first <= last => ranges.push(first..=last),
+            _ => return Err(malformed()),
+        }
+    }
+    Ok(without_repeats(ranges.into_iter().flatten()))
+}
+
+fn without_repeats(numbers: impl Iterator<Item = usize>) -> Vec<usize> {
+    let mut seen = std::collections::BTreeSet::new();
+    numbers.filter(|&number| seen.insert(number)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Four GPUs whose KFD order is 2, 0, 3, 1.
+    fn node() -> Vec<Candidate> {
+        [(3, 0xaa01 << 48), (5, 0xaa02 << 48), (2, 0x0b03 << 48), (4, 0)]
+            .map(|(kfd, id)| Candidate {
+                kfd_node: Some(kfd),
+                render_minor: Some(126 + kfd),
+                unique_id: Some(id),
+                withheld: false,
+            })
+            .into()
+    }
+
+    /// `environment` is `NAME=value;NAME=value`, with `_VISIBLE_DEVICES` left out.
+    fn chosen(devices: &[Candidate], environment: &str) -> Result<Vec<usize>, String> {
+        select(devices, |name| {
+            let name = name.trim_end_matches("_VISIBLE_DEVICES");
+            environment.split(';').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
+        })
+    }
+
+    #[test]
+    fn masks_are_read_as_the_runtimes_read_them() {
+        let masks: &[(&str, &[usize])] = &[
+            ("", &[2, 0, 3, 1]),
+            ("ROCR=3, 0", &[1, 2]),
+            ("ROCR=", &[]),
+            ("ROCR=1,9,2", &[0]),
+            ("ROCR=1,1,2", &[0]),
+            ("ROCR=0x2,03", &[3, 1]),
+            ("ROCR=gpu-AA02,GPU-0b03000000000000", &[1, 2]),
+            ("ROCR=0,GPU-aa,1", &[2]),
+            ("ROCR=GPU-0000000000000000", &[]),
+            ("HIP=1", &[0]),
+            ("HIP=1,1,2,", &[0, 3]),
+            ("HIP=1, 2", &[0]),
+            ("HIP=\"1,2\"", &[0, 3]),
+            ("HIP=-1,0", &[]),
+            ("HIP=;CUDA=0", &[]),
+            ("HIP=GPU-aa", &[0]),
+            ("HIP=2;CUDA=0", &[3]),
+            ("CUDA=3", &[1]),
+            ("ROCR=3,2;HIP=1", &[3]),
+            ("ROCR=3;CUDA=3", &[]),
+            ("SLURM_JOB_GPUS=1,3", &[0, 1]),
+            ("SLURM_JOB_GPUS=1,3;SLURM_STEP_GPUS=3", &[1]),
+            ("SLURM_JOB_GPUS=1,3;ROCR=0", &[2]),
+            ("SLURM_SCRIPT_CONTEXT=prolog_slurmd;ROCR=1,2;CUDA=1,2", &[0, 3]),
+            ("SLURM_JOB_ID=7;ROCR=3;CUDA=3", &[1]),
+            ("SLURM_SCRIPT_CONTEXT=epilog_slurmd;ROCR=GPU-aa02;CUDA=GPU-aa02", &[1]),
+            ("SLURM_JOB_ID=7;SLURM_PROCID=0;ROCR=1,2;CUDA=1,2", &[3]),
+        ];
+        for (environment, expected) in masks {
+            assert_eq!(chosen(&node(), environment).unwrap(), *expected, "{environment}");
+        }
+    }
+
+    #[test]
+    fn a_confined_job_counts_only_the_gpus_that_it_can_open() {
+        let mut devices = node();
+        devices[2].withheld = true;
+        devices[0] = Candidate::default();
+        assert_eq!(chosen(&devices, "ROCR=1;SLURM_JOB_GPUS=2,3").unwrap(), [1]);
+        assert_eq!(chosen(&devices, "SLURM_JOB_GPUS=2,3").unwrap(), [3, 1]);
+        // A display GPU that the runtime cannot use does not make a job confined.
+        devices[2].withheld = false;
+        assert_eq!(chosen(&devices, "SLURM_JOB_GPUS=1").unwrap(), [3]);
+    }
+
+    #[test]
+    fn a_mask_without_kfd_is_refused_rather_than_guessed() {
+        let devices = [Candidate::default(); 2];
+        assert_eq!(chosen(&devices, "").unwrap(), [0, 1]);
+        assert!(chosen(&devices, "HIP=1").unwrap_err().contains("/sys/class/kfd"));
+    }
+
+    #[test]
+    fn the_local_gpu_is_the_jobs_nth_and_never_a_guess() {
+        assert_eq!(
+            (local(&[6, 2, 4], Some(1)), local(&[6], Some(3)), local(&[6], None)),
+            (Ok(2), Ok(6), Ok(6))
+        );
+        for rank in [Some(3), None] {
+            assert!(local(&[6, 2, 4], rank).unwrap_err().contains("--gpus 0"));
+        }
+    }
+
+    #[test]
+    fn lists_take_ranges_and_refuse_the_rest() {
+        assert_eq!(parse_list("0, 1,5-7,1", 8).unwrap(), [0, 1, 5, 6, 7]);
+        assert_eq!(parse_list("ALL", 2).unwrap(), [0, 1]);
+        assert!(parse_list("0-99999999999", 8).unwrap_err().contains("no GPU 99999999999"));
+        for bad in ["", "1,", "3-1", "-1", "x", "1-2-3"] {
+            assert!(parse_list(bad, 8).unwrap_err().contains("not a list"), "{bad}");
+        }
+    }
+}

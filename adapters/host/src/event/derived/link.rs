@@ -1,0 +1,375 @@
+//! From the events that were asked for to the inputs that must be read, and one program for all the formulas.
+
+use std::collections::HashMap;
+
+use smitap_core::formula::{Instruction, Operation, Operator, Register, Term, Value};
+use smitap_core::{Key, Metric, Reading, Scope, Selector, Status};
+
+use super::program::{Output, Program};
+use crate::error::{Error, Result};
+use crate::event::{Choice, Definition, Event};
+use crate::source::node::{Node, Source};
+use crate::source::route::{Reserve, Route, Router};
+
+/// With this many registers, a read takes milliseconds.
+const MAX_REGISTERS: usize = 1 << 20;
+
+/// What a set or a sampler needs in order to read some events.
+pub(crate) struct Linked {
+    /// Events of the catalog. Without a program they are those that were asked for.
+    pub inputs: Vec<Event>,
+    pub routes: Vec<Route>,
+    /// For each event that was asked for.
+    pub sources: Vec<&'static str>,
+    pub program: Option<Box<Program>>,
+}
+
+/// What trying an event showed.
+#[derive(Clone, Copy)]
+struct Probe {
+    /// False only if the GPU certainly lacks it; one that is asleep or busy may yet have it.
+    possible: bool,
+    exists: bool,
+}
+
+impl Probe {
+    const NEVER: Self = Self { possible: false, exists: false };
+}
+
+/// The clock by which a value changes.
+#[derive(Clone, Copy, PartialEq)]
+enum Clock {
+    /// It does not change.
+    None,
+    /// It comes from one table of a device, which also holds this timestamp.
+    Table(usize, Metric),
+    Caller,
+}
+
+#[derive(Clone, Copy)]
+struct Traits {
+    clock: Clock,
+    by_library: bool,
+}
+
+impl Traits {
+    const CONSTANT: Self = Self { clock: Clock::None, by_library: false };
+
+    fn join(self, other: Self) -> Self {
+        let clock = match (self.clock, other.clock) {
+            (Clock::None, clock) | (clock, Clock::None) => clock,
+            (a, b) if a == b => a,
+            _ => Clock::Caller,
+        };
+        Self { clock, by_library: self.by_library || other.by_library }
+    }
+}
+
+/// What a register holds. Equal parts share one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Part {
+    Integer(i64),
+    /// The bits of a float.
+    Real(u64),
+    Missing(Status),
+    Input(usize),
+    Now,
+    Previous(Register),
+    Apply(Operation),
+}
+
+pub(crate) struct Linker<'a> {
+    node: &'a Node,
+    pub router: Router<'a>,
+    probes: HashMap<Event, Probe>,
+    inputs: Vec<Event>,
+    routes: Vec<Route>,
+    input_numbers: HashMap<Event, usize>,
+    linked: HashMap<Event, Register>,
+    parts: HashMap<Part, Register>,
+    /// For each register.
+    traits: Vec<Traits>,
+    program: Program,
+}
+
+impl<'a> Linker<'a> {
+    pub fn new(node: &'a Node) -> Self {
+        Self {
+            node,
+            router: Router::new(node),
+            probes: HashMap::new(),
+            inputs: Vec::new(),
+            routes: Vec::new(),
+            input_numbers: HashMap::new(),
+            linked: HashMap::new(),
+            parts: HashMap::new(),
+            traits: Vec::new(),
+            program: Program::default(),
+        }
+    }
+
+    /// Whether a listing shows the event.
+    pub fn exists(&mut self, event: &Event) -> bool {
+        self.probe(event).exists
+    }
+
+    fn probe(&mut self, event: &Event) -> Probe {
+        // A list in place of recursion, so that a long chain of definitions takes no more stack than a short one.
+        let mut waiting = vec![event.clone()];
+        while let Some(next) = waiting.pop() {
+            let probe = match next.key() {
+                _ if self.probes.contains_key(&next) => continue,
+                Some(key) => {
+                    let route = self.router.route(key, next.device());
+                    Probe {
+                        possible: route.reading.status() != Status::Unsupported,
+                        exists: route.exists(key),
+                    }
+                }
+                None => match self.choose(&next) {
+                    Ok(chosen) => chosen.map_or(Probe::NEVER, |(_, probe)| probe),
+                    Err(untried) => {
+                        waiting.push(next);
+                        waiting.extend(untried);
+                        continue;
+                    }
+                },
+            };
+            self.probes.insert(next, probe);
+        }
+        self.probes[event]
+    }
+
+    /// A derived event's first alternative whose inputs the device has, or else its last. The error holds inputs
+    /// that must be tried first.
+    fn choose<'d>(&self, event: &'d Event) -> Result<Option<(&'d Choice, Probe)>, Vec<Event>>
+    where
+        'a: 'd,
+    {
+        let (Some(definition), device) = (event.definition(), event.device()) else { return Ok(None) };
+        let (node, mut last) = (self.node, None);
+        for choice in definition.choices(device.and_then(|device| node.devices[device].arch.as_deref())) {
+            let (mut all, mut untried) = (Probe { possible: true, exists: true }, Vec::new());
+            for input in &choice.inputs {
+                let input = self.place(definition, input, device);
+                match input.as_ref().map_or(Some(&Probe::NEVER), |input| self.probes.get(input)) {
+                    Some(probe) => {
+                        all = Probe {
+                            possible: all.possible && probe.possible,
+                            exists: all.exists && probe.exists,
+                        }
+                    }
+                    None => untried.extend(input),
+                }
+            }
+            if !untried.is_empty() {
+                return Err(untried);
+            }
+            last = Some((choice, all));
+            if all.possible {
+                break;
+            }
+        }
+        Ok(last)
+    }
+
+    /// An input of a formula that is worked out for `device`.
+    fn place(
+        &self,
+        owner: &Definition,
+        (input, selector): &(Event, Selector),
+        device: Option<usize>,
+    ) -> Result<Event> {
+        Ok(input.on(match selector {
+            Selector::Any => device.filter(|_| input.scope() != Scope::Node),
+            _ => self.node.select(&format!("{} in {}", input.name(), owner.name), *selector)?.pop(),
+        }))
+    }
+
+    /// Routes these events, which have been checked to be of this node.
+    pub fn link(&mut self, events: &[Event]) -> Result<Linked> {
+        let derives = events.iter().any(|event| event.key().is_none());
+        let mut sources = Vec::new();
+        for (slot, event) in events.iter().enumerate() {
+            let by_library = match event.key() {
+                Some(key) => {
+                    let input = if derives { self.input(key, event) } else { self.new_input(key, event) };
+                    self.program.copies.push((input, slot));
+                    self.routes[input].source == Source::Amdsmi
+                }
+                None => self.output(event, slot)?.by_library || self.node.source == Source::Amdsmi,
+            };
+            sources.push(self.node.origin(if by_library { Source::Amdsmi } else { Source::Sysfs }));
+        }
+        let mut program = std::mem::take(&mut self.program);
+        program.results = vec![Reading::PENDING; events.len()];
+        program.seen = vec![Reading::PENDING; self.inputs.len()];
+        program.estimated = vec![false; program.registers.len()];
+        (self.input_numbers, self.linked, self.parts, self.traits) = Default::default();
+        let (inputs, routes) = (std::mem::take(&mut self.inputs), std::mem::take(&mut self.routes));
+        Ok(Linked { inputs, routes, sources, program: derives.then(|| Box::new(program)) })
+    }
+
+    fn output(&mut self, event: &Event, slot: usize) -> Result<Traits> {
+        let register = self.event(event)?;
+        let traits = self.traits[register as usize];
+        let from_table = event.spans_readings() && matches!(traits.clock, Clock::Table(..));
+        let tick = from_table.then(|| self.elapsed_ns(traits.clock)).transpose()?;
+        self.program.outputs.push(Output { slot, register, tick, held_until_ns: 0 });
+        Ok(traits)
+    }
+
+    fn input(&mut self, key: Key, event: &Event) -> usize {
+        self.input_numbers.get(event).copied().unwrap_or_else(|| {
+            self.input_numbers.insert(event.clone(), self.inputs.len());
+            self.new_input(key, event)
+        })
+    }
+
+    fn new_input(&mut self, key: Key, event: &Event) -> usize {
+        self.routes.push(self.router.route_for_reading(key, event.device()));
+        self.inputs.push(event.clone());
+        self.inputs.len() - 1
+    }
+
+    /// Links an event, after its inputs and theirs. As in `probe`, a list takes the place of recursion.
+    fn event(&mut self, event: &Event) -> Result<Register> {
+        let mut waiting = vec![event.clone()];
+        while let Some(next) = waiting.pop() {
+            let register = match (next.key(), next.definition()) {
+                _ if self.linked.contains_key(&next) => continue,
+                (Some(key), _) => {
+                    let input = self.input(key, &next);
+                    let traits = Traits {
+                        clock: self.clock_of(input),
+                        by_library: self.routes[input].source == Source::Amdsmi,
+                    };
+                    self.add(Part::Input(input), traits)?
+                }
+                (None, definition) => {
+                    self.probe(&next);
+                    match definition.zip(self.choose(&next).unwrap_or_default()) {
+                        None => self.add(Part::Missing(Status::Unsupported), Traits::CONSTANT)?,
+                        Some((definition, (choice, _))) => {
+                            let placed = choice
+                                .inputs
+                                .iter()
+                                .map(|input| self.place(definition, input, next.device()));
+                            let inputs: Vec<_> = placed.collect::<Result<_>>()?;
+                            if !inputs.iter().all(|input| self.linked.contains_key(input)) {
+                                waiting.push(next);
+                                waiting.extend(inputs.into_iter().rev());
+                                continue;
+                            }
+                            self.formula(choice, &inputs)?
+                        }
+                    }
+                }
+            };
+            self.linked.insert(next, register);
+        }
+        Ok(self.linked[event])
+    }
+
+    /// A timestamp counts only if the input's own query gives it, so that it costs no other.
+    fn clock_of(&mut self, input: usize) -> Clock {
+        let (request, device) = match &self.routes[input] {
+            Route { live: Some((request, _)), device, .. } => (request, device),
+            Route { reserve: Reserve::Later(_), .. } => return Clock::Caller,
+            _ => return Clock::None,
+        };
+        let Some(device) = *device else { return Clock::Caller };
+        let stamps = [Metric::FirmwareTimestamp, Metric::EnergyTimestamp];
+        // A GPU that is asleep cannot be asked which it has. Those with a known energy unit have the firmware's.
+        let skipped = usize::from(!self.node.devices[device].counts_energy);
+        let shares_query = |stamp: &Metric| {
+            let route = self.router.route(Key::first_of(*stamp), Some(device));
+            route.reading.status() != Status::Unsupported
+                && route.live.is_some_and(|(other, _)| other == *request)
+        };
+        stamps
+            .into_iter()
+            .skip(skipped)
+            .find(shares_query)
+            .map_or(Clock::Caller, |stamp| Clock::Table(device, stamp))
+    }
+
+    /// `inputs` have been linked.
+    fn formula(&mut self, choice: &Choice, inputs: &[Event]) -> Result<Register> {
+        let (mut inputs, mut registers) = (inputs.iter(), Vec::<Register>::new());
+        for node in &choice.code {
+            let linked = |register: Register| registers[register as usize];
+            let register = match *node {
+                Term::Name(_) => self.linked[inputs.next().expect("each name has its input")],
+                Term::Constant(Value::Integer(n)) => self.add(Part::Integer(n), Traits::CONSTANT)?,
+                Term::Constant(Value::Real(x)) => self.add(Part::Real(x.to_bits()), Traits::CONSTANT)?,
+                Term::Apply(Operation { operator, operands }) => {
+                    self.apply(operator, operands.map(linked))?
+                }
+                Term::Previous(of) => self.previous(linked(of))?,
+                Term::Seconds => {
+                    let change =
+                        registers.last().map_or(Traits::CONSTANT, |change| self.traits[*change as usize]);
+                    let (elapsed, second) = (
+                        self.elapsed_ns(change.clock)?,
+                        self.add(Part::Integer(1_000_000_000), Traits::CONSTANT)?,
+                    );
+                    self.apply(Operator::Divide, [elapsed, second, second])?
+                }
+                // `None`. The other nodes are refused when definitions are loaded.
+                _ => self.add(Part::Missing(Status::Undefined), Traits::CONSTANT)?,
+            };
+            registers.push(register);
+        }
+        Ok(registers.pop().expect("a formula has a node"))
+    }
+
+    /// The time between the previous reading and this one.
+    fn elapsed_ns(&mut self, clock: Clock) -> Result<Register> {
+        let now = match clock {
+            Clock::Table(device, stamp) => self.event(&Event::new(Key::first_of(stamp), Some(device)))?,
+            Clock::None | Clock::Caller => {
+                self.add(Part::Now, Traits { clock: Clock::Caller, by_library: false })?
+            }
+        };
+        let previous = self.previous(now)?;
+        self.apply(Operator::Subtract, [now, previous, previous])
+    }
+
+    fn previous(&mut self, of: Register) -> Result<Register> {
+        self.add(Part::Previous(of), self.traits[of as usize])
+    }
+
+    fn apply(&mut self, operator: Operator, operands: [Register; 3]) -> Result<Register> {
+        let traits = operands
+            .iter()
+            .map(|operand| self.traits[*operand as usize])
+            .fold(Traits::CONSTANT, Traits::join);
+        self.add(Part::Apply(Operation { operator, operands }), traits)
+    }
+
+    fn add(&mut self, part: Part, traits: Traits) -> Result<Register> {
+        if let Some(register) = self.parts.get(&part) {
+            return Ok(*register);
+        }
+        let program = &mut self.program;
+        if program.registers.len() >= MAX_REGISTERS {
+            return Err(Error::Option(format!("the formulas of a set have at most {MAX_REGISTERS} terms")));
+        }
+        let register = program.registers.len() as Register;
+        let mut value = Value::PENDING;
+        match part {
+            Part::Integer(n) => value = Value::Integer(n),
+            Part::Real(bits) => value = Value::Real(f64::from_bits(bits)),
+            Part::Missing(status) => value = Value::Missing(status),
+            Part::Input(input) => program.loads.push((input, register)),
+            Part::Now => program.now = Some(register),
+            Part::Previous(of) => program.memories.push((of, register)),
+            Part::Apply(operation) => program.steps.push(Instruction { operation, target: register }),
+        }
+        program.registers.push(value);
+        self.traits.push(traits);
+        self.parts.insert(part, register);
+        Ok(register)
+    }
+}

@@ -1,0 +1,264 @@
+//! [`Smitap`], which hands each call to the layer that does the work.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smitap_core::ring::Stamp;
+use smitap_core::{Code, Reading, Status};
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::event::listing::{self, Sample};
+use crate::event::names::Names;
+use crate::event::{Event, Listing, reason};
+use crate::options::Options;
+use crate::os::files::{Files, Log};
+use crate::read::control;
+use crate::read::set::{Access, EventSet, check_count};
+use crate::record::job::Job;
+use crate::record::plan::{Depth, RecordingPlan};
+use crate::record::recorder::{Destination, Recorder};
+use crate::record::region::{RegionOptions, Regions, SessionRegions};
+use crate::sample::Sampler;
+use crate::source::amdsmi::LibraryInfo;
+use crate::source::kfd::{self, Process};
+use crate::source::node::{Node, Source};
+use crate::source::sim::dump;
+
+/// The GPUs of this machine, or of a simulated one. Clones share what was found, and any thread may use one.
+#[derive(Clone)]
+pub struct Smitap {
+    names: Arc<Names>,
+    regions: Arc<SessionRegions>,
+}
+
+impl Smitap {
+    /// Finds the GPUs, with the options that the environment gives.
+    pub fn open() -> Result<Self> {
+        Self::open_with(&Options::default())
+    }
+
+    /// Finds the GPUs. It wakes no GPU and starts no thread, and only the source `amdsmi` loads the library.
+    /// The exception is `SMITAP_OUTPUT`, which starts a trace that lasts until the last clone is dropped.
+    pub fn open_with(options: &Options) -> Result<Self> {
+        let options = options.clone().or_environment()?;
+        let simulation = options.simulation.map(|simulation| Arc::new(simulation) as _);
+        let node =
+            Node::open(options.source.unwrap_or_default(), options.library, Files { simulation, log: None })?;
+        let names = Arc::new(Names::new(node, options.definitions.as_deref(), &options.defines)?);
+        let regions = Arc::new(SessionRegions::new(names.clone(), options.ignore_output));
+        regions.start_inherited_trace()?;
+        Ok(Self { names, regions })
+    }
+
+    /// Every device, by its number.
+    pub fn devices(&self) -> &[Device] {
+        &self.names.node.devices
+    }
+
+    /// Whether the values are made up or replayed, and not those of this machine.
+    pub fn is_simulated(&self) -> bool {
+        self.names.node.is_simulated()
+    }
+
+    /// The source that it was opened with.
+    pub fn source(&self) -> Source {
+        self.names.node.source
+    }
+
+    /// The driver's version. The one inside the kernel has the kernel's.
+    pub fn driver_version(&self) -> Option<String> {
+        self.names.node.driver_version()
+    }
+
+    /// Loads AMD SMI if that has not been done, and describes it.
+    pub fn library(&self) -> Result<LibraryInfo> {
+        self.names.node.library_info()
+    }
+
+    /// The job's devices, in the order in which HIP numbers them: the Nth is `:visible=N`.
+    ///
+    /// They follow `ROCR_VISIBLE_DEVICES`, then `HIP_VISIBLE_DEVICES` or `CUDA_VISIBLE_DEVICES`; without
+    /// any of those, `SLURM_STEP_GPUS` or `SLURM_JOB_GPUS`.
+    pub fn visible(&self) -> Result<Vec<usize>> {
+        self.names.node.job().visible()
+    }
+
+    /// The devices of a list such as `0,1,5-7`, or `all` of the node's. `local` is this rank's GPU: the job's Nth,
+    /// where N is the rank on the node.
+    pub fn listed(&self, list: &str) -> Result<Vec<usize>> {
+        self.names.node.job().listed(list)
+    }
+
+    /// The processes that use a device now, by rising pid. They come from the driver's files under every source.
+    pub fn processes(&self, device: usize) -> Result<Vec<Process>> {
+        let count = self.event(&format!("process_count:device={device}"))?;
+        kfd::processes(&self.names.node.files, &self.devices()[device])
+            .map_err(|gap| reason::unavailable(&self.names, &count, gap.status()))
+    }
+
+    /// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first
+    /// of the job's GPUs that has the event.
+    pub fn event(&self, name: &str) -> Result<Event> {
+        self.names.event(name)
+    }
+
+    /// As [`event`](Self::event), but a name without a qualifier means every device.
+    pub fn events(&self, name: &str) -> Result<Vec<Event>> {
+        self.names.events(name)
+    }
+
+    /// The event that has this code.
+    pub fn event_of(&self, code: Code) -> Result<Event> {
+        self.names.event_of(code)
+    }
+
+    /// Every name that exists on this node, in catalog order and then the derived events. No query that sleeps is run.
+    pub fn list(&self) -> Result<Vec<Listing>> {
+        self.list_where(|_| true)
+    }
+
+    /// The names that `wanted` accepts and that exist. No other is probed.
+    pub fn list_where(&self, wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
+        listing::list_where(&self.names, wanted)
+    }
+
+    /// Whether a listing would show this event on its device.
+    pub fn has(&self, event: &Event) -> bool {
+        listing::has(&self.names, event)
+    }
+
+    /// One reading of everything that exists, but for the events that sleep, that count from a set's start,
+    /// that clear what they read or that span two readings. It holds no file open.
+    pub fn read_all(&self) -> Result<Vec<Sample>> {
+        listing::read_all(&self.names)
+    }
+
+    /// The text of a `*_hash` event, whose value is that text's hash.
+    pub fn text(&self, event: &Event) -> Result<String> {
+        reason::text(&self.names, event)
+    }
+
+    /// Why an event has this status, for people to read.
+    pub fn reason(&self, event: &Event, status: Status) -> String {
+        reason::reason(&self.names, event, status)
+    }
+
+    /// A running set of these names. A name without a qualifier means the job's first GPU that has it.
+    pub fn set(&self, names: &[impl AsRef<str>]) -> Result<EventSet> {
+        self.set_of(self.names.resolve_all(names)?)
+    }
+
+    /// A running set of these events.
+    pub fn set_of(&self, events: Vec<Event>) -> Result<EventSet> {
+        let mut set = self.create_set(events, Access::Shared)?;
+        set.start().map(|()| set)
+    }
+
+    /// A set that has not been started.
+    pub fn create_set(&self, events: Vec<Event>, access: Access) -> Result<EventSet> {
+        EventSet::new(&self.names, events, access)
+    }
+
+    /// The events to write for a control's name: one for each GPU or package among `gpus`, a list such as
+    /// `0,1,5-7` or `all`, or else among the job's devices. A qualifier names one device instead.
+    ///
+    /// A control acts on a whole GPU or package, so one of which the job has only a part is refused.
+    pub fn controls(&self, name: &str, gpus: Option<&str>) -> Result<Vec<Event>> {
+        control::controls(&self.names, name, gpus)
+    }
+
+    /// The lowest and the highest value that a control takes, in its unit.
+    pub fn range(&self, event: &Event) -> Result<RangeInclusive<i64>> {
+        control::range(&self.names, event)
+    }
+
+    /// The value to write for a whole number or a name, if the control takes it.
+    ///
+    /// Every control takes `default` or `auto`, which stand for [`DEFAULT`](crate::DEFAULT). `perf_level` takes the names of its
+    /// levels, and the others take `min` and `max`.
+    pub fn setting(&self, event: &Event, text: &str) -> Result<i64> {
+        control::setting(&self.names, event, text)
+    }
+
+    /// Starts sampling these names, and returns once the first frame is published.
+    pub fn sampler(&self, names: &[impl AsRef<str>], period: Duration) -> Result<Sampler> {
+        self.sampler_of(self.names.resolve_all(names)?, period)
+    }
+
+    /// Starts sampling these events, and returns once the first frame is published.
+    pub fn sampler_of(&self, events: Vec<Event>, period: Duration) -> Result<Sampler> {
+        self.sampler_with(events, period, |_, _| {})
+    }
+
+    /// As [`sampler_of`](Self::sampler_of). `observer` sees every frame, in order, on the sampler's thread: the
+    /// first before this returns, and the last during the stop, which then drops it. It must not block.
+    pub fn sampler_with(
+        &self,
+        events: Vec<Event>,
+        period: Duration,
+        observer: impl FnMut(Stamp, &[Reading]) + Send + 'static,
+    ) -> Result<Sampler> {
+        check_count(&events)?;
+        Sampler::start(&self.names, events, period, Box::new(observer))
+    }
+
+    /// The session's regions. The first call starts a sampler, with the default [`RegionOptions`].
+    #[inline]
+    pub fn regions(&self) -> Result<&Regions> {
+        self.regions.regions()
+    }
+
+    /// Starts the session's regions with these options. It must come before [`regions`](Self::regions).
+    pub fn regions_with(&self, options: &RegionOptions) -> Result<&Regions> {
+        self.regions.regions_with(options)
+    }
+
+    /// The session's regions, if they have been used or `SMITAP_OUTPUT` has started them.
+    #[inline]
+    pub fn started_regions(&self) -> Option<&Regions> {
+        self.regions.started_regions()
+    }
+
+    /// Plans a recording of `gpus`, a list such as `0,1,5-7`, `all` or `local`, or else for the job's. `named` events are
+    /// added on each of those GPUs, unless they name a device.
+    #[doc(hidden)]
+    pub fn plan_recording(
+        &self,
+        gpus: Option<&str>,
+        depth: Depth,
+        named: &[String],
+        period: Duration,
+    ) -> Result<RecordingPlan> {
+        RecordingPlan::new(&self.names, gpus, depth, named, period)
+    }
+
+    /// Starts a recording. Its files stay as they are until it is committed.
+    #[doc(hidden)]
+    pub fn start_recording(
+        &self,
+        plan: RecordingPlan,
+        job: Job,
+        destinations: Vec<Destination>,
+    ) -> Result<Recorder> {
+        Recorder::start(&self.names, plan, job, destinations)
+    }
+
+    /// The driver's files as smitap reads them now, without serial numbers or unique ids.
+    /// [`Simulation::from_dump`](crate::Simulation::from_dump) replays the text.
+    pub fn dump(&self) -> Result<String> {
+        let (files, log) = (&self.names.node.files, Log::default());
+        let logged = Files { log: Some(log.clone()), ..files.clone() };
+        let names = Names::new(Node::open(Source::Sysfs, None, logged)?, None, &[])?;
+        listing::list_where(&names, |_| true)?;
+        names.node.driver_version();
+        Ok(dump::write(files, self.devices(), &log))
+    }
+}
+
+impl std::fmt::Debug for Smitap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Smitap").field("source", &self.source()).field("devices", &self.devices()).finish()
+    }
+}

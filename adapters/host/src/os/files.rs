@@ -1,0 +1,154 @@
+//! The driver's files, real or simulated. All that is above this runs the same on both.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rustix::fs::{OFlags, RawDir};
+use rustix::io::Errno;
+use smitap_core::Claims;
+
+use super::descriptor::{HeldFile, Pass, open};
+
+/// The most that sysfs gives for one attribute.
+pub(crate) const PAGE: usize = 4096;
+
+/// The paths that were opened or listed; a folder ends in a slash.
+pub(crate) type Log = Arc<Mutex<BTreeSet<String>>>;
+
+/// A tree of files that stands in for the kernel's, with a clock of its own.
+pub(crate) trait VirtualFiles: Debug + Send + Sync {
+    fn now_ns(&self) -> u64;
+    /// Whether the clock moves only by hand.
+    fn is_stopped(&self) -> bool;
+    fn pause(&self, time: Duration);
+    /// The claims on its devices, which are apart from those on the machine's.
+    fn claims(&self) -> Arc<Claims>;
+    fn open(&self, path: &str) -> Result<Box<dyn VirtualFile>, Errno>;
+    fn visit(&self, folder: &str, visit: &mut dyn FnMut(&str));
+    fn write(&self, path: &str, text: &str) -> Result<(), Errno>;
+}
+
+/// An open file of such a tree.
+pub(crate) trait VirtualFile: Debug + Send + Sync {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Files {
+    pub simulation: Option<Arc<dyn VirtualFiles>>,
+    pub log: Option<Log>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Handle {
+    Real(HeldFile),
+    Simulated(Box<dyn VirtualFile>),
+}
+
+impl Handle {
+    /// A read at offset 0 makes the driver produce the content anew.
+    pub fn read_at(&mut self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+        self.read_in(&mut Pass::default(), buffer, offset)
+    }
+
+    /// The same as one of a set's reads, which share the proof that their descriptors are still ours.
+    #[inline]
+    pub fn read_in(&mut self, pass: &mut Pass, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+        match self {
+            Self::Real(file) => file.read_at(buffer, offset, pass),
+            Self::Simulated(file) => file.read_at(buffer, offset),
+        }
+    }
+}
+
+impl Files {
+    /// The time that goes with these files.
+    #[inline]
+    pub fn now_ns(&self) -> u64 {
+        self.simulation.as_ref().map_or_else(crate::now_ns, |simulation| simulation.now_ns())
+    }
+
+    /// Lets that time pass.
+    pub fn pause(&self, time: Duration) {
+        self.simulation
+            .as_ref()
+            .map_or_else(|| std::thread::sleep(time), |simulation| simulation.pause(time));
+    }
+
+    fn note(&self, path: impl FnOnce() -> String) {
+        if let Some(Ok(mut log)) = self.log.as_ref().map(|log| log.lock()) {
+            log.insert(path());
+        }
+    }
+
+    /// For a file that is read again and again.
+    pub fn open(&self, path: &str) -> Result<Handle, Errno> {
+        self.note(|| path.into());
+        match &self.simulation {
+            Some(simulation) => simulation.open(path).map(Handle::Simulated),
+            None => HeldFile::open(path).map(Handle::Real),
+        }
+    }
+
+    /// Reads the start of a file once, without allocating.
+    pub fn read_into(&self, path: &str, buffer: &mut [u8]) -> Result<usize, Errno> {
+        if self.simulation.is_some() {
+            return self.open(path)?.read_at(buffer, 0);
+        }
+        self.note(|| path.into());
+        let file = open(path, OFlags::RDONLY)?;
+        rustix::io::retry_on_intr(|| rustix::io::pread(&file, &mut *buffer, 0))
+    }
+
+    pub fn read(&self, path: &str) -> Result<Vec<u8>, Errno> {
+        // On the heap, since this is called deep inside a stack that may be small.
+        let mut page = vec![0; PAGE];
+        let length = self.read_into(path, &mut page)?;
+        Ok(page[..length].to_vec())
+    }
+
+    /// The first line, if the file can be read and it is not blank.
+    pub fn line(&self, path: &str) -> Option<String> {
+        let bytes = self.read(path).ok()?;
+        smitap_core::decode::text::label(&bytes, 0).ok().map(|line| String::from_utf8_lossy(line).into())
+    }
+
+    pub fn number(&self, path: &str) -> Option<i64> {
+        smitap_core::decode::text::number(&self.read(path).ok()?, 0).ok()
+    }
+
+    pub fn write(&self, path: &str, text: &str) -> Result<(), Errno> {
+        match &self.simulation {
+            Some(simulation) => simulation.write(path, text),
+            None => rustix::io::write(open(path, OFlags::WRONLY | OFlags::TRUNC)?, text.as_bytes()).map(drop),
+        }
+    }
+
+    /// Visits the names in a folder without allocating. A missing folder has none.
+    pub fn visit(&self, folder: &str, mut visit: impl FnMut(&str)) {
+        let mut visit = |name: &str| {
+            self.note(|| format!("{folder}/{name}/"));
+            visit(name);
+        };
+        if let Some(simulation) = &self.simulation {
+            return simulation.visit(folder, &mut visit);
+        }
+        let Ok(fd) = open(folder, OFlags::RDONLY | OFlags::DIRECTORY) else { return };
+        let mut buffer = [MaybeUninit::uninit(); PAGE];
+        let mut entries = RawDir::new(fd, &mut buffer);
+        while let Some(Ok(entry)) = entries.next() {
+            entry.file_name().to_str().into_iter().filter(|name| !name.starts_with('.')).for_each(&mut visit);
+        }
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let mut names = Vec::new();
+        self.visit(folder, |name| names.push(name.to_owned()));
+        names.sort();
+        names
+    }
+}

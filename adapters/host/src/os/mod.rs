@@ -1,0 +1,11 @@
+//! What a guest in someone else's process needs from the system: time, threads, files and the environment.
+
+pub mod clock;
+pub mod descriptor;
+pub mod env;
+pub mod errno;
+pub mod files;
+pub mod fork;
+pub mod launch;
+pub mod launchers;
+pub mod thread;

@@ -1,0 +1,6 @@
+//! Direct reads and writes, on the caller's thread.
+
+pub mod control;
+mod fallback;
+pub mod plan;
+pub mod set;

@@ -1,0 +1,23 @@
+//! A job's energy and statistics, added up from one recording or from the traces of many ranks.
+//!
+//! Whatever several ranks watched at the same time counts once: each package, gauge and region remembers
+//! the times that earlier traces covered, and takes only the rest from the next. So traces are read one
+//! after another, in any order.
+
+mod coverage;
+mod metering;
+mod regions;
+mod runs;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod totals;
+mod trace_index;
+mod usage;
+
+pub(crate) use metering::METERED_EVENTS;
+pub use summary::{EventSummary, NodeSummary, PackageSummary, RegionSummary, RunSummary, Spread, Summary};
+pub use totals::Job;
+pub use trace_index::{Placement, TraceIndex};
+
+pub use crate::os::launch::Launch;

@@ -1,0 +1,303 @@
+//! Adds frames up, for a live recording and for stored traces alike.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::Read;
+
+use smitap_core::energy::Verdict;
+use smitap_core::{Reading, Status};
+
+use super::coverage::Coverage;
+use super::metering::Metering;
+use super::regions::{Regions, Watched};
+use super::runs::Runs;
+use super::usage::{Counted, Usage};
+use super::{EventSummary, PackageSummary, RegionSummary, Summary, TraceIndex};
+use crate::record::trace::{Column, Ending, Frame, Gpu, Header, Reader};
+
+/// The running totals of a job.
+///
+/// ```
+/// let mut job = smitap::job::Job::default();
+/// job.read("notes.txt", &b"not a trace"[..]);
+/// let summary = job.summary();
+/// assert_eq!((summary.complete, summary.energy.joules()), (false, None));
+/// ```
+#[derive(Default)]
+pub struct Job {
+    trace_index: TraceIndex,
+    runs: Runs,
+    /// The counts and warnings; the rest is filled in on demand.
+    totals: Summary,
+    incomplete: bool,
+    recorded: Coverage,
+    packages: Vec<Package>,
+    package_numbers: HashMap<(String, String, bool), usize>,
+    events: Vec<(EventSummary, Coverage)>,
+    event_numbers: HashMap<(String, Option<usize>, String), usize>,
+    regions: Regions,
+    trace: Trace,
+}
+
+#[derive(Default)]
+struct Package {
+    summary: PackageSummary,
+    members: BTreeSet<usize>,
+    in_job: BTreeSet<usize>,
+    counted: Counted,
+    usage: Usage,
+}
+
+/// The trace that is being added.
+#[derive(Default)]
+struct Trace {
+    shift_ns: u64,
+    regions_only: bool,
+    /// Its packages, in the order in which `metering` has them.
+    watched: Vec<Watched>,
+    metering: Metering,
+    events: Vec<Followed>,
+}
+
+struct Followed {
+    column: usize,
+    event: usize,
+    last: Option<i64>,
+}
+
+impl Job {
+    /// Bets that no region of the traces to come is in a later one too. The times of their calls then need
+    /// not be kept, so memory stays level however many there are.
+    pub fn forget_calls(&mut self) {
+        self.regions.forgetful = true;
+    }
+
+    /// Whether the bet of [`forget_calls`](Self::forget_calls) was lost, and a new job must read all again.
+    pub fn is_void(&self) -> bool {
+        self.regions.void
+    }
+
+    /// Adds the traces of a file. What is wrong with it becomes a warning that begins with `name`.
+    pub fn read(&mut self, name: &str, input: impl Read) {
+        let mut reader = Reader::new(input);
+        loop {
+            let header = match reader.next_trace() {
+                Ok(Some(header)) => header,
+                Ok(None) => return,
+                Err(error) => return self.lacks(format!("{name}: {error}")),
+            };
+            if !self.begin(&header) {
+                self.totals.warnings.push(format!("{name}: the trace of {} counts only once", header.launch));
+                reader.outcome().ok();
+                continue;
+            }
+            while let Some(frame) = reader.next_frame() {
+                self.push(&frame);
+                if self.is_void() {
+                    return;
+                }
+            }
+            let outcome = reader.outcome();
+            match &outcome {
+                Err(error) if header.regions_only => {
+                    let pid = header.launch.pid;
+                    self.totals
+                        .warnings
+                        .push(format!("{name}: the record of process {pid}'s regions is {error}"));
+                }
+                Err(error) => self.lacks(format!("{name}: {error}")),
+                Ok(_) => {}
+            }
+            self.runs.stored_in(name, outcome.is_err());
+            self.end(outcome.unwrap_or_default());
+        }
+    }
+
+    /// Marks the job as incomplete, for this reason.
+    pub fn lacks(&mut self, reason: String) {
+        self.totals.warnings.push(reason);
+        self.incomplete = true;
+    }
+
+    /// Starts on a trace, unless the job has it already.
+    pub fn begin(&mut self, header: &Header) -> bool {
+        let Some(placement) = self.trace_index.admit(header) else { return false };
+        self.trace =
+            Trace { shift_ns: placement.shift_ns, regions_only: header.regions_only, ..Trace::default() };
+        self.totals.simulated |= header.simulated;
+        let owners = header.gpus.iter().filter(|gpu| gpu.device == gpu.package_owner);
+        self.trace.metering = Metering::new(header, owners.clone().map(|gpu| gpu.device), placement.shift_ns);
+        owners.for_each(|owner| self.watch(header, &placement.host, owner));
+        if !header.regions_only {
+            self.totals.traces += 1;
+            self.runs.begin(header, placement.shift_ns, &self.trace.watched);
+            for (index, column) in header.columns.iter().enumerate() {
+                if self.trace.metering.is_total(index) {
+                    continue;
+                }
+                let event = self.event_number(&placement.host, column);
+                self.trace.events.push(Followed { column: index, event, last: None });
+            }
+        }
+        true
+    }
+
+    fn watch(&mut self, header: &Header, host: &str, owner: &Gpu) {
+        let key = (host.to_owned(), owner.pci.clone(), header.simulated);
+        let package = *self.package_numbers.entry(key).or_insert_with(|| {
+            let (host, pci, name) = (host.into(), owner.pci.clone(), owner.name.clone());
+            let summary = PackageSummary { host, pci, name, owner: owner.device, ..Default::default() };
+            self.packages.push(Package { summary, ..Default::default() });
+            self.packages.len() - 1
+        });
+        let members = || header.gpus.iter().filter(|gpu| gpu.package_owner == owner.device);
+        if !header.regions_only {
+            self.packages[package].members.extend(members().map(|gpu| gpu.device));
+            self.packages[package].in_job.extend(members().filter(|gpu| gpu.in_job).map(|gpu| gpu.device));
+        }
+        let outsiders = members().filter(|gpu| !gpu.in_job).map(|gpu| gpu.device).collect();
+        self.trace.watched.push(Watched { package, outsiders });
+    }
+
+    fn event_number(&mut self, host: &str, column: &Column) -> usize {
+        let key = (host.to_owned(), column.device, column.event.clone());
+        let number = *self.event_numbers.entry(key).or_insert_with(|| {
+            let summary = EventSummary {
+                host: host.into(),
+                column: column.clone(),
+                values: Default::default(),
+                change: None,
+                missing: 0,
+                status: Status::Ok,
+                sparkline: (column.event == "power").then(Box::default),
+            };
+            self.events.push((summary, Coverage::default()));
+            self.events.len() - 1
+        });
+        self.events[number].0.column.detail &= column.detail;
+        number
+    }
+
+    /// Adds the current trace's next frame.
+    ///
+    /// # Panics
+    /// If it has fewer readings than the header has columns.
+    pub fn push(&mut self, frame: &Frame) {
+        let trace = &mut self.trace;
+        let now_ns = frame.time_ns.wrapping_add(trace.shift_ns);
+        for followed in &mut trace.events {
+            let (summary, counted) = &mut self.events[followed.event];
+            let reading = frame.readings[followed.column];
+            if !counted.contains(now_ns) {
+                add_reading(summary, reading, followed.last);
+            }
+            followed.last = reading.value().or(followed.last);
+        }
+        self.totals.samples += u64::from(!trace.regions_only);
+        trace.metering.push(frame);
+        self.charge_frames(false);
+    }
+
+    /// Adds the energy of the frames that have waited long enough for later tables, or `at_once` of all.
+    fn charge_frames(&mut self, at_once: bool) {
+        let Trace { regions_only, watched, metering, .. } = &mut self.trace;
+        while let Some((frame, interval)) = metering.release(at_once) {
+            for (watched, step) in watched.iter().zip(&metering.steps).filter(|_| !*regions_only) {
+                let package = &mut self.packages[watched.package];
+                package.usage.add_step(step, &package.counted);
+            }
+            self.runs.push(&metering.steps);
+            self.regions.push(&frame, interval, watched, &metering.steps);
+        }
+    }
+
+    /// Finishes the current trace.
+    pub fn end(&mut self, ending: Ending) {
+        self.charge_frames(true);
+        let trace = std::mem::take(&mut self.trace);
+        self.runs.end(&trace.metering);
+        let Some((start_ns, end_ns)) = trace.metering.span else { return };
+        self.regions.end_trace(end_ns, &trace.watched);
+        if trace.regions_only {
+            return;
+        }
+        self.totals.missed_samples = self.totals.missed_samples.saturating_add(ending.missed);
+        let span = [((start_ns, ()), (end_ns, ()))];
+        self.recorded.add(span);
+        trace.events.iter().for_each(|followed| self.events[followed.event].1.add(span));
+        for (metered, watched) in trace.metering.packages.iter().zip(&trace.watched) {
+            let package = &mut self.packages[watched.package];
+            package.counted.add([((start_ns, metered.totals[0]), (end_ns, metered.totals[1]))]);
+            package.usage.end_trace(metered.window.is_short());
+        }
+    }
+
+    /// The regions so far, those of the current trace included.
+    pub fn regions(&mut self) -> Vec<RegionSummary> {
+        self.charge_frames(true);
+        self.charged_regions()
+    }
+
+    fn charged_regions(&self) -> Vec<RegionSummary> {
+        let mut regions = self.regions.summaries(&self.trace.watched);
+        let shared = self.runs.is_one_sharing_rank();
+        regions.iter_mut().for_each(|region| region.energy = region.energy.doubted(Verdict::SHARED, shared));
+        regions
+    }
+
+    /// The results of the traces that have been finished.
+    pub fn summary(&self) -> Summary {
+        let mut summary = self.totals.clone();
+        summary.runs = self.runs.summaries();
+        for run in &summary.runs {
+            let name = if summary.runs.len() > 1 { run.name() + ": " } else { String::new() };
+            summary.warnings.extend(run.absence.iter().map(|absence| format!("{name}{absence}")));
+        }
+        summary.complete = !self.incomplete && summary.runs.iter().all(|run| run.complete);
+        summary.span_ns = self.recorded.extent().unwrap_or_default();
+        summary.elapsed_s = self.recorded.total_ns() as f64 / 1e9;
+        let watched = self.packages.iter().filter(|package| !package.members.is_empty());
+        summary.packages = watched.map(Package::summary).collect();
+        summary.packages.sort_by(|a, b| (&a.host, a.owner).cmp(&(&b.host, b.owner)));
+        let shared = self.runs.is_one_sharing_rank();
+        for package in &mut summary.packages {
+            package.energy = package.energy.doubted(Verdict::SHARED, shared);
+            summary.energy.add(package.energy);
+        }
+        summary.energy = summary.energy.doubted(Verdict::INTERRUPTED, !summary.complete);
+        if let [run] = &mut summary.runs[..] {
+            // A file that cannot be read can only be this run's.
+            (run.energy, run.complete) = (summary.energy, summary.complete);
+        }
+        summary.events = self.events.iter().map(|(event, _)| event.clone()).collect();
+        summary.events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
+        summary.regions = self.charged_regions();
+        summary
+    }
+}
+
+impl Package {
+    fn summary(&self) -> PackageSummary {
+        let shared_with: Vec<_> = self.members.difference(&self.in_job).copied().collect();
+        PackageSummary {
+            energy: self.usage.energy().doubted(Verdict::SHARED, !shared_with.is_empty()),
+            devices: self.in_job.iter().copied().collect(),
+            shared_with,
+            elapsed_s: self.counted.total_ns() as f64 / 1e9,
+            ..self.summary.clone()
+        }
+    }
+}
+
+fn add_reading(summary: &mut EventSummary, reading: Reading, last: Option<i64>) {
+    if reading.status() != Status::Ok {
+        summary.status = reading.status();
+    }
+    if let Some(sparkline) = &mut summary.sparkline {
+        sparkline.push(reading.value().map(|value| value as f64));
+    }
+    let Some(value) = reading.value() else { return summary.missing += 1 };
+    summary.values.push(value as f64);
+    if let Some(last) = last.filter(|_| summary.column.counter) {
+        summary.change = Some(summary.change.unwrap_or(0).saturating_add(value.saturating_sub(last)));
+    }
+}

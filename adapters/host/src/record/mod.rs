@@ -1,0 +1,8 @@
+//! Regions, the recorder, traces, and the totals of a job.
+
+pub mod job;
+pub mod output;
+pub mod plan;
+pub mod recorder;
+pub mod region;
+pub mod trace;

@@ -1,0 +1,129 @@
+//! A trace's file, written on a thread of its own so that a slow or full disk never delays a sample.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::file::{PATIENCE, PendingFile};
+use crate::os::thread::{lock, spawn};
+
+/// The most that a killed recorder loses.
+const FLUSH_EVERY: Duration = Duration::from_millis(100);
+/// A fast recording is written sooner, so that its buffers are no larger than a slow one's.
+const FLUSH_BYTES: usize = 256 << 10;
+/// Minutes of samples: a file server may stall that long, but memory must not grow without end.
+const MAX_BACKLOG_BYTES: usize = 64 << 20;
+
+/// A reserved file with the thread that writes it.
+pub struct Output {
+    pub path: PathBuf,
+    pub backlog: Backlog,
+    thread: JoinHandle<io::Result<PendingFile>>,
+}
+
+/// The bytes that wait to be written.
+#[derive(Clone, Default)]
+pub struct Backlog(Arc<(Mutex<Waiting>, Condvar)>);
+
+#[derive(Default)]
+struct Waiting {
+    bytes: Vec<u8>,
+    committed: bool,
+    closed: bool,
+    refusing: bool,
+}
+
+impl Output {
+    /// Nothing is written before [`commit`](Self::commit).
+    pub fn start(mut file: PendingFile, append: bool) -> io::Result<Self> {
+        let (path, backlog) = (file.path().to_owned(), Backlog::default());
+        let source = backlog.clone();
+        // Its signals are blocked, so a broken pipe or a limit on file size is an error like any other.
+        let thread = spawn("smitap-trace", move || {
+            let result = source.write_until_closed(&mut file, append);
+            source.signal(|waiting| (waiting.refusing, waiting.bytes) = (true, Vec::new()));
+            result.map(|()| file)
+        })?;
+        Ok(Self { path, backlog, thread })
+    }
+
+    pub fn commit(&self) {
+        self.backlog.signal(|waiting| waiting.committed = true);
+    }
+
+    /// Writes what is left, and hands the file back.
+    pub fn close(self) -> io::Result<PendingFile> {
+        self.backlog.signal(|waiting| waiting.closed = true);
+        self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the writing thread panicked")))
+    }
+}
+
+/// The host may close the descriptor just after it was checked. The next attempt opens the file again.
+fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    match attempt() {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EBADF | libc::EINTR)) => attempt(),
+        result => result,
+    }
+}
+
+impl Backlog {
+    /// Takes `bytes`, without waiting for the disk. After a failure it drops all, so the file has no holes.
+    pub fn append(&self, bytes: &mut Vec<u8>) {
+        let mut waiting = lock(&self.0.0);
+        waiting.refusing |= waiting.bytes.len() > MAX_BACKLOG_BYTES;
+        if !waiting.refusing {
+            waiting.bytes.extend_from_slice(bytes);
+        }
+        bytes.clear();
+        if waiting.bytes.len() >= FLUSH_BYTES {
+            self.0.1.notify_one();
+        }
+    }
+
+    fn signal(&self, change: impl FnOnce(&mut Waiting)) {
+        change(&mut lock(&self.0.0));
+        self.0.1.notify_one();
+    }
+
+    /// A pipe's reader may stall for as long as the recording runs, but may not keep the program from ending.
+    fn write(&self, file: &mut PendingFile, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let gives_up = |stalled| stalled > PATIENCE && lock(&self.0.0).closed;
+            match retry(|| file.write_some(bytes, gives_up))? {
+                0 => return Err(ErrorKind::WriteZero.into()),
+                written => bytes = &bytes[written..],
+            }
+        }
+        Ok(())
+    }
+
+    fn write_until_closed(&self, file: &mut PendingFile, append: bool) -> io::Result<()> {
+        let (waiting, signal) = &*self.0;
+        let undecided = |waiting: &mut Waiting| !waiting.committed && !waiting.closed;
+        if !signal.wait_while(lock(waiting), undecided).unwrap_or_else(PoisonError::into_inner).committed {
+            return Ok(());
+        }
+        retry(|| file.claim(append).map(drop))?;
+        let (mut bytes, mut pause) = (Vec::new(), Duration::ZERO);
+        loop {
+            let woken = signal.wait_timeout_while(lock(waiting), pause, |waiting| {
+                !waiting.closed && waiting.bytes.len() < FLUSH_BYTES
+            });
+            let (mut waiting, _) = woken.unwrap_or_else(PoisonError::into_inner);
+            std::mem::swap(&mut bytes, &mut waiting.bytes);
+            let (closed, overflowed) = (waiting.closed, waiting.refusing);
+            drop(waiting);
+            self.write(file, &bytes)?;
+            // What a stall made the buffer grow by is given back.
+            bytes.clear();
+            bytes.shrink_to(2 * FLUSH_BYTES);
+            match (overflowed, closed) {
+                (true, _) => return Err(io::Error::other("the disk fell 64 MiB behind the samples")),
+                (false, true) => return retry(|| file.finish()),
+                (false, false) => pause = FLUSH_EVERY,
+            }
+        }
+    }
+}

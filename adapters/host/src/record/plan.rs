@@ -1,0 +1,182 @@
+//! What a recording samples: the job's GPUs, each value once however many of them show it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use smitap_core::{Kind, Scope};
+
+use super::job::METERED_EVENTS;
+use super::trace::tracks::{ENGINES, THROTTLE_CLOCK, THROTTLES};
+use super::trace::{Column, Gpu, Header};
+use crate::device::Device;
+use crate::error::Result;
+use crate::event::Event;
+use crate::event::listing::list_where;
+use crate::event::names::Names;
+use crate::os::clock::now_ns;
+use crate::os::launch::Launch;
+
+const SUMMARY: [&str; 10] = [
+    "power",
+    "activity",
+    "memory_used",
+    "gfx_activity",
+    "umc_activity",
+    "mm_activity",
+    "temperature",
+    "mem_usage_VRAM",
+    "clk_sys_current",
+    "clk_mem_current",
+];
+
+/// How much to sample. Each depth includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// The energy of each package, with the power and the clocks that it is checked against.
+    Energy,
+    /// Power, activity, temperature, memory and clocks.
+    Summary,
+    /// Video engines and throttling.
+    Timeline,
+}
+
+impl Depth {
+    fn of(event: &str) -> Option<Self> {
+        let detail = ENGINES.iter().any(|(prefix, _)| event.starts_with(prefix))
+            || THROTTLES.iter().any(|(name, _)| *name == event)
+            || [THROTTLE_CLOCK, "gpu_indep_throttle_status"].contains(&event);
+        if METERED_EVENTS.contains(&event) {
+            return Some(Self::Energy);
+        }
+        if SUMMARY.contains(&event) { Some(Self::Summary) } else { detail.then_some(Self::Timeline) }
+    }
+}
+
+/// The events of a recording, and the header that describes them.
+#[derive(Clone, Debug)]
+pub struct RecordingPlan {
+    /// It may be amended before the recording starts, except for its columns.
+    pub header: Header,
+    pub(super) events: Vec<Event>,
+}
+
+impl RecordingPlan {
+    pub(crate) fn new(
+        names: &Names,
+        gpus: Option<&str>,
+        depth: Depth,
+        named: &[String],
+        period: Duration,
+    ) -> Result<Self> {
+        let (devices, job) = (names.devices(), names.node.job().measured(gpus)?);
+        let of_scope = |&scope| (scope, job.iter().map(|&n| reporter(devices, n, scope)).collect());
+        let reporters: HashMap<_, BTreeSet<_>> = Scope::ALL.iter().map(of_scope).collect();
+        let on_job = |event: &Event| event.device().is_none_or(|n| reporters[&event.scope()].contains(&n));
+
+        let mut wanted: Vec<_> =
+            names.events("energy")?.into_iter().filter(on_job).map(|e| (e, false)).collect();
+        let is_detail = |event: &Event| {
+            Depth::of(event.name()) == Some(Depth::Timeline)
+                || event.name().ends_with("_timestamp")
+                || event.device().is_some_and(|n| misleads(event.name(), &devices[n]))
+        };
+        // A simulated clock that is moved by hand says nothing about when a table was made.
+        let undated = names.node.files.simulation.as_ref().is_some_and(|simulation| simulation.is_stopped());
+        let is_wanted = |event: &Event| {
+            Depth::of(event.name()).is_some_and(|needed| needed <= depth)
+                && !(undated && event.name() == "energy_timestamp")
+        };
+        for listing in list_where(names, is_wanted)? {
+            wanted.extend(listing.events().filter(on_job).map(|event| (event.clone(), is_detail(&event))));
+        }
+        for name in named {
+            let events = names.events(name)?;
+            let chosen = events.iter().filter(|event| events.len() == 1 || on_job(event));
+            for event in chosen {
+                let device = event.device().map(|n| reporter(devices, n, event.scope()));
+                wanted.push((event.on(device), false));
+            }
+        }
+
+        let (mut events, mut columns, mut places) = (Vec::new(), Vec::<Column>::new(), HashMap::new());
+        for (event, detail) in wanted {
+            let place = *places.entry(event.clone()).or_insert_with(|| {
+                columns.push(column(&event));
+                events.push(event);
+                events.len() - 1
+            });
+            columns[place].detail = detail;
+        }
+        let owners = &reporters[&Scope::Package];
+        let gpus = devices.iter().filter(|device| owners.contains(&device.package_owner));
+        let (launch, realtime) = (Launch::current(), clock_gettime(ClockId::Realtime));
+        let header = Header {
+            start_ns: now_ns(),
+            realtime_ns: realtime.tv_sec as u64 * 1_000_000_000 + realtime.tv_nsec as u64,
+            machine: machine(names, &launch.host).unwrap_or_default(),
+            shares_gpus: names.node.job().is_oversubscribed(&launch, job.len()),
+            launch,
+            command: std::env::args_os().next().map(|program| program.to_string_lossy().into_owned()),
+            driver: names.node.driver_version(),
+            simulated: names.node.is_simulated(),
+            regions_only: false,
+            period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),
+            gpus: gpus.map(|device| gpu(device, job.contains(&device.index))).collect(),
+            columns,
+        };
+        Ok(Self { header, events })
+    }
+}
+
+/// Whether an event would be taken for the job's on this device, although `activity` or `memory_used` differs from it.
+fn misleads(event: &str, device: &Device) -> bool {
+    match event {
+        "gfx_activity" => device.partitions > 1,
+        "mem_usage_VRAM" => device.unified_bytes.is_some(),
+        _ => false,
+    }
+}
+
+/// The first of the devices that show the same values of this scope as device `index`.
+fn reporter(devices: &[Device], index: usize, scope: Scope) -> usize {
+    match scope {
+        Scope::Package => devices[index].package_owner,
+        Scope::Device => devices.iter().position(|other| other.pci == devices[index].pci).unwrap_or(index),
+        Scope::Partition | Scope::Node => index,
+    }
+}
+
+fn column(event: &Event) -> Column {
+    Column {
+        event: event.name().into(),
+        device: event.device(),
+        unit: event.unit().into(),
+        scope: event.scope().name().into(),
+        counter: event.kind() == Kind::Counter,
+        detail: false,
+    }
+}
+
+fn gpu(device: &Device, in_job: bool) -> Gpu {
+    Gpu {
+        device: device.index,
+        pci: device.pci.to_string(),
+        name: device.name.clone(),
+        arch: device.arch.clone(),
+        vram_bytes: device.vram_bytes,
+        package_owner: device.package_owner,
+        in_job,
+    }
+}
+
+/// The boot and its tree of devices. Containers of one node differ in their host names, but not in these.
+fn machine(names: &Names, host: &str) -> Option<String> {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let tree = match names.node.is_simulated() {
+        true => format!("simulated/{host}"),
+        false => std::fs::metadata("/sys/devices").ok()?.ino().to_string(),
+    };
+    Some(format!("{}/{tree}", boot.trim()))
+}

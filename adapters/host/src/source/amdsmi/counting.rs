@@ -1,0 +1,60 @@
+//! XGMI hardware counters, which count from the start of a set.
+
+use smitap_core::Gap;
+
+use super::functions::Function;
+use super::library::{Buffer, Handle, LibraryLock};
+use super::locators::member;
+use super::structs::*;
+
+const COMMAND_START: u64 = 0;
+const COMMAND_STOP: u64 = 1;
+
+/// Nothing is begun that the library has no function to finish.
+pub(super) const COUNTER_CALLS: [Function; 4] =
+    [Function::CounterCreate, Function::CounterControl, Function::CounterRead, Function::CounterDestroy];
+
+/// A hardware counter that is running.
+pub(super) struct Counter {
+    handle: Handle,
+    total: i64,
+}
+
+impl Counter {
+    pub fn start(
+        locked: &mut LibraryLock,
+        gpu: Handle,
+        event: u64,
+        buffer: &mut Buffer,
+    ) -> Result<Self, Gap> {
+        locked.fill(Function::CounterGroup, gpu, [0; 2], buffer)?;
+        if locked.number(Function::CountersFree, gpu, [0; 2], buffer) == Ok(0) {
+            return Err(Gap::Busy);
+        }
+        let handle = locked.number(Function::CounterCreate, gpu, [event, 0], buffer)? as Handle;
+        let counter = Self { handle, total: 0 };
+        match locked.fill(Function::CounterControl, handle, [COMMAND_START, 0], buffer) {
+            Ok(_) => Ok(counter),
+            Err(gap) => {
+                counter.stop(locked, buffer);
+                Err(gap)
+            }
+        }
+    }
+
+    /// The library gives the rise since its last read.
+    pub fn read(&mut self, locked: &mut LibraryLock, buffer: &mut Buffer) -> Result<i64, Gap> {
+        locked.fill(Function::CounterRead, self.handle, [0; 2], buffer)?;
+        let part = |part| member(buffer.bytes(), part, 0);
+        let [rise, enabled, running] = [COUNTER_RISE, COUNTER_ENABLED, COUNTER_RUNNING].map(part);
+        self.total = self.total.checked_add_unsigned(rise? as u64).ok_or(Gap::Malformed)?;
+        // The kernel lent the counter to someone else for a while, so the count is short.
+        if running? < enabled? { Err(Gap::Busy) } else { Ok(self.total) }
+    }
+
+    /// Nothing more can be done about a counter that will not stop or go.
+    pub fn stop(&self, locked: &mut LibraryLock, buffer: &mut Buffer) {
+        let _ = locked.fill(Function::CounterControl, self.handle, [COMMAND_STOP, 0], buffer);
+        let _ = locked.fill(Function::CounterDestroy, self.handle, [0; 2], buffer);
+    }
+}

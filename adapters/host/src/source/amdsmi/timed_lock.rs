@@ -1,0 +1,70 @@
+//! One caller at a time, and no caller waits without end behind one that is stuck.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use smitap_core::Gap;
+
+use crate::os::thread::lock;
+
+struct Queue {
+    /// While the gate is held, since when, and after how long its holder counts as stuck.
+    held: Option<(Instant, Duration)>,
+    waiting: usize,
+}
+
+pub(super) struct TimedLock<T> {
+    queue: Mutex<Queue>,
+    freed: Condvar,
+    /// Only the gate's holder locks it, so that never waits.
+    inner: Mutex<T>,
+}
+
+/// A turn at the gate.
+pub(super) struct Pass<'a, T> {
+    // Dropped in this order, so that the next holder finds `inner` free.
+    pub inner: MutexGuard<'a, T>,
+    _release: Release<'a, T>,
+}
+
+struct Release<'a, T>(&'a TimedLock<T>);
+
+impl<T> TimedLock<T> {
+    pub const fn new(inner: T) -> Self {
+        let queue = Mutex::new(Queue { held: None, waiting: 0 });
+        Self { queue, freed: Condvar::new(), inner: Mutex::new(inner) }
+    }
+
+    /// Takes the gate for work that is stuck if it lasts longer than `limit`. It gives up on a holder that is
+    /// stuck or has outlasted `patience`. Both run from the start of the holder's work, so that a read of many
+    /// events waits for a stuck call once and not for each.
+    pub fn enter(&self, limit: Duration, wait: Duration) -> Result<Pass<'_, T>, Gap> {
+        let mut queue = lock(&self.queue);
+        // Joining the queue even when the gate is free keeps a sampler that calls without pause from
+        // starving the others.
+        let mut behind = queue.held.is_some() || queue.waiting > 0;
+        while behind {
+            let wait = match queue.held {
+                Some((since, limit)) => limit.min(wait).checked_sub(since.elapsed()).ok_or(Gap::Busy)?,
+                None => Duration::from_millis(10),
+            };
+            queue.waiting += 1;
+            queue = self.freed.wait_timeout(queue, wait).unwrap_or_else(PoisonError::into_inner).0;
+            queue.waiting -= 1;
+            behind = queue.held.is_some();
+        }
+        queue.held = Some((Instant::now(), limit));
+        drop(queue);
+        Ok(Pass { inner: lock(&self.inner), _release: Release(self) })
+    }
+}
+
+impl<T> Drop for Release<'_, T> {
+    fn drop(&mut self) {
+        let mut queue = lock(&self.0.queue);
+        queue.held = None;
+        if queue.waiting > 0 {
+            self.0.freed.notify_one();
+        }
+    }
+}

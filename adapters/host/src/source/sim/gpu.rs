@@ -1,0 +1,205 @@
+//! A simulated GPU's values, each a function of its number and the time.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+// Not the C library's, with which every program that links smitap would need -lm.
+use libm::{cos, sin};
+use smitap_core::PciAddress;
+use smitap_core::decode::Field::*;
+use smitap_core::decode::{Field, Layout, Slot, TableFile};
+
+use super::Fault;
+use super::cache::{Caches, Times};
+use super::models::Family;
+use super::spec::Spec;
+use crate::device::discover::DEVICES;
+use crate::os::files::PAGE;
+
+pub(super) const AUTOSUSPEND_MS: u64 = 5000;
+
+/// A file whose content moves.
+#[derive(Clone, Copy)]
+pub(super) enum Live {
+    Table,
+    /// A field of the table, times a factor.
+    Scaled(Field, u64),
+    MemoryUsed,
+    RuntimeStatus,
+}
+
+pub(super) struct Gpu {
+    pub spec: Spec,
+    pub index: usize,
+    pub fault: Option<Fault>,
+    /// How often it has come back after a removal.
+    pub returns: u32,
+    /// When its counters were at zero.
+    pub started_ns: u64,
+    /// When a sensor was last read.
+    pub touched_ns: AtomicU64,
+    pub pinned: Vec<(Field, u64)>,
+    caches: Caches,
+}
+
+impl Gpu {
+    pub fn new(spec: Spec, index: usize) -> Self {
+        let (touched_ns, pinned, caches) = Default::default();
+        Self { spec, index, fault: None, returns: 0, started_ns: 0, touched_ns, pinned, caches }
+    }
+
+    pub fn address(&self) -> PciAddress {
+        PciAddress {
+            domain: self.index as u32 / 8,
+            bus: 0x05 + 0x20 * (self.index % 8) as u8,
+            device: 0,
+            function: 0,
+        }
+    }
+
+    pub fn folder(&self) -> String {
+        format!("{DEVICES}/{}", self.address())
+    }
+
+    pub fn hwmon_folder(&self) -> String {
+        format!("{}/hwmon/hwmon{}", self.folder(), self.index + 1000 * self.returns as usize)
+    }
+
+    pub fn has_power_sensor(&self) -> bool {
+        self.index.is_multiple_of(self.spec.model.dies)
+    }
+
+    /// Power swings about its mean as a sine of the time in seconds, and energy is its exact integral.
+    fn value(&self, field: Field, element: u8, times: Times) -> Option<u64> {
+        if let Some((_, value)) = self.pinned.iter().find(|(pinned, _)| *pinned == field) {
+            return Some(*value);
+        }
+        // The firmware samples once a millisecond.
+        let [now, start] = [times.sampled_ns, self.started_ns].map(|ns| (ns / 1_000_000) as f64 / 1e3);
+        let (model, offset, running) = (self.spec.model, (self.index % 8) as f64, (now - start).max(0.0));
+        let (watts, swing, ms) = (model.watts + 3.0 * offset, model.watts / 10.0, running * 1e3);
+        let (sensor, element) = (f64::from(u8::from(self.has_power_sensor())), f64::from(element));
+        let busy = f64::from(u8::from(self.fault != Some(Fault::Idle)));
+        let value = match field {
+            _ if field.is_per_xcd() && element >= model.xcds as f64 => return None,
+            pcie_link_width | pcie_link_speed if model.family == Family::Mi300A => return None,
+            firmware_timestamp if matches!(model.family, Family::Mi100 | Family::Radeon) => return None,
+            xgmi_link_status if model.family == Family::VirtualFunction => 2.0,
+            // An APU counts milliwatts and hundredths of a degree, and leaves 0 where it has no sensor.
+            apu_socket_power | average_apu_power => 1e3 * (watts + swing * sin(now)),
+            temperature_gfx | temperature_soc => 100.0 * (49.0 + offset + 2.0 * sin(now)),
+            average_dgpu_power | temperature_core | temperature_skin => 0.0,
+            curr_socket_power | average_socket_power => sensor * (watts + swing * sin(now)),
+            energy_accumulator => {
+                sensor * (watts * running + swing * (cos(start) - cos(now))) * model.counts_per_joule?
+            }
+            temperature_edge => 49.0 + offset + 2.0 * sin(now),
+            temperature_hotspot => 68.0 + offset + 3.0 * sin(now),
+            temperature_mem => 55.0 + offset + 2.0 * sin(now),
+            temperature_vrsoc => 43.0 + offset,
+            average_gfx_activity => busy * (81.0 + offset + 9.0 * sin(now)),
+            average_umc_activity => busy * (23.0 + offset + 6.0 * sin(now)),
+            gfx_busy_inst => 74.0 + element + 9.0 * sin(now),
+            vcn_busy | vcn_activity => 10.0 + element + 5.0 * sin(now),
+            jpeg_busy | jpeg_activity if element < 32.0 => element % 4.0,
+            current_gfxclk => model.top_mhz - 250.0 + 9.0 * offset + 60.0 * sin(now),
+            current_uclk => 1300.0,
+            gfx_activity_acc | gfx_busy_acc => ms * (81.0 + offset),
+            mem_activity_acc => ms * (23.0 + offset),
+            accumulation_counter => ms,
+            ppt_residency_acc => ms / 20.0,
+            socket_thm_residency_acc => ms / 100.0,
+            prochot_residency_acc | vr_thm_residency_acc | hbm_thm_residency_acc => 0.0,
+            throttle_status | indep_throttle_status | gfxclk_lock_status => 0.0,
+            pcie_link_width | xgmi_link_width => 16.0,
+            pcie_link_speed => 10.0 * model.pcie_gt,
+            xgmi_link_speed => 32.0,
+            xgmi_link_status if element > 0.0 => 1.0,
+            xgmi_read_data_acc => ms * 700.0 * element.min(1.0),
+            xgmi_write_data_acc => ms * 600.0 * element.min(1.0),
+            firmware_timestamp => running * 1e8,
+            num_partition => self.spec.partitions as f64,
+            system_clock_counter => return Some(times.built_ns),
+            _ => return None,
+        };
+        Some(value.round() as u64)
+    }
+
+    pub fn render<'a>(&self, live: Live, now_ns: u64, page: &'a mut [u8; PAGE]) -> &'a [u8] {
+        let mut rest = &mut page[..];
+        let untouched_ms = now_ns.saturating_sub(self.touched_ns.load(Relaxed)) / 1_000_000;
+        // A number or a word always fits the page.
+        let _ = match (live, self.fault) {
+            (Live::Table, _) => return self.table(self.caches.table(&self.spec, now_ns), page),
+            (Live::Scaled(field, factor), _) => {
+                let times = Times { sampled_ns: self.caches.sensor(&self.spec, now_ns), built_ns: now_ns };
+                writeln!(rest, "{}", self.value(field, 0, times).unwrap_or(0).wrapping_mul(factor))
+            }
+            (Live::MemoryUsed, Some(Fault::Idle | Fault::Suspended)) => writeln!(rest, "{}", 1 << 24),
+            (Live::MemoryUsed, _) => {
+                writeln!(rest, "{}", self.spec.model.memory / 4 + ((now_ns / 100_000_000 % 64) << 20))
+            }
+            (Live::RuntimeStatus, Some(Fault::Suspended)) => writeln!(rest, "suspended"),
+            (Live::RuntimeStatus, Some(Fault::Idle)) if untouched_ms > AUTOSUSPEND_MS => {
+                writeln!(rest, "suspended")
+            }
+            (Live::RuntimeStatus, _) => writeln!(rest, "active"),
+        };
+        let length = PAGE - rest.len();
+        &page[..length]
+    }
+
+    /// As the driver does, it starts from all ones and writes the fields that it has.
+    fn table<'a>(&self, times: Times, page: &'a mut [u8; PAGE]) -> &'a [u8] {
+        let version = self.spec.table();
+        let size = match Layout::of(TableFile::Device, version) {
+            Some(layout) => self.fixed_table(layout, times, page),
+            None => self.tagged_table(times, page),
+        };
+        page[..2].copy_from_slice(&(size as u16).to_ne_bytes());
+        page[2..4].copy_from_slice(&version);
+        &page[..size]
+    }
+
+    /// Writes some elements of a field, one after another.
+    fn put(&self, field: Field, elements: Range<usize>, width: u8, times: Times, bytes: &mut [u8]) {
+        for (element, place) in elements.zip(bytes.chunks_mut(width.into())) {
+            let value = self.value(field, element as u8, times).unwrap_or(u64::MAX);
+            place.copy_from_slice(&value.to_le_bytes()[..place.len()]);
+        }
+    }
+
+    fn fixed_table(&self, layout: &Layout, times: Times, page: &mut [u8]) -> usize {
+        page[..layout.size.into()].fill(0xff);
+        for &field in Field::ALL.iter().filter(|field| layout.slot(**field).count > 0) {
+            let slot = layout.slot(field);
+            let blocks = if field.is_per_partition() { self.spec.partitions } else { 1 };
+            let whole =
+                if field.is_per_xcd() && blocks > 1 { self.spec.model.xcds } else { slot.count.into() };
+            for block in 0..blocks {
+                // Partitions share an engine where there are too few.
+                let (first, count) = (block * whole / blocks, (whole / blocks).max(1));
+                let at = usize::from(slot.offset) + block * usize::from(layout.partition_stride);
+                self.put(field, first..first + count, slot.width, times, &mut page[at..]);
+            }
+        }
+        layout.size.into()
+    }
+
+    /// Version 1.9 has the fields of 1.8, each after a tag and with one array for all partitions.
+    fn tagged_table(&self, times: Times, page: &mut [u8]) -> usize {
+        let Some(layout) = Layout::of(TableFile::Device, [1, 8]) else { return 4 };
+        let (mut at, mut entries) = (8, 0u32);
+        for &field in Field::ALL.iter().filter(|field| layout.slot(**field).count > 0) {
+            let Slot { width, count, .. } = layout.slot(field);
+            let tag = u64::from(2 * width.ilog2()) << 20 | (field as u64) << 10 | u64::from(count);
+            page[at..at + 8].copy_from_slice(&tag.to_ne_bytes());
+            self.put(field, 0..count.into(), width, times, &mut page[at + 8..]);
+            (at, entries) = (at + 8 + usize::from(width) * usize::from(count), entries + 1);
+        }
+        page[4..8].copy_from_slice(&entries.to_ne_bytes());
+        at
+    }
+}

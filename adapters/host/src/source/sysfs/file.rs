@@ -1,0 +1,236 @@
+//! Reading one of the driver's files.
+
+use std::time::Duration;
+
+use rustix::io::Errno;
+use smitap_core::decode::{Decoder, TableFile, ras};
+use smitap_core::{Gap, Response, violation};
+
+use crate::os::descriptor::Pass;
+use crate::os::errno::{gap_of, gap_of_read};
+use crate::os::files::{Files, Handle, PAGE};
+
+/// The list of bad pages is the one file that is longer than a page: 28 bytes for each.
+const LONG_FILE_BYTES: usize = 28 << 14;
+/// How often a file that is gone is looked for again.
+const RETRY_NS: u64 = 100_000_000;
+
+/// What a file holds, and so how it is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    Text,
+    /// Text that the driver takes a second to produce.
+    SlowText,
+    LongText,
+    Table(TableFile),
+    /// `gpu_metrics` twice, for the throttling in between.
+    Throttling,
+    /// Each block's file of error counts among those that the pattern matches, with a form feed after each.
+    Joined,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileRequest {
+    /// A `*` stands for the start of a name, as hwmon's number changes when a device returns.
+    pub path: String,
+    pub form: Form,
+}
+
+impl FileRequest {
+    /// The files that the path stands for now.
+    pub fn paths(&self, files: &Files) -> Vec<String> {
+        let Some((folder, pattern)) = self.path.split_once("/*") else { return vec![self.path.clone()] };
+        let (ending, below) = pattern.split_at(pattern.find('/').unwrap_or(pattern.len()));
+        let all = files.list(folder);
+        let wanted = |name: &str| self.form != Form::Joined || ras::holds_counts(name, &all);
+        let names = all.iter().filter(|name| name.ends_with(ending) && wanted(name));
+        names.map(|name| format!("{folder}/{name}{below}")).collect()
+    }
+}
+
+/// The buffers of one reading thread.
+#[repr(C, align(64))]
+pub(crate) struct FileBuffers {
+    /// First and aligned, which makes the kernel's copy faster.
+    page: [u8; PAGE],
+    decoder: Decoder,
+    shares: violation::Shares,
+    /// Begun anew for each read of a plan.
+    pub pass: Pass,
+}
+
+impl Default for FileBuffers {
+    fn default() -> Self {
+        Self { page: [0; PAGE], decoder: Decoder::NEW, shares: Default::default(), pass: Pass::default() }
+    }
+}
+
+/// A request with its descriptors.
+pub(crate) struct OpenFile {
+    pub request: FileRequest,
+    /// None while the file cannot be opened.
+    handle: Option<Handle>,
+    /// Those of the further files that its pattern matches.
+    more: Vec<Handle>,
+    /// Why there is none, and when to try again.
+    closed: (Gap, u64),
+    /// For what does not fit a page.
+    long: Vec<u8>,
+}
+
+impl OpenFile {
+    /// Fails only when the process is out of descriptors or memory; any other failure shows in reads.
+    pub fn new(files: &Files, request: FileRequest) -> Result<Self, Errno> {
+        let length = match request.form {
+            Form::LongText => LONG_FILE_BYTES,
+            Form::Joined => 2 * PAGE,
+            _ => 0,
+        };
+        let mut file =
+            Self { request, handle: None, more: Vec::new(), closed: (Gap::Lost, 0), long: vec![0; length] };
+        match file.open(files) {
+            Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => return Err(errno),
+            Err(errno) => file.closed.0 = gap_of(errno),
+            Ok(()) => {}
+        }
+        Ok(file)
+    }
+
+    /// For a file that was there a moment ago: if it is missing now, it is lost and may come back.
+    pub fn expected(mut self) -> Self {
+        if self.closed.0 != Gap::Denied {
+            self.closed.0 = Gap::Lost;
+        }
+        self
+    }
+
+    /// Why the file is not open, if it is not.
+    pub fn closed(&self) -> Option<Gap> {
+        self.handle.is_none().then_some(self.closed.0)
+    }
+
+    fn open(&mut self, files: &Files) -> Result<(), Errno> {
+        let paths = self.request.paths(files);
+        let (first, more) = paths.split_first().ok_or(Errno::NOENT)?;
+        let first = files.open(first)?;
+        self.more = more.iter().map(|path| files.open(path)).collect::<Result<_, _>>()?;
+        self.handle = Some(first);
+        Ok(())
+    }
+
+    #[cold]
+    fn reopen(&mut self, files: &Files) -> Result<(), Gap> {
+        let ((gap, retry_ns), now) = (self.closed, files.now_ns());
+        if gap != Gap::Lost || now < retry_ns && retry_ns - now <= RETRY_NS {
+            return Err(gap);
+        }
+        self.closed.1 = now + RETRY_NS;
+        self.open(files).map_err(|_| Gap::Lost)
+    }
+
+    #[cold]
+    fn fail(&mut self, errno: Errno) -> Gap {
+        let gap = gap_of_read(errno);
+        if gap == Gap::Lost {
+            // The descriptors stay dead even if the device comes back.
+            self.handle = None;
+            self.more.clear();
+            self.closed = (Gap::Lost, 0);
+        }
+        gap
+    }
+
+    #[inline]
+    fn page<'a>(&mut self, page: &'a mut [u8; PAGE], pass: &mut Pass) -> Result<&'a [u8], Gap> {
+        let length = self
+            .handle
+            .as_mut()
+            .ok_or(Gap::Lost)?
+            .read_in(pass, page, 0)
+            .map_err(|errno| self.fail(errno))?;
+        Ok(&page[..length])
+    }
+
+    #[inline]
+    pub fn fetch<'a>(&'a mut self, files: &Files, buffers: &'a mut FileBuffers) -> Result<Response<'a>, Gap> {
+        if self.handle.is_none() {
+            self.reopen(files)?;
+        }
+        // Two tests cost less than a jump on the form, which is mispredicted after each system call.
+        let form = self.request.form;
+        if !matches!(form, Form::Text | Form::SlowText | Form::Table(_)) {
+            return self.fetch_in_parts(files, buffers);
+        }
+        let bytes = self.page(&mut buffers.page, &mut buffers.pass)?;
+        if let Form::Table(file) = form {
+            buffers.decoder.decode(file, bytes).map(Response::Table)
+        } else {
+            Ok(Response::Bytes(bytes))
+        }
+    }
+
+    /// The forms that take more than one `pread`.
+    #[cold]
+    fn fetch_in_parts<'a>(
+        &'a mut self,
+        files: &Files,
+        buffers: &'a mut FileBuffers,
+    ) -> Result<Response<'a>, Gap> {
+        if self.request.form == Form::Throttling {
+            return self.throttling(buffers, || files.pause(Duration::from_nanos(violation::WINDOW_NS)));
+        }
+        let length = self.read_long().map_err(|errno| self.fail(errno))?;
+        self.long
+            .get(..length)
+            .filter(|_| length < self.long.len())
+            .map(Response::Bytes)
+            .ok_or(Gap::Malformed)
+    }
+
+    /// As `fetch`, but it never sleeps: an event that would gets no value, or a neutral one.
+    pub fn probe<'a>(&'a mut self, files: &Files, buffers: &'a mut FileBuffers) -> Result<Response<'a>, Gap> {
+        match (self.closed(), self.request.form) {
+            (Some(gap), _) => Err(gap),
+            (None, Form::SlowText) => Err(Gap::Pending),
+            (None, Form::Throttling) => self.throttling(buffers, || {}),
+            (None, _) => self.fetch(files, buffers),
+        }
+    }
+
+    fn throttling<'a>(
+        &mut self,
+        buffers: &'a mut FileBuffers,
+        wait: impl FnOnce(),
+    ) -> Result<Response<'a>, Gap> {
+        let mut cycles = || -> Result<_, Gap> {
+            Ok(violation::cycles(
+                &buffers
+                    .decoder
+                    .decode(TableFile::Device, self.page(&mut buffers.page, &mut buffers.pass)?)?,
+            ))
+        };
+        let before = cycles()?;
+        wait();
+        buffers.shares = violation::shares(before, cycles()?);
+        Ok(Response::Bytes(&buffers.shares))
+    }
+
+    fn read_long(&mut self) -> Result<usize, Errno> {
+        let mut length = 0;
+        for handle in self.handle.iter_mut().chain(&mut self.more) {
+            let start = length;
+            loop {
+                let read = handle.read_at(&mut self.long[length..], (length - start) as u64)?;
+                length += read;
+                if read == 0 || self.request.form == Form::Joined {
+                    break;
+                }
+            }
+            if let (Form::Joined, Some(end)) = (self.request.form, self.long.get_mut(length)) {
+                *end = b'\x0c';
+                length += 1;
+            }
+        }
+        Ok(length)
+    }
+}

@@ -1,0 +1,12 @@
+//! The sysfs backend: the driver's files, held open and read with one `pread` each.
+
+mod bind;
+mod controls;
+mod file;
+pub(crate) mod levels;
+mod rows;
+
+pub(crate) use bind::{Binder, Candidate, is_per_engine};
+pub(crate) use controls::write;
+pub(crate) use file::{FileBuffers, FileRequest, Form, OpenFile};
+pub(crate) use rows::{LEVEL_FILES, PERF_LEVELS};
