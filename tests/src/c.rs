@@ -11,7 +11,7 @@ use crate::{build, stdout_of, workspace};
 /// The sealed `libsmitap.a`, built once per process: optimised if the caller is. `libsmitap_ffi.so` is beside it.
 pub fn static_library() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| sealed(&build("smitap-ffi", "/libsmitap_ffi.a"), "libsmitap.a"))
+    BUILT.get_or_init(|| sealed(&build("smitap-ffi", "--lib", "/libsmitap_ffi.a"), "libsmitap.a"))
 }
 
 /// Seals an archive of cargo's under this name, unless that has been done: a new file would relink PAPI.

@@ -37,21 +37,24 @@ pub fn recordings() -> PathBuf {
 /// The `smitap` command, built once per process: optimised if the caller is.
 pub fn smitap_bin() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| build("smitap-cli", "/smitap"))
+    BUILT.get_or_init(|| build("smitap-cli", "--bins", "/smitap"))
 }
 
 /// The `smitap` crate as `rustc` takes it.
 pub fn rust_library() -> PathBuf {
-    build("smitap", "/libsmitap.rlib")
+    build("smitap", "--lib", "/libsmitap.rlib")
 }
 
-/// Builds a package, optimised if the caller is, and returns its product whose path has this ending.
-fn build(package: &str, ending: &str) -> PathBuf {
+/// Builds a package's `--lib` or `--bins`, optimised if the caller is, and returns its product whose path has this ending.
+fn build(package: &str, targets: &str, ending: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace());
-    cargo.args(["build", "--quiet", "--package", package, "--message-format=json-render-diagnostics"]);
-    if !cfg!(debug_assertions) {
-        cargo.arg("--release");
+    cargo.args(["build", "--quiet", targets, "--message-format=json-render-diagnostics"]);
+    if cfg!(debug_assertions) {
+        // With the whole workspace's features, the libraries that the tests were built with are used again.
+        cargo.arg("--workspace");
+    } else {
+        cargo.args(["--release", "--package", package]);
     }
     stdout_of(&mut cargo)
         .lines()
