@@ -1,31 +1,35 @@
 //! What a read takes from its host: no allocation, and no more system calls than files.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use smitap::{Reading, Smitap, Source};
 use smitap_tests::{
-    Counting, Rig, Verdict, allocated, allocations, intercept, opened, simulated, standard_set,
+    Counting, Rig, Verdict, allocated_by_all, allocations, eventually, intercept, opened, simulated,
+    standard_set,
 };
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// In a direct read, in a sampled read, and on the sampler's thread between two frames.
+/// In a direct read, in a sampled read, and on the sampler's threads.
 fn no_read_allocates(node: &Smitap, names: &[String]) {
     let mut set = None;
     assert!(allocations(|| set = node.set(names).ok()) > 0, "the allocator counts");
     let mut set = set.unwrap();
     assert_eq!(allocations(|| (0..20).for_each(|_| assert!(set.read()[0].value().is_some()))), 0);
 
-    let (sender, counts) = mpsc::sync_channel(8);
-    let report = move |_, _: &[Reading]| _ = sender.try_send((std::thread::current().id(), allocated()));
-    let sampler = node.sampler_with(set.events().into(), Duration::from_millis(50), report).unwrap();
+    let sampler = node.sampler_of(set.events().into(), Duration::from_millis(20)).unwrap();
     let mut frame = vec![Reading::PENDING; names.len()];
     assert_eq!(allocations(|| (0..20).for_each(|_| _ = sampler.latest(&mut frame).unwrap())), 0);
-    // A leader that hands a slow lane to a worker allocates for that, once.
-    let counts: Vec<_> = counts.iter().take(8).collect();
-    assert!(counts.windows(2).filter(|pair| pair[0] == pair[1]).count() >= 5, "{counts:?}");
+    // Other tests allocate too, and so does a leader that starts a worker, but neither does for long.
+    let mut frames = sampler.frames();
+    eventually("no thread allocates for three frames", || {
+        while frames.try_next().is_ok() {}
+        let before = allocated_by_all();
+        (0..4).for_each(|_| _ = frames.wait().unwrap());
+        allocated_by_all() == before
+    });
 }
 
 #[test]

@@ -18,7 +18,9 @@ mod plan;
 mod reading;
 pub mod ring;
 mod sampler;
+pub mod schedule;
 mod set;
+pub mod share;
 pub mod stats;
 mod storage;
 mod table;
@@ -32,7 +34,8 @@ pub use plan::{
     Backend, Extractor, Locator, Plan, Response, Scale, TableTraits, TextFn, table_extractors, violation,
 };
 pub use reading::{Gap, NO_VALUE, Raw, Reading, Status};
-pub use sampler::{Pace, Sampler};
+pub use sampler::Sampler;
+pub use schedule::Pace;
 pub use set::{Claims, LifeCycle, Refusal};
 pub use storage::{Fixed, Full, List, Storage};
 pub use table::{DeviceMask, EventTable};

@@ -1,60 +1,22 @@
-//! When to sample. The caller brings the time, so a thread, a timer interrupt and a test drive the same code.
+//! The sampler on one thread or interrupt. A host runs the same [`Schedule`] on several threads.
 
 use core::ops::Deref;
 
 use crate::ring::{Stamp, Word, Writer};
-use crate::{Backend, Plan, Reading, Storage};
-
-/// Ticks on a fixed grid, so that lateness never adds up to drift.
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    period_ns: u64,
-    due_ns: u64,
-    missed: u64,
-}
-
-impl Pace {
-    /// The first tick is due at `start_ns`.
-    pub const fn new(start_ns: u64, period_ns: u64) -> Self {
-        Self { period_ns, due_ns: start_ns, missed: 0 }
-    }
-
-    /// When the next tick is due.
-    pub const fn due_ns(&self) -> u64 {
-        self.due_ns
-    }
-
-    /// The ticks that passed without a sample.
-    pub const fn missed(&self) -> u64 {
-        self.missed
-    }
-
-    /// Takes the tick if one is due. Those that have passed are counted, not made up in a burst.
-    #[inline]
-    pub fn take(&mut self, now_ns: u64) -> bool {
-        if now_ns.saturating_add(self.period_ns) < self.due_ns {
-            // The clock went back, and waiting for it to catch up would leave a hole.
-            self.due_ns = now_ns;
-        }
-        let Some(late) = now_ns.checked_sub(self.due_ns) else { return false };
-        let passed = late.checked_div(self.period_ns).unwrap_or(0);
-        self.missed = self.missed.saturating_add(passed);
-        self.due_ns = self.due_ns.saturating_add(passed.saturating_add(1).saturating_mul(self.period_ns));
-        true
-    }
-}
+use crate::schedule::{Pace, Requests, Schedule};
+use crate::{Backend, Fixed, Plan, Reading, Storage};
 
 /// A plan that is read at a pace and published to a ring.
 pub struct Sampler<Q, S: Storage, W> {
     plan: Plan<Q, S>,
     writer: Writer<W>,
-    pace: Pace,
+    schedule: Schedule<Fixed<0>>,
 }
 
 impl<Q: PartialEq, S: Storage, W: Deref<Target = [Word]>> Sampler<Q, S, W> {
     /// The ring's frames must hold as many events as the plan.
-    pub const fn new(plan: Plan<Q, S>, writer: Writer<W>, pace: Pace) -> Self {
-        Self { plan, writer, pace }
+    pub fn new(plan: Plan<Q, S>, writer: Writer<W>, pace: Pace) -> Self {
+        Self { plan, writer, schedule: Schedule::new(pace) }
     }
 
     /// Its plan, for adding events in place where memory is too small to move a full one.
@@ -64,7 +26,7 @@ impl<Q: PartialEq, S: Storage, W: Deref<Target = [Word]>> Sampler<Q, S, W> {
 
     /// When the next sample is due, and how many were missed.
     pub const fn pace(&self) -> &Pace {
-        &self.pace
+        self.schedule.pace()
     }
 
     /// Takes and publishes a sample if one is due, and leaves it in `frame` too.
@@ -74,8 +36,9 @@ impl<Q: PartialEq, S: Storage, W: Deref<Target = [Word]>> Sampler<Q, S, W> {
         backend: &mut impl Backend<Query = Q>,
         frame: &mut [Reading],
     ) -> Option<Stamp> {
-        self.pace.take(now_ns).then(|| self.plan.read(backend, now_ns, frame))?;
-        self.writer.publish(now_ns, frame).ok()
+        let tick = self.schedule.cursor().poll(now_ns, Requests::default()).ok()?;
+        self.plan.read(backend, now_ns, frame);
+        self.writer.publish(self.schedule.finish(&tick), frame).ok()
     }
 }
 
@@ -84,22 +47,6 @@ mod tests {
     use super::*;
     use crate::plan::tests::{Card, plan_of};
     use crate::ring::Shape;
-
-    #[test]
-    fn a_late_sample_keeps_the_grid_and_counts_what_it_missed() {
-        let mut pace = Pace::new(1000, 100);
-        assert!(pace.take(1000) && !pace.take(1099) && pace.take(1130));
-        assert_eq!((pace.due_ns(), pace.missed()), (1200, 0));
-        assert!(pace.take(1550));
-        assert_eq!((pace.due_ns(), pace.missed()), (1600, 3));
-    }
-
-    #[test]
-    fn a_clock_that_jumps_back_does_not_stall_sampling() {
-        let mut pace = Pace::new(1_000_000, 100);
-        assert!(pace.take(1_000_000) && pace.take(500));
-        assert_eq!((pace.due_ns(), pace.missed()), (600, 0));
-    }
 
     #[test]
     fn poll_reads_the_table_only_when_a_sample_is_due() {

@@ -605,6 +605,11 @@ typedef struct smitap_stamp {
  */
 #define SMITAP_ERROR_NO_REGION 26
 
+/**
+ * The sampler's thread has died, so no frame tells about the present.
+ */
+#define SMITAP_ERROR_DIED 27
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -843,6 +848,16 @@ smitap_result smitap_sampler_frame(const struct smitap_sampler *sampler,
                                    uint8_t *statuses,
                                    size_t count,
                                    uint64_t *time_ns);
+
+/**
+ * Copies the time of each value of a frame, or of the newest for `SMITAP_LATEST`.
+ * That is the frame's own time, except for a value that a slow GPU or a query that sleeps gave earlier.
+ * Async-signal-safe.
+ */
+smitap_result smitap_sampler_times(const struct smitap_sampler *sampler,
+                                   uint64_t number,
+                                   uint64_t *times_ns,
+                                   size_t count);
 
 /**
  * Which frames the history holds. Async-signal-safe.

@@ -59,6 +59,8 @@ pub const SMITAP_ERROR_SYSTEM: Outcome = 24;
 pub const SMITAP_ERROR_INTERNAL: Outcome = 25;
 /// No region of this name is open, or has been begun.
 pub const SMITAP_ERROR_NO_REGION: Outcome = 26;
+/// The sampler's thread has died, so no frame tells about the present.
+pub const SMITAP_ERROR_DIED: Outcome = 27;
 
 /// What a result means, as a constant string. Async-signal-safe.
 #[unsafe(no_mangle)]
@@ -91,6 +93,7 @@ pub extern "C" fn smitap_result_message(result: Outcome) -> *const c_char {
         SMITAP_ERROR_SYSTEM => c"the system refused a file or a thread",
         SMITAP_ERROR_INTERNAL => c"a fault in smitap itself",
         SMITAP_ERROR_NO_REGION => c"there is no such region",
+        SMITAP_ERROR_DIED => c"the sampler's thread has died",
         _ => c"not a result of smitap",
     }
     .as_ptr()

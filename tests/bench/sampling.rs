@@ -1,6 +1,5 @@
 //! What a running sampler costs, and whether it keeps its period.
 
-use std::sync::mpsc;
 use std::time::Duration;
 
 use rustix::thread::clock_nanosleep_absolute;
@@ -83,11 +82,12 @@ pub fn cost() {
 pub fn behind_firmware() {
     let (simulation, node) = simulated("mi300x:8");
     (0..8).for_each(|gpu| simulation.set_fault(gpu, Some(Fault::Slow(Duration::from_micros(130)))));
-    let (sender, completeness) = mpsc::channel();
-    let events = standard_set(8).iter().map(|name| node.event(name).expect("a known name")).collect();
-    let sampler = node
-        .sampler_with(events, PERIOD, move |stamp, _| _ = sender.send(stamp.complete))
-        .expect("a sampler");
+    let sampler = node.sampler(&standard_set(8), PERIOD).expect("a sampler");
+    let mut all = sampler.frames();
+    let incomplete = std::thread::spawn(move || {
+        let next = || all.wait().ok().map(|frame| frame.stamp.complete);
+        std::iter::from_fn(next).filter(|complete| !complete).count()
+    });
     std::thread::sleep(Duration::from_millis(100));
     let progress = || {
         (
@@ -102,8 +102,6 @@ pub fn behind_firmware() {
         "table reads per GPU and frame",
         &format!("{:.3}", (reads - reads_before) as f64 / 8.0 / (frames - frames_before) as f64),
     );
-    figure(
-        "frames with a value missing",
-        &completeness.try_iter().filter(|complete| !complete).count().to_string(),
-    );
+    sampler.stop();
+    figure("frames with a value missing", &incomplete.join().expect("no panic").to_string());
 }

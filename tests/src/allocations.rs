@@ -2,6 +2,10 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+static BY_ALL: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
@@ -14,6 +18,7 @@ pub struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BY_ALL.fetch_add(1, Relaxed);
         // SAFETY: the caller keeps this method's contract, which is the same.
         unsafe { System.alloc(layout) }
     }
@@ -24,8 +29,12 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// How often this thread has allocated so far.
-pub fn allocated() -> u64 {
+/// How often any thread has allocated so far.
+pub fn allocated_by_all() -> u64 {
+    BY_ALL.load(Relaxed)
+}
+
+fn allocated() -> u64 {
     ALLOCATIONS.get()
 }
 

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-pub use allocations::{Counting, allocated, allocations};
+pub use allocations::{Counting, allocated_by_all, allocations};
 pub use c::{CProgram, papi, static_library};
 pub use intercept::{Syscall, Verdict, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};

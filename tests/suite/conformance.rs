@@ -2,7 +2,7 @@
 //! interrupted, the gap must show, and GPU 1 must come back by itself with totals that have not jumped.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use smitap::{Event, EventSet, Fault, Field, Reading, Simulation, Smitap, Source, Status};
@@ -260,14 +260,15 @@ fn a_clock_that_jumps(stage: &dyn Stage) {
 }
 
 fn a_read_that_blocks(stage: &dyn Stage) {
-    let (node, (sender, frames)) = (stage.open(), mpsc::channel());
+    let node = stage.open();
     let period = Duration::from_millis(5);
     // The library gives the last two by calls of their own.
     let events = events(&node, ["energy", "power", "power_cap", "ecc_gfx_correctable"]);
-    let sampler = node.sampler_with(events, period, move |_, frame| _ = sender.send(frame.to_vec())).unwrap();
-    let until = |status: Status| {
+    let sampler = node.sampler_of(events, period).unwrap();
+    let mut frames = sampler.frames();
+    let mut until = |status: Status| {
         eventually(&format!("GPU 1 is {status}"), || {
-            let frame = frames.recv_timeout(Duration::from_secs(10)).expect("frames keep coming");
+            let frame = frames.wait_for(Duration::from_secs(10)).expect("frames keep coming").readings;
             let mut others = frame[..4].iter().chain(&frame[8..]);
             assert!(others.all(|reading| reading.status() == Status::Ok), "{frame:?}");
             frame[4..8].iter().all(|reading| reading.status() == status)
@@ -344,15 +345,14 @@ fn a_read_that_blocks_inside_the_library_holds_up_no_other_gpu() {
 
 #[test]
 fn a_hive_that_blocks_as_one_holds_up_no_other_gpu() {
-    let ((simulation, node), (sender, frames)) = (simulated("mi300x:8"), mpsc::channel());
-    let statuses =
-        move |_, frame: &[Reading]| _ = sender.send(frame.iter().map(|r| r.status()).collect::<Vec<_>>());
-    let _sampler =
-        node.sampler_with(node.events("power").unwrap(), Duration::from_millis(5), statuses).unwrap();
+    let (simulation, node) = simulated("mi300x:8");
+    let sampler = node.sampler_of(node.events("power").unwrap(), Duration::from_millis(5)).unwrap();
+    let mut frames = sampler.frames();
     for (fault, status) in [(Some(Fault::Slow(Duration::from_secs(2))), Status::Busy), (None, Status::Ok)] {
         (0..6).for_each(|gpu| simulation.set_fault(gpu, fault));
         eventually(&format!("the hive is {status}"), || {
-            let frame = frames.recv_timeout(Duration::from_secs(10)).expect("frames keep coming");
+            let frame = frames.wait_for(Duration::from_secs(10)).expect("frames keep coming").readings;
+            let frame: Vec<_> = frame.iter().map(|reading| reading.status()).collect();
             assert_eq!(frame[6..], [Status::Ok; 2]);
             frame[..6] == [status; 6]
         });

@@ -2,7 +2,6 @@
 //! and its power is 520 + 52 sin t watts; the rig's is 520 + 40 sin t.
 
 use std::process::Command;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -163,14 +162,13 @@ fn a_sampler_publishes_derived_events_among_the_others() {
     let events =
         ["both", "power:device=1", "throttle_share_ppt_pwr:device=1"].map(|name| node.event(name).unwrap());
     assert_eq!((events[0].device(), events[0].scope()), (None, Scope::Node));
-    let (frames, received) = mpsc::channel();
-    let observer = move |_, frame: &[Reading]| drop(frames.send(frame.to_vec()));
-    let sampler = node.sampler_with(events.into(), 3600 * SECOND, observer).unwrap();
+    let sampler = node.sampler_of(events.into(), 3600 * SECOND).unwrap();
+    let mut frames = sampler.frames();
     simulation.advance(SECOND);
     sampler.stop();
     let powers = [Reading::ok(201_000_000), Reading::ok(101_000_000)];
     let expected = [Reading::PENDING, Reading::ok(50_000)].map(|share| vec![powers[0], powers[1], share]);
-    assert_eq!(received.iter().collect::<Vec<_>>(), expected);
+    assert_eq!([(); 2].map(|()| frames.wait().unwrap().readings.to_vec()), expected);
 }
 
 const FILE: &str = "\

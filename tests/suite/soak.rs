@@ -12,7 +12,7 @@ use smitap_tests::{Rig, opened, simulated, standard_set};
 
 const EVENTS: usize = 64;
 static READER: OnceLock<FrameReader> = OnceLock::new();
-/// For recent frames, a digest as the sampler's own thread saw them, with the frame's number in the low half.
+/// For recent frames, a digest as a reader that is never interrupted saw them, with the frame's number in the low half.
 static DIGESTS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 static CHECKED: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 static TORN: AtomicU64 = AtomicU64::new(0);
@@ -85,11 +85,14 @@ fn a_sampler_stays_right_among_readers_signals_and_forks() {
             std::env::var("SMITAP_SOAK_SECONDS").map_or(10, |text| text.parse().unwrap()),
         );
         let (_clock, node, names) = (rig.advance_in_background(0.01), opened(Source::Auto), standard_set(8));
-        let note = |stamp: Stamp, frame: &[Reading]| {
-            DIGESTS[stamp.number as usize % DIGESTS.len()].store(digest(stamp, frame), SeqCst)
-        };
-        let events = names.iter().map(|name| node.event(name).unwrap()).collect();
-        let sampler = node.sampler_with(events, Duration::from_millis(1), note).unwrap();
+        let sampler = node.sampler(&names, Duration::from_millis(1)).unwrap();
+        let mut all = sampler.frames();
+        std::thread::spawn(move || {
+            while let Ok(frame) = all.wait() {
+                let place = frame.stamp.number as usize % DIGESTS.len();
+                DIGESTS[place].store(digest(frame.stamp, frame.readings), SeqCst);
+            }
+        });
         READER.set(sampler.reader()).unwrap();
         let [mut direct, mut forked] = [(); 2].map(|()| node.set(&names).unwrap());
         let readers = [

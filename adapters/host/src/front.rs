@@ -4,8 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smitap_core::ring::Stamp;
-use smitap_core::{Code, Reading, Status};
+use smitap_core::{Code, Status};
 
 use crate::device::Device;
 use crate::error::Result;
@@ -20,7 +19,7 @@ use crate::record::job::Job;
 use crate::record::plan::{Depth, RecordingPlan};
 use crate::record::recorder::{Destination, Recorder};
 use crate::record::region::{RegionOptions, Regions, SessionRegions};
-use crate::sample::Sampler;
+use crate::sample::{HISTORY, Sampler};
 use crate::source::amdsmi::LibraryInfo;
 use crate::source::kfd::{self, Process};
 use crate::source::node::{Node, Source};
@@ -189,19 +188,8 @@ impl Smitap {
 
     /// Starts sampling these events, and returns once the first frame is published.
     pub fn sampler_of(&self, events: Vec<Event>, period: Duration) -> Result<Sampler> {
-        self.sampler_with(events, period, |_, _| {})
-    }
-
-    /// As [`sampler_of`](Self::sampler_of). `observer` sees every frame, in order, on the sampler's thread: the
-    /// first before this returns, and the last during the stop, which then drops it. It must not block.
-    pub fn sampler_with(
-        &self,
-        events: Vec<Event>,
-        period: Duration,
-        observer: impl FnMut(Stamp, &[Reading]) + Send + 'static,
-    ) -> Result<Sampler> {
         check_count(&events)?;
-        Sampler::start(&self.names, events, period, Box::new(observer))
+        Sampler::new(&self.names, events, period, HISTORY)
     }
 
     /// The session's regions. The first call starts a sampler, with the default [`RegionOptions`].

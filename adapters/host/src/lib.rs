@@ -54,7 +54,7 @@ pub use read::control::DEFAULT;
 pub use read::set::{Access, EventSet};
 pub use record::job;
 pub use record::region::{REGIONS_DIR, Region, RegionOptions, Regions};
-pub use sample::{FrameError, FrameReader, PERIODS, Sampler};
+pub use sample::{Frame, FrameError, FrameReader, Frames, PERIODS, Sampler};
 pub use smitap_core::decode::Field;
 pub use smitap_core::ring::Stamp;
 pub use smitap_core::{Category, Code, Gap, Kind, NO_VALUE, PciAddress, Reading, Scope, Status};

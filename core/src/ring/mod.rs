@@ -179,6 +179,14 @@ impl<W: Deref<Target = [Word]>> Reader<W> {
         self.copy(number, readings)
     }
 
+    /// Copies the values at these places of a frame, as their bits.
+    pub fn gather(&self, number: u64, places: &[usize], values: &mut [u64]) -> Result<Stamp, Miss> {
+        if places.len() != values.len() || places.iter().any(|place| *place >= self.shape.events) {
+            return Err(Miss::Length);
+        }
+        self.copy(Some(number), (places, values))
+    }
+
     /// The stamp of the latest frame.
     pub fn latest_stamp(&self) -> Result<Stamp, Miss> {
         self.copy(None, ())

@@ -24,6 +24,15 @@ impl Destination for () {
     fn fill(&mut self, _: &Slot<'_>) {}
 }
 
+/// Places in the frame, and room for the value at each.
+impl Destination for (&[usize], &mut [u64]) {
+    fn fill(&mut self, slot: &Slot<'_>) {
+        for (place, value) in self.0.iter().zip(&mut *self.1) {
+            *value = slot.values.get(*place).map_or(0, Word::get);
+        }
+    }
+}
+
 /// Flat arrays, as C has them.
 impl Destination for (&mut [i64], Option<&mut [u8]>) {
     /// Sixteen events to a turn: the compiler does not unroll a loop of atomic loads, and that many statuses

@@ -37,6 +37,8 @@ fn result_of(error: FrameError) -> Outcome {
         FrameError::Overwritten => SMITAP_ERROR_OVERWRITTEN,
         FrameError::Length => SMITAP_ERROR_COUNT,
         FrameError::Forked => SMITAP_ERROR_FORKED,
+        // A sampler that was stopped has no handle, so it can only have died.
+        _ => SMITAP_ERROR_DIED,
     }
 }
 
@@ -120,6 +122,34 @@ pub unsafe extern "C" fn smitap_sampler_frame(
             time_ns,
         )
     }
+}
+
+/// Copies the time of each value of a frame, or of the newest for `SMITAP_LATEST`.
+/// That is the frame's own time, except for a value that a slow GPU or a query that sleeps gave earlier.
+/// Async-signal-safe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_times(
+    sampler: *const Sampling,
+    number: u64,
+    times_ns: *mut u64,
+    count: usize,
+) -> Outcome {
+    if !is_usable(sampler) || !is_usable(times_ns) {
+        return SMITAP_ERROR_NULL;
+    }
+    // SAFETY: the header's terms, neither is null, and `count` is checked before it is used.
+    shield(|| unsafe {
+        let sampler = &(*sampler).sampler;
+        if count != sampler.events().len() {
+            return SMITAP_ERROR_COUNT;
+        }
+        let number = match number {
+            SMITAP_LATEST => sampler.latest_stamp().map(|stamp| stamp.number),
+            _ => Ok(number),
+        };
+        let times_ns = std::slice::from_raw_parts_mut(times_ns, count);
+        number.and_then(|number| sampler.times(number, times_ns)).map_or_else(result_of, |()| SMITAP_OK)
+    })
 }
 
 /// Which frames the history holds. Async-signal-safe.

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use smitap::{Event, Reading, Sampler, Smitap};
+use smitap::{Event, Frame, Reading, Sampler, Smitap};
 
 use super::read::Asked;
 use crate::global::Global;
@@ -19,8 +18,6 @@ const DEFAULT_EVENTS: [&str; 6] =
     ["power", "energy", "temperature", "activity", "clk_sys_current", "memory_used"];
 /// The formats for programs also have the whole GPU's activity and its VRAM, which a table would mostly show twice.
 const DEFAULT_FOR_PROGRAMS: [&str; 2] = ["gfx_activity", "mem_usage_VRAM"];
-/// Frames that may wait for a slow reader of the output. Past that, samples are missed and counted.
-const BACKLOG: usize = 256;
 /// A column is at least as wide as most values, since later rows cannot widen it.
 const COLUMN: usize = 14;
 
@@ -103,13 +100,13 @@ impl Printer<'_> {
         }
     }
 
-    fn frame(&self, out: &mut impl Write, time_ns: u64, start_ns: u64, frame: &[Reading]) -> io::Result<()> {
-        let events = self.sampler.events();
-        let mut samples = events.iter().zip(frame).zip(self.sampler.sources());
+    fn frame(&self, out: &mut impl Write, start_ns: u64, frame: Frame<'_>) -> io::Result<()> {
+        let (events, time_ns) = (self.sampler.events(), frame.stamp.time_ns);
+        let mut samples = events.iter().zip(frame.readings).zip(self.sampler.sources()).zip(frame.times_ns);
         match self.format {
             Format::Table => self.grid.rows.iter().try_for_each(|(device, slots)| {
                 let cell = |slot: &Option<usize>| {
-                    or_dash(slot.map(|slot| human::reading(frame[slot], events[slot].unit())))
+                    or_dash(slot.map(|slot| human::reading(frame.readings[slot], events[slot].unit())))
                 };
                 let time = format!("{:.3} s", (time_ns - start_ns) as f64 / 1e9);
                 self.grid.line(out, &time, &or_dash(*device), slots.iter().map(cell))
@@ -117,7 +114,7 @@ impl Printer<'_> {
             Format::Csv => {
                 let mut lines = Vec::new();
                 let mut csv = csv::Writer::from_writer(&mut lines);
-                samples.try_for_each(|((event, reading), source)| {
+                samples.try_for_each(|(((event, reading), source), time_ns)| {
                     let status = reading.status().name();
                     csv.serialize((
                         time_ns,
@@ -134,7 +131,11 @@ impl Printer<'_> {
             }
             Format::Jsonl => {
                 let readings: Vec<_> = samples
-                    .map(|((event, reading), source)| reading_json(self.node, event, *reading, source))
+                    .map(|(((event, reading), source), time_ns)| {
+                        let mut json = reading_json(self.node, event, *reading, source);
+                        json["time_ns"] = json!(time_ns);
+                        json
+                    })
                     .collect();
                 writeln!(
                     out,
@@ -155,32 +156,26 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         (false, Format::Table) => Asked::new(&node, &DEFAULT_EVENTS),
         (false, _) => Asked::new(&node, &[&DEFAULT_EVENTS[..], &DEFAULT_FOR_PROGRAMS].concat()),
     }?;
-    let (sender, frames) = mpsc::sync_channel(BACKLOG);
-    // The send fails only once the last wanted frame has been printed.
-    let forward =
-        move |stamp: smitap::Stamp, frame: &[Reading]| drop(sender.send((stamp.time_ns, frame.to_vec())));
-    let sampler = node.sampler_with(asked.events.clone(), args.interval, forward)?;
-    // Declared after the sampler, so that on an early return the sampler is not left waiting to send.
-    let frames = frames.into_iter().take(args.count.map_or(usize::MAX, |count| count as usize));
-
+    let sampler = node.sampler_of(asked.events.clone(), args.interval)?;
     let printer = Printer { node: &node, sampler: &sampler, format, grid: Grid::new(&asked.events) };
     let (mut out, mut start_ns) = (BufWriter::new(io::stdout().lock()), None);
     // For each event, a value if it ever had one.
     let mut best = vec![Reading::PENDING; asked.events.len()];
     printer.header(&mut out)?;
-    for (time_ns, frame) in frames {
-        printer.frame(&mut out, time_ns, *start_ns.get_or_insert(time_ns), &frame)?;
+    let (mut frames, mut lost) = (sampler.frames(), 0);
+    for _ in 0..args.count.unwrap_or(u64::MAX) {
+        let frame = frames.wait()?;
+        printer.frame(&mut out, *start_ns.get_or_insert(frame.stamp.time_ns), frame)?;
         out.flush()?;
         best.iter_mut()
-            .zip(frame)
+            .zip(frame.readings)
             .filter(|(best, _)| best.value().is_none())
-            .for_each(|(best, reading)| *best = reading);
+            .for_each(|(best, reading)| *best = *reading);
+        lost += frame.lost;
     }
-    if sampler.missed() > 0 {
-        eprintln!(
-            "smitap: {} samples were missed, as the machine or the output was too slow",
-            sampler.missed()
-        );
+    let missed = sampler.missed() + lost;
+    if missed > 0 {
+        eprintln!("smitap: {missed} samples were missed, as the machine or the output was too slow");
     }
     Ok(if named { asked.verdict(&node, &best) } else { ExitCode::SUCCESS })
 }

@@ -6,6 +6,7 @@ pub mod env;
 pub mod errno;
 pub mod files;
 pub mod fork;
+pub mod futex;
 pub mod launch;
 pub mod launchers;
 pub mod thread;

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-/// Only an observer can panic under smitap's locks, and the data is whole at any point.
+/// A panic under one of smitap's locks leaves its data whole, and must not spread to the host's threads.
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -33,4 +33,22 @@ pub(crate) fn spawn<T: Send + 'static>(
     // SAFETY: `before` is the mask that the call above stored.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
     thread
+}
+
+/// A thread of this process, as the kernel numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ThreadId(rustix::thread::Pid);
+
+impl ThreadId {
+    pub fn current() -> Self {
+        Self(rustix::thread::gettid())
+    }
+
+    /// Asks the kernel, and so also finds out about a thread that was killed.
+    pub fn exists(self) -> bool {
+        // SAFETY: the call takes only numbers, and with signal 0 it sends nothing.
+        let result =
+            unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.0.as_raw_nonzero().get(), 0) };
+        result == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
+    }
 }

@@ -57,6 +57,29 @@ impl Program {
         &self.results
     }
 
+    /// How many registers it has.
+    pub fn register_count(&self) -> usize {
+        self.registers.len()
+    }
+
+    /// Gives each result the time of its oldest input. `registers` is room for one time for each register.
+    pub fn date_results(
+        &self,
+        now_ns: u64,
+        input_time: impl Fn(usize) -> u64,
+        registers: &mut [u64],
+        results: &mut [u64],
+    ) {
+        registers.fill(now_ns);
+        self.loads.iter().for_each(|&(input, register)| registers[register as usize] = input_time(input));
+        for Instruction { operation, target } in &self.steps {
+            let operands = operation.operands.iter().map(|&operand| registers[operand as usize]);
+            registers[*target as usize] = operands.fold(now_ns, u64::min);
+        }
+        self.outputs.iter().for_each(|output| results[output.slot] = registers[output.register as usize]);
+        self.copies.iter().for_each(|&(input, slot)| results[slot] = input_time(input));
+    }
+
     /// The results for one reading of the inputs. Most reads in a loop see the same table as the last.
     #[inline]
     pub fn update(&mut self, inputs: &[Reading], now_ns: u64) -> &[Reading] {

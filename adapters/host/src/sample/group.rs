@@ -1,0 +1,94 @@
+//! A read group is the part of a sampler's events that can turn slow on its own: one GPU's files, its calls of the
+//! library, or one query that sleeps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smitap_core::schedule::{GroupKind, ReadTimes, Tick};
+use smitap_core::{Category, PciAddress, Reading};
+
+use crate::error::Result;
+use crate::event::Event;
+use crate::os::clock::now_ns;
+use crate::read::plan::OpenPlan;
+use crate::source::node::Node;
+use crate::source::route::{Buffers, Request, Reserve, Route};
+
+pub(super) struct ReadGroup {
+    pub kind: GroupKind,
+    /// Where its readings go among the sampler's inputs.
+    pub slots: Vec<usize>,
+    /// Those of its last read.
+    pub readings: Vec<Reading>,
+    plan: OpenPlan,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum GroupKey {
+    Files(PciAddress),
+    /// Calls that have no fallback wait behind a stuck call, and must not hold up those that have one.
+    Library {
+        gpu: PciAddress,
+        has_fallback: bool,
+    },
+    /// A read of a GPU's processes takes many files, and must not hold up its sensors.
+    Processes(PciAddress),
+    /// The PCIe throughput and the throttling sleep for different times.
+    Sleeping {
+        gpu: PciAddress,
+        is_pcie: bool,
+    },
+}
+
+/// The groups, and the inputs with those readings filled in that never change.
+pub(super) fn divide(
+    node: &Arc<Node>,
+    events: &[Event],
+    routes: Vec<Route>,
+) -> Result<(Vec<ReadGroup>, Vec<Reading>)> {
+    let mut inputs = vec![Reading::PENDING; routes.len()];
+    let mut groups = BTreeMap::<GroupKey, (Vec<usize>, Vec<Route>)>::new();
+    for (slot, (route, event)) in routes.into_iter().zip(events).enumerate() {
+        let gpu = route.device.map(|device| node.devices[device].pci).unwrap_or_default();
+        let key = match &route.live {
+            None if matches!(route.reserve, Reserve::Later(_)) => {
+                GroupKey::Library { gpu, has_fallback: false }
+            }
+            None => {
+                inputs[slot] = route.reading;
+                continue;
+            }
+            Some(_) if event.key().is_some_and(|key| key.metric().sleeps()) => {
+                GroupKey::Sleeping { gpu, is_pcie: event.category() == Category::Pcie }
+            }
+            Some((Request::File(_), _)) => GroupKey::Files(gpu),
+            Some((Request::Kfd(_), _)) => GroupKey::Processes(gpu),
+            Some((Request::Call(call), _)) => GroupKey::Library { gpu, has_fallback: call.has_standby() },
+        };
+        let (slots, routes) = groups.entry(key).or_default();
+        slots.push(slot);
+        routes.push(route);
+    }
+    // Library calls take turns, so a worker for them helps only by leaving the leader free to read files.
+    let any_files = groups.keys().any(|key| matches!(key, GroupKey::Files(_)));
+    let groups = groups.into_iter().map(|(key, (slots, routes))| {
+        let mut plan = OpenPlan::new(node, routes)?;
+        plan.start();
+        let kind = match key {
+            GroupKey::Sleeping { .. } => GroupKind::Sleeping,
+            _ if any_files => GroupKind::Parallel,
+            _ => GroupKind::Serial,
+        };
+        Ok(ReadGroup { kind, readings: vec![Reading::PENDING; slots.len()], slots, plan })
+    });
+    Ok((groups.collect::<Result<_>>()?, inputs))
+}
+
+impl ReadGroup {
+    /// `began_ns` is the time now.
+    #[inline]
+    pub fn read(&mut self, _tick: &Tick, began_ns: u64, buffers: &mut Buffers) -> ReadTimes {
+        self.plan.read_at(began_ns, buffers, &mut self.readings);
+        ReadTimes { began_ns, ended_ns: now_ns(), taken_ns: began_ns }
+    }
+}

@@ -1,0 +1,322 @@
+//! The leader, the workers and the watchdog. They do what [`Schedule`] decides, and decide nothing themselves.
+
+use std::io;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use smitap_core::schedule::{Cause, Collect, Cursor, GroupKind, Read, Requests, Role, Schedule, Tick};
+use smitap_core::{Pace, Reading};
+
+use super::assembly::Assembly;
+use super::group::ReadGroup;
+use super::history::{History, HistoryWriter};
+use crate::os::clock::now_ns;
+use crate::os::futex::Notifier;
+use crate::os::thread::{ThreadId, lock, spawn};
+use crate::source::route::Buffers;
+use crate::storage::Heap;
+
+/// A plain sleep costs less than one that can be cut short, and with this period a stop can wait for its end. So
+/// can the first request for an extra sample, after which more are likely.
+const SHORT_PERIOD: Duration = Duration::from_millis(2);
+/// How long a stop waits for a thread that is stuck in the driver.
+const STOP_WAIT: Duration = Duration::from_millis(500);
+
+/// Sees each frame on the sampler's thread.
+pub(super) type Observer = Box<dyn FnMut(smitap_core::ring::Stamp, &[Reading]) + Send>;
+
+/// What the sampler's threads share. None holds its lock while it reads the driver.
+struct State {
+    schedule: Schedule<Heap<{ usize::MAX }>>,
+    assembly: Assembly,
+    writer: HistoryWriter,
+    observer: Option<Observer>,
+    leader_waits: bool,
+    /// The threads that have begun and have not returned.
+    threads: Vec<ThreadId>,
+}
+
+pub(super) struct SamplerThreads {
+    /// Each is locked only by the one thread that reads it at the time, and before `state`.
+    groups: Vec<Mutex<ReadGroup>>,
+    state: Mutex<State>,
+    /// Tells the leader of a worker's result.
+    delivered: Condvar,
+    history: Arc<History>,
+    /// When the first sample was asked for, when the latest was, and the latest request that has been answered.
+    /// Callers make their requests through atomics, so that one who is interrupted holds no lock.
+    started_ns: u64,
+    requested_ns: AtomicU64,
+    answered_ns: AtomicU64,
+    /// When the stop was asked for, or 0.
+    stop_ns: AtomicU64,
+    /// Tells of a request, the stop or the end.
+    requested: Notifier,
+    running: AtomicU32,
+    handles: Mutex<Vec<JoinHandle<()>>>,
+}
+
+/// Counts a thread out, also when it panics.
+struct Running<'a>(&'a SamplerThreads, ThreadId);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let Self(sampler, id) = self;
+        lock(&sampler.state).threads.retain(|other| other != id);
+        if std::thread::panicking() {
+            sampler.end(true);
+        }
+        sampler.running.fetch_sub(1, SeqCst);
+        sampler.history.ended.notify();
+    }
+}
+
+impl SamplerThreads {
+    /// Returns once the first frame is published.
+    pub fn start(
+        groups: Vec<ReadGroup>,
+        assembly: Assembly,
+        writer: HistoryWriter,
+        history: Arc<History>,
+        observer: Option<Observer>,
+    ) -> io::Result<Arc<Self>> {
+        let started_ns = now_ns();
+        let mut schedule = Schedule::new(Pace::aligned(started_ns, history.period.as_nanos() as u64));
+        groups.iter().try_for_each(|group| schedule.add_group(group.kind)).expect("the list has no limit");
+        let this = Arc::new(Self {
+            groups: groups.into_iter().map(Mutex::new).collect(),
+            state: Mutex::new(State {
+                schedule,
+                assembly,
+                writer,
+                observer,
+                leader_waits: false,
+                threads: Vec::new(),
+            }),
+            delivered: Condvar::new(),
+            history,
+            started_ns,
+            requested_ns: AtomicU64::new(started_ns),
+            answered_ns: AtomicU64::new(0),
+            stop_ns: AtomicU64::new(0),
+            requested: Notifier::default(),
+            running: AtomicU32::new(0),
+            handles: Mutex::default(),
+        });
+        this.start_workers(lock(&this.state))
+            .and_then(|()| this.spawn("smitap-sampler", Self::lead))
+            .and_then(|()| this.spawn("smitap-watchdog", Self::watch))
+            .inspect_err(|_| this.stop())?;
+        this.await_answer(started_ns);
+        Ok(this)
+    }
+
+    pub fn sample_now(&self) {
+        let requested_ns = now_ns();
+        self.requested_ns.fetch_max(requested_ns, SeqCst);
+        self.requested.notify();
+        self.await_answer(requested_ns);
+    }
+
+    fn await_answer(&self, requested_ns: u64) {
+        let answered = || self.answered_ns.load(SeqCst) >= requested_ns || !self.history.is_live();
+        self.history.published.wait_until(Duration::MAX, answered);
+    }
+
+    pub fn stop(&self) {
+        self.stop_ns.store(now_ns(), SeqCst);
+        self.requested.notify();
+        self.history.ended.notify();
+        let all_ended = || self.running.load(SeqCst) == 0;
+        self.history.ended.wait_until(STOP_WAIT, || all_ended() || self.history.has_died());
+        self.end(false);
+        let handles = std::mem::take(&mut *lock(&self.handles));
+        let ended = handles.into_iter().filter(|thread| all_ended() || thread.is_finished());
+        ended.for_each(|thread| drop(thread.join()));
+        let observer = lock(&self.state).observer.take();
+        drop(observer);
+    }
+
+    fn end(&self, died: bool) {
+        self.history.end(died);
+        self.requested.notify();
+    }
+
+    fn requests(&self) -> Requests {
+        let stop_ns = Some(self.stop_ns.load(SeqCst)).filter(|ns| *ns > 0);
+        Requests { sample_ns: self.requested_ns.load(SeqCst), stop_ns }
+    }
+
+    /// Sleeps until a sample is due. None if the sampler has ended.
+    fn next_tick(&self, cursor: Cursor) -> Option<Tick> {
+        while self.history.is_live() {
+            // The clock is read second, so that no sample is older than its request.
+            let (requests, now) = (self.requests(), now_ns());
+            let time = match cursor.poll(now, requests) {
+                Ok(tick) => return Some(tick),
+                Err(due_ns) => Duration::from_nanos(due_ns - now),
+            };
+            if self.history.period <= SHORT_PERIOD && requests.sample_ns == self.started_ns {
+                std::thread::sleep(time);
+            } else {
+                self.requested.wait_until(time, || self.requests() != requests || !self.history.is_live());
+            }
+        }
+        None
+    }
+
+    fn spawn(self: &Arc<Self>, name: &str, job: impl FnOnce(&Arc<Self>) + Send + 'static) -> io::Result<()> {
+        self.running.fetch_add(1, SeqCst);
+        let this = self.clone();
+        let thread = spawn(name, move || {
+            let running = Running(&this, ThreadId::current());
+            lock(&this.state).threads.push(running.1);
+            job(&this);
+        });
+        let thread = thread.inspect_err(|_| _ = self.running.fetch_sub(1, SeqCst))?;
+        let mut handles = lock(&self.handles);
+        handles.retain(|thread| !thread.is_finished());
+        handles.push(thread);
+        Ok(())
+    }
+
+    /// Starts a worker for each group that the schedule offloads now. One that cannot be started stays with the leader.
+    fn start_workers(self: &Arc<Self>, mut state: MutexGuard<'_, State>) -> io::Result<()> {
+        let offloaded: Vec<_> =
+            (0..self.groups.len()).filter(|group| state.schedule.offload(*group)).collect();
+        let cursor = state.schedule.cursor();
+        drop(state);
+        let mut result = Ok(());
+        for group in offloaded {
+            if let Err(error) =
+                self.spawn("smitap-worker", move |this| this.work(group, cursor, &mut Box::default()))
+            {
+                lock(&self.state).schedule.cancel_offload(group);
+                result = Err(error);
+            }
+        }
+        result
+    }
+
+    fn lead(self: &Arc<Self>) {
+        let (mut buffers, mut offloaded) = (Box::<Buffers>::default(), Vec::with_capacity(self.groups.len()));
+        let mut cursor = lock(&self.state).schedule.cursor();
+        while let Some(tick) = self.next_tick(cursor) {
+            let (mut state, mut now) = (lock(&self.state), tick.began_ns);
+            for (number, group) in self.groups.iter().enumerate() {
+                let Some(read) = state.schedule.begin_read(number, now) else {
+                    offloaded.push(number);
+                    continue;
+                };
+                drop(state);
+                let mut group = lock(group);
+                let times = group.read(&tick, now, &mut buffers);
+                (state, now) = (lock(&self.state), times.ended_ns);
+                state.assembly.keep(number, &group.readings);
+                if state.schedule.end_read(read, times) != Role::Leader {
+                    drop((state, group));
+                    self.delivered.notify_one();
+                    return self.work(number, cursor, &mut buffers);
+                }
+                state.assembly.place(number, Collect::Current);
+            }
+            for number in offloaded.drain(..) {
+                state = self.collect(state, number, &tick);
+            }
+            self.publish(&mut state, &tick);
+            if tick.cause == Cause::Stop {
+                return self.end(false);
+            }
+            cursor = tick.next;
+            // Without its worker a slow group makes samples be missed, and those are counted.
+            let _ = self.start_workers(state);
+            self.history.published.notify();
+        }
+    }
+
+    fn collect<'a>(
+        &self,
+        mut state: MutexGuard<'a, State>,
+        group: usize,
+        tick: &Tick,
+    ) -> MutexGuard<'a, State> {
+        loop {
+            let now = now_ns();
+            let decision = state.schedule.collect(group, tick, now);
+            let Collect::WaitUntil(deadline_ns) = decision else {
+                state.assembly.place(group, decision);
+                return state;
+            };
+            state.leader_waits = true;
+            let waited = self.delivered.wait_timeout(state, Duration::from_nanos(deadline_ns - now));
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            state.leader_waits = false;
+        }
+    }
+
+    fn publish(&self, state: &mut State, tick: &Tick) {
+        let time_ns = state.schedule.finish(tick);
+        if !self.history.is_live() {
+            return;
+        }
+        self.history.missed.store(state.schedule.pace().missed(), SeqCst);
+        let readings = state.assembly.publish(time_ns, &mut state.writer);
+        if let Some(observer) = &mut state.observer {
+            observer(smitap_core::ring::Stamp { number: 0, time_ns, complete: true }, readings);
+        }
+        if tick.cause == Cause::Request {
+            self.answered_ns.store(tick.due_ns, SeqCst);
+        }
+    }
+
+    fn work(&self, number: usize, mut cursor: Cursor, buffers: &mut Buffers) {
+        while let Some(tick) = self.next_tick(cursor) {
+            let mut group = lock(&self.groups[number]);
+            if tick.cause == Cause::Stop && group.kind == GroupKind::Sleeping {
+                return;
+            }
+            let times = group.read(&tick, tick.began_ns, buffers);
+            let mut state = lock(&self.state);
+            state.assembly.keep(number, &group.readings);
+            let (role, leader_waits) = (state.schedule.deliver(number, times), state.leader_waits);
+            drop((group, state));
+            if leader_waits {
+                self.delivered.notify_one();
+            }
+            if role == Role::Retired || tick.cause == Cause::Stop {
+                return;
+            }
+            cursor = tick.next;
+        }
+    }
+
+    fn watch(self: &Arc<Self>) {
+        let stopping = || self.requests().stop_ns.is_some();
+        while self.history.is_live() {
+            let (was_stopping, mut state) = (stopping(), lock(&self.state));
+            // A thread that the kernel kills, as a seccomp filter can make it, runs no destructor.
+            if !state.threads.iter().all(|thread| thread.exists()) {
+                return self.end(true);
+            }
+            let stuck = state.schedule.look(now_ns());
+            let interval = Duration::from_nanos(state.schedule.look_interval_ns(was_stopping));
+            drop(state);
+            stuck.into_iter().for_each(|read| self.replace_leader(read));
+            self.history.ended.wait_until(interval, || !self.history.is_live() || stopping() != was_stopping);
+        }
+    }
+
+    /// The new thread takes the lead itself, so that the old leader keeps it if no thread can be started.
+    fn replace_leader(self: &Arc<Self>, stuck: Read) {
+        let _ = self.spawn("smitap-sampler", move |this| {
+            let mut state = lock(&this.state);
+            if state.schedule.take_over(stuck) {
+                let _ = this.start_workers(state);
+                this.lead();
+            }
+        });
+    }
+}
