@@ -53,7 +53,7 @@ pub fn write_steady_trace(path: &Path, rank: u32, frames: u64, watts: i64) {
         ..Header::default()
     };
     let (mut file, mut writer) = (File::create(path).expect("a new trace"), Writer::new(&header, 0, 0));
-    let mut new_regions = vec!["solve".to_owned()];
+    let mut new_regions = vec!["solve".into()];
     for n in 0..frames {
         let time_ns = start_ns + n * PERIOD_NS;
         let readings =
@@ -65,6 +65,7 @@ pub fn write_steady_trace(path: &Path, rank: u32, frames: u64, watts: i64) {
             readings: &readings,
             new_regions: &new_regions,
             marks: mark.as_slice(),
+            ..Frame::default()
         });
         new_regions.clear();
         if n + 1 == frames {

@@ -46,7 +46,7 @@ fn window(device: u64, from_ns: u64, to_ns: u64, counts_energy: bool) -> Value {
     let mut writer = Writer::new(&Header { period_ns: 4_000_000, gpus, columns, ..Header::default() }, 0, 0);
     let edges = [(from_ns, MarkKind::Begin), (to_ns, MarkKind::End)];
     let mut marks = edges.map(|(time_ns, kind)| Mark { time_ns, region: 0, kind }).to_vec();
-    let (mut table, mut names) = (Table([0xff; 288], Decoder::NEW), vec!["window".to_owned()]);
+    let (mut table, mut names) = (Table([0xff; 288], Decoder::NEW), vec!["window".into()]);
 
     let samples = std::fs::read_to_string(recordings().join("mi300a/samples.csv")).unwrap();
     let rows =
@@ -62,6 +62,7 @@ fn window(device: u64, from_ns: u64, to_ns: u64, counts_energy: bool) -> Value {
             readings: &readings,
             new_regions: &std::mem::take(&mut names),
             marks: &due,
+            ..Frame::default()
         });
     }
     writer.end(Ending::default());

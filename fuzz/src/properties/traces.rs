@@ -23,9 +23,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
             readings: &[Reading::ok(step as i64 * 300), power],
             new_regions: &Vec::from_iter((step == 1).then(|| "solve".into())),
             marks: &[Mark { time_ns: step * 1000 - 10, region: 0, kind }],
+            ..Frame::default()
         });
     }
-    writer.end(Ending { missed: 1 });
+    writer.end(Ending { missed: 1, lost_processes: 0 });
     vec![writer.bytes().repeat(2), writer.bytes().clone()]
 }
 

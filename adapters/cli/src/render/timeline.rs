@@ -119,12 +119,13 @@ impl Timeline {
                 }
             }
             let row = |name| self.regions.iter().position(|(shown, _)| shown == name);
-            regions.extend(frame.new_regions.iter().map(|name| (row(name), None)));
+            regions.extend(frame.new_regions.iter().map(|track| (row(&track.name), None)));
             for mark in frame.marks {
                 let ((row, since), at) = (&mut regions[mark.region as usize], bin_of(mark.time_ns));
                 match mark.kind {
                     MarkKind::Begin => *since = Some(at),
-                    MarkKind::End => self.shade(*row, since.take(), at),
+                    MarkKind::End | MarkKind::Gone => self.shade(*row, since.take(), at),
+                    MarkKind::Work(_) => {}
                     _ => self.shade(*row, Some(at), at),
                 }
             }

@@ -5,4 +5,5 @@ pub mod output;
 pub mod plan;
 pub mod recorder;
 pub mod region;
+mod sink;
 pub mod trace;

@@ -122,6 +122,7 @@ impl RecordingPlan {
             driver: names.node.driver_version(),
             simulated: names.node.is_simulated(),
             regions_only: false,
+            thins: false,
             period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),
             gpus: gpus.map(|device| gpu(device, job.contains(&device.index))).collect(),
             columns,

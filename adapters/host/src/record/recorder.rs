@@ -9,10 +9,11 @@ use smitap_core::ring::Stamp;
 
 use super::job::Job;
 use super::output::file::PendingFile;
-use super::output::stream::{Backlog, Output};
+use super::output::stream::Output;
 use super::plan::RecordingPlan;
 use super::region::queue::{Batch, Queue};
-use super::trace::{Ending, Frame, Header, Writer};
+use super::sink::TraceSink;
+use super::trace::{Ending, Frame, Header};
 use crate::error::{Error, Result};
 use crate::event::names::Names;
 use crate::os::fork::fork_generation;
@@ -46,7 +47,7 @@ struct Shared {
 
 struct Sinks {
     job: Job,
-    writers: Vec<(Writer, Backlog)>,
+    writers: Vec<TraceSink>,
 }
 
 struct Running {
@@ -76,7 +77,7 @@ impl Recorder {
             let output = Output::start(file, traces > 0)
                 .map_err(|error| Error::System("cannot start the trace's thread".into(), error))?;
             let header = Header { regions_only, ..plan.header.clone() };
-            writers.push((Writer::new(&header, traces, 0), output.backlog.clone()));
+            writers.push(TraceSink::new(&header, traces, output.backlog.clone()));
             outputs.0.push(output);
         }
         job.begin(&plan.header);
@@ -107,14 +108,11 @@ impl Recorder {
         let Some(Running { sampler, mut outputs }) = running.take() else {
             return self.failure.get().map_or(Ok(None), |failure| Err(error_of(failure)));
         };
-        let ending = Ending { missed: sampler.missed() };
+        let ending = Ending { missed: sampler.missed(), lost_processes: 0 };
         sampler.stop();
         let mut sinks = lock(&self.shared.sinks);
         sinks.job.end(ending);
-        for (mut writer, backlog) in sinks.writers.drain(..) {
-            writer.end(ending);
-            backlog.append(writer.bytes());
-        }
+        sinks.writers.drain(..).for_each(|writer| writer.end(ending));
         let first = (!outputs.0.is_empty()).then(|| outputs.0.remove(0));
         let close = |output: Output| {
             let context = format!("cannot write {}", output.path.display());
@@ -177,12 +175,18 @@ impl Drop for Recorder {
 impl Shared {
     fn observe(&self, time_ns: u64, readings: &[Reading], batch: &mut Batch) {
         lock(&self.queue).take(time_ns, batch);
-        let frame = Frame { time_ns, readings, new_regions: &batch.new_regions, marks: &batch.marks };
+        let frame = Frame {
+            time_ns,
+            readings,
+            new_regions: &batch.new_regions,
+            marks: &batch.marks,
+            ..Frame::default()
+        };
         let mut sinks = lock(&self.sinks);
         sinks.job.push(&frame);
-        for (writer, backlog) in &mut sinks.writers {
+        for writer in &mut sinks.writers {
             writer.frame(&frame);
-            backlog.append(writer.bytes());
+            writer.flush_if_due();
         }
     }
 }

@@ -32,6 +32,7 @@ impl<W: Write> Merged<W> {
                 }
             }
             reader.outcome().into_iter().for_each(|ending| writer.end(ending));
+            writer.flush();
             self.output.write_all(writer.bytes())?;
         }
         Ok(())

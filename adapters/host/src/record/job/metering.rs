@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use smitap_core::energy::{Meter, MeterInput, Step, Window};
 use smitap_core::{Reading, Status};
 
-use crate::record::trace::{Frame, Header, Mark};
+use crate::record::trace::{Frame, Header, Mark, RegionTrack};
 
 /// The events that make a [`MeterInput`], in the order of its fields.
 pub(crate) const METERED_EVENTS: [&str; 4] = ["energy", "power", "energy_timestamp", "firmware_timestamp"];
@@ -16,7 +16,7 @@ pub(crate) const METERED_EVENTS: [&str; 4] = ["energy", "power", "energy_timesta
 /// A frame without its readings.
 pub struct HeldFrame {
     pub time_ns: u64,
-    pub new_regions: Vec<String>,
+    pub new_regions: Vec<RegionTrack>,
     pub marks: Vec<Mark>,
 }
 
@@ -70,7 +70,7 @@ impl Metering {
     }
 
     pub fn push(&mut self, frame: &Frame) {
-        let &Frame { time_ns, readings, new_regions, marks } = frame;
+        let &Frame { time_ns, readings, new_regions, marks, .. } = frame;
         for package in &mut self.packages {
             let [energy, power, system_clock, firmware_clock] =
                 package.columns.map(|column| column.map_or(Reading::PENDING, |column| readings[column]));

@@ -66,7 +66,7 @@ impl Regions {
         watched: &[Watched],
         steps: &[Step],
     ) {
-        frame.new_regions.iter().for_each(|name| self.introduce(name, watched));
+        frame.new_regions.iter().for_each(|track| self.introduce(&track.name, watched));
         for &Mark { time_ns, region, kind } in &frame.marks {
             let Some(tally) = self.current.get_mut(region as usize) else { continue };
             // Marks are on the recording host's clock, steps on the job's.
@@ -89,7 +89,7 @@ impl Regions {
                 }
                 (MarkKind::Joined(calls), _) => tally.calls = tally.calls.saturating_add(calls),
                 (MarkKind::Folded { stretches, ns }, _) => tally.charge_folded(stretches, ns, steps),
-                (MarkKind::Begin | MarkKind::End, _) => {}
+                _ => {}
             }
         }
         self.active.retain(|&region| {

@@ -11,12 +11,18 @@ fn trace(header: &Header, (from_ms, to_ms): (u64, u64), calls: &[(u64, u64)]) ->
     let mut writer = Writer::new(header, 0, 0);
     let edges = calls.iter().flat_map(|&(begin, end)| [(begin, MarkKind::Begin), (end, MarkKind::End)]);
     let mut marks: Vec<_> = edges.map(|(ms, kind)| Mark { time_ns: ms * MS, region: 0, kind }).collect();
-    let mut names = vec!["solve".to_owned()];
+    let mut names = vec!["solve".into()];
     for ms in (from_ms..=to_ms).step_by(10) {
         let readings =
             [Reading::ok(ms as i64 * 100_000), Reading::ok(100_000_000)].repeat(header.gpus.len() / 2);
         let due: Vec<_> = marks.extract_if(.., |mark| mark.time_ns <= ms * MS).collect();
-        writer.frame(&Frame { time_ns: ms * MS, readings: &readings, new_regions: &names, marks: &due });
+        writer.frame(&Frame {
+            time_ns: ms * MS,
+            readings: &readings,
+            new_regions: &names,
+            marks: &due,
+            ..Frame::default()
+        });
         names.clear();
     }
     writer.end(Ending::default());

@@ -4,16 +4,13 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use super::file::{PATIENCE, PendingFile};
 use crate::os::thread::{lock, spawn};
 
-/// The most that a killed recorder loses.
-const FLUSH_EVERY: Duration = Duration::from_millis(100);
-/// A fast recording is written sooner, so that its buffers are no larger than a slow one's.
-const FLUSH_BYTES: usize = 256 << 10;
-/// Minutes of samples: a file server may stall that long, but memory must not grow without end.
+/// What a stall has made a buffer grow by, beyond this, is given back.
+const BUFFER_BYTES: usize = 256 << 10;
+/// Half an hour of samples: a file server may stall that long, but memory must not grow without end.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
 /// A reserved file with the thread that writes it.
@@ -71,15 +68,16 @@ fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
 impl Backlog {
     /// Takes `bytes`, without waiting for the disk. After a failure it drops all, so the file has no holes.
     pub fn append(&self, bytes: &mut Vec<u8>) {
+        if bytes.is_empty() {
+            return;
+        }
         let mut waiting = lock(&self.0.0);
         waiting.refusing |= waiting.bytes.len() > MAX_BACKLOG_BYTES;
         if !waiting.refusing {
             waiting.bytes.extend_from_slice(bytes);
         }
         bytes.clear();
-        if waiting.bytes.len() >= FLUSH_BYTES {
-            self.0.1.notify_one();
-        }
+        self.0.1.notify_one();
     }
 
     fn signal(&self, change: impl FnOnce(&mut Waiting)) {
@@ -106,23 +104,21 @@ impl Backlog {
             return Ok(());
         }
         retry(|| file.claim(append).map(drop))?;
-        let (mut bytes, mut pause) = (Vec::new(), Duration::ZERO);
+        let mut bytes = Vec::new();
         loop {
-            let woken = signal.wait_timeout_while(lock(waiting), pause, |waiting| {
-                !waiting.closed && waiting.bytes.len() < FLUSH_BYTES
-            });
-            let (mut waiting, _) = woken.unwrap_or_else(PoisonError::into_inner);
+            let is_idle = |waiting: &mut Waiting| !waiting.closed && waiting.bytes.is_empty();
+            let mut waiting =
+                signal.wait_while(lock(waiting), is_idle).unwrap_or_else(PoisonError::into_inner);
             std::mem::swap(&mut bytes, &mut waiting.bytes);
             let (closed, overflowed) = (waiting.closed, waiting.refusing);
             drop(waiting);
             self.write(file, &bytes)?;
-            // What a stall made the buffer grow by is given back.
             bytes.clear();
-            bytes.shrink_to(2 * FLUSH_BYTES);
+            bytes.shrink_to(BUFFER_BYTES);
             match (overflowed, closed) {
                 (true, _) => return Err(io::Error::other("the disk fell 64 MiB behind the samples")),
                 (false, true) => return retry(|| file.finish()),
-                (false, false) => pause = FLUSH_EVERY,
+                (false, false) => {}
             }
         }
     }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use crate::error::RegionError;
 use crate::limits::{MAX_REGION_NAME_BYTES, MAX_REGION_NAMES};
-use crate::record::trace::{Mark, MarkKind};
+use crate::record::trace::{Mark, MarkKind, RegionTrack};
 
 /// Marks between two samples. Further stretches are folded into a count and a sum, so none waits or is lost.
 const LISTED_MARKS: usize = 8192;
@@ -13,7 +13,7 @@ const LISTED_MARKS: usize = 8192;
 /// What a frame brings to a trace.
 #[derive(Default)]
 pub struct Batch {
-    pub new_regions: Vec<String>,
+    pub new_regions: Vec<RegionTrack>,
     pub marks: Vec<Mark>,
 }
 

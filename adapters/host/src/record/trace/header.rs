@@ -1,6 +1,5 @@
 //! What a trace says about where, when and of what it was recorded.
 
-use super::FORMAT_VERSION;
 use super::proto::{Dict, Lookup};
 use crate::os::launch::Launch;
 
@@ -23,6 +22,8 @@ pub struct Header {
     pub shares_gpus: bool,
     /// The time meant to lie between two frames.
     pub period_ns: u64,
+    /// Whether the stored samples thin out if the recording is long.
+    pub thins: bool,
     /// When recording began, by `CLOCK_BOOTTIME`.
     pub start_ns: u64,
     /// The same moment by `CLOCK_REALTIME`.
@@ -74,6 +75,11 @@ impl Column {
     pub fn is_energy(&self) -> bool {
         self.event == "energy"
     }
+
+    /// Whether its values are stored as differences.
+    pub(super) fn rises(&self) -> bool {
+        self.counter || self.is_energy()
+    }
 }
 
 impl Header {
@@ -100,7 +106,6 @@ impl Header {
                 .flag("detail", column.detail)
         };
         Dict::default()
-            .number("format", FORMAT_VERSION)
             .text("version", &env!("CARGO_PKG_VERSION").to_owned())
             .text("host", &self.launch.host)
             .number("pid", u64::from(self.launch.pid))
@@ -118,6 +123,7 @@ impl Header {
             .flag("regions_only", self.regions_only)
             .flag("shares_gpus", self.shares_gpus)
             .number("period_ns", self.period_ns)
+            .flag("thins", self.thins)
             .number("start_ns", self.start_ns)
             .number("realtime_ns", self.realtime_ns)
             .number("shift_ns", shift_ns)
@@ -166,6 +172,7 @@ impl Header {
             regions_only: stored.flag("regions_only"),
             shares_gpus: stored.flag("shares_gpus"),
             period_ns: stored.number("period_ns")?,
+            thins: stored.flag("thins"),
             start_ns: stored.number("start_ns")?,
             realtime_ns: stored.number("realtime_ns")?,
             gpus: stored.list("gpus", gpu)?,

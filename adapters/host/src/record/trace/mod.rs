@@ -2,21 +2,49 @@
 //!
 //! A trace is a [`Header`], any number of [`Frame`]s and an [`Ending`]. A file may hold several in a row.
 
+mod blocks;
+mod counters;
+mod decoder;
 mod header;
+mod packets;
 pub(crate) mod proto;
 mod reader;
+mod slices;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod tracks;
+mod values;
 mod writer;
 
+use std::sync::Arc;
+
 pub use header::{Column, Gpu, Header};
-pub use reader::{ReadError, Reader};
+pub use reader::Reader;
 use smitap_core::Reading;
 pub use writer::Writer;
 
 /// The version of the format that this build writes, and the newest that it reads.
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
+
+/// Why a file, or the rest of it, cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The system refused.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// It does not begin with a header of smitap's.
+    #[error("not a trace that smitap wrote, or cut or damaged before its first sample")]
+    Foreign,
+    /// It has this version of the format.
+    #[error("written in trace format {0} by a newer smitap; this one reads formats 1 to {FORMAT_VERSION}")]
+    Newer(u64),
+    /// It stops before its ending.
+    #[error("cut short, so it counts up to its last whole sample")]
+    Cut,
+    /// A checksum is wrong, or it holds something that smitap does not write.
+    #[error("damaged, so it counts up to its last whole sample before the damage")]
+    Damaged,
+}
 
 /// One sample of every column, and what regions did since the previous one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,13 +54,43 @@ pub struct Frame<'a> {
     /// One reading for each of the header's columns.
     pub readings: &'a [Reading],
     /// Regions that appear for the first time. They are numbered from 0 in order of appearance.
-    pub new_regions: &'a [String],
+    pub new_regions: &'a [RegionTrack],
     /// Each region's marks are in order, and none is later than the frame.
     pub marks: &'a [Mark],
+    /// Whether it was taken after the end, only to show the energy up to there. It does not count as a sample.
+    pub trailing: bool,
+}
+
+/// One region of one process.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RegionTrack {
+    /// The region's name.
+    pub name: String,
+    /// `None` stands for the header's own process, rank and GPUs.
+    pub process: Option<Arc<RegionProcess>>,
+}
+
+impl From<&str> for RegionTrack {
+    fn from(name: &str) -> Self {
+        Self { name: name.into(), process: None }
+    }
+}
+
+/// A process whose regions another process has recorded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RegionProcess {
+    /// Its id.
+    pub pid: u32,
+    /// Its rank, if a launcher started it.
+    pub rank: Option<u32>,
+    /// Its GPUs, by [`Gpu::device`].
+    pub devices: Vec<usize>,
+    /// Whether other ranks of the node evidently have some of them.
+    pub shares_gpus: bool,
 }
 
 /// Something that a region did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mark {
     /// When, by `CLOCK_BOOTTIME`.
     pub time_ns: u64,
@@ -43,7 +101,7 @@ pub struct Mark {
 }
 
 /// A region is active while at least one call of it is open. Marks bound those stretches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MarkKind {
     /// A call began while no other was open.
     Begin,
@@ -58,6 +116,10 @@ pub enum MarkKind {
         /// Their length together.
         ns: u64,
     },
+    /// This much work was added since the last such mark.
+    Work(f64),
+    /// Its process has ended. An open stretch ends here, and counts as unfinished.
+    Gone,
 }
 
 /// What a recorder writes last. A trace without it was cut short.
@@ -65,4 +127,6 @@ pub enum MarkKind {
 pub struct Ending {
     /// Samples that were due and not taken.
     pub missed: u64,
+    /// Processes whose regions are lacking.
+    pub lost_processes: u64,
 }

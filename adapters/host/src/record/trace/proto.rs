@@ -8,7 +8,6 @@ pub const PACKET_TAG: u8 = 0x0a;
 pub const SLICE_BEGIN: i32 = 1;
 pub const SLICE_END: i32 = 2;
 pub const INSTANT: i32 = 3;
-pub const COUNTER: i32 = 4;
 
 pub const CLOCK_REALTIME: u32 = 1;
 pub const CLOCK_BOOTTIME: u32 = 6;
@@ -17,7 +16,8 @@ pub const INCREMENTAL_STATE_CLEARED: u32 = 1;
 /// `ChildTracksOrdering.EXPLICIT`
 pub const BY_RANK: i32 = 3;
 
-pub const HEADER_EVENT: &str = "smitap";
+pub const START_EVENT: &str = "smitap";
+pub const HEADER_EVENT: &str = "header";
 pub const ENDING_EVENT: &str = "end of trace";
 
 /// A track's part in the trace, which its uuid encodes so that a reader needs no table of tracks.
@@ -26,9 +26,11 @@ pub enum Track {
     Root,
     /// Instants: the header, changes of status and the ending.
     Notes,
-    /// The count of frames. Its value closes each frame.
+    /// The count of samples. Its value closes each frame.
     Samples,
     Regions,
+    /// The group of another process's regions.
+    Process(usize),
     Column(usize),
     Derived(usize),
     Region(usize),
@@ -44,6 +46,7 @@ impl Track {
             Self::Notes => (2, 0),
             Self::Samples => (3, 0),
             Self::Regions => (4, 0),
+            Self::Process(index) => (index + 5, 0),
             Self::Column(index) => (index, 1),
             Self::Derived(index) => (index, 2),
             Self::Region(index) => (index, 3),
@@ -51,6 +54,15 @@ impl Track {
         u64::from(part) << 32 | (index as u64) << 2 | class
     }
 
+    /// Its number among the tracks of its kind.
+    pub fn index(self) -> usize {
+        match self {
+            Self::Root | Self::Notes | Self::Samples | Self::Regions => 0,
+            Self::Process(index) | Self::Column(index) | Self::Derived(index) | Self::Region(index) => index,
+        }
+    }
+
+    /// `None` for a process's group, which readers do not need.
     pub fn from_uuid(uuid: u64) -> Option<Self> {
         let index = (uuid as u32 >> 2) as usize;
         match uuid & 3 {
@@ -62,6 +74,33 @@ impl Track {
     }
 }
 
+/// Adds a packet to a `Trace` message.
+pub fn push_packet(trace: &mut Vec<u8>, packet: &impl Message) {
+    trace.push(PACKET_TAG);
+    packet.encode_length_delimited(trace).expect("a Vec grows as needed");
+}
+
+/// A `TracePacket` that holds others. Fields from 3000 on are smitap's own, and Perfetto skips them.
+#[derive(Message)]
+pub struct Block {
+    /// `compressed_packets`
+    #[prost(bytes = "vec", tag = "50")]
+    pub packets: Vec<u8>,
+    #[prost(fixed32, required, tag = "3000")]
+    pub checksum: u32,
+    /// The size of the packets when they are inflated.
+    #[prost(uint32, tag = "3001")]
+    pub size: u32,
+    #[prost(bytes = "vec", tag = "3002")]
+    pub padding: Vec<u8>,
+}
+
+impl Block {
+    /// The tag of its first field.
+    pub const START: [u8; 2] = [0x92, 0x03];
+}
+
+/// Any other `TracePacket`.
 #[derive(Message)]
 pub struct Packet {
     #[prost(message, optional, boxed, tag = "6")]
@@ -74,8 +113,52 @@ pub struct Packet {
     pub track_event: Option<TrackEvent>,
     #[prost(uint32, tag = "13")]
     pub sequence_flags: u32,
+    #[prost(message, optional, boxed, tag = "59")]
+    pub defaults: Option<Box<PacketDefaults>>,
     #[prost(message, optional, boxed, tag = "60")]
     pub track_descriptor: Option<Box<TrackDescriptor>>,
+    #[prost(message, optional, tag = "3003")]
+    pub origin: Option<Origin>,
+    #[prost(message, optional, boxed, tag = "3004")]
+    pub process: Option<Box<Process>>,
+}
+
+/// The reading that a column's track shows as 0 from here on.
+#[derive(Message)]
+pub struct Origin {
+    #[prost(uint32, tag = "1")]
+    pub column: u32,
+    #[prost(sint64, tag = "2")]
+    pub reading: i64,
+}
+
+/// The process of the region that the same packet describes.
+#[derive(Message)]
+pub struct Process {
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(uint32, optional, tag = "2")]
+    pub rank: Option<u32>,
+    #[prost(uint64, repeated, tag = "3")]
+    pub devices: Vec<u64>,
+    #[prost(bool, tag = "4")]
+    pub shares_gpus: bool,
+}
+
+#[derive(Message)]
+pub struct PacketDefaults {
+    #[prost(message, required, tag = "11")]
+    pub track_event: TrackEventDefaults,
+}
+
+#[derive(Message)]
+pub struct TrackEventDefaults {
+    #[prost(uint64, tag = "11")]
+    pub track_uuid: u64,
+    #[prost(uint64, repeated, packed = "false", tag = "31")]
+    pub extra_integer_tracks: Vec<u64>,
+    #[prost(uint64, repeated, packed = "false", tag = "45")]
+    pub extra_double_tracks: Vec<u64>,
 }
 
 #[derive(Message)]
@@ -110,6 +193,8 @@ pub struct TrackDescriptor {
 
 #[derive(Message)]
 pub struct CounterDescriptor {
+    #[prost(bool, tag = "5")]
+    pub is_incremental: bool,
     #[prost(string, tag = "6")]
     pub unit_name: String,
 }
@@ -137,6 +222,8 @@ pub struct Annotation {
     pub bool_value: Option<bool>,
     #[prost(uint64, optional, tag = "3")]
     pub uint_value: Option<u64>,
+    #[prost(double, optional, tag = "5")]
+    pub double_value: Option<f64>,
     #[prost(string, optional, tag = "6")]
     pub string_value: Option<String>,
     #[prost(string, tag = "10")]
@@ -159,6 +246,10 @@ impl Dict {
 
     pub fn number(self, name: &str, value: impl Into<Option<u64>>) -> Self {
         self.with(name, value.into().map(|n| Annotation { uint_value: Some(n), ..Default::default() }))
+    }
+
+    pub fn real(self, name: &str, value: f64) -> Self {
+        self.with(name, Some(Annotation { double_value: Some(value), ..Default::default() }))
     }
 
     pub fn text<'a>(self, name: &str, value: impl Into<Option<&'a String>>) -> Self {
@@ -190,6 +281,10 @@ impl<'a> Lookup<'a> {
 
     pub fn number<T: TryFrom<u64>>(self, name: &str) -> Option<T> {
         self.find(name)?.uint_value?.try_into().ok()
+    }
+
+    pub fn real(self, name: &str) -> Option<f64> {
+        self.find(name)?.double_value
     }
 
     pub fn text(self, name: &str) -> Option<String> {

@@ -33,6 +33,10 @@ pub const THROTTLES: [(&str, &str); 5] = [
 pub const THROTTLE_CLOCK: &str = "accumulation_counter";
 pub const FIRMWARE_CLOCK: &str = "firmware_timestamp";
 
+/// The bits that a rate keeps after its first. More would be noise, which does not deflate.
+const POWER_BITS: u32 = 20;
+const SHARE_BITS: u32 = 12;
+
 /// How a track appears.
 pub struct TrackStyle {
     pub name: String,
@@ -61,14 +65,15 @@ fn track_name(title: &str, column: &Column) -> String {
 }
 
 /// A track that shows how fast a counter rises against a clock.
+#[derive(Clone)]
 pub struct Rate {
+    pub title: &'static str,
     pub name: String,
     pub unit: &'static str,
     counter: usize,
     clock: Option<usize>,
-    is_power: bool,
+    pub is_power: bool,
     previous: Option<Point>,
-    shown: Option<f64>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +96,7 @@ impl Rate {
                 (*title, "%", Some(find(THROTTLE_CLOCK)?))
             };
             let name = track_name(title, column);
-            Some(Self { name, unit, counter, clock, is_power, previous: None, shown: None })
+            Some(Self { title, name, unit, counter, clock, is_power, previous: None })
         };
         columns.iter().enumerate().filter_map(rate).collect()
     }
@@ -100,7 +105,7 @@ impl Rate {
     pub fn push(&mut self, time_ns: u64, readings: &[Reading]) -> Option<(u64, f64)> {
         let reading = readings[self.counter];
         let Some(count) = reading.value().filter(|_| reading.status() == Status::Ok) else {
-            (self.previous, self.shown) = (None, None);
+            self.previous = None;
             return None;
         };
         let now = Point { time_ns, count, clock: self.clock.and_then(|clock| readings[clock].value()) };
@@ -118,7 +123,12 @@ impl Rate {
             (None, true) => risen as f64 * 1e3 / time_ns.saturating_sub(before.time_ns) as f64,
             (ticks, false) => risen as f64 * 100.0 / ticks? as f64,
         };
-        let repeated = self.shown.replace(rate) == Some(rate) && !self.is_power;
-        (rate.is_finite() && rate >= 0.0 && !repeated).then_some((before.time_ns, rate))
+        let bits = if self.is_power { POWER_BITS } else { SHARE_BITS };
+        (rate.is_finite() && rate >= 0.0).then_some((before.time_ns, rounded(rate, bits)))
     }
+}
+
+fn rounded(rate: f64, bits: u32) -> f64 {
+    let dropped = f64::MANTISSA_DIGITS - 1 - bits;
+    f64::from_bits((rate.to_bits() + (1 << (dropped - 1))) >> dropped << dropped)
 }
