@@ -17,7 +17,7 @@ pub(crate) type Fallible<T = ()> = Result<T, Failure>;
 #[inline(always)]
 pub(crate) fn fail(result: Outcome, _message: impl Display) -> Failure {
     #[cfg(feature = "host")]
-    crate::host::error::remember(&_message);
+    crate::message::remember(&_message);
     Failure(result)
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn shield(body: impl FnOnce() -> Outcome) -> Outcome {
 pub(crate) fn guard(body: impl FnOnce() -> Fallible) -> Outcome {
     shield(|| {
         #[cfg(feature = "host")]
-        crate::host::error::silence_panics();
+        crate::message::silence_panics();
         body().map_or_else(|Failure(result)| result, |()| SMITAP_OK)
     })
 }

@@ -11,6 +11,8 @@ mod codec;
 mod decode;
 #[cfg(feature = "host")]
 mod host;
+#[cfg(feature = "host")]
+mod message;
 mod result;
 mod ring;
 mod words;

@@ -7,7 +7,7 @@ use crate::limits::{MAX_EVENTS, MAX_REGION_NAME_BYTES, MAX_REGION_NAMES};
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-const TRY_SIM: &str = "to try smitap without a GPU, use --sim mi300x or SMITAP_SIM=mi300x";
+const TRY_SIM: &str = "to try smitap without a GPU, use SMITAP_SIM=mi300x";
 
 /// Why a call failed. The message says what to do about it.
 #[derive(thiserror::Error)]
@@ -17,7 +17,7 @@ pub enum Error {
     #[error("no AMD GPU found in {0}; {TRY_SIM}")]
     NoDevice(String),
     /// The `amdsmi` source was asked for, and the library cannot be used.
-    #[error("{0}; --source sysfs needs no library, and {TRY_SIM}")]
+    #[error("{0}; SMITAP_SOURCE=sysfs needs no library, and {TRY_SIM}")]
     NoLibrary(String),
     /// An option, or the variable that sets it, has a value that cannot be used.
     #[error("{0}")]
@@ -70,7 +70,63 @@ pub enum Error {
     Region(#[from] RegionError),
     /// The system refused a file or a thread.
     #[error("{0}: {1}")]
-    System(String, std::io::Error),
+    System(String, #[source] std::io::Error),
+    /// This build lacks what was asked for.
+    #[error("{what} needs smitap's feature `{feature}`, which this build lacks")]
+    MissingFeature {
+        /// What was asked for.
+        what: String,
+        /// The Cargo feature that gives it.
+        feature: &'static str,
+    },
+}
+
+/// The class of an [`Error`], for a caller that handles errors and need not know each one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// There is no GPU.
+    NoDevice,
+    /// AMD SMI, or a part of smitap, is not there.
+    NotInstalled,
+    /// A name stands for no event or device.
+    NotFound,
+    /// An argument, an option or a variable cannot be used.
+    InvalidInput,
+    /// The call does not fit the state of a set, a device or the regions.
+    WrongState,
+    /// The call needs a permission.
+    Denied,
+    /// The device does not give that now.
+    Unavailable,
+    /// The system refused a file or a thread, and [`source`](std::error::Error::source) says why.
+    System,
+}
+
+impl Error {
+    /// Its class.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NoDevice(_) => ErrorKind::NoDevice,
+            Self::NoLibrary(_) | Self::MissingFeature { .. } => ErrorKind::NotInstalled,
+            Self::UnknownName { .. } | Self::UnknownDevice(_) => ErrorKind::NotFound,
+            Self::Option(_)
+            | Self::MalformedName(_)
+            | Self::TooManyEvents
+            | Self::ReadOnly(_)
+            | Self::OutOfRange { .. }
+            | Self::NotASetting(_)
+            | Self::Region(RegionError::BadName | RegionError::TooManyNames) => ErrorKind::InvalidInput,
+            Self::NotRunning | Self::Running | Self::Conflict(_) | Self::Region(_) => ErrorKind::WrongState,
+            Self::Unavailable { status: Status::Denied, .. } => ErrorKind::Denied,
+            Self::Unavailable { .. } | Self::TooManyDevices => ErrorKind::Unavailable,
+            Self::System(..) => ErrorKind::System,
+        }
+    }
+
+    pub(crate) fn missing_feature(what: impl ToString, feature: &'static str) -> Self {
+        Self::MissingFeature { what: what.to_string(), feature }
+    }
 }
 
 /// The message again, because this is what `main` prints when it returns an error.

@@ -4,7 +4,7 @@
 //! power sensor. A step that cannot be right is replaced by the integral of power, and its reading is estimated.
 
 use super::nanojoules;
-use super::sensor_check::SensorCheck;
+use super::sensor_check::{Power, SensorCheck};
 use crate::clock::{CACHE_NS, Moment};
 use crate::{Gap, Raw, Status};
 
@@ -23,14 +23,6 @@ pub enum EnergyMode {
     CounterOrIntegral,
     /// The integral of power: the counter's unit is not known.
     Integral,
-}
-
-/// A reading of the power sensor.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Power {
-    pub microwatts: u64,
-    /// Whether it is the firmware's moving average, which takes seconds to follow the load.
-    pub averaged: bool,
 }
 
 /// Energy in µJ from a counter, from power, or from each in turn.

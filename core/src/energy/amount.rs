@@ -1,66 +1,10 @@
 //! An amount of energy, and how far it can be trusted.
 
-use core::ops::{BitOr, BitOrAssign};
-
-use super::{Step, TOLERANCE};
+use super::{Step, TOLERANCE, Verdict};
 use crate::clock::{CACHE_NS, STALE_NS};
 
 /// However long a run is, this much time without a table is an interruption.
 const LONGEST_SILENCE_NS: f64 = 1e9;
-
-/// Every reason to doubt an energy figure. With none, the figure is measured.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Verdict(u8);
-
-impl Verdict {
-    /// The hardware counted all of it, and only the job's devices drew it.
-    pub const MEASURED: Self = Self(0);
-    /// Some of it was integrated from the power sensor.
-    pub const ESTIMATED: Self = Self(1);
-    /// It includes a die or partition outside the job.
-    pub const SHARED: Self = Self(2);
-    /// The counter is updated too seldom to measure so short a time to within 5 %.
-    pub const BELOW_RESOLUTION: Self = Self(4);
-    /// Samples are missing, or the counter or its table stopped, restarted or gave what cannot be right.
-    pub const INTERRUPTED: Self = Self(8);
-
-    const GRAVEST_FIRST: [(Self, &'static str); 4] = [
-        (Self::INTERRUPTED, "interrupted"),
-        (Self::BELOW_RESOLUTION, "below_resolution"),
-        (Self::SHARED, "shared"),
-        (Self::ESTIMATED, "estimated"),
-    ];
-
-    /// Whether this verdict has any doubt that `other` has.
-    pub const fn has(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    /// The word for each doubt, the gravest first.
-    pub fn doubts(self) -> impl Iterator<Item = &'static str> {
-        Self::GRAVEST_FIRST.into_iter().filter(move |(doubt, _)| self.has(*doubt)).map(|(_, name)| name)
-    }
-
-    /// The gravest doubt, or `measured`.
-    pub fn name(self) -> &'static str {
-        self.doubts().next().unwrap_or("measured")
-    }
-}
-
-impl BitOr for Verdict {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl BitOrAssign for Verdict {
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-}
 
 /// An amount of energy, if any is known, and how far it can be trusted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

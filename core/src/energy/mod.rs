@@ -14,12 +14,15 @@ mod meter;
 mod sensor_check;
 #[cfg(test)]
 mod tests;
+mod verdict;
 mod window;
 
+pub(crate) use accumulator::Accumulator;
 pub use accumulator::EnergyMode;
-pub(crate) use accumulator::{Accumulator, Power};
-pub use amount::{Energy, Verdict};
+pub use amount::Energy;
 pub use meter::{Meter, MeterInput, Step};
+pub(crate) use sensor_check::Power;
+pub use verdict::Verdict;
 pub use window::Window;
 
 /// The share of a measured figure that may be in doubt. It leaves a margin below the 5 % that `measured` promises.

@@ -4,8 +4,6 @@
 //! behind by some seconds misses at most those seconds times the distance that it then moves. A difference beyond
 //! that, which lasts for longer than the sensor could take to stir, is a fault.
 
-use super::accumulator::Power;
-
 /// The longest lag of any sensor. MI200's average takes about 4 s to follow a step.
 const LAG_SECONDS: u64 = 5;
 /// How long a difference must last, for a sensor of current power and for a moving average.
@@ -15,6 +13,14 @@ const AVERAGE_PATIENCE_NS: u64 = LAG_SECONDS * 1_000_000_000;
 const LONGEST_STEP_NS: u64 = 30_000_000;
 /// The table gives whole watts.
 const ROUNDING_UW: u64 = 1_000_000;
+
+/// A reading of the power sensor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Power {
+    pub microwatts: u64,
+    /// Whether it is the firmware's moving average, which takes seconds to follow the load.
+    pub averaged: bool,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SensorCheck {

@@ -25,8 +25,9 @@ impl<'a> Response<'a> {
         }
     }
 
+    /// The table, if it is one.
     #[inline]
-    pub(super) const fn table(&self) -> Result<&Table<'a>, Gap> {
+    pub const fn table(&self) -> Result<&Table<'a>, Gap> {
         match self {
             Self::Bytes(_) => Err(Gap::Unsupported),
             Self::Table(table) => Ok(table),
@@ -135,6 +136,8 @@ pub struct Extractor {
     unit: Unit,
     rule: Rule,
     origin: Origin,
+    /// Where the value is in the response of the query's fallback, if it is elsewhere there.
+    fallback: Option<(Locator, Scale)>,
 }
 
 impl Extractor {
@@ -145,7 +148,7 @@ impl Extractor {
             Kind::Counter => Rule::Counter(MonotonicCounter::default()),
             Kind::Constant | Kind::Text => Rule::Constant,
         };
-        Self { locator, scale, unit: key.row().unit, rule, origin: Origin::At(0) }
+        Self { locator, scale, unit: key.row().unit, rule, origin: Origin::At(0), fallback: None }
     }
 
     /// An extractor that always gives one reading and needs no query.
@@ -157,6 +160,7 @@ impl Extractor {
             unit: Unit::Count,
             rule: Rule::Settled(reading),
             origin: Origin::At(0),
+            fallback: None,
         }
     }
 
@@ -204,23 +208,41 @@ impl Extractor {
         self.read(&response, &Moment::at(0), accumulator.as_mut_slice())
     }
 
-    /// The same locator with no memory: each read gives the source's own number, in the event's unit.
-    pub const fn without_state(self) -> Self {
-        Self { rule: Rule::Gauge(Shortcut::NONE), ..self }
+    /// The same for a response of the fallback.
+    pub fn probe_fallback(mut self, response: Result<Response<'_>, Gap>) -> Reading {
+        let mut accumulator = self.attach(0);
+        self.read_fallback(&response, &Moment::at(0), accumulator.as_mut_slice())
     }
 
-    /// Whether [`Plan::substitute`](crate::Plan::substitute) can go on where this extractor's own query left off.
-    pub const fn takes_substitutes(&self) -> bool {
-        matches!(
+    /// One that finds the value in a fallback's response as `other` does. None if a total could not go on from one
+    /// source to the other.
+    pub fn or(self, other: &Self) -> Option<Self> {
+        let goes_on = matches!(
             (self.rule, self.scale),
             (Rule::Gauge(_) | Rule::Constant, _) | (Rule::Counter(_), Scale::One)
-        )
+        );
+        goes_on.then_some(Self { fallback: Some((other.locator, other.scale)), ..self })
     }
 
-    pub(super) fn substitute(&mut self, value: i64, moment: &Moment) -> Reading {
+    /// Reads the fallback's response. A counter's total and origin carry over in both directions.
+    #[cold]
+    pub(super) fn read_fallback(
+        &mut self,
+        response: &Result<Response<'_>, Gap>,
+        moment: &Moment,
+        accumulators: &mut [Accumulator],
+    ) -> Reading {
+        let Some((locator, scale)) = self.fallback else { return self.read(response, moment, accumulators) };
+        let value = response
+            .and_then(|response| scale.apply(locator.raw(&response)?, self.unit))
+            .map(i64::to_ne_bytes);
         let given = |bytes: &[u8], _| bytes.try_into().map(i64::from_ne_bytes).map_err(|_| Gap::Malformed);
         let mut twin = Self { locator: Locator::Number(given, 0), scale: Scale::One, ..*self };
-        let reading = twin.read(&Ok(Response::Bytes(&value.to_ne_bytes())), moment, &mut []);
+        let reading = twin.read(
+            &value.as_ref().map(|bytes| Response::Bytes(bytes)).map_err(|gap| *gap),
+            moment,
+            accumulators,
+        );
         *self = Self { locator: self.locator, scale: self.scale, ..twin };
         reading
     }

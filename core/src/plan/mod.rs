@@ -31,6 +31,8 @@ const END: u16 = u16::MAX;
 /// A query with what the plan remembers about it.
 struct PlannedQuery<Q> {
     query: Q,
+    /// What runs in its place while it gives `busy` or `lost`.
+    fallback: Option<Q>,
     /// The first of the extractors that this query feeds.
     first: u16,
     /// Whether every one of them is settled, so that the query need not run.
@@ -41,23 +43,30 @@ struct PlannedQuery<Q> {
 }
 
 impl<Q> PlannedQuery<Q> {
+    /// Runs the query, if it is due, and reads its extractors.
     #[inline(always)]
-    fn run<'a>(
-        &'a mut self,
-        backend: &'a mut impl Backend<Query = Q>,
-        now: u64,
-    ) -> (Result<Response<'a>, Gap>, Moment) {
-        match self.backoff {
-            _ if self.settled => return (Err(Gap::Pending), Moment::default()),
-            Some((ran, wait)) if now.abs_diff(ran) < wait => return (Err(Gap::Failed), Moment::at(now)),
-            _ => {}
+    fn run(&mut self, backend: &mut impl Backend<Query = Q>, now: u64, chains: &mut Chains<'_>) {
+        let mut response = match self.backoff {
+            _ if self.settled => Err(Gap::Pending),
+            Some((ran, wait)) if now.abs_diff(ran) < wait => {
+                chains.feed(self.first, &Err(Gap::Failed), &Moment::at(now), false);
+                return;
+            }
+            _ => backend.fetch(&mut self.query),
+        };
+        let fallback = self.fallback.as_mut().filter(|_| matches!(response, Err(Gap::Busy | Gap::Lost)));
+        let is_fallback = fallback.is_some();
+        if let Some(fallback) = fallback {
+            response = backend.fetch(fallback);
         }
-        let response = backend.fetch(&mut self.query);
         let wait = self.backoff.map_or(RETRY_NS.0, |(_, wait)| (2 * wait).min(RETRY_NS.1));
         self.backoff = matches!(response, Err(Gap::Failed)).then_some((now, wait));
         let moment =
             self.clock.observe(response.as_ref().ok().and_then(|response| response.table().ok()), now);
-        (if moment.stale { Err(Gap::Busy) } else { response }, moment)
+        if moment.stale {
+            response = Err(Gap::Busy);
+        }
+        self.settled = chains.feed(self.first, &response, &moment, is_fallback);
     }
 }
 
@@ -88,12 +97,23 @@ impl<Q, S: Storage> Default for Plan<Q, S> {
 
 impl<Q: PartialEq, S: Storage> Plan<Q, S> {
     /// Adds an event that a query feeds.
-    pub fn add(&mut self, query: Q, mut extractor: Extractor) -> Result<(), Full> {
+    pub fn add(&mut self, query: Q, extractor: Extractor) -> Result<(), Full> {
+        self.add_with_fallback(query, None, extractor)
+    }
+
+    /// The same, with a second query that is run while the first gives `busy` or `lost`.
+    pub fn add_with_fallback(
+        &mut self,
+        query: Q,
+        fallback: Option<Q>,
+        mut extractor: Extractor,
+    ) -> Result<(), Full> {
         if let Some(accumulator) = extractor.attach(self.accumulators.len()) {
             self.accumulators.append(accumulator)?;
         }
         let index = self.append(extractor, END)?;
-        match self.queries.iter_mut().rfind(|planned| planned.query == query) {
+        match self.queries.iter_mut().rfind(|planned| planned.query == query && planned.fallback == fallback)
+        {
             Some(planned) => {
                 let next = core::mem::replace(&mut planned.first, index);
                 *self.next.last_mut().ok_or(Full)? = next;
@@ -102,6 +122,7 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
             }
             None => self.queries.append(PlannedQuery {
                 query,
+                fallback,
                 first: index,
                 settled: false,
                 clock: TableClock::default(),
@@ -133,7 +154,9 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
 
     /// The queries, each once.
     pub fn queries(&mut self) -> impl Iterator<Item = &mut Q> {
-        self.queries.iter_mut().map(|planned| &mut planned.query)
+        self.queries
+            .iter_mut()
+            .flat_map(|planned| core::iter::once(&mut planned.query).chain(&mut planned.fallback))
     }
 
     /// Makes each counter count from its next value.
@@ -146,37 +169,22 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
         self.queries.iter_mut().for_each(|planned| planned.clock.interrupted = true);
     }
 
-    /// The reading of an event whose query has failed, given its number from another source. A counter's total
-    /// and origin carry over in both directions.
-    pub fn substitute(&mut self, event: usize, value: i64, now: u64) -> Reading {
-        let moment = Moment::at(now);
-        self.extractors
-            .get_mut(event)
-            .map_or(Reading::PENDING, |extractor| extractor.substitute(value, &moment))
-    }
-
     /// Runs the queries and stores one reading for each event. `now` is in ns on a clock that only rises.
     #[inline]
     pub fn read(&mut self, backend: &mut impl Backend<Query = Q>, now: u64, readings: &mut [Reading]) {
-        let mut extractors = Chains {
-            extractors: &mut self.extractors,
-            next: &self.next,
-            accumulators: &mut self.accumulators,
-        };
-        extractors.feed(self.fixed, &Err(Gap::Pending), &Moment::default(), readings);
-        for planned in self.queries.iter_mut() {
-            let first = planned.first;
-            let (response, moment) = planned.run(backend, now);
-            planned.settled = extractors.feed(first, &response, &moment, readings);
-        }
+        let Self { queries, accumulators, extractors, next, fixed } = self;
+        let mut chains = Chains { extractors, next, accumulators, readings };
+        chains.feed(*fixed, &Err(Gap::Pending), &Moment::default(), false);
+        queries.iter_mut().for_each(|planned| planned.run(backend, now, &mut chains));
     }
 }
 
-/// A plan's extractors, chained by query.
+/// A plan's extractors, chained by query, and the place for their readings.
 struct Chains<'a> {
     extractors: &'a mut [Extractor],
     next: &'a [u16],
     accumulators: &'a mut [Accumulator],
+    readings: &'a mut [Reading],
 }
 
 impl Chains<'_> {
@@ -187,15 +195,19 @@ impl Chains<'_> {
         first: u16,
         response: &Result<Response<'_>, Gap>,
         moment: &Moment,
-        readings: &mut [Reading],
+        is_fallback: bool,
     ) -> bool {
         let table = response.as_ref().ok().and_then(|response| response.table().ok()).copied();
         let (mut at, mut settled) = (usize::from(first), true);
         while let (Some(extractor), Some(next)) = (self.extractors.get_mut(at), self.next.get(at)) {
             let gauge = if let Some(table) = &table { extractor.read_gauge(table) } else { None };
-            let reading = gauge.unwrap_or_else(|| extractor.read(response, moment, self.accumulators));
+            let reading = match gauge {
+                _ if is_fallback => extractor.read_fallback(response, moment, self.accumulators),
+                Some(reading) => reading,
+                None => extractor.read(response, moment, self.accumulators),
+            };
             settled &= extractor.settled().is_some();
-            if let Some(place) = readings.get_mut(at) {
+            if let Some(place) = self.readings.get_mut(at) {
                 *place = reading;
             }
             at = (*next).into();

@@ -64,14 +64,14 @@ impl JobGpus<'_> {
             let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
             let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
             let set = set.collect::<Vec<_>>().join(" and ");
-            Error::Option(format!("the job has no GPU under {set}; --gpus or SMITAP_GPUS overrides that"))
+            Error::Option(format!("the job has no GPU under {set}; SMITAP_GPUS overrides that"))
         })
     }
 }
 
 /// A rank that sees only one GPU has been given its own already.
 fn local(job: &[usize], local_rank: Option<u32>) -> Result<usize, String> {
-    const INSTEAD: &str = "name the GPU by its number instead, as in --gpus 0 or SMITAP_GPUS=0";
+    const INSTEAD: &str = "name the GPU by its number instead, as in SMITAP_GPUS=0";
     match (job, local_rank) {
         ([only], _) => Ok(*only),
         (_, Some(rank)) => job.get(rank as usize).copied().ok_or_else(|| {
@@ -124,7 +124,7 @@ fn select(devices: &[Candidate], variable: impl Fn(&str) -> Option<String>) -> R
         if devices.len() > 1 && (rocr.is_some() || hip.is_some()) {
             return Err(
                 "the *_VISIBLE_DEVICES variables count in the order of /sys/class/kfd, which cannot \
-                        be read; name the GPUs with :device=, --gpus or SMITAP_GPUS instead"
+                        be read; name the GPUs with :device= or SMITAP_GPUS instead"
                     .into(),
             );
         }
@@ -329,7 +329,7 @@ mod tests {
             (Ok(2), Ok(6), Ok(6))
         );
         for rank in [Some(3), None] {
-            assert!(local(&[6, 2, 4], rank).unwrap_err().contains("--gpus 0"));
+            assert!(local(&[6, 2, 4], rank).unwrap_err().contains("SMITAP_GPUS=0"));
         }
     }
 

@@ -76,9 +76,7 @@ fn why_unsupported(names: &Names, event: &Event) -> String {
     if of_counter.contains(&key.metric()) && device.is_some_and(|device| !device.counts_energy) {
         return "this GPU has no energy counter of a known unit; `energy` estimates it from power".into();
     }
-    let in_files = device.is_some_and(|device| {
-        crate::source::sysfs::Binder::new(&names.node.files).candidates(key, device).is_some()
-    });
+    let in_files = device.is_some_and(|device| Router::new(&names.node).is_in_files(key, device));
     let source = names.node.source;
     if amdsmi::serves(key) && (!in_files || source == Source::Amdsmi) {
         if source == Source::Sysfs {

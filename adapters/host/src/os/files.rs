@@ -1,16 +1,18 @@
 //! The driver's files, real or simulated. All that is above this runs the same on both.
 
 use std::collections::BTreeSet;
-use std::fmt::Debug;
+use std::fmt::{Arguments, Debug};
+use std::io::{Cursor, Write};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::fs::{OFlags, RawDir};
+use rustix::fs::{Access, OFlags, RawDir};
 use rustix::io::Errno;
-use smitap_core::Claims;
+use smitap_core::{Claims, Gap};
 
 use super::descriptor::{HeldFile, Pass, open};
+use super::errno::{gap_of, gap_of_read};
 
 /// The most that sysfs gives for one attribute.
 pub(crate) const PAGE: usize = 4096;
@@ -64,6 +66,13 @@ impl Handle {
     }
 }
 
+/// Does some work with a path that is put together on the stack, so that a read allocates nothing.
+pub(crate) fn with_path<T>(path: Arguments<'_>, work: impl FnOnce(&str) -> T) -> T {
+    let mut room = Cursor::new([0; 512]);
+    let length = room.write_fmt(path).map_or(0, |()| room.position() as usize);
+    work(str::from_utf8(&room.get_ref()[..length]).unwrap_or_default())
+}
+
 impl Files {
     /// The time that goes with these files.
     #[inline]
@@ -95,12 +104,30 @@ impl Files {
 
     /// Reads the start of a file once, without allocating.
     pub fn read_into(&self, path: &str, buffer: &mut [u8]) -> Result<usize, Errno> {
+        self.open_and_read(path, buffer)?
+    }
+
+    /// The same, with what the failure means. That depends on whether it came from the opening or the reading.
+    pub fn read_sensor(&self, path: &str, buffer: &mut [u8]) -> Result<usize, Gap> {
+        self.open_and_read(path, buffer).map_err(gap_of)?.map_err(gap_of_read)
+    }
+
+    fn open_and_read(&self, path: &str, buffer: &mut [u8]) -> Result<Result<usize, Errno>, Errno> {
         if self.simulation.is_some() {
-            return self.open(path)?.read_at(buffer, 0);
+            return Ok(self.open(path)?.read_at(buffer, 0));
         }
         self.note(|| path.into());
         let file = open(path, OFlags::RDONLY)?;
-        rustix::io::retry_on_intr(|| rustix::io::pread(&file, &mut *buffer, 0))
+        Ok(rustix::io::retry_on_intr(|| rustix::io::pread(&file, &mut *buffer, 0)))
+    }
+
+    /// Whether a file or a folder is there, without opening it.
+    pub fn find(&self, path: &str) -> Result<(), Gap> {
+        match &self.simulation {
+            Some(simulation) => simulation.open(path).map(drop),
+            None => rustix::fs::access(path, Access::EXISTS),
+        }
+        .map_err(gap_of)
     }
 
     pub fn read(&self, path: &str) -> Result<Vec<u8>, Errno> {

@@ -1,6 +1,6 @@
 //! Direct reads and writes, on the caller's thread.
 
 pub mod control;
-mod fallback;
+mod deferred;
 pub mod plan;
 pub mod set;

@@ -12,7 +12,7 @@ use crate::event::derived::{Linked, Program};
 use crate::event::names::Names;
 use crate::limits::MAX_EVENTS;
 use crate::source::node::Node;
-use crate::source::route::Buffers;
+use crate::source::request::Buffers;
 
 /// Events that are read together. Each query runs once per read, and a read allocates nothing.
 ///

@@ -12,7 +12,8 @@ use crate::event::Event;
 use crate::os::clock::now_ns;
 use crate::read::plan::OpenPlan;
 use crate::source::node::Node;
-use crate::source::route::{Buffers, Request, Reserve, Route};
+use crate::source::request::{Buffers, Request};
+use crate::source::route::Route;
 
 pub(super) struct ReadGroup {
     pub kind: GroupKind,
@@ -51,9 +52,7 @@ pub(super) fn divide(
     for (slot, (route, event)) in routes.into_iter().zip(events).enumerate() {
         let gpu = route.device.map(|device| node.devices[device].pci).unwrap_or_default();
         let key = match &route.live {
-            None if matches!(route.reserve, Reserve::Later(_)) => {
-                GroupKey::Library { gpu, has_fallback: false }
-            }
+            None if route.deferred.is_some() => GroupKey::Library { gpu, has_fallback: false },
             None => {
                 inputs[slot] = route.reading;
                 continue;
@@ -61,9 +60,9 @@ pub(super) fn divide(
             Some(_) if event.key().is_some_and(|key| key.metric().sleeps()) => {
                 GroupKey::Sleeping { gpu, is_pcie: event.category() == Category::Pcie }
             }
-            Some((Request::File(_), _)) => GroupKey::Files(gpu),
+            Some((Request::File(_) | Request::Throttling(_), _)) => GroupKey::Files(gpu),
             Some((Request::Kfd(_), _)) => GroupKey::Processes(gpu),
-            Some((Request::Call(call), _)) => GroupKey::Library { gpu, has_fallback: call.has_standby() },
+            Some((Request::Call(_), _)) => GroupKey::Library { gpu, has_fallback: route.fallback.is_some() },
         };
         let (slots, routes) = groups.entry(key).or_default();
         slots.push(slot);

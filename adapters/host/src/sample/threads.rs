@@ -16,7 +16,7 @@ use super::history::{History, HistoryWriter};
 use crate::os::clock::now_ns;
 use crate::os::futex::Notifier;
 use crate::os::thread::{ThreadId, lock, spawn};
-use crate::source::route::Buffers;
+use crate::source::request::Buffers;
 use crate::storage::Heap;
 
 /// A plain sleep costs less than one that can be cut short, and with this period a stop can wait for its end. So

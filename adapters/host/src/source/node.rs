@@ -98,7 +98,7 @@ impl Node {
         let outcome = match self.library.get() {
             Some(outcome) => outcome,
             // The load is outside `get_or_init`: a fork during it would leave the child waiting for ever.
-            None => match Amdsmi::open(self.library_file.as_deref(), &self.devices) {
+            None => match Amdsmi::open(self.library_file.as_deref(), &self.files, &self.devices) {
                 Err(refusal) if refusal.passing => return Err(refusal),
                 outcome => self.library.get_or_init(|| outcome),
             },

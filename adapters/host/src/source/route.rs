@@ -1,53 +1,20 @@
-//! Chooses each event's backend and query, by trying the source and never from a list of what ought to work.
+//! Chooses each event's source and request, by trying them and never from a list of what ought to work.
+//!
+//! An event has one ordered list of sources. The first that has the event serves it, and the next is its fallback:
+//! for good if the first cannot give it, and for a single read while the library is busy or has lost the GPU.
 
-use std::collections::HashMap;
+use smitap_core::decode::levels;
+use smitap_core::{Extractor, Gap, Key, Kind, Metric, Reading, Response, Status};
 
-use smitap_core::decode::{Layout, Table, TableFile, levels};
-use smitap_core::{Extractor, Gap, Key, Kind, Metric, Reading, Response, Scope, Status};
-
+use super::aliases::{canonical, known, on_package_owner};
+use super::candidates::{Candidate, Candidates};
 use super::node::{Node, Source};
-use super::sysfs::{Binder, Candidate, FileRequest, Form, OpenFile};
-use super::{amdsmi, kfd, sysfs};
+use super::probe::Probes;
+use super::request::Request;
+use super::sysfs::{Binder, FileRequest, Form, is_per_engine};
+use super::{amdsmi, kfd, library_faults};
 use crate::device::Device;
-use crate::device::discover::is_gone;
-use crate::device::sleep::{is_asleep, wakes};
 use crate::device::topology::xgmi_hops;
-
-/// One count of the energy counter: 2^-16 J, to the nearest pJ.
-const ENERGY_COUNT_PJ: i64 = 15_258_789;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Request {
-    File(FileRequest),
-    Call(amdsmi::Call),
-    Kfd(kfd::Query),
-}
-
-impl Request {
-    /// Whether it can wake a suspended GPU.
-    pub fn wakes(&self) -> bool {
-        match self {
-            Self::File(request) => wakes(&request.path),
-            Self::Call(_) => true,
-            Self::Kfd(_) => false,
-        }
-    }
-
-    fn is_table(&self) -> bool {
-        matches!(self, Self::File(FileRequest { form: Form::Table(_) | Form::Throttling, .. }))
-    }
-}
-
-/// What a read does for an event when the library cannot.
-#[derive(Default)]
-pub(crate) enum Reserve {
-    #[default]
-    None,
-    /// This file holds it too.
-    Standby(FileRequest, Extractor),
-    /// It is routed again once the library is not busy, and can be started without waking a GPU.
-    Later(Key),
-}
 
 /// How an event will be read.
 pub(crate) struct Route {
@@ -55,15 +22,18 @@ pub(crate) struct Route {
     /// What the probe gave, which is final when there is nothing to run.
     pub reading: Reading,
     pub live: Option<(Request, Extractor)>,
+    /// What is read in its place while that gives `busy` or `lost`.
+    pub fallback: Option<Request>,
     /// Never `Auto`.
     pub source: Source,
-    pub reserve: Reserve,
+    /// Set if the event is to be routed again, once the library is not busy and can be started without waking a GPU.
+    pub deferred: Option<Key>,
 }
 
 impl Route {
     /// One with nothing to run.
-    pub fn fixed(device: Option<usize>, reading: Reading, source: Source) -> Self {
-        Self { device, reading, live: None, source, reserve: Reserve::None }
+    pub fn fixed(gpu: Option<&Device>, reading: Reading, source: Source) -> Self {
+        Self { device: gpu.map(|gpu| gpu.index), reading, live: None, fallback: None, source, deferred: None }
     }
 
     /// Whether a listing shows the event.
@@ -76,190 +46,43 @@ impl Route {
             (Status::Denied, _) => first_entry,
             // A clock that is at none of its levels can still be set to one.
             (Status::Unsupported, Some(_)) => key.metric() == Metric::ClockLevelSelected,
-            (Status::Asleep | Status::Busy | Status::Failed, Some((request @ Request::File(_), _))) => {
-                first_entry && !request.is_table()
+            (Status::Asleep | Status::Busy | Status::Failed, Some((request, _))) => {
+                first_entry && request.is_text_file()
             }
             _ => false,
         }
     }
 }
 
-/// A copy of a response, so that a query is tried once however many events it may feed.
-struct CachedResponse(Vec<u8>, Option<Box<Layout>>);
-
-impl CachedResponse {
-    fn response(&self) -> Response<'_> {
-        self.1
-            .as_ref()
-            .map_or(Response::Bytes(&self.0), |layout| Response::Table(Table::with_layout(&self.0, layout)))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Presence {
-    Awake,
-    Asleep,
-    Gone,
-}
-
 /// Routes events as of one moment.
 pub(crate) struct Router<'a> {
     node: &'a Node,
     binder: Binder<'a>,
-    buffers: Box<Buffers>,
-    responses: HashMap<Request, Result<CachedResponse, Gap>>,
-    presence: Vec<Option<Presence>>,
+    probes: Probes<'a>,
     library_delay: Option<Option<Gap>>,
 }
 
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node) -> Self {
-        let (binder, presence) = (Binder::new(&node.files), vec![None; node.devices.len()]);
-        Self {
-            node,
-            binder,
-            buffers: Box::default(),
-            responses: HashMap::new(),
-            presence,
-            library_delay: None,
-        }
+        let probes = Probes::new(&node.files, node.devices.len());
+        Self { node, binder: Binder::new(&node.files), probes, library_delay: None }
     }
 
+    /// Finds the event's source, and takes one reading.
     pub fn route(&mut self, key: Key, device: Option<usize>) -> Route {
-        let (key, device) = self.on_package_owner(key, device);
-        // One GPU that sleeps must not cost the others the events that their files hold.
-        let by_library = self.node.source == Source::Amdsmi && self.library_delay().is_none();
-        let source = if by_library { Source::Amdsmi } else { Source::Sysfs };
-        let fixed = |reading| Route::fixed(device, reading, source);
-        let gpu = device.map(|device| &self.node.devices[device]);
-        let Some(key) = canonical(key, gpu) else { return fixed(Reading::missing(Gap::Unsupported)) };
-        if let Some(reading) = self.known(key, gpu) {
-            return fixed(reading);
-        }
-        if gpu.is_some_and(|gpu| gpu.partitions > 1 && sysfs::is_per_engine(key) && self.pools_engines(gpu)) {
-            return fixed(Reading::missing(Gap::Unsupported));
-        }
-        let node = self.node;
-        if let Some(bound) = gpu.and_then(|gpu| kfd::bind(&node.files, key, gpu, &node.devices)) {
-            return match bound {
-                Ok((query, extractor)) => {
-                    self.best(key, [(Request::Kfd(query), extractor)].into_iter(), gpu, Source::Sysfs)
-                }
-                Err(gap) => Route::fixed(device, Reading::missing(gap), Source::Sysfs),
-            };
-        }
-        let mut route = None;
-        if let (Some(gpu), Source::Sysfs) = (gpu, source) {
-            route = Binder::known(key, gpu)
-                .map(|value| fixed(Reading::ok(value)))
-                .or_else(|| self.by_files(key, gpu));
-        }
-        if self.node.source != Source::Sysfs
-            && route.as_ref().is_none_or(|route| self.library_may_do_better(route))
-        {
-            let by_library = self.by_library(key, gpu);
-            route = if by_library.as_ref().is_some_and(|route| route.exists(key)) {
-                by_library
-            } else {
-                route.or(by_library)
-            };
-        }
-        let route = route.unwrap_or_else(|| fixed(Reading::missing(Gap::Unsupported)));
-        gpu.filter(|_| route.source == Source::Amdsmi)
-            .and_then(|gpu| self.mend(key, gpu, &route))
-            .unwrap_or(route)
-    }
-
-    /// Whether the table lists the video engines without saying which partition has which, as 1.4 and 1.5 do.
-    fn pools_engines(&mut self, gpu: &Device) -> bool {
-        let table = FileRequest { path: gpu.path("gpu_metrics"), form: Form::Table(TableFile::Device) };
-        self.response(&Request::File(table), Some(gpu))
-            .is_ok_and(|table| matches!(table.bytes(), [_, _, 1, 4 | 5, ..]))
-    }
-
-    /// What the driver's files give in place of the library's answer, where that is known to fall short.
-    fn mend(&mut self, key: Key, gpu: &Device, route: &Route) -> Option<Route> {
-        let devices = &self.node.devices;
-        // The library counts every way over XGMI as one hop.
-        if key.metric() == Metric::LinkHops && route.reading.value().is_some() {
-            let hops = xgmi_hops(&self.node.files, gpu, devices.get(usize::from(key.indices()[0]))?)?;
-            return Some(Route::fixed(route.device, Reading::ok(hops), Source::Sysfs));
-        }
-        let status = route.reading.status();
-        let falls_short = match key.metric() {
-            // It knows the ACA files of only some blocks, and leaves one that it cannot read out of a total.
-            Metric::EccTotal | Metric::EccCount if self.binder.has_aca_files(gpu) => true,
-            // It aborts on the line that an APU adds whenever a clock is between two levels.
-            Metric::ClockMin
-            | Metric::ClockMax
-            | Metric::ClockSleep
-            | Metric::ClockLevelCurrent
-            | Metric::Clock
-                if status == Status::Malformed || gpu.ryzen && key != Key::first_of(Metric::Clock) =>
-            {
-                true
-            }
-            // It passes on the 0 that stands for a rail which an APU does not measure.
-            Metric::Voltage if gpu.ryzen => true,
-            // It gives the first partition all engines of a tagged table.
-            _ if sysfs::is_per_engine(key)
-                && gpu.partition_table().is_some_and(|path| self.node.files.open(&path).is_ok()) =>
-            {
-                true
-            }
-            // It misplaces the later partitions of some tables, and drops an XGMI total that is no array.
-            Metric::DeviceActivity | Metric::LinksRead | Metric::LinksWritten => {
-                status == Status::Unsupported
-            }
-            // It does not know the partitions that a cgroup withholds, of which the first has the GPU's files.
-            _ => {
-                status == Status::Unsupported
-                    && devices.iter().any(|other| other.pci == gpu.pci && other.kfd_node.is_none())
-            }
-        };
-        if falls_short { self.by_files(key, gpu) } else { None }
+        self.choose(key, device, false)
     }
 
     /// As `route`, for a set or a sampler. A constant that the probe gave needs no file held open.
     pub fn route_for_reading(&mut self, key: Key, device: Option<usize>) -> Route {
-        let (key, device) = self.on_package_owner(key, device);
-        let mut route = self.route(key, device);
+        let mut route = self.choose(key, device, true);
         let constant = matches!(key.row().kind, Kind::Constant | Kind::Text) && !key.metric().sleeps();
-        match &mut route.live {
-            Some(_) if constant && route.reading.value().is_some() => route.live = None,
-            Some((Request::Call(call), extractor))
-                if !call.has_standby() && extractor.takes_substitutes() =>
-            {
-                if let Some((file, extractor)) = device.and_then(|device| self.standby(key, device)) {
-                    call.rely_on_standby();
-                    route.reserve = Reserve::Standby(file, extractor);
-                }
-            }
-            None if matches!(route.reading.status(), Status::Asleep | Status::Busy) => {
-                route.reserve = Reserve::Later(key)
-            }
-            _ => {}
+        if route.live.is_none() && matches!(route.reading.status(), Status::Asleep | Status::Busy) {
+            route.deferred = Some(on_package_owner(&self.node.devices, key, device).0);
+        } else if constant && route.reading.value().is_some() {
+            (route.live, route.fallback) = (None, None);
         }
         route
-    }
-
-    /// `package_power` and `package_energy` are `power` and `energy` of the device that reports for the package.
-    fn on_package_owner(&self, key: Key, device: Option<usize>) -> (Key, Option<usize>) {
-        let metric = match key.metric() {
-            Metric::PackagePower => Metric::Power,
-            Metric::PackageEnergy => Metric::Energy,
-            _ => return (key, device),
-        };
-        (Key::first_of(metric), device.map(|device| self.node.devices[device].package_owner))
-    }
-
-    fn standby(&mut self, key: Key, device: usize) -> Option<(FileRequest, Extractor)> {
-        let gpu = &self.node.devices[device];
-        let route = self.by_files(canonical(key, Some(gpu))?, gpu)?;
-        match (route.reading.status(), route.live?) {
-            (Status::Unsupported | Status::Denied, _) | (_, (Request::Call(_) | Request::Kfd(_), _)) => None,
-            (_, (Request::File(file), extractor)) => Some((file, extractor.without_state())),
-        }
     }
 
     /// The text behind a `*_hash` event.
@@ -267,83 +90,161 @@ impl<'a> Router<'a> {
         let route = self.route(key, device);
         route.reading.value().ok_or(route.reading.status())?;
         let (request, extractor) = route.live.ok_or(Status::Unsupported)?;
-        let text = self.response(&request, None).and_then(|response| extractor.locator().text(&response));
+        let text =
+            self.probes.response(&request, None).and_then(|response| extractor.locator().text(&response));
         text.map(|text| String::from_utf8_lossy(text).into()).map_err(Gap::status)
     }
 
-    /// What holds whichever backend is used.
-    fn known(&self, key: Key, gpu: Option<&Device>) -> Option<Reading> {
-        let Some(gpu) = gpu else {
-            return (key.metric() == Metric::Devices).then(|| Reading::ok(self.node.devices.len() as i64));
-        };
-        let of_counter =
-            |reading| if gpu.counts_energy { reading } else { Reading::missing(Gap::Unsupported) };
-        match key.metric() {
-            Metric::Partitions => Some(Reading::ok(gpu.partitions.into())),
-            Metric::ComputeMemTotal => gpu.unified_bytes.map(|bytes| Reading::ok(bytes as i64)),
-            // MI300A has no such pool, and its files hold 0.
-            Metric::MemTotal | Metric::MemUsed if key.word(0) == "VIS_VRAM" && gpu.instinct => {
-                gpu.unified_bytes.map(|_| Reading::missing(Gap::Unsupported))
-            }
-            Metric::EnergyResolution => Some(of_counter(Reading::estimated(ENERGY_COUNT_PJ / 1_000_000))),
-            Metric::EnergyResolutionFine => Some(of_counter(Reading::ok(ENERGY_COUNT_PJ))),
-            _ => (key.row().scope == Scope::Package && gpu.shares_package())
-                .then_some(Reading::missing(Gap::Shared)),
+    /// Whether the driver's files hold this kind of event.
+    pub fn is_in_files(&mut self, key: Key, gpu: &Device) -> bool {
+        Candidates::in_files(&mut self.binder, key, gpu).is_some()
+    }
+
+    /// The sources to try, in order.
+    fn sources(&mut self, key: Key, gpu: Option<&Device>) -> &'static [Source] {
+        let source = self.node.source;
+        // One GPU that sleeps must not cost the others the events that their files hold.
+        let library_first = source == Source::Amdsmi
+            && self.library_delay().is_none()
+            && !gpu.is_some_and(|gpu| library_faults::misleads(&self.binder, key, gpu));
+        match source {
+            Source::Sysfs => &[Source::Sysfs],
+            _ if library_first => &[Source::Amdsmi, Source::Sysfs],
+            _ => &[Source::Sysfs, Source::Amdsmi],
         }
     }
 
-    fn by_files(&mut self, key: Key, gpu: &Device) -> Option<Route> {
-        let candidates = self.binder.candidates(key, gpu)?;
-        let table = Request::File(FileRequest {
-            path: gpu.path("gpu_metrics"),
-            form: Form::Table(TableFile::Device),
-        });
-        let table_is_sound =
-            candidates.iter().any(|file| file.twin_of_table) && self.response(&table, Some(gpu)).is_ok();
-        let wanted = candidates.into_iter().filter(|file| !(file.twin_of_table && table_is_sound));
-        Some(self.best(
-            key,
-            wanted.map(|Candidate { request, extractor, .. }| (Request::File(request), extractor)),
-            Some(gpu),
-            Source::Sysfs,
-        ))
+    fn choose(&mut self, key: Key, device: Option<usize>, for_reading: bool) -> Route {
+        let devices = &self.node.devices;
+        let (key, device) = on_package_owner(devices, key, device);
+        let gpu = device.map(|device| &devices[device]);
+        let key = canonical(key, gpu);
+        let sources = self.sources(key.unwrap_or(Key::FIRST), gpu);
+        let unsupported = Route::fixed(gpu, Reading::missing(Gap::Unsupported), sources[0]);
+        let Some(key) = key.filter(|key| !gpu.is_some_and(|gpu| self.pools_engines(*key, gpu))) else {
+            return unsupported;
+        };
+        if let Some(reading) = known(devices, key, gpu) {
+            return Route { reading, ..unsupported };
+        } else if let Some(route) = gpu.and_then(|gpu| self.by_compute_driver(key, gpu)) {
+            return route;
+        }
+        let first = self.by(sources[0], key, gpu);
+        let Some(&second) = sources.get(1) else { return first.unwrap_or(unsupported) };
+        let route = match (first, gpu) {
+            (None, _) if second == Source::Amdsmi => self.by(second, key, gpu),
+            (Some(first), Some(gpu))
+                if second == Source::Amdsmi && self.table_is_newer_than_ours(&first, gpu) =>
+            {
+                self.by(second, key, Some(gpu)).filter(|route| route.exists(key)).or(Some(first))
+            }
+            (first, Some(gpu)) if second == Source::Sysfs => {
+                let status = first.as_ref().map_or(Status::Unsupported, |first| first.reading.status());
+                let is_explained = library_faults::explains(status, key, gpu, devices);
+                if is_explained { self.by(second, key, Some(gpu)).or(first) } else { first }
+            }
+            (first, _) => first,
+        };
+        match (route.unwrap_or(unsupported), gpu) {
+            (route, Some(gpu)) if route.source == Source::Amdsmi => {
+                self.backed_by_files(route, key, gpu, for_reading)
+            }
+            (route, _) => route,
+        }
     }
 
-    /// The library knows tables newer than ours. A table that is cut or garbled is not passed on: the
-    /// library would read it as zeros.
-    fn library_may_do_better(&mut self, route: &Route) -> bool {
-        let status = route.reading.status();
-        let Some(gpu) = route.device.map(|device| &self.node.devices[device]) else { return false };
-        let request = |form| Request::File(FileRequest { path: gpu.path("gpu_metrics"), form });
-        let undecoded = self
-            .responses
-            .get(&request(Form::Table(TableFile::Device)))
-            .is_some_and(|table| matches!(table, Err(Gap::Malformed)));
-        matches!(status, Status::Malformed | Status::Estimated)
-            && undecoded
-            && self.response(&request(Form::Text), Some(gpu)).is_ok_and(|table| match *table.bytes() {
+    /// None if the source does not hold this kind of event.
+    fn by(&mut self, source: Source, key: Key, gpu: Option<&Device>) -> Option<Route> {
+        let Candidates { tables, others } = if source == Source::Sysfs {
+            if let Some(value) = Binder::known(key, gpu?) {
+                return Some(Route::fixed(gpu, Reading::ok(value), source));
+            }
+            Candidates::in_files(&mut self.binder, key, gpu?)?
+        } else if self.node.is_simulated() || !amdsmi::serves(key) {
+            return None;
+        } else if let Some(gap) = self.library_delay() {
+            return Some(Route::fixed(gpu, Reading::missing(gap), source));
+        } else {
+            self.node.library().map(|library| Candidates::in_library(library, key, gpu)).unwrap_or_default()
+        };
+        let ordered = match tables.first().filter(|_| gpu.is_some_and(|gpu| gpu.prefers_table(key))) {
+            // The driver makes the others from this table, so they know nothing that it lacks.
+            Some(table) if self.probes.response(&table.request, gpu).is_ok() => tables,
+            Some(_) => [tables, others].concat(),
+            None => [others, tables].concat(),
+        };
+        Some(self.best(key, ordered, gpu, source))
+    }
+
+    fn by_compute_driver(&mut self, key: Key, gpu: &Device) -> Option<Route> {
+        Some(match kfd::bind(&self.node.files, key, gpu, &self.node.devices)? {
+            Ok((query, extractor)) => self.best(
+                key,
+                vec![Candidate { request: Request::Kfd(query), extractor }],
+                Some(gpu),
+                Source::Sysfs,
+            ),
+            Err(gap) => Route::fixed(Some(gpu), Reading::missing(gap), Source::Sysfs),
+        })
+    }
+
+    /// Gives a route through the library its fallback, which also stands in for the probe if that has failed.
+    fn backed_by_files(&mut self, mut route: Route, key: Key, gpu: &Device, for_reading: bool) -> Route {
+        // The library counts every way over XGMI as one hop.
+        if key.metric() == Metric::LinkHops && route.reading.value().is_some() {
+            let peer = self.node.devices.get(usize::from(key.indices()[0]));
+            let hops = peer.and_then(|peer| xgmi_hops(&self.node.files, gpu, peer));
+            return hops.map_or(route, |hops| Route::fixed(Some(gpu), Reading::ok(hops), Source::Sysfs));
+        }
+        let has_failed = matches!(route.reading.status(), Status::Busy | Status::Lost);
+        let Some((request, extractor)) = route.live.as_mut().filter(|_| for_reading || has_failed) else {
+            return route;
+        };
+        let (fallback, joined) = match request {
+            Request::Throttling(_) => (Request::Throttling(Request::table(gpu).into()), *extractor),
+            Request::Call(call) if call.is_table() => (Request::table(gpu), *extractor),
+            Request::Call(_) => {
+                let by_files = self.by(Source::Sysfs, key, Some(gpu));
+                let usable = by_files
+                    .filter(|files| !matches!(files.reading.status(), Status::Unsupported | Status::Denied));
+                let joined = usable
+                    .and_then(|files| files.live)
+                    .and_then(|(file, other)| Some((file, extractor.or(&other)?)));
+                let Some(joined) = joined else { return route };
+                joined
+            }
+            Request::File(_) | Request::Kfd(_) => return route,
+        };
+        request.rely_on_fallback();
+        *extractor = joined;
+        if has_failed {
+            route.reading = joined.probe_fallback(self.probes.response(&fallback, Some(gpu)));
+        }
+        Route { fallback: Some(fallback), ..route }
+    }
+
+    /// Whether the event is about a partition's video engines, and the table lists those without saying which
+    /// partition has which, as 1.4 and 1.5 do.
+    fn pools_engines(&mut self, key: Key, gpu: &Device) -> bool {
+        gpu.partitions > 1
+            && is_per_engine(key)
+            && self
+                .probes
+                .response(&Request::table(gpu), Some(gpu))
+                .is_ok_and(|table| matches!(table.bytes(), [_, _, 1, 4 | 5, ..]))
+    }
+
+    /// The library knows tables newer than ours. One that is cut or garbled is not passed on to it, since it would
+    /// read that as zeros.
+    fn table_is_newer_than_ours(&mut self, route: &Route, gpu: &Device) -> bool {
+        let as_bytes = Request::File(FileRequest { path: gpu.path("gpu_metrics"), form: Form::Text });
+        matches!(route.reading.status(), Status::Malformed | Status::Estimated)
+            && self.probes.response(&as_bytes, Some(gpu)).is_ok_and(|table| match *table.bytes() {
                 [low, high, 1, 10..=255, ..] => {
                     usize::from(u16::from_ne_bytes([low, high])) == table.bytes().len()
                 }
                 _ => false,
             })
-    }
-
-    fn by_library(&mut self, key: Key, gpu: Option<&Device>) -> Option<Route> {
-        let node = self.node;
-        if node.files.simulation.is_some() || !amdsmi::serves(key) {
-            return None;
-        }
-        if let Some(gap) = self.library_delay() {
-            return Some(Route::fixed(gpu.map(|gpu| gpu.index), Reading::missing(gap), Source::Amdsmi));
-        }
-        let bindings = node.library().map(|library| library.bindings(key, gpu)).unwrap_or_default();
-        Some(self.best(
-            key,
-            bindings.into_iter().map(|(call, extractor)| (Request::Call(call), extractor)),
-            gpu,
-            Source::Amdsmi,
-        ))
     }
 
     fn library_delay(&mut self) -> Option<Gap> {
@@ -352,18 +253,12 @@ impl<'a> Router<'a> {
 
     /// The first candidate that gives a value, or that cannot be judged now. Failing that, one that may
     /// yet give a value: a garbled file, a table in which the field is all ones, or a list that is too short.
-    fn best(
-        &mut self,
-        key: Key,
-        candidates: impl Iterator<Item = (Request, Extractor)>,
-        gpu: Option<&Device>,
-        source: Source,
-    ) -> Route {
+    fn best(&mut self, key: Key, candidates: Vec<Candidate>, gpu: Option<&Device>, source: Source) -> Route {
         let unsupported = Reading::missing(Gap::Unsupported);
-        let mut best = Route::fixed(gpu.map(|gpu| gpu.index), unsupported, source);
+        let mut best = Route::fixed(gpu, unsupported, source);
         let is_list = key.row().axes.iter().any(|axis| axis.dense);
-        for (request, extractor) in candidates {
-            let response = self.response(&request, gpu);
+        for Candidate { request, extractor } in candidates {
+            let response = self.probes.response(&request, gpu);
             let reading = extractor.probe(response);
             let may_fill = response.is_ok_and(|response| {
                 is_list
@@ -382,73 +277,4 @@ impl<'a> Router<'a> {
         }
         best
     }
-
-    fn presence(&mut self, gpu: &Device) -> Presence {
-        *self.presence[gpu.index].get_or_insert_with(|| match &self.node.files {
-            files if is_gone(files, gpu) => Presence::Gone,
-            files if is_asleep(files, gpu) => Presence::Asleep,
-            _ => Presence::Awake,
-        })
-    }
-
-    fn response(&mut self, request: &Request, gpu: Option<&Device>) -> Result<Response<'_>, Gap> {
-        if !self.responses.contains_key(request) {
-            let kept = self.try_once(request.clone(), gpu);
-            self.responses.insert(request.clone(), kept);
-        }
-        self.responses[request].as_ref().map(CachedResponse::response).map_err(|gap| *gap)
-    }
-
-    fn try_once(&mut self, request: Request, gpu: Option<&Device>) -> Result<CachedResponse, Gap> {
-        let asleep =
-            gpu.is_some_and(|gpu| gpu.may_sleep && self.presence(gpu) == Presence::Asleep) && request.wakes();
-        let node = self.node;
-        let files = &node.files;
-        let keep = |response: Response<'_>| match response {
-            Response::Bytes(bytes) => CachedResponse(bytes.to_vec(), None),
-            Response::Table(table) => {
-                CachedResponse(table.bytes().to_vec(), Some(Box::new(table.layout().clone())))
-            }
-        };
-        match request {
-            Request::Call(_) if asleep => Err(Gap::Asleep),
-            Request::Call(mut call) => call.probe(&mut self.buffers.library).map(keep),
-            Request::Kfd(mut query) => query.probe(files).map(keep),
-            Request::File(request) => {
-                let mut file = OpenFile::new(files, request).map_err(|_| Gap::Busy)?;
-                match file.closed() {
-                    Some(Gap::Unsupported) if gpu.is_some_and(|gpu| self.presence(gpu) == Presence::Gone) => {
-                        Err(Gap::Lost)
-                    }
-                    None if asleep => Err(Gap::Asleep),
-                    _ => file.probe(files, &mut self.buffers.files).map(keep),
-                }
-            }
-        }
-    }
-}
-
-/// The event that a name stands for on this GPU. The portable names choose by the kind of GPU, and PAPI has second
-/// names for some events, with a sensor number that the library ignores.
-fn canonical(key: Key, gpu: Option<&Device>) -> Option<Key> {
-    let is_unified = gpu.is_some_and(|gpu| gpu.unified_bytes.is_some());
-    let metric = match key.metric() {
-        Metric::DeviceActivity if gpu.is_some_and(|gpu| gpu.partitions == 1) => Metric::GfxActivity,
-        Metric::ComputeMemUsed if is_unified => return Key::parse("mem_usage_GTT").ok(),
-        Metric::ComputeMemUsed => Metric::MemUsed,
-        Metric::ComputeMemTotal if !is_unified => Metric::MemTotal,
-        Metric::SensorPowerCurrent => Metric::PowerCurrent,
-        Metric::SensorPowerAverage => Metric::PowerAverage,
-        Metric::SensorPower => Metric::Power,
-        Metric::SensorPowerLimit => Metric::PowerLimit,
-        _ => return Some(key),
-    };
-    (key.indices()[0] == 0).then_some(Key::first_of(metric))
-}
-
-/// The buffers of one reading thread.
-#[derive(Default)]
-pub(crate) struct Buffers {
-    pub files: sysfs::FileBuffers,
-    pub library: amdsmi::CallBuffers,
 }

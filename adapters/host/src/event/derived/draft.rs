@@ -54,7 +54,7 @@ pub(super) struct Draft {
 impl Draft {
     /// Reads `NAME=FORMULA` or `NAME[UNIT]=FORMULA`.
     pub fn of_option(text: &str) -> Result<Self> {
-        let whole = Written::alone("--define", text);
+        let whole = Written::alone("defines", text);
         let equals = text.find('=').ok_or_else(|| whole.error(text.len(), "expected NAME=FORMULA"))?;
         let head = text[..equals].trim_end();
         let bracket = head.find('[').filter(|_| head.ends_with(']'));
@@ -74,9 +74,6 @@ impl Draft {
 
     #[cfg(not(feature = "toml"))]
     pub fn of_file(path: &Path) -> Result<Vec<Self>> {
-        Err(Error::Option(format!(
-            "{}: a definitions file needs smitap's Cargo feature `toml`",
-            path.display()
-        )))
+        Err(Error::missing_feature(format_args!("the definitions file {}", path.display()), "toml"))
     }
 }

@@ -9,7 +9,7 @@ use super::program::{Output, Program};
 use crate::error::{Error, Result};
 use crate::event::{Choice, Definition, Event};
 use crate::source::node::{Node, Source};
-use crate::source::route::{Reserve, Route, Router};
+use crate::source::route::{Route, Router};
 
 /// With this many registers, a read takes milliseconds.
 const MAX_REGISTERS: usize = 1 << 20;
@@ -275,7 +275,7 @@ impl<'a> Linker<'a> {
     fn clock_of(&mut self, input: usize) -> Clock {
         let (request, device) = match &self.routes[input] {
             Route { live: Some((request, _)), device, .. } => (request, device),
-            Route { reserve: Reserve::Later(_), .. } => return Clock::Caller,
+            Route { deferred: Some(_), .. } => return Clock::Caller,
             _ => return Clock::None,
         };
         let Some(device) = *device else { return Clock::Caller };

@@ -86,9 +86,9 @@ impl Content {
         match self {
             Self::Dump => "",
             _ if is(TRACE_EXTENSIONS) => "; smitap record writes traces",
-            _ if is("json") => "; --format json gives a summary as JSON, from smitap stat or smitap report",
-            _ if is("csv") => "; --format csv gives a summary as CSV, from smitap stat or smitap report",
-            _ if is("svg") => "; smitap report --plot draws a trace",
+            _ if is("json") => "; smitap stat and smitap report give a summary as JSON",
+            _ if is("csv") => "; smitap stat and smitap report give a summary as CSV",
+            _ if is("svg") => "; smitap report can draw a trace",
             Self::Plot => ", and convert that with a tool such as rsvg-convert",
             _ => "",
         }

@@ -2,10 +2,9 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
 use smitap_core::decode::{Decoder, Field, Layout, Table, TableFile};
-use smitap_core::{Gap, Response, violation};
+use smitap_core::{Gap, Response};
 
 use super::counting::Counter;
 use super::functions::Function;
@@ -14,7 +13,6 @@ use super::guards::PendingCall;
 use super::library::{Buffer, Handle, LONG_WAIT, LibraryLock, SHORT_WAIT};
 use super::load::Library;
 use super::processors::Subject;
-use super::rows::TRAFFIC;
 use super::structs::{SECOND_U32, U64};
 use super::{library, locators, metrics};
 
@@ -25,13 +23,9 @@ pub(super) enum Operation {
     /// One function, whose first number is the handle of this other GPU.
     Peer(Function, Subject),
     Table,
-    /// Two tables, a while apart.
-    Violation,
     /// How many peers each type of link reaches. The library's own count is 0 in ROCm 6.3, and overruns its
     /// list beyond 32 devices.
     Nearest,
-    /// A file of the driver, where the library's own reading of it aborts or drops the value.
-    File(&'static str),
     /// A number that was learnt when the library started.
     Known(i64),
     /// The hardware counter of this event type.
@@ -69,11 +63,8 @@ pub(crate) struct Call {
     target: Option<Arc<GpuHandle>>,
     subject: Subject,
     operation: Operation,
-    /// Whether the driver makes its response from the table, so that it is wanted only where the library
-    /// cannot read that.
-    pub(super) twin_of_table: bool,
     /// Whether the files answer for it when the library cannot, so that it need not wait for a stuck call.
-    has_standby: bool,
+    has_fallback: bool,
     state: State,
     /// What it had counted when it last started, and when it was last read: a count never falls.
     carried: i64,
@@ -87,29 +78,25 @@ impl Call {
         subject: Subject,
         operation: Operation,
     ) -> Self {
-        let (twin_of_table, has_standby) =
-            (false, matches!(operation, Operation::Table | Operation::Violation | Operation::File(_)));
         Self {
             library,
             target,
             subject,
             operation,
-            twin_of_table,
-            has_standby,
+            has_fallback: false,
             state: State::New,
             carried: 0,
             count: 0,
         }
     }
 
-    /// Whether it goes on giving answers while the library cannot be asked.
-    pub(crate) fn has_standby(&self) -> bool {
-        self.has_standby
+    pub(crate) fn is_table(&self) -> bool {
+        self.operation == Operation::Table
     }
 
     /// Tells that its caller reads the files when it gives `busy` or `lost`.
-    pub(crate) fn rely_on_standby(&mut self) {
-        self.has_standby = true;
+    pub(crate) fn rely_on_fallback(&mut self) {
+        self.has_fallback = true;
     }
 
     /// Runs the query, without allocating.
@@ -130,28 +117,11 @@ impl Call {
         if library::forked() {
             return Err(Gap::Lost);
         }
-        // It is the library that is being probed, so the files must not answer for it only because it is slow.
-        self.has_standby = false;
-        if self.twin_of_table && self.table(buffers).is_ok() {
-            return Err(Gap::Unsupported);
-        }
         let buffer = &mut buffers.buffer;
         match self.operation {
-            Operation::File(TRAFFIC) => {
-                return self
-                    .target()?
-                    .by_address(|files| files.has(TRAFFIC))
-                    .map(|()| Response::Bytes(b"0 0 0"));
-            }
             // The driver clears the errors that it reports.
             Operation::Function(function @ Function::XgmiError, _) => {
                 return self.guard(function, 0, buffer).and(Err(Gap::Pending));
-            }
-            Operation::Violation => {
-                let before = violation::cycles(&self.table(buffers)?);
-                let mut after = before;
-                after[0] = before[0].map(|cycles| cycles.wrapping_add(1));
-                return Ok(put(&mut buffers.buffer, &violation::shares(before, after)));
             }
             Operation::Counter(_) => drop(self.function(Function::CounterGroup, [0; 2], buffer)?),
             _ => return self.fetch(buffers),
@@ -168,9 +138,10 @@ impl Call {
         }
         self.carried = self.count;
         let buffer = &mut Buffer::default();
+        // SAFETY: the handle is from the library, under this lock, and the numbers are no handles.
         let started = self
             .acquire(buffer)
-            .and_then(|(mut locked, gpu)| Counter::start(&mut locked, gpu, event, buffer));
+            .and_then(|(mut locked, gpu)| unsafe { Counter::start(&mut locked, gpu, event, buffer) });
         self.state = started.map_or_else(State::Refused, State::Counting);
         if let State::Refused(gap) = self.state { Err(gap) } else { Ok(()) }
     }
@@ -192,7 +163,7 @@ impl Call {
     }
 
     fn acquire(&self, buffer: &mut Buffer) -> Result<(LibraryLock, Handle), Gap> {
-        let wait = if self.has_standby { SHORT_WAIT } else { LONG_WAIT };
+        let wait = if self.has_fallback { SHORT_WAIT } else { LONG_WAIT };
         self.library.acquire(self.subject, wait, buffer)
     }
 
@@ -213,25 +184,14 @@ impl Call {
                 self.guard(function, 0, buffer)?;
                 let (mut locked, gpu) = self.acquire(buffer)?;
                 let peer = self.library.handle(&mut locked, peer, buffer)?;
-                let end = locked.fill(function, gpu, [peer as u64, 0], buffer)?;
+                // SAFETY: both handles are from the library, under this lock.
+                let end = unsafe { locked.fill(function, gpu, [peer as u64, 0], buffer) }?;
                 return Ok(Response::Bytes(&buffers.buffer.bytes()[..end]));
             }
             Operation::Table => return self.table(buffers).map(Response::Table),
-            Operation::Violation => {
-                let before = violation::cycles(&self.table(buffers)?);
-                std::thread::sleep(Duration::from_nanos(violation::WINDOW_NS));
-                let after = violation::cycles(&self.table(buffers)?);
-                return Ok(put(&mut buffers.buffer, &violation::shares(before, after)));
-            }
             Operation::Nearest => {
                 let counts = self.nearest(buffer)?;
                 return Ok(put(&mut buffers.buffer, counts.map(u32::to_ne_bytes).as_flattened()));
-            }
-            Operation::File(name) => {
-                return self
-                    .target()?
-                    .by_address(|files| files.read(&[name], buffers.buffer.bytes()))
-                    .map(Response::Bytes);
             }
             Operation::Known(number) => number,
             Operation::Counter(_) => {
@@ -254,14 +214,15 @@ impl Call {
             .map_or(Ok(()), |target| function.guard()(PendingCall { target, first, room: buffer.bytes() }))
     }
 
-    /// The guard runs before the turn is taken, so that a GPU whose driver blocks holds up no other.
+    /// The guard runs before the library is locked, so that a GPU whose driver blocks holds up no other.
     fn function(&self, function: Function, numbers: [u64; 2], buffer: &mut Buffer) -> Result<usize, Gap> {
         self.guard(function, numbers[0], buffer)?;
         let (mut locked, subject) = self.acquire(buffer)?;
-        locked.fill(function, subject, numbers, buffer)
+        // SAFETY: the handle is from the library, under this lock, and the numbers are no handles.
+        unsafe { locked.fill(function, subject, numbers, buffer) }
     }
 
-    /// The library's copy of the table, or the driver's own while the library cannot be asked about this GPU.
+    /// The library's copy of the table, which is checked against the driver's own.
     fn table<'a>(&self, buffers: &'a mut CallBuffers) -> Result<Table<'a>, Gap> {
         let CallBuffers { buffer, decoder, layout } = buffers;
         let target = self.target()?;
@@ -275,16 +236,16 @@ impl Call {
         };
         // A table that we can decode is sound, and only newer than the library.
         let unread = if driver.is_some() { Gap::Unsupported } else { Gap::Malformed };
-        let wait = if self.has_standby && driver.is_some() { SHORT_WAIT } else { LONG_WAIT };
-        let locked = target.card.has("").and_then(|()| self.library.acquire(self.subject, wait, buffer));
-        let size = match locked.map(|(mut locked, gpu)| locked.fill(Function::Metrics, gpu, [0; 2], buffer)) {
-            Err(_) if driver.is_some() => {
-                return decoder
-                    .decode(TableFile::Device, target.by_address(|files| files.table(buffer.bytes()))?);
-            }
-            Ok(Err(Gap::Malformed | Gap::Unsupported)) => Err(unread),
-            size => size?,
-        }?;
+        let wait = if self.has_fallback && driver.is_some() { SHORT_WAIT } else { LONG_WAIT };
+        target.card.has("")?;
+        let (mut locked, gpu) = self.library.acquire(self.subject, wait, buffer)?;
+        // SAFETY: the handle is from the library, under this lock, and the numbers are no handles.
+        let size =
+            unsafe { locked.fill(Function::Metrics, gpu, [0; 2], buffer) }.map_err(|gap| match gap {
+                Gap::Malformed | Gap::Unsupported => unread,
+                gap => gap,
+            })?;
+        drop(locked);
         let bytes = buffer.bytes();
         if !bytes.starts_with(&header) {
             return Err(unread);
@@ -302,7 +263,8 @@ impl Call {
         let ((mut locked, gpu), mut counts) = (self.acquire(buffer)?, [0; 5]);
         for peer in (0..).map_while(|n| self.library.gpu(n)).filter(|peer| *peer != gpu) {
             let peer = [peer as u64, 0];
-            match locked.fill(Function::PeerLink, gpu, peer, buffer) {
+            // SAFETY: both handles are from the library, under this lock.
+            match unsafe { locked.fill(Function::PeerLink, gpu, peer, buffer) } {
                 Err(Gap::Unsupported) => continue,
                 other => other?,
             };
@@ -310,7 +272,8 @@ impl Call {
             match locators::member(buffer.bytes(), SECOND_U32, 0)? {
                 2 => counts[1] += 1,
                 kind => {
-                    locked.fill(Function::PeerAccess, gpu, peer, buffer)?;
+                    // SAFETY: both handles are from the library, under this lock.
+                    unsafe { locked.fill(Function::PeerAccess, gpu, peer, buffer) }?;
                     let reached = locators::member(buffer.bytes(), U64, 0)? != 0;
                     counts[if kind == 1 { 2 } else { kind.min(4) as usize }] += u32::from(reached);
                 }
@@ -341,8 +304,7 @@ impl Clone for Call {
 
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
-        let identity = |call: &Self| (call.subject, call.operation, call.twin_of_table, call.has_standby);
-        identity(self) == identity(other)
+        (self.subject, self.operation) == (other.subject, other.operation)
     }
 }
 

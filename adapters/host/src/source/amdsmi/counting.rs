@@ -21,19 +21,25 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    pub fn start(
+    /// # Safety
+    /// `gpu` is a handle that the locked library gave out.
+    pub unsafe fn start(
         locked: &mut LibraryLock,
         gpu: Handle,
         event: u64,
         buffer: &mut Buffer,
     ) -> Result<Self, Gap> {
-        locked.fill(Function::CounterGroup, gpu, [0; 2], buffer)?;
-        if locked.number(Function::CountersFree, gpu, [0; 2], buffer) == Ok(0) {
+        // SAFETY: the caller's terms.
+        unsafe { locked.fill(Function::CounterGroup, gpu, [0; 2], buffer) }?;
+        // SAFETY: the caller's terms.
+        if unsafe { locked.number(Function::CountersFree, gpu, [0; 2], buffer) } == Ok(0) {
             return Err(Gap::Busy);
         }
-        let handle = locked.number(Function::CounterCreate, gpu, [event, 0], buffer)? as Handle;
+        // SAFETY: the caller's terms.
+        let handle = unsafe { locked.number(Function::CounterCreate, gpu, [event, 0], buffer) }? as Handle;
         let counter = Self { handle, total: 0 };
-        match locked.fill(Function::CounterControl, handle, [COMMAND_START, 0], buffer) {
+        // SAFETY: the library made this counter, and it has not been destroyed.
+        match unsafe { locked.fill(Function::CounterControl, handle, [COMMAND_START, 0], buffer) } {
             Ok(_) => Ok(counter),
             Err(gap) => {
                 counter.stop(locked, buffer);
@@ -44,7 +50,8 @@ impl Counter {
 
     /// The library gives the rise since its last read.
     pub fn read(&mut self, locked: &mut LibraryLock, buffer: &mut Buffer) -> Result<i64, Gap> {
-        locked.fill(Function::CounterRead, self.handle, [0; 2], buffer)?;
+        // SAFETY: the library made this counter, and it has not been destroyed.
+        unsafe { locked.fill(Function::CounterRead, self.handle, [0; 2], buffer) }?;
         let part = |part| member(buffer.bytes(), part, 0);
         let [rise, enabled, running] = [COUNTER_RISE, COUNTER_ENABLED, COUNTER_RUNNING].map(part);
         self.total = self.total.checked_add_unsigned(rise? as u64).ok_or(Gap::Malformed)?;
@@ -53,8 +60,10 @@ impl Counter {
     }
 
     /// Nothing more can be done about a counter that will not stop or go.
-    pub fn stop(&self, locked: &mut LibraryLock, buffer: &mut Buffer) {
-        let _ = locked.fill(Function::CounterControl, self.handle, [COMMAND_STOP, 0], buffer);
-        let _ = locked.fill(Function::CounterDestroy, self.handle, [0; 2], buffer);
+    pub fn stop(self, locked: &mut LibraryLock, buffer: &mut Buffer) {
+        // SAFETY: the library made this counter, and it has not been destroyed.
+        let _ = unsafe { locked.fill(Function::CounterControl, self.handle, [COMMAND_STOP, 0], buffer) };
+        // SAFETY: the library made this counter, and it has not been destroyed.
+        let _ = unsafe { locked.fill(Function::CounterDestroy, self.handle, [0; 2], buffer) };
     }
 }

@@ -1,19 +1,15 @@
 //! One GPU as the library knows it, and its files.
 
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, Mode, OFlags};
+use rustix::fs::Access;
 use rustix::io::Errno;
 use smitap_core::Gap;
 
 use super::processors::Subject;
 use super::release::Abi;
-use crate::os::errno::{gap_of, gap_of_read};
-
-/// The most that a file in sysfs holds.
-pub(super) const PAGE_BYTES: usize = 4096;
+use crate::device::Device;
+use crate::os::files::{Files, PAGE, with_path};
 
 /// One GPU or partition, as the library knows it.
 #[derive(Debug)]
@@ -31,14 +27,14 @@ pub(super) struct GpuHandle {
 }
 
 impl GpuHandle {
-    pub fn new(subject: Subject, folder: &Path, render_minor: Option<u32>, abi: Abi) -> Self {
-        let nodes = std::fs::read_dir(folder.join("drm")).into_iter().flatten().flatten();
-        let mut cards = nodes.filter(|node| node.file_name().as_bytes().starts_with(b"card"));
+    pub fn new(subject: Subject, files: &Files, device: &Device, abi: Abi) -> Self {
+        let card = files.list(&device.path("drm")).into_iter().find(|name| name.starts_with("card"));
+        let folder = |name: &str| Folder { files: files.clone(), path: device.path(name) };
         Self {
             subject,
-            card: Folder(cards.next().map_or_else(|| folder.into(), |card| card.path().join("device"))),
-            pci: Folder(folder.into()),
-            render_node: render_minor.map(|minor| format!("/dev/dri/renderD{minor}").into()),
+            card: folder(&card.map_or(".".into(), |card| format!("drm/{card}/device"))),
+            pci: folder("."),
+            render_node: device.render_minor.map(|minor| format!("/dev/dri/renderD{minor}").into()),
             abi,
             forks: abi >= 2603 && std::env::var_os("AMDSMI_KFD_USE_ORIG_VRAM").is_none_or(|set| set != "1"),
         }
@@ -55,30 +51,30 @@ impl GpuHandle {
 
 /// A PCI device's folder in sysfs.
 #[derive(Debug)]
-pub(super) struct Folder(PathBuf);
+pub(super) struct Folder {
+    files: Files,
+    path: String,
+}
 
 impl Folder {
-    /// Runs a system call on the path of a file, without allocating.
-    fn at<T>(&self, name: &[&str], call: impl FnOnce(&[u8]) -> Result<T, Errno>) -> Result<T, Gap> {
-        let mut path = std::io::Cursor::new([0; 512]);
-        let folder = [self.0.as_os_str().as_bytes(), b"/"];
-        let mut parts = folder.into_iter().chain(name.iter().map(|part| part.as_bytes()));
-        parts.try_for_each(|part| path.write_all(part)).map_err(|_| Gap::Unsupported)?;
-        call(&path.get_ref()[..path.position() as usize]).map_err(|error| match error {
-            Errno::NOENT if name == [""] || self.has("").is_err() => Gap::Lost,
-            error => gap_of(error),
+    /// Works on the file whose name is these parts. A file that is missing with its whole folder is lost.
+    fn at<T>(&self, name: &[&str], work: impl FnOnce(&str) -> Result<T, Gap>) -> Result<T, Gap> {
+        let part = |n| name.get(n).unwrap_or(&"");
+        with_path(format_args!("{}/{}{}{}", self.path, part(0), part(1), part(2)), work).map_err(|gap| {
+            match gap {
+                Gap::Unsupported if self.files.find(&self.path).is_err() => Gap::Lost,
+                gap => gap,
+            }
         })
     }
 
     pub fn has(&self, name: &str) -> Result<(), Gap> {
-        self.at(&[name], |path| rustix::fs::access(path, Access::EXISTS))
+        self.at(&[name], |path| self.files.find(path))
     }
 
-    /// The file whose name is these parts.
+    /// The file whose name is these parts, of which there are at most three.
     pub fn read<'a>(&self, name: &[&str], room: &'a mut [u8]) -> Result<&'a [u8], Gap> {
-        let file =
-            self.at(name, |path| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()))?;
-        let length = rustix::io::pread(file, &mut room[..PAGE_BYTES], 0).map_err(gap_of_read)?;
+        let length = self.at(name, |path| self.files.read_sensor(path, &mut room[..PAGE]))?;
         Ok(&room[..length])
     }
 

@@ -7,7 +7,8 @@ use rustix::fs::Access;
 use smitap_core::decode::{levels, ras, text};
 use smitap_core::{Gap, Key, Metric};
 
-use super::gpu::{GpuHandle, PAGE_BYTES, opens};
+use super::gpu::{GpuHandle, opens};
+use crate::os::files::PAGE;
 
 /// A call that is about to be made.
 pub(super) struct PendingCall<'a> {
@@ -151,7 +152,7 @@ pub(super) fn counts_are_sound(mut call: PendingCall<'_>) -> Checked {
 pub(super) fn pages_are_sound(mut call: PendingCall<'_>) -> Checked {
     call.sound(&["ras/gpu_vram_bad_pages"], |file| {
         // A longer list is cut in the middle of a line.
-        let last_end = file.iter().rposition(|byte| *byte == b'\n').filter(|_| file.len() == PAGE_BYTES);
+        let last_end = file.iter().rposition(|byte| *byte == b'\n').filter(|_| file.len() == PAGE);
         ras::bad_page_count(&file[..last_end.unwrap_or(file.len())], 0).is_ok()
     })
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use smitap_core::Gap;
 
 use super::functions::{Arg, Function, MAX_PAGES, Output, gap};
-use super::gpu::PAGE_BYTES;
 use super::load::Library;
 use super::release::Release;
 use super::structs::{PAGE, U64};
 use super::timed_lock::{Pass, TimedLock};
 use super::{locators, metrics};
+use crate::os::files::PAGE as PAGE_BYTES;
 use crate::os::fork::fork_generation;
 
 /// One of the library's own pointers, which we only hand back.
@@ -71,7 +71,7 @@ pub(super) struct Shared {
     called: [bool; Function::ALL.len()],
 }
 
-static GATE: TimedLock<Shared> =
+static LIBRARY_LOCK: TimedLock<Shared> =
     TimedLock::new(Shared { libraries: Vec::new(), called: [false; Function::ALL.len()] });
 /// One more than the fork generation of the process that first called a library; 0 until then.
 static HOME: AtomicU32 = AtomicU32::new(0);
@@ -89,15 +89,16 @@ pub(super) fn enter(limit: Duration, wait: Duration) -> Result<Pass<'static, Sha
         return Err(Gap::Lost);
     }
     HOME.store(fork_generation().wrapping_add(1), Ordering::Relaxed);
-    // The gate orders this load after the store of an exit that has passed it.
-    GATE.enter(limit, wait)
+    // The lock orders this load after the store of an exit that has passed it.
+    LIBRARY_LOCK
+        .enter(limit, wait)
         .and_then(|pass| if EXITING.load(Ordering::Relaxed) { Err(Gap::Lost) } else { Ok(pass) })
 }
 
 /// Lets a call under way finish, and refuses later ones, before the library's C++ objects are destroyed.
 extern "C" fn stop_calling() {
     if !EXITING.swap(true, Ordering::Relaxed) && !forked() {
-        drop(GATE.enter(CALL_LIMIT, LONG_WAIT));
+        drop(LIBRARY_LOCK.enter(CALL_LIMIT, LONG_WAIT));
     }
 }
 
@@ -170,37 +171,50 @@ impl LibraryLock {
         Self { symbols, pass, counted: false }
     }
 
-    /// Keeps another thread's shutdown from taking effect before this turn ends. The library must be running,
+    /// Keeps another thread's shutdown from taking effect while this lock is held. The library must be running,
     /// and of a release that counts its starts.
     pub fn keep_running(&mut self, buffer: &mut Buffer) {
-        self.counted = self.fill(Function::Init, 0, [0; 2], buffer).is_ok();
+        // SAFETY: the function takes no handle.
+        self.counted = unsafe { self.fill(Function::Init, 0, [0; 2], buffer) }.is_ok();
     }
 
     /// Makes a call and returns the length of its response, which is at the start of the buffer.
-    pub fn fill(
+    ///
+    /// # Safety
+    /// The subject, and each number that the function takes as a handle, is passed as a pointer. It must be a handle
+    /// that this library gave out, and a counter's must not have been destroyed.
+    pub unsafe fn fill(
         &mut self,
         function: Function,
         subject: Handle,
         numbers: [u64; 2],
         buffer: &mut Buffer,
     ) -> Result<usize, Gap> {
-        self.attempt(function, subject, numbers, buffer)?.map_err(gap)
+        // SAFETY: the caller's terms.
+        unsafe { self.attempt(function, subject, numbers, buffer) }?.map_err(gap)
     }
 
     /// Makes a call that fills one number.
-    pub fn number(
+    ///
+    /// # Safety
+    /// As for [`fill`](Self::fill).
+    pub unsafe fn number(
         &mut self,
         function: Function,
         subject: Handle,
         numbers: [u64; 2],
         buffer: &mut Buffer,
     ) -> Result<i64, Gap> {
-        self.fill(function, subject, numbers, buffer)?;
+        // SAFETY: the caller's terms.
+        unsafe { self.fill(function, subject, numbers, buffer) }?;
         locators::member(buffer.bytes(), U64, 0)
     }
 
     /// As `fill`, with the library's own status for a call that it refused.
-    pub fn attempt(
+    ///
+    /// # Safety
+    /// As for [`fill`](Self::fill).
+    pub unsafe fn attempt(
         &mut self,
         function: Function,
         subject: Handle,
@@ -242,8 +256,8 @@ impl LibraryLock {
         }
         // SAFETY: the function's row gives its arguments, all integers or pointers. The 64-bit ABIs that
         // the library is built for pass those in registers, and ignore any left over. The pointers are
-        // into an aligned buffer with `SLACK` beyond the largest known answer. Handles came from this
-        // library, which is never unloaded, and the pass keeps other threads out. The library asserts on
+        // into an aligned buffer with `SLACK` beyond the largest known answer. The caller vouches for the handles. The
+        // library is never unloaded, and the pass keeps other threads out. The library asserts on
         // `errno` without clearing it first.
         let code = unsafe {
             *libc::__errno_location() = 0;

@@ -120,7 +120,7 @@ impl Library {
             state.borrowed && state.has_cpus == Some(true) && state.processors.iter().all(Processor::is_gpu);
         drop(state);
         if lacks_cpus && !matches!(subject, Subject::Gpu(_)) {
-            // The host may have started the library again since, and a turn lists the processors anew.
+            // The host may have started the library again since, and taking the lock lists the processors anew.
             drop(self.acquire(subject, LONG_WAIT, &mut Buffer::default()));
         }
         let state = lock(&self.state);
@@ -129,7 +129,7 @@ impl Library {
             || without_gpus && matches!(subject, Subject::Gpu(_))
     }
 
-    /// The handle of the library's `n`th GPU. It holds while a turn about any GPU lasts.
+    /// The handle of the library's `n`th GPU. It holds while the library stays locked for any GPU.
     pub fn gpu(&self, n: usize) -> Option<Handle> {
         lock(&self.state).processors.iter().filter(|known| known.is_gpu()).nth(n).map(|gpu| gpu.handle)
     }
@@ -190,7 +190,8 @@ impl Library {
         let borrowed = was_running && (!is_first || shows_less());
         if was_running && !borrowed {
             // This count keeps the host's shutdown from freeing what a call is using.
-            let _ = locked.fill(Function::Init, 0, [INIT_GPUS, 0], buffer);
+            // SAFETY: the function takes no handle.
+            let _ = unsafe { locked.fill(Function::Init, 0, [INIT_GPUS, 0], buffer) };
         }
         let mut state = lock(&self.state);
         (state.processors, state.borrowed) = (processors, borrowed);
@@ -198,7 +199,8 @@ impl Library {
         if is_first {
             // ROCm 6.3 tells its version only once it has started.
             let mut words = [0; 4];
-            if locked.fill(Function::Version, 0, [0; 2], buffer).is_ok() {
+            // SAFETY: the function takes no handle.
+            if unsafe { locked.fill(Function::Version, 0, [0; 2], buffer) }.is_ok() {
                 words =
                     [0, 1, 2, 3].map(|word| locators::member(buffer.bytes(), U32, word).unwrap_or(0) as u32);
             }
@@ -207,7 +209,7 @@ impl Library {
         Ok(())
     }
 
-    /// Arguments for CPUs that E-SMI cannot serve, the library prints, and before ROCm 7.14 it also fails. Some
+    /// Asked for CPUs that E-SMI cannot serve, the library prints, and before ROCm 7.14 it also fails. Some
     /// builds hide E-SMI's functions, and then its driver's node must tell.
     fn has_cpus(&self) -> bool {
         let known = lock(&self.state).has_cpus;
@@ -225,8 +227,8 @@ impl Library {
             return Err(code);
         }
         let mut init = |flags| {
-            locked
-                .attempt(Function::Init, 0, [flags, 0], buffer)
+            // SAFETY: the function takes no handle.
+            unsafe { locked.attempt(Function::Init, 0, [flags, 0], buffer) }
                 .unwrap_or(Err(status::NOT_SUPPORTED))
                 .map(drop)
         };
@@ -243,7 +245,8 @@ impl Library {
 }
 
 fn is_running(locked: &mut LibraryLock, buffer: &mut Buffer) -> bool {
-    locked.fill(Function::Sockets, 0, [0; 2], buffer).is_ok()
+    // SAFETY: the function takes no handle.
+    unsafe { locked.fill(Function::Sockets, 0, [0; 2], buffer) }.is_ok()
 }
 
 /// Starting the library opens every GPU, which wakes one that sleeps.

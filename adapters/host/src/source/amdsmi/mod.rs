@@ -36,6 +36,7 @@ use smitap_core::decode::Place;
 use smitap_core::{Extractor, Key, Locator, Scale, Scope, TableTraits, table_extractors, violation};
 
 use crate::device::Device;
+use crate::os::files::Files;
 
 /// The AMD SMI library in use.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +48,13 @@ pub struct LibraryInfo {
     /// The ROCm versions that shipped it, such as `7.13`. None for a version that smitap does not know, on
     /// which it makes only the calls whose types have never changed.
     pub release: Option<&'static str>,
+}
+
+/// What this source does for an event.
+pub(crate) enum Binding {
+    Call(Call),
+    /// It reads this file of the driver, because the library's own reading of it aborts or drops the value.
+    File(&'static str),
 }
 
 /// How the library knows one device.
@@ -74,13 +82,11 @@ pub(crate) fn serves(key: Key) -> bool {
 
 impl Amdsmi {
     /// Loads and starts the library unless that was done before, and finds the devices in it.
-    pub(crate) fn open(library: Option<&Path>, devices: &[Device]) -> Result<Self, LoadError> {
+    pub(crate) fn open(library: Option<&Path>, files: &Files, devices: &[Device]) -> Result<Self, LoadError> {
         let library = Library::get(library)?;
         let target = |device: &Device| {
             let (subject, abi) = (Subject::Gpu(device.bdf_id()), library.symbols.release().abi);
-            library
-                .may_know(subject)
-                .then(|| Arc::new(GpuHandle::new(subject, &device.folder, device.render_minor, abi)))
+            library.may_know(subject).then(|| Arc::new(GpuHandle::new(subject, files, device, abi)))
         };
         let targets: Vec<_> = devices.iter().map(target).collect();
         let both = |(device, own): (&Device, &Option<Arc<GpuHandle>>)| {
@@ -99,25 +105,17 @@ impl Amdsmi {
         self.devices.get(device)?.as_ref()
     }
 
-    /// The ways to read an event, best first.
-    pub(crate) fn bindings(&self, key: Key, device: Option<&Device>) -> Vec<(Call, Extractor)> {
+    /// The call that gives a GPU's table.
+    pub(crate) fn table(&self, device: &Device) -> Option<Call> {
+        let whole = self.targets(device.index)?.whole.as_ref()?;
+        self.library.symbols.find(Function::Metrics)?;
+        Some(Call::new(self.library, Some(whole.clone()), whole.subject, Operation::Table))
+    }
+
+    /// The other ways to read an event, best first.
+    pub(crate) fn bindings(&self, key: Key, device: Option<&Device>) -> Vec<(Binding, Extractor)> {
         let rows = ROWS.iter().filter(|row| row.0 == key.metric());
-        let mut found: Vec<_> = rows.filter_map(|row| self.bind(key, device, row.1, row.2, row.3)).collect();
-        let whole = device.and_then(|device| self.targets(device.index)?.whole.as_ref());
-        if let (Some(device), Some(whole), Some(_)) =
-            (device, whole, self.library.symbols.find(Function::Metrics))
-        {
-            let call = |operation| Call::new(self.library, Some(whole.clone()), whole.subject, operation);
-            let table: Vec<_> = table_extractors(key, device.traits())
-                .map(|extractor| (call(Operation::Table), extractor))
-                .collect();
-            let table_first = !table.is_empty() && device.prefers_table(key);
-            found.iter_mut().for_each(|(call, _)| call.twin_of_table = table_first);
-            let at = if table_first { 0 } else { found.len() };
-            found.splice(at..at, table);
-            found.extend(violation::extractor(key).map(|extractor| (call(Operation::Violation), extractor)));
-        }
-        found
+        rows.filter_map(|row| self.bind(key, device, row.1, row.2, row.3)).collect()
     }
 
     /// The CPU socket or core that a name gives. Without CPUs there is none even for a name
@@ -137,7 +135,7 @@ impl Amdsmi {
         query: Method,
         take: Take,
         scale: Scale,
-    ) -> Option<(Call, Extractor)> {
+    ) -> Option<(Binding, Extractor)> {
         let (symbols, indices) = (&self.library.symbols, key.indices());
         let first = usize::from(indices[0]);
         let target = match key.row().scope {
@@ -150,27 +148,30 @@ impl Amdsmi {
             (None, Method::Known(_)) => Subject::Nothing,
             (None, _) => self.processor(key)?,
         };
-        let (operation, needs): (Operation, &[Function]) = match &query {
-            Method::Ask(function) => (Operation::Function(*function, [0; 2]), std::slice::from_ref(function)),
+        let call = |operation| Binding::Call(Call::new(self.library, target.cloned(), subject, operation));
+        let (binding, needs): (Binding, &[Function]) = match &query {
+            Method::Ask(function) => {
+                (call(Operation::Function(*function, [0; 2])), std::slice::from_ref(function))
+            }
             Method::With(function, numbers) => (
-                Operation::Function(*function, numbers(&self.arguments(key, device))?),
+                call(Operation::Function(*function, numbers(&self.arguments(key, device))?)),
                 std::slice::from_ref(function),
             ),
             Method::Peer(function) => {
                 let peer = Some(self.targets(first)?.own.subject).filter(|peer| *peer != subject)?;
-                (Operation::Peer(*function, peer), std::slice::from_ref(function))
+                (call(Operation::Peer(*function, peer)), std::slice::from_ref(function))
             }
-            Method::File(name) => (Operation::File(name), &[]),
+            Method::File(name) => (Binding::File(name), &[]),
             Method::Files(from, names) => {
-                (Operation::File(names.get(first.checked_sub(*from)?).filter(|name| !name.is_empty())?), &[])
+                (Binding::File(names.get(first.checked_sub(*from)?).filter(|name| !name.is_empty())?), &[])
             }
-            Method::Known(number) => (
-                Operation::Known(number(symbols.release().version, device.map_or(0, Device::bdf_id), first)),
-                &[],
-            ),
-            Method::Neighbours => (Operation::Nearest, &[Function::PeerLink]),
+            Method::Known(number) => {
+                let number = number(symbols.release().version, device.map_or(0, Device::bdf_id), first);
+                (call(Operation::Known(number)), &[])
+            }
+            Method::Neighbours => (call(Operation::Nearest), &[Function::PeerLink]),
             Method::Counter => {
-                (Operation::Counter(u64::from(indices[1] * 4 + indices[0])), &counting::COUNTER_CALLS)
+                (call(Operation::Counter(u64::from(indices[1] * 4 + indices[0]))), &counting::COUNTER_CALLS)
             }
         };
         let size = needs.iter().try_fold(0, |_, function| symbols.find(*function).map(|(_, size)| size))?;
@@ -196,13 +197,10 @@ impl Amdsmi {
                 let extractor =
                     table_extractors(key, Some(device?.traits()).filter(|traits| traits.counts_energy)?)
                         .next()?;
-                return Some((Call::new(self.library, target.cloned(), subject, operation), extractor));
+                return Some((binding, extractor));
             }
         };
-        Some((
-            Call::new(self.library, target.cloned(), subject, operation),
-            Extractor::new(key, locator, scale),
-        ))
+        Some((binding, Extractor::new(key, locator, scale)))
     }
 
     fn arguments(&self, key: Key, device: Option<&Device>) -> Arguments {

@@ -49,27 +49,41 @@ impl Processor {
     /// Whether the handle still stands for it. A shutdown frees the handles, and a later start may reuse one
     /// for another processor. The library checks a handle before it follows it.
     pub fn is_current(&self, locked: &mut LibraryLock, buffer: &mut Buffer) -> bool {
-        mark(locked, self.handle, self.is_gpu(), buffer) == Some(self.mark)
+        // SAFETY: the library checks a processor handle before it follows it.
+        unsafe { mark(locked, self.handle, self.is_gpu(), buffer) == Some(self.mark) }
     }
 }
 
-fn mark(locked: &mut LibraryLock, handle: Handle, is_gpu: bool, buffer: &mut Buffer) -> Option<(i64, i64)> {
+/// # Safety
+/// The handle is one that the locked library gave out, or 0 for a function that takes none.
+unsafe fn mark(
+    locked: &mut LibraryLock,
+    handle: Handle,
+    is_gpu: bool,
+    buffer: &mut Buffer,
+) -> Option<(i64, i64)> {
     if is_gpu {
-        return Some((TYPE_GPU, locked.number(Function::Address, handle, [0; 2], buffer).ok()?));
+        // SAFETY: the caller's terms.
+        return Some((TYPE_GPU, unsafe { locked.number(Function::Address, handle, [0; 2], buffer) }.ok()?));
     }
-    let kind = locked.number(Function::ProcessorType, handle, [0; 2], buffer).ok()?;
-    locked.fill(Function::ProcessorIndex, handle, [0; 2], buffer).ok()?;
+    // SAFETY: the caller's terms.
+    let kind = unsafe { locked.number(Function::ProcessorType, handle, [0; 2], buffer) }.ok()?;
+    // SAFETY: the caller's terms.
+    unsafe { locked.fill(Function::ProcessorIndex, handle, [0; 2], buffer) }.ok()?;
     Some((kind, text::integer(locators::string(buffer.bytes(), locators::spot(TEXT, 0)).ok()?).ok()?))
 }
 
-fn handles(
+/// # Safety
+/// The handle is one that the locked library gave out, or 0 for a function that takes none.
+unsafe fn handles(
     locked: &mut LibraryLock,
     function: Function,
     of: Handle,
     kind: i64,
     buffer: &mut Buffer,
 ) -> Vec<Handle> {
-    let end = locked.fill(function, of, [kind as u64, 0], buffer).unwrap_or(RECORDS);
+    // SAFETY: the caller's terms.
+    let end = unsafe { locked.fill(function, of, [kind as u64, 0], buffer) }.unwrap_or(RECORDS);
     let records = buffer.bytes()[RECORDS..end].chunks_exact(POINTER[0].1.into());
     records.filter_map(|record| record.try_into().ok().map(Handle::from_ne_bytes)).collect()
 }
@@ -78,25 +92,40 @@ fn handles(
 /// support has no lists by type.
 pub(super) fn list(locked: &mut LibraryLock, buffer: &mut Buffer) -> Vec<Processor> {
     let (mut found, mut cores, mut sockets) = (Vec::new(), Vec::new(), 0);
-    for group in handles(locked, Function::Sockets, 0, 0, buffer) {
-        for handle in handles(locked, Function::Processors, group, 0, buffer) {
-            let id = locked.number(Function::AddressAndPartition, handle, [0; 2], buffer);
-            if let (Ok(id), Some(mark)) = (id, mark(locked, handle, true, buffer)) {
+    // SAFETY: the library has just listed the handle, if there is one, under this lock.
+    for group in unsafe { handles(locked, Function::Sockets, 0, 0, buffer) } {
+        // SAFETY: the library has just listed the handle, if there is one, under this lock.
+        for handle in unsafe { handles(locked, Function::Processors, group, 0, buffer) } {
+            // SAFETY: the library has just listed the handle, if there is one, under this lock.
+            let id = unsafe { locked.number(Function::AddressAndPartition, handle, [0; 2], buffer) };
+            // SAFETY: the library has just listed the handle, if there is one, under this lock.
+            if let (Ok(id), Some(mark)) = (id, unsafe { mark(locked, handle, true, buffer) }) {
                 found.push(Processor { handle, subject: Subject::Gpu(id), mark });
             }
         }
-        let Some(&handle) = handles(locked, Function::ProcessorsOfType, group, TYPE_SOCKET, buffer).first()
+        // SAFETY: the library has just listed the handle, if there is one, under this lock.
+        let Some(&handle) =
+            unsafe { handles(locked, Function::ProcessorsOfType, group, TYPE_SOCKET, buffer) }.first()
         else {
             continue;
         };
-        let Some(socket @ (TYPE_SOCKET, number)) = mark(locked, handle, false, buffer) else { continue };
+        // SAFETY: the library has just listed the handle, if there is one, under this lock.
+        let Some(socket @ (TYPE_SOCKET, number)) = (unsafe { mark(locked, handle, false, buffer) }) else {
+            continue;
+        };
         found.push(Processor { handle, subject: Subject::Socket(number as u16), mark: socket });
         sockets += 1;
+        // SAFETY: the library has just listed the handle, if there is one, under this lock.
         for (place, handle) in
-            (0..).zip(handles(locked, Function::ProcessorsOfType, group, TYPE_CORE, buffer))
+            (0..).zip(unsafe { handles(locked, Function::ProcessorsOfType, group, TYPE_CORE, buffer) })
         {
             let subject = Subject::Core(number as u16, place);
-            cores.extend(mark(locked, handle, false, buffer).map(|mark| Processor { handle, subject, mark }));
+            // SAFETY: the library has just listed the handle, if there is one, under this lock.
+            cores.extend(unsafe { mark(locked, handle, false, buffer) }.map(|mark| Processor {
+                handle,
+                subject,
+                mark,
+            }));
         }
     }
     // The library numbers each socket's cores from 0, cuts the number to 8 bits and reads the kernel's CPU of

@@ -68,7 +68,7 @@ const MIB: Scale = Over(1 << 20);
 const CLASSES: &[Member] = &[ERRORS_CORRECTED, ERRORS_UNCORRECTED, ERRORS_DEFERRED];
 const PROFILES: Method = File("pp_power_profile_mode");
 /// A read of it sleeps for a second.
-pub(super) const TRAFFIC: &str = "pcie_bw";
+const TRAFFIC: &str = "pcie_bw";
 /// For these clocks ROCm 6 gives an average in MHz, and later releases take level 0 when none is in use.
 const VIDEO_LEVELS: Method = Files(7, &["pp_dpm_vclk", "pp_dpm_vclk1", "pp_dpm_dclk", "pp_dpm_dclk1"]);
 /// The library takes the present value of a fine-grained clock for a level.

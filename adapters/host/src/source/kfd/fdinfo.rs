@@ -5,10 +5,9 @@ use rustix::io::Errno;
 use smitap_core::decode::text::{self, lines, words};
 use smitap_core::{Gap, PciAddress, Raw};
 
-use super::processes::with_path;
 use crate::device::Device;
 use crate::os::descriptor;
-use crate::os::files::{Files, PAGE};
+use crate::os::files::{Files, PAGE, with_path};
 
 /// The most times that one process may have opened one GPU.
 const MAX_CLIENTS: usize = 64;

@@ -1,7 +1,6 @@
 //! The processes that use a GPU, from the compute driver's folder of processes and from `/proc`.
 
 use std::fmt::Arguments;
-use std::io::{Cursor, Write};
 
 use rustix::io::Errno;
 use smitap_core::decode::text;
@@ -12,7 +11,7 @@ use super::fdinfo::Usage;
 use crate::device::Device;
 use crate::device::topology::KFD;
 use crate::os::errno::gap_of;
-use crate::os::files::Files;
+use crate::os::files::{Files, with_path};
 
 /// `PROC_PID_INIT_INO`: the kernel gives the first pid namespace this fixed inode number.
 const HOST_NAMESPACE: u64 = 0xefff_fffc;
@@ -49,13 +48,6 @@ pub(crate) enum Detail {
     /// Only what shows that it uses the device.
     Vram,
     All,
-}
-
-/// Does some work with a path that is put together on the stack, so that a read allocates nothing.
-pub(super) fn with_path<T>(path: Arguments<'_>, work: impl FnOnce(&str) -> T) -> T {
-    let mut room = Cursor::new([0; 128]);
-    let length = room.write_fmt(path).map_or(0, |()| room.position() as usize);
-    work(str::from_utf8(&room.get_ref()[..length]).unwrap_or_default())
 }
 
 fn number(files: &Files, path: Arguments<'_>) -> Raw {

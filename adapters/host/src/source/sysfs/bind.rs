@@ -4,21 +4,13 @@ use std::collections::HashMap;
 
 use smitap_core::decode::{Place, TableFile, text};
 use smitap_core::{
-    EnergyMode, Extractor, Key, Locator, Metric, PciAddress, Scope, TableTraits, table_extractors, violation,
+    EnergyMode, Extractor, Key, Locator, Metric, PciAddress, Scope, TableTraits, table_extractors,
 };
 
-use super::rows::{ERROR_FILES, File, Parse, ROWS};
-use super::{FileRequest, Form};
+use super::file::{FileRequest, Form};
+use super::rows::{File, Parse, ROWS};
 use crate::device::Device;
 use crate::os::files::Files;
-
-/// One way to read an event.
-pub(crate) struct Candidate {
-    pub request: FileRequest,
-    pub extractor: Extractor,
-    /// Whether the driver makes this file from the table, so that it knows nothing that a sound table lacks.
-    pub twin_of_table: bool,
-}
 
 pub(crate) struct Binder<'a> {
     files: &'a Files,
@@ -46,54 +38,27 @@ impl<'a> Binder<'a> {
         })
     }
 
-    /// None when the files do not hold this kind of event at all, so that the library may be asked.
-    pub fn candidates(&mut self, key: Key, device: &Device) -> Option<Vec<Candidate>> {
-        let (tables, files) = (self.in_tables(key, device), self.in_files(key, device));
-        let per_sensor = matches!(key.metric(), Metric::TempLimit | Metric::Voltage | Metric::EnergyConsumed);
-        if tables.is_empty() && files.is_empty() && !per_sensor && !is_in_tables(key) {
-            return None;
-        }
-        let table_first = !tables.is_empty() && device.prefers_table(key);
-        let files = files.into_iter().map(|file| Candidate { twin_of_table: table_first, ..file });
-        Some(if table_first {
-            tables.into_iter().chain(files).collect()
-        } else {
-            files.chain(tables).collect()
-        })
-    }
-
     /// Whether the driver gives error counts as `ras/aca_BLOCK`.
     pub fn has_aca_files(&self, device: &Device) -> bool {
         self.files.list(&device.path("ras")).iter().any(|name| name.starts_with("aca_"))
     }
 
-    fn in_tables(&self, key: Key, device: &Device) -> Vec<Candidate> {
-        let candidate = |path, form, extractor| Candidate {
-            request: FileRequest { path, form },
-            extractor,
-            twin_of_table: false,
-        };
-        if let Some(extractor) = violation::extractor(key) {
-            return vec![candidate(device.path("gpu_metrics"), Form::Throttling, extractor)];
-        }
-        let whole = table_extractors(key, device.traits());
-        let mut candidates: Vec<_> = whole
-            .map(|extractor| candidate(device.path("gpu_metrics"), Form::Table(TableFile::Device), extractor))
-            .collect();
-        // A tagged table does not say which partition has which engine; the partition's own table does.
-        if let (Scope::Partition, Some(path)) = (key.row().scope, device.partition_table()) {
-            let own = table_extractors(key, TableTraits { place: Place::default(), ..device.traits() });
-            let own =
-                own.map(|extractor| candidate(path.clone(), Form::Table(TableFile::Partition), extractor));
-            if is_per_engine(key) && self.files.open(&path).is_ok() {
-                candidates.clear();
-            }
-            candidates.extend(own);
-        }
-        candidates
+    /// Whether the event is about video engines, and the partition has a table of its own. The GPU's tagged table
+    /// does not say which partition has which engine.
+    pub fn only_partition_table_tells(&self, key: Key, device: &Device) -> bool {
+        is_per_engine(key) && device.partition_table().is_some_and(|path| self.files.open(&path).is_ok())
     }
 
-    fn in_files(&mut self, key: Key, device: &Device) -> Vec<Candidate> {
+    pub fn in_partition_table(key: Key, device: &Device) -> Vec<(FileRequest, Extractor)> {
+        let Some(path) = device.partition_table().filter(|_| key.row().scope == Scope::Partition) else {
+            return Vec::new();
+        };
+        let request = FileRequest { path, form: Form::Table(TableFile::Partition) };
+        let extractors = table_extractors(key, TableTraits { place: Place::default(), ..device.traits() });
+        extractors.map(|extractor| (request.clone(), extractor)).collect()
+    }
+
+    pub fn in_text_files(&mut self, key: Key, device: &Device) -> Vec<(FileRequest, Extractor)> {
         let energy = key.metric() == Metric::Energy;
         let metric = if energy { Metric::Power } else { key.metric() };
         let rows = ROWS.iter().filter(|row| row.0 == metric);
@@ -110,19 +75,9 @@ impl<'a> Binder<'a> {
                 Parse::Levels(parse) => Locator::Number(parse, super::levels::argument(key, device)),
                 Parse::Text(parse) => Locator::Text(parse, 0),
             };
-            let form = match name.as_str() {
-                "pcie_bw" => Form::SlowText,
-                "ras/gpu_vram_bad_pages" => Form::LongText,
-                ERROR_FILES => Form::Joined,
-                _ => Form::Text,
-            };
             let extractor = Extractor::new(key, locator, scale);
             let extractor = if energy { extractor.into_energy(EnergyMode::Integral) } else { extractor };
-            Some(Candidate {
-                request: FileRequest { path: device.path(&name), form },
-                extractor,
-                twin_of_table: false,
-            })
+            Some((FileRequest::of(device, &name), extractor))
         })
         .collect()
     }
@@ -162,7 +117,7 @@ impl<'a> Binder<'a> {
 }
 
 /// Whether a table can hold the event on some GPU, if not on this one.
-fn is_in_tables(key: Key) -> bool {
+pub(crate) fn is_in_tables(key: Key) -> bool {
     let any = |counts_energy| TableTraits { place: Place::default(), xcds: 8, counts_energy };
     table_extractors(key, any(false)).next().is_some()
 }

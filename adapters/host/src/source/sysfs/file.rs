@@ -1,11 +1,11 @@
 //! Reading one of the driver's files.
 
-use std::time::Duration;
-
 use rustix::io::Errno;
 use smitap_core::decode::{Decoder, TableFile, ras};
-use smitap_core::{Gap, Response, violation};
+use smitap_core::{Gap, Response};
 
+use super::rows::ERROR_FILES;
+use crate::device::Device;
 use crate::os::descriptor::Pass;
 use crate::os::errno::{gap_of, gap_of_read};
 use crate::os::files::{Files, Handle, PAGE};
@@ -23,8 +23,6 @@ pub(crate) enum Form {
     SlowText,
     LongText,
     Table(TableFile),
-    /// `gpu_metrics` twice, for the throttling in between.
-    Throttling,
     /// Each block's file of error counts among those that the pattern matches, with a form feed after each.
     Joined,
 }
@@ -37,6 +35,17 @@ pub(crate) struct FileRequest {
 }
 
 impl FileRequest {
+    /// For a file of text in a device's folder.
+    pub fn of(device: &Device, name: &str) -> Self {
+        let form = match name {
+            "pcie_bw" => Form::SlowText,
+            "ras/gpu_vram_bad_pages" => Form::LongText,
+            ERROR_FILES => Form::Joined,
+            _ => Form::Text,
+        };
+        Self { path: device.path(name), form }
+    }
+
     /// The files that the path stands for now.
     pub fn paths(&self, files: &Files) -> Vec<String> {
         let Some((folder, pattern)) = self.path.split_once("/*") else { return vec![self.path.clone()] };
@@ -54,14 +63,13 @@ pub(crate) struct FileBuffers {
     /// First and aligned, which makes the kernel's copy faster.
     page: [u8; PAGE],
     decoder: Decoder,
-    shares: violation::Shares,
     /// Begun anew for each read of a plan.
     pub pass: Pass,
 }
 
 impl Default for FileBuffers {
     fn default() -> Self {
-        Self { page: [0; PAGE], decoder: Decoder::NEW, shares: Default::default(), pass: Pass::default() }
+        Self { page: [0; PAGE], decoder: Decoder::NEW, pass: Pass::default() }
     }
 }
 
@@ -97,11 +105,10 @@ impl OpenFile {
     }
 
     /// For a file that was there a moment ago: if it is missing now, it is lost and may come back.
-    pub fn expected(mut self) -> Self {
+    pub fn expect(&mut self) {
         if self.closed.0 != Gap::Denied {
             self.closed.0 = Gap::Lost;
         }
-        self
     }
 
     /// Why the file is not open, if it is not.
@@ -159,7 +166,7 @@ impl OpenFile {
         // Two tests cost less than a jump on the form, which is mispredicted after each system call.
         let form = self.request.form;
         if !matches!(form, Form::Text | Form::SlowText | Form::Table(_)) {
-            return self.fetch_in_parts(files, buffers);
+            return self.fetch_in_parts();
         }
         let bytes = self.page(&mut buffers.page, &mut buffers.pass)?;
         if let Form::Table(file) = form {
@@ -171,14 +178,7 @@ impl OpenFile {
 
     /// The forms that take more than one `pread`.
     #[cold]
-    fn fetch_in_parts<'a>(
-        &'a mut self,
-        files: &Files,
-        buffers: &'a mut FileBuffers,
-    ) -> Result<Response<'a>, Gap> {
-        if self.request.form == Form::Throttling {
-            return self.throttling(buffers, || files.pause(Duration::from_nanos(violation::WINDOW_NS)));
-        }
+    fn fetch_in_parts(&mut self) -> Result<Response<'_>, Gap> {
         let length = self.read_long().map_err(|errno| self.fail(errno))?;
         self.long
             .get(..length)
@@ -187,32 +187,13 @@ impl OpenFile {
             .ok_or(Gap::Malformed)
     }
 
-    /// As `fetch`, but it never sleeps: an event that would gets no value, or a neutral one.
+    /// As `fetch`, but it never sleeps: an event that would gets no value.
     pub fn probe<'a>(&'a mut self, files: &Files, buffers: &'a mut FileBuffers) -> Result<Response<'a>, Gap> {
         match (self.closed(), self.request.form) {
             (Some(gap), _) => Err(gap),
             (None, Form::SlowText) => Err(Gap::Pending),
-            (None, Form::Throttling) => self.throttling(buffers, || {}),
             (None, _) => self.fetch(files, buffers),
         }
-    }
-
-    fn throttling<'a>(
-        &mut self,
-        buffers: &'a mut FileBuffers,
-        wait: impl FnOnce(),
-    ) -> Result<Response<'a>, Gap> {
-        let mut cycles = || -> Result<_, Gap> {
-            Ok(violation::cycles(
-                &buffers
-                    .decoder
-                    .decode(TableFile::Device, self.page(&mut buffers.page, &mut buffers.pass)?)?,
-            ))
-        };
-        let before = cycles()?;
-        wait();
-        buffers.shares = violation::shares(before, cycles()?);
-        Ok(Response::Bytes(&buffers.shares))
     }
 
     fn read_long(&mut self) -> Result<usize, Errno> {

@@ -6,7 +6,7 @@ mod file;
 pub(crate) mod levels;
 mod rows;
 
-pub(crate) use bind::{Binder, Candidate, is_per_engine};
+pub(crate) use bind::{Binder, is_in_tables, is_per_engine};
 pub(crate) use controls::write;
 pub(crate) use file::{FileBuffers, FileRequest, Form, OpenFile};
 pub(crate) use rows::{LEVEL_FILES, PERF_LEVELS};

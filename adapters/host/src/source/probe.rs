@@ -1,0 +1,78 @@
+//! Tries each request once, however many events it may feed, and wakes no GPU for that.
+
+use std::collections::HashMap;
+
+use smitap_core::decode::{Layout, Table};
+use smitap_core::{Gap, Response};
+
+use super::request::{Buffers, Request};
+use crate::device::Device;
+use crate::device::discover::is_gone;
+use crate::device::sleep::is_asleep;
+use crate::os::files::Files;
+
+/// A copy of a response.
+struct CachedResponse(Vec<u8>, Option<Box<Layout>>);
+
+impl CachedResponse {
+    fn response(&self) -> Response<'_> {
+        self.1
+            .as_ref()
+            .map_or(Response::Bytes(&self.0), |layout| Response::Table(Table::with_layout(&self.0, layout)))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    Awake,
+    Asleep,
+    Gone,
+}
+
+pub(super) struct Probes<'a> {
+    files: &'a Files,
+    buffers: Box<Buffers>,
+    responses: HashMap<Request, Result<CachedResponse, Gap>>,
+    /// For each device.
+    presence: Vec<Option<Presence>>,
+}
+
+impl<'a> Probes<'a> {
+    pub fn new(files: &'a Files, devices: usize) -> Self {
+        Self { files, buffers: Box::default(), responses: HashMap::new(), presence: vec![None; devices] }
+    }
+
+    fn presence(&mut self, gpu: &Device) -> Presence {
+        *self.presence[gpu.index].get_or_insert_with(|| match self.files {
+            files if is_gone(files, gpu) => Presence::Gone,
+            files if is_asleep(files, gpu) => Presence::Asleep,
+            _ => Presence::Awake,
+        })
+    }
+
+    pub fn response(&mut self, request: &Request, gpu: Option<&Device>) -> Result<Response<'_>, Gap> {
+        if !self.responses.contains_key(request) {
+            let cached = self.try_once(request, gpu);
+            self.responses.insert(request.clone(), cached);
+        }
+        self.responses[request].as_ref().map(CachedResponse::response).map_err(|gap| *gap)
+    }
+
+    fn try_once(&mut self, request: &Request, gpu: Option<&Device>) -> Result<CachedResponse, Gap> {
+        let asleep =
+            request.wakes() && gpu.is_some_and(|gpu| gpu.may_sleep && self.presence(gpu) == Presence::Asleep);
+        let mut open = request.open(self.files).map_err(|_| Gap::Busy)?;
+        match open.file().and_then(|file| file.closed()) {
+            Some(Gap::Unsupported) if gpu.is_some_and(|gpu| self.presence(gpu) == Presence::Gone) => {
+                Err(Gap::Lost)
+            }
+            None if asleep => Err(Gap::Asleep),
+            _ => Ok(match open.probe(self.files, &mut self.buffers)? {
+                Response::Bytes(bytes) => CachedResponse(bytes.to_vec(), None),
+                Response::Table(table) => {
+                    CachedResponse(table.bytes().to_vec(), Some(table.layout().clone().into()))
+                }
+            }),
+        }
+    }
+}
