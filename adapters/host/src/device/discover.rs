@@ -64,6 +64,7 @@ fn describe(files: &Files, pci: PciAddress, follows_first_die: bool) -> Device {
         folder: folder.as_str().into(),
         instinct,
         counts_energy: instinct && model.is_none_or(|model| model.arch != "gfx908"),
+        counts_errors: !files.list(&format!("{folder}/ras")).is_empty(),
         second_die,
         ryzen: false,
         meters_discrete_gpu: false,

@@ -53,6 +53,7 @@ pub struct Device {
     /// Whether its table holds every sensor, in known units.
     pub(crate) instinct: bool,
     pub(crate) counts_energy: bool,
+    pub(crate) counts_errors: bool,
     /// Whether it is the die of an MI250 that has no power sensor.
     pub(crate) second_die: bool,
     /// Whether it is the GPU of a Ryzen APU.
@@ -70,6 +71,16 @@ impl Device {
     /// Whether another device reports its package's power and energy.
     pub fn shares_package(&self) -> bool {
         self.second_die || self.package_owner != self.index
+    }
+
+    /// Whether it is an Instinct GPU.
+    pub fn is_instinct(&self) -> bool {
+        self.instinct
+    }
+
+    /// Whether the driver counts its errors. Asking for the counts of another GPU loads AMD SMI, which has none either.
+    pub fn counts_errors(&self) -> bool {
+        self.counts_errors
     }
 
     /// Its domain, partition and location in one number, as `amdsmi_get_gpu_bdf_id` documents them.

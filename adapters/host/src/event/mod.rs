@@ -1,6 +1,7 @@
 //! Events: a name of the catalog, or of a derived event, on a device.
 
 pub(crate) mod derived;
+pub(crate) mod evidence;
 pub(crate) mod listing;
 pub(crate) mod names;
 pub(crate) mod reason;

@@ -13,8 +13,11 @@ const CAUSES: [(&str, &str); 5] = [
     ("prochot", "the board's too-hot signal"),
 ];
 
+fn written(text: &str) -> Written {
+    Written::alone("smitap's own definitions", text)
+}
+
 fn draft(name: &str, unit: &str, formulas: &[&str], description: &str) -> Draft {
-    let written = |text: &str| Written::alone("smitap's own definitions", text);
     Draft {
         name: written(name),
         unit: Some(written(unit)),
@@ -22,6 +25,30 @@ fn draft(name: &str, unit: &str, formulas: &[&str], description: &str) -> Draft 
         kind: Kind::Gauge,
         formulas: formulas.iter().map(|formula| (None, written(formula))).collect(),
     }
+}
+
+/// The causes in `gpu_indep_throttle_status`, each as 100 or 0 so that its mean is a share of the time.
+fn throttle_flags() -> [Draft; 3] {
+    let bits = |low: u32, high: u32| {
+        format!("gpu_indep_throttle_status % {} >= {}", 1u64 << (high + 1), 1u64 << low)
+    };
+    let flag = |cause: &str, limit: &str, on_instinct: &str, on_radeon: &str| {
+        let formula = |condition| format!("100 if {condition} else 0");
+        let description = format!("100 while {limit} throttles a GPU before MI300, else 0.");
+        let mut flag = draft(&format!("throttled_by_{cause}"), "%", &[&formula(on_radeon)], &description);
+        flag.formulas
+            .extend(["gfx908", "gfx90a"].map(|arch| (Some(written(arch)), written(&formula(on_instinct)))));
+        flag
+    };
+    // A Radeon's firmware also sets the bits of power and current while it is idle, and from RDNA 3 on that of the
+    // junction (36) at any temperature.
+    let when_busy = |bits: &str| format!("{bits} and gfx_activity >= 50");
+    let hot = format!("{} or {} or {} and temperature >= 95000", bits(32, 35), bits(37, 47), bits(36, 36));
+    [
+        flag("power", "a power limit", &bits(0, 7), &when_busy(&bits(0, 7))),
+        flag("current", "a current limit", &bits(16, 23), &when_busy(&bits(16, 23))),
+        flag("heat", "a temperature", &bits(32, 47), &hot),
+    ]
 }
 
 pub(super) fn drafts() -> Vec<Draft> {
@@ -63,5 +90,5 @@ pub(super) fn drafts() -> Vec<Draft> {
             "Share of the VRAM that is in use.",
         ),
     ];
-    others.into_iter().chain(throttled).collect()
+    others.into_iter().chain(throttled).chain(throttle_flags()).collect()
 }

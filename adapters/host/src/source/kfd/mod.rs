@@ -2,11 +2,14 @@
 
 mod fdinfo;
 mod notices;
+mod owner;
 mod processes;
 
 use std::hash::{Hash, Hasher};
 
 use notices::Subscription;
+pub use owner::Owner;
+pub(crate) use owner::owner;
 pub use processes::Process;
 use processes::{Detail, list};
 use smitap_core::{Extractor, Gap, Key, Locator, Metric, Raw, Response, Scale};
@@ -73,7 +76,12 @@ fn gpu_id(files: &Files, device: &Device) -> Result<i64, Gap> {
 /// The processes that use a device now, by rising pid.
 pub(crate) fn processes(files: &Files, device: &Device) -> Result<Vec<Process>, Gap> {
     let mut found = Vec::new();
-    list(files, device, gpu_id(files, device)?, Detail::All, &mut found).map(|()| found)
+    list(files, device, gpu_id(files, device)?, Detail::All, &mut found)?;
+    // A simulated node has a `/proc` of its own. A dump has none.
+    for process in found.iter_mut().filter(|_| files.simulation.is_some()) {
+        process.pid = Some(process.host_pid).filter(|pid| files.open(&format!("/proc/{pid}/comm")).is_ok());
+    }
+    Ok(found)
 }
 
 /// The query for an event on one of the devices. None for an event that is not the compute driver's.

@@ -5,12 +5,13 @@ use smitap_core::decode::Field::*;
 
 use super::gpu::{AUTOSUSPEND_MS, Gpu, Live};
 use super::models::Family;
+use super::processes::{gpu_id, put_process};
 use super::spec::{Linux, Spec};
 use super::{Content, State};
 use crate::device::discover::{DRIVER, MODULE_VERSION};
 use crate::device::topology::KFD;
 
-fn text(value: impl std::fmt::Display) -> Content {
+pub(super) fn text(value: impl std::fmt::Display) -> Content {
     Content::Bytes(format!("{value}\n").into_bytes())
 }
 
@@ -21,6 +22,7 @@ fn live(field: smitap_core::decode::Field, factor: u64) -> Content {
 pub(super) fn build(state: &mut State, spec: Spec) {
     state.put(MODULE_VERSION.into(), None, text("simulated"));
     state.put(format!("{KFD}/topology/nodes/0/properties"), None, text("cpu_cores_count 64\nsimd_count 0"));
+    state.put(format!("{KFD}/proc/"), None, Content::Folder);
     for index in 0..spec.gpus {
         let gpu = Gpu::new(spec, index);
         let id = 0x5151_0000_0000_0001 + index as u64;
@@ -51,7 +53,12 @@ fn put_partition(state: &mut State, gpu: &Gpu, partition: usize, id: u64) {
         model.xcds / partitions,
     );
     let memory = format!("heap_type 1\nsize_in_bytes {}", model.memory / partitions as u64);
-    for (name, content) in [("properties", properties), ("mem_banks/0/properties", memory)] {
+    put_process(state, gpu, device);
+    for (name, content) in [
+        ("properties", properties),
+        ("mem_banks/0/properties", memory),
+        ("gpu_id", gpu_id(device).to_string()),
+    ] {
         let content = if allowed >> device & 1 == 1 { text(content) } else { Content::Error(Errno::PERM) };
         state.put(format!("{KFD}/topology/nodes/{}/{name}", device + 1), Some(gpu.index), content);
     }

@@ -47,7 +47,8 @@ pub(super) struct Gpu {
 impl Gpu {
     pub fn new(spec: Spec, index: usize) -> Self {
         let (touched_ns, pinned, caches) = Default::default();
-        Self { spec, index, fault: None, returns: 0, started_ns: 0, touched_ns, pinned, caches }
+        let fault = (spec.idle >> index & 1 == 1).then_some(Fault::Idle);
+        Self { spec, index, fault, returns: 0, started_ns: 0, touched_ns, pinned, caches }
     }
 
     pub fn address(&self) -> PciAddress {
@@ -79,7 +80,10 @@ impl Gpu {
         // The firmware samples once a millisecond.
         let [now, start] = [times.sampled_ns, self.started_ns].map(|ns| (ns / 1_000_000) as f64 / 1e3);
         let (model, offset, running) = (self.spec.model, (self.index % 8) as f64, (now - start).max(0.0));
-        let (watts, swing, ms) = (model.watts + 3.0 * offset, model.watts / 10.0, running * 1e3);
+        // Only a GPU that has always been idle draws less, since energy is the integral of one curve.
+        let [idle, hot] = [self.spec.idle, self.spec.hot].map(|gpus| (gpus >> self.index & 1) as f64);
+        let mean = model.watts * (1.0 - 0.75 * idle);
+        let (watts, swing, ms) = (mean + 3.0 * offset, mean / 10.0, running * 1e3);
         let (sensor, element) = (f64::from(u8::from(self.has_power_sensor())), f64::from(element));
         let busy = f64::from(u8::from(self.fault != Some(Fault::Idle)));
         let value = match field {
@@ -96,23 +100,25 @@ impl Gpu {
                 sensor * (watts * running + swing * (cos(start) - cos(now))) * model.counts_per_joule?
             }
             temperature_edge => 49.0 + offset + 2.0 * sin(now),
-            temperature_hotspot => 68.0 + offset + 3.0 * sin(now),
+            temperature_hotspot => 68.0 + (1.0 - hot) * offset + 28.0 * hot - 25.0 * idle + 3.0 * sin(now),
             temperature_mem => 55.0 + offset + 2.0 * sin(now),
             temperature_vrsoc => 43.0 + offset,
             average_gfx_activity => busy * (81.0 + offset + 9.0 * sin(now)),
             average_umc_activity => busy * (23.0 + offset + 6.0 * sin(now)),
-            gfx_busy_inst => 74.0 + element + 9.0 * sin(now),
+            gfx_busy_inst => busy * (74.0 + element + 9.0 * sin(now)),
             vcn_busy | vcn_activity => 10.0 + element + 5.0 * sin(now),
             jpeg_busy | jpeg_activity if element < 32.0 => element % 4.0,
-            current_gfxclk => model.top_mhz - 250.0 + 9.0 * offset + 60.0 * sin(now),
+            current_gfxclk => model.top_mhz - 250.0 - 500.0 * hot + 9.0 * offset + 60.0 * sin(now),
             current_uclk => 1300.0,
             gfx_activity_acc | gfx_busy_acc => ms * (81.0 + offset),
             mem_activity_acc => ms * (23.0 + offset),
             accumulation_counter => ms,
             ppt_residency_acc => ms / 20.0,
-            socket_thm_residency_acc => ms / 100.0,
+            socket_thm_residency_acc => ms / 100.0 * (1.0 + 89.0 * hot),
             prochot_residency_acc | vr_thm_residency_acc | hbm_thm_residency_acc => 0.0,
-            throttle_status | indep_throttle_status | gfxclk_lock_status => 0.0,
+            // Bit 36 is the junction's temperature.
+            indep_throttle_status => hot * (1u64 << 36) as f64,
+            throttle_status | gfxclk_lock_status => 0.0,
             pcie_link_width | xgmi_link_width => 16.0,
             pcie_link_speed => 10.0 * model.pcie_gt,
             xgmi_link_speed => 32.0,

@@ -7,6 +7,7 @@ mod faults;
 mod files;
 mod gpu;
 mod models;
+mod processes;
 mod spec;
 
 use std::collections::BTreeMap;
@@ -38,6 +39,8 @@ struct Entry {
     gpu: Option<usize>,
     /// Whether a read of it asks the firmware.
     sensor: bool,
+    /// Whether it belongs to a process that uses the GPU.
+    of_process: bool,
     reads: AtomicU64,
 }
 
@@ -52,15 +55,21 @@ impl State {
     fn put(&mut self, path: String, gpu: Option<usize>, content: Content) {
         let sensor =
             ["/gpu_metrics", "_busy_percent", "/hwmon/", "/pp_"].iter().any(|part| path.contains(part));
+        let of_process = processes::is_process_file(&path);
         let index = *self.paths.entry(path).or_insert(self.entries.len());
         match self.entries.get_mut(index) {
             Some(entry) => entry.content = content,
-            None => self.entries.push(Entry { content, gpu, sensor, reads: AtomicU64::new(0) }),
+            None => self.entries.push(Entry { content, gpu, sensor, of_process, reads: AtomicU64::new(0) }),
         }
     }
 
     fn is_present(&self, entry: usize) -> bool {
-        self.entries[entry].gpu.is_none_or(|gpu| self.gpus[gpu].fault != Some(Fault::Removed))
+        let entry = &self.entries[entry];
+        match entry.gpu.and_then(|gpu| self.gpus[gpu].fault) {
+            Some(Fault::Removed) => false,
+            Some(Fault::Idle | Fault::Suspended) => !entry.of_process,
+            _ => true,
+        }
     }
 }
 

@@ -27,6 +27,14 @@ pub(super) struct Spec {
     pub partitions: usize,
     /// A bit for each device that the cgroup allows.
     pub allowed: u128,
+    /// A bit for each GPU that does nothing, and for each that is throttled by its temperature.
+    pub idle: u128,
+    pub hot: u128,
+}
+
+/// A bit for each number of a list such as `2+3`.
+fn bits(list: &str) -> Option<u128> {
+    list.split('+').try_fold(0, |all, number| Some(all | 1u128.checked_shl(number.trim().parse().ok()?)?))
 }
 
 impl Spec {
@@ -48,7 +56,17 @@ impl Spec {
         let gpus = gpus.filter(|gpus| (1..=MAX_DEVICES).contains(gpus));
         let gpus = gpus.ok_or_else(|| format!("the count of GPUs goes from 1 to {MAX_DEVICES}"))?;
         let linux = Some(model.since).filter(|since| *since == Linux::V7_2);
-        let mut spec = Self { model, gpus, linux, hz: None, mode: "SPX", partitions: 1, allowed: u128::MAX };
+        let mut spec = Self {
+            model,
+            gpus,
+            linux,
+            hz: None,
+            mode: "SPX",
+            partitions: 1,
+            allowed: u128::MAX,
+            idle: 0,
+            hot: 0,
+        };
         for option in options {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
             spec.set(&name.trim().to_ascii_lowercase(), value.trim())?;
@@ -60,6 +78,9 @@ impl Spec {
         if spec.allowed != u128::MAX && spec.allowed.checked_shr(devices as u32).is_some_and(|rest| rest > 0)
         {
             return Err(format!("allow names a device that is not there: the node has {devices}"));
+        }
+        if (spec.idle | spec.hot).checked_shr(gpus as u32).is_some_and(|rest| rest > 0) {
+            return Err(format!("idle or hot names a GPU that is not there: the node has {gpus}"));
         }
         Ok(spec)
     }
@@ -92,13 +113,14 @@ impl Spec {
                     .ok_or_else(|| format!("{} has no partition mode {value:?}", model.word))?;
             }
             "allow" if value.eq_ignore_ascii_case("none") => self.allowed = 0,
-            "allow" => {
-                let add =
-                    |all: u128, device: &str| Some(all | 1u128.checked_shl(device.trim().parse().ok()?)?);
-                self.allowed = (value.split('+').try_fold(0, add))
-                    .ok_or("allow is none, or devices such as 3 or 2+3")?;
+            "allow" => self.allowed = bits(value).ok_or("allow is none, or devices such as 3 or 2+3")?,
+            "idle" => self.idle = bits(value).ok_or("idle is GPUs such as 3 or 2+3")?,
+            "hot" => self.hot = bits(value).ok_or("hot is GPUs such as 3 or 2+3")?,
+            _ => {
+                return Err(format!(
+                    "{name:?} is no option; there are hz, linux, partition, allow, idle and hot"
+                ));
             }
-            _ => return Err(format!("{name:?} is no option; there are hz, linux, partition and allow")),
         }
         Ok(())
     }
