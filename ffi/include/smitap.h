@@ -222,6 +222,11 @@ typedef struct smitap_list smitap_list;
 typedef struct smitap smitap;
 
 /**
+ * The processes that used a device at one moment.
+ */
+typedef struct smitap_processes smitap_processes;
+
+/**
  * Events that a thread of smitap's reads at a fixed period.
  */
 typedef struct smitap_sampler smitap_sampler;
@@ -411,6 +416,48 @@ typedef struct smitap_device {
    */
   const char *vram_vendor;
 } smitap_device;
+
+/**
+ * One process's use of one device. What is not known is NULL or `SMITAP_NO_VALUE`.
+ */
+typedef struct smitap_process {
+  /**
+   * The N of `:device=N`.
+   */
+  uint32_t device;
+  /**
+   * Its id in the host's pid namespace. Inside a container that number names another process, or none.
+   */
+  uint32_t host_pid;
+  /**
+   * Its id in the caller's `/proc`, where that is certain.
+   */
+  int64_t pid;
+  /**
+   * Its real user id.
+   */
+  int64_t uid;
+  /**
+   * The VRAM that it has allocated.
+   */
+  int64_t vram_bytes;
+  /**
+   * The host memory that it has mapped for the GPU.
+   */
+  int64_t gtt_bytes;
+  /**
+   * The compute units that its waves hold at this instant.
+   */
+  int64_t cu_occupancy;
+  /**
+   * The program's name, which the process chooses.
+   */
+  const char *command;
+  /**
+   * Its arguments, with blanks between them.
+   */
+  const char *command_line;
+} smitap_process;
 
 /**
  * All calls of a region so far.
@@ -665,12 +712,6 @@ smitap_result smitap_decode_text(uint32_t kind,
                                  uint8_t *status);
 
 /**
- * Why this thread's last call that did not return `SMITAP_OK` failed, or "" if none has. The text stays
- * until the thread's next failure. Async-signal-safe calls leave no text: use `smitap_result_message`.
- */
-const char *smitap_last_error(void);
-
-/**
  * Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first of the
  * job's GPUs that has the event. Free the result with `smitap_event_free`.
  */
@@ -781,6 +822,30 @@ smitap_result smitap_device_count(const struct smitap *node, size_t *count);
  * Describes a device. The description belongs to the node, and lasts until `smitap_close`.
  */
 smitap_result smitap_device_get(const struct smitap *node, size_t index, const struct smitap_device **device);
+
+/**
+ * Lists the processes that use a device now, by rising pid.
+ */
+smitap_result smitap_processes_create(const struct smitap *node,
+                                      size_t device,
+                                      struct smitap_processes **out);
+
+/**
+ * How many processes a list has.
+ */
+smitap_result smitap_processes_count(const struct smitap_processes *list, size_t *count);
+
+/**
+ * A process of a list. It lasts until `smitap_processes_destroy`.
+ */
+smitap_result smitap_processes_get(const struct smitap_processes *list,
+                                   size_t index,
+                                   const struct smitap_process **process);
+
+/**
+ * Frees a list of processes, or does nothing for NULL.
+ */
+void smitap_processes_destroy(struct smitap_processes *list);
 
 /**
  * Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
@@ -933,6 +998,12 @@ smitap_result smitap_set_event(struct smitap_set *set, size_t index, struct smit
  * Frees a set, running or not, or does nothing for NULL.
  */
 void smitap_set_destroy(struct smitap_set *set);
+
+/**
+ * Why this thread's last call that did not return `SMITAP_OK` failed, or "" if none has. The text stays
+ * until the thread's next failure. Async-signal-safe calls leave no text: use `smitap_result_message`.
+ */
+const char *smitap_last_error(void);
 
 /**
  * What a result means, as a constant string. Async-signal-safe.

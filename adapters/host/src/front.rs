@@ -21,7 +21,7 @@ use crate::record::recorder::{Destination, Recorder};
 use crate::record::region::{RegionOptions, Regions, SessionRegions};
 use crate::sample::{HISTORY, Sampler};
 use crate::source::amdsmi::LibraryInfo;
-use crate::source::kfd::{self, Process};
+use crate::source::kfd::{self, Owner, Process};
 use crate::source::node::{Node, Source};
 use crate::source::sim::dump;
 
@@ -95,6 +95,11 @@ impl Smitap {
         let count = self.event(&format!("process_count:device={device}"))?;
         kfd::processes(&self.names.node.files, &self.devices()[device])
             .map_err(|gap| reason::unavailable(&self.names, &count, gap.status()))
+    }
+
+    /// Who runs a process, and what. None where its [`pid`](Process::pid) is not certain, or it has ended.
+    pub fn process_owner(&self, process: &Process) -> Option<Owner> {
+        kfd::owner(&self.names.node.files, process)
     }
 
     /// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first

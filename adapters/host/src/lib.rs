@@ -38,6 +38,8 @@ mod sample;
 
 mod record;
 
+pub mod findings;
+
 mod options;
 
 mod front;
@@ -59,7 +61,7 @@ pub use smitap_core::decode::Field;
 pub use smitap_core::ring::Stamp;
 pub use smitap_core::{Category, Code, Gap, Kind, NO_VALUE, PciAddress, Reading, Scope, Status};
 pub use source::amdsmi::LibraryInfo;
-pub use source::kfd::Process;
+pub use source::kfd::{Owner, Process};
 pub use source::node::Source;
 pub use source::sim::{Fault, Simulation};
 

@@ -3,6 +3,7 @@
 pub(crate) mod error;
 mod event;
 mod node;
+mod process;
 mod region;
 mod sampler;
 mod set;
