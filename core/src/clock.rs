@@ -93,6 +93,11 @@ impl TableClock {
         moment
     }
 
+    /// The moment of a table of which only the stamps were kept.
+    pub fn recall(&mut self, system_ns: u64, firmware_ns: u64, now_ns: u64) -> Moment {
+        self.advance(Stamps { system_ns, firmware_ns, energy: 0 }, now_ns)
+    }
+
     fn advance(&mut self, stamps: Stamps, now_ns: u64) -> Moment {
         let last = core::mem::replace(&mut self.last, stamps);
         let by_caller = now_ns.saturating_sub(core::mem::replace(&mut self.seen_ns, now_ns));

@@ -36,6 +36,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("derived", MI300X, formulas::derived),
     ("eval", None, formulas::eval),
     ("serve", None, scraping::under_load),
+    ("scrapes", None, scraping::beside_node_exporter),
 ];
 
 fn main() {

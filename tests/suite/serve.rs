@@ -23,6 +23,43 @@ fn deploy(file: &str) -> PathBuf {
     workspace().join("adapters/cli/deploy").join(file)
 }
 
+/// The real Prometheus, with the shipped configuration and rules.
+struct Prometheus {
+    address: String,
+    _process: Background,
+    _folder: tempfile::TempDir,
+}
+
+impl Prometheus {
+    fn scraping(server: &Server) -> Self {
+        let (folder, shipped) =
+            (tempfile::tempdir().unwrap(), fs::read_to_string(deploy("prometheus.yml")).unwrap());
+        let config = shipped.replace("127.0.0.1:9755", &server.address).replace("15s", "200ms");
+        fs::write(folder.path().join("prometheus.yml"), config).unwrap();
+        fs::copy(deploy("alerts.yml"), folder.path().join("alerts.yml")).unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let mut command = Command::new("prometheus");
+        command.args([
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            "--web.listen-address",
+            &address,
+        ]);
+        let process = Background::spawn(command.current_dir(&folder).stderr(Stdio::null()));
+        Self { address, _process: process, _folder: folder }
+    }
+
+    fn get(&self, path: &str) -> Value {
+        serde_json::from_str(&http_get(&self.address, path).unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// Null while the query has no result.
+    fn first_value(&self, query: &str) -> Value {
+        let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        self.get(&format!("/api/v1/query?query={encoded}"))["data"]["result"][0]["value"][1].take()
+    }
+}
+
 #[test]
 fn it_listens_on_loopback_and_only_reads() {
     let server = Server::start(simulating("mi210"), &["-e", "hot", "--define", "hot[mdegC]=95500", "--only"]);
@@ -138,30 +175,11 @@ fn promql_gives_the_power_and_energy_that_the_rig_holds() {
     rig.pin(2, &[("average_socket_power", 100)]);
     let server = Server::start(rig.smitap(), &["-i", "100ms"]);
 
-    let shipped = fs::read_to_string(deploy("prometheus.yml")).unwrap();
-    let config = shipped.replace("127.0.0.1:9755", &server.address).replace("15s", "200ms");
-    fs::write(rig.folder().join("prometheus.yml"), config).unwrap();
-    fs::copy(deploy("alerts.yml"), rig.folder().join("alerts.yml")).unwrap();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let _prometheus = Background::spawn(
-        Command::new("prometheus")
-            .args([
-                "--config.file=prometheus.yml",
-                "--storage.tsdb.path=data",
-                "--web.listen-address",
-                &address,
-            ])
-            .current_dir(rig.folder())
-            .stderr(Stdio::null()),
-    );
+    let prometheus = Prometheus::scraping(&server);
     let gives = |query: &str, expected: &str| {
-        eventually(&format!("{query} is {expected}"), || {
-            let body = http_get(&address, &format!("/api/v1/query?query={query}")).unwrap_or_default();
-            serde_json::from_str::<Value>(&body)
-                .is_ok_and(|answer| answer["data"]["result"][0]["value"][1] == expected)
-        });
+        eventually(&format!("{query} is {expected}"), || prometheus.first_value(query) == expected);
     };
-    gives("smitap_power_watts%7Bpci=%220000:05:00.0%22%7D", "432");
+    gives(r#"smitap_power_watts{pci="0000:05:00.0"}"#, "432");
     gives("sum(smitap_energy_joules_total)", "0");
     gives("count(smitap_temperature_celsius)", "4");
     rig.pin(2, &[("average_socket_power", 200)]);
@@ -169,4 +187,38 @@ fn promql_gives_the_power_and_energy_that_the_rig_holds() {
     // The two packages' counters run at 410 W and 416 W.
     rig.advance(100.0);
     gives("round(sum(smitap_energy_joules_total)/100)", "826");
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn prometheus_answers_every_query_of_the_dashboard_and_the_alerts_with_data() {
+    let jobs = tempfile::tempdir().unwrap();
+    let smitap = || {
+        let mut command = simulating("mi300a:2");
+        command.env("SMITAP_JOBS_DIR", jobs.path());
+        command
+    };
+    stdout_of(smitap().args(["job", "begin", "7", "--user", "a\"b\\c\nd", "--gpus", "1"]));
+    let server = Server::start(smitap(), &["-i", "100ms"]);
+    let prometheus = Prometheus::scraping(&server);
+
+    let dashboard = fs::read_to_string(deploy("grafana.json")).unwrap();
+    let filled = dashboard.replace("$node", ".+").replace("$__rate_interval", "1m").replace("$__range", "6h");
+    let dashboard: Value = serde_json::from_str(&filled).unwrap();
+    let targets =
+        dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let mut queries: Vec<String> = targets.map(|target| target["expr"].as_str().unwrap().into()).collect();
+
+    let rules = || prometheus.get("/api/v1/rules")["data"]["groups"][0]["rules"].take();
+    eventually("the rules are loaded", || rules().is_array());
+    for rule in rules().as_array().unwrap() {
+        // On a sound node an alert's comparison drops every series, and with `bool` it gives 0 for each.
+        let query = rule["query"].as_str().unwrap().replace(" > ", " > bool ").replace(" == ", " == bool ");
+        eventually(&query, || prometheus.first_value(&query) == "0");
+    }
+    queries.push(r#"smitap_job_info{device="1", job_id="7", user="a\"b\\c\nd"}"#.into());
+    assert!(queries.len() > 15);
+    for query in queries {
+        eventually(&query, || prometheus.first_value(&query).as_str().is_some_and(|value| value != "NaN"));
+    }
 }

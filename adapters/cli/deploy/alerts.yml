@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has stopped sampling its GPUs"
+          summary: "A GPU of {{ $labels.instance }} has stopped answering reads"
 
       - alert: GpuLost
         expr: smitap_devices{state="lost"} > 0

@@ -9,7 +9,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use commands::{devices, doctor, list, manual, metrics, read, record, report, serve, stat, watch, write};
+use commands::{
+    devices, doctor, job, list, manual, metrics, read, record, report, serve, stat, watch, write,
+};
 use global::{Global, Usage};
 use smitap::Error;
 
@@ -39,6 +41,9 @@ enum Command {
     Doctor(doctor::Args),
     /// Serve Prometheus metrics at /metrics
     Serve(serve::Args),
+    /// Account for a job's energy, from a scheduler's prolog and epilog
+    #[command(subcommand)]
+    Job(job::Command),
     /// Check and evaluate rocprofiler's counter formulas
     Metrics(metrics::Args),
     /// Run a command, and show its energy and statistics
@@ -75,7 +80,16 @@ fn is_usage(error: &anyhow::Error) -> bool {
 fn parse_arguments() -> Cli {
     let root = Cli::command();
     let define: Vec<_> = root.get_arguments().filter(|option| option.get_id() == "define").cloned().collect();
-    let matches = root.mut_subcommands(|command| command.args(&define)).get_matches();
+    let root = || Cli::command().mut_subcommands(|command| command.args(&define));
+    let matches = root().try_get_matches().unwrap_or_else(|error| {
+        // Not even a mistyped option may fail a prolog, which would drain the node.
+        let partial = root().ignore_errors(true).try_get_matches().unwrap_or_default();
+        if partial.subcommand_matches("job").is_some_and(|job| job.subcommand().is_some()) {
+            let _ = error.print();
+            std::process::exit(0);
+        }
+        error.exit()
+    });
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let later = matches.subcommand().and_then(|(_, command)| command.get_many::<String>("define"));
     cli.global.define.extend(later.into_iter().flatten().cloned());
@@ -92,6 +106,7 @@ fn main() -> ExitCode {
         Command::Write(args) => write::run(&args, &global),
         Command::Doctor(args) => doctor::run(&args, &global),
         Command::Serve(args) => serve::run(&args, &global),
+        Command::Job(command) => job::run(command, global),
         Command::Metrics(args) => metrics::run(args, &global),
         Command::Stat(args) => stat::run(&args, &global),
         Command::Record(args) => record::run(&args, &global),

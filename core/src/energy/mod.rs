@@ -10,6 +10,7 @@
 
 mod accumulator;
 mod amount;
+mod checkpoint;
 mod meter;
 mod sensor_check;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod window;
 pub(crate) use accumulator::Accumulator;
 pub use accumulator::EnergyMode;
 pub use amount::Energy;
+pub use checkpoint::Checkpoint;
 pub use meter::{Meter, MeterInput, Step};
 pub(crate) use sensor_check::Power;
 pub use verdict::Verdict;

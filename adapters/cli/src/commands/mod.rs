@@ -2,6 +2,7 @@
 
 pub mod devices;
 pub mod doctor;
+pub mod job;
 pub mod list;
 pub mod manual;
 pub mod metrics;

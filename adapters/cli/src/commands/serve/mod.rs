@@ -1,9 +1,13 @@
-//! `smitap serve`: the sampler's latest frame as Prometheus metrics.
+//! `smitap serve`: the GPUs and their jobs as Prometheus metrics.
 
 mod http;
+mod jobs;
 mod naming;
 mod page;
+mod readers;
+mod text;
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
@@ -16,7 +20,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use smitap::{Event, Scope, Smitap};
 
-use crate::global::Global;
+use crate::global::{Global, Usage};
 
 /// All come from the driver's files. Counters stay counters, for PromQL's `rate` to work on.
 const DEFAULT_EVENTS: [&str; 26] = [
@@ -59,7 +63,7 @@ pub struct Args {
     /// Serve only the events given with -e
     #[arg(long, requires = "events")]
     only: bool,
-    /// The time between samples, such as 100ms
+    /// The least time between two reads, and the period of power that is integrated, such as 100ms
     #[arg(short, long, default_value = "1s", value_parser = crate::interval::parse_interval)]
     interval: Duration,
 }
@@ -99,8 +103,11 @@ fn events_of<'a>(node: &Smitap, names: impl IntoIterator<Item = &'a str>) -> Res
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
+    if !smitap::PERIODS.contains(&args.interval) {
+        return Err(Usage(format!("the interval {:?} is not between 100µs and a day", args.interval)).into());
+    }
     // A GPU holds about ten files open, so a large node passes the usual soft limit. If the limit cannot be
-    // raised and is reached, starting the sampler says so.
+    // raised and is reached, opening the files says so.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
@@ -122,5 +129,6 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         let what = if node.is_simulated() { "a simulated node" } else { "this node" };
         writeln!(io::stderr(), "smitap: serving {what} at {url}")?;
     }
-    match http::serve(listener, move || page.render(smitap::now_ns()).into())? {}
+    let page = RefCell::new(page);
+    match http::serve(listener, move || page.borrow_mut().render().into())? {}
 }

@@ -1,21 +1,22 @@
-//! The text of `/metrics`. It is made from the sampler's latest frame, so a scrape never waits for a GPU.
+//! The text of `/metrics`.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
-use std::fmt::{self, Display, Write};
-use std::sync::OnceLock;
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
-use smitap::{Category, Device, Event, Kind, Reading, Sampler, Smitap, Status};
+use smitap::{Category, Device, Event, Kind, Reading, Smitap, Status};
 
+use super::jobs::write_jobs;
 use super::naming::{Naming, served_as};
+use super::readers::{Frame, Readers};
+use super::text::{escaped, labels, write_family};
+use crate::commands::job::ledger::{Entry, Ledger, boot_of};
 use crate::global::Usage;
 
-/// A frame that is this much overdue is of a sampler that has stalled, and its values are not served.
-const OVERDUE: Duration = Duration::from_secs(10);
-
 /// How the names of the page's own metrics start. No event may take one.
-const OWN_NAMES: [&str; 3] = ["smitap_sampler_", "smitap_devices", "smitap_estimated"];
+const OWN_NAMES: [&str; 4] = ["smitap_sampler_", "smitap_job_", "smitap_devices", "smitap_estimated"];
 
 struct Family {
     /// The event that gave it its name, to tell of a clash.
@@ -28,50 +29,24 @@ struct Family {
 
 pub struct Page {
     node: Smitap,
-    sampler: Sampler,
+    events: Vec<Event>,
+    readers: Readers,
+    ledger: Ledger,
+    boot: String,
     period: Duration,
     families: BTreeMap<String, Family>,
     /// For each counter, its first value. Served totals count from there: Prometheus takes a total that falls to have
     /// started from zero, and after a restart it would find the hardware's whole total as a rise.
-    origins: Vec<OnceLock<i64>>,
+    origins: Vec<OnceCell<i64>>,
+    /// For each event, the labels that name it, and its count of estimates at the previous scrape.
+    event_labels: Vec<String>,
+    estimates: Vec<u64>,
     /// For each device.
     info_labels: Vec<String>,
 }
 
-/// Escapes a label's value, or without `quotes` a help text. The format has no way to write other controls.
-fn escaped(text: &str, quotes: bool) -> String {
-    let text = text.replace('\\', "\\\\").replace('\n', "\\n").replace(char::is_control, "\u{fffd}");
-    if quotes { text.replace('"', "\\\"") } else { text }
-}
-
-/// `{a="1",b="2"}`, with those of the device first; nothing if there are none.
-fn labels(device: Option<&Device>, others: &[(&str, String)]) -> String {
-    let of_device = device.map(|Device { index, pci, package, partition, .. }| {
-        let values: [&dyn Display; 4] = [index, pci, package, partition];
-        ["device", "pci", "package", "partition"].into_iter().zip(values.map(ToString::to_string))
-    });
-    let all = of_device.into_iter().flatten().chain(others.iter().cloned());
-    let pairs: Vec<_> = all.map(|(name, value)| format!("{name}=\"{}\"", escaped(&value, true))).collect();
-    if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) }
-}
-
-/// Writes a metric with its series, or nothing if it has none.
-fn write_family(
-    out: &mut String,
-    name: &str,
-    help: &str,
-    series: impl IntoIterator<Item = (impl Display, impl Display)>,
-) -> fmt::Result {
-    let mut series = series.into_iter().peekable();
-    if series.peek().is_some() {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
-    }
-    series.try_for_each(|(labels, value)| writeln!(out, "{name}{labels} {value}"))
-}
-
 impl Page {
-    /// Starts sampling the events, which are all different.
+    /// The events are all different.
     pub fn start(node: &Smitap, events: Vec<Event>, period: Duration) -> Result<Self> {
         let (mut families, mut series) = (BTreeMap::new(), HashSet::new());
         for (slot, event) in events.iter().enumerate() {
@@ -112,48 +87,55 @@ impl Page {
             labels(Some(device), &facts)
         };
         let info_labels = node.devices().iter().map(info).collect();
-        let page = Self {
+        let named = |event: &Event| {
+            labels(event.device().map(|device| &node.devices()[device]), &[("event", event.name().into())])
+        };
+        let mut page = Self {
             node: node.clone(),
-            origins: vec![OnceLock::new(); events.len()],
-            sampler: node.sampler_of(events, period)?,
+            origins: vec![OnceCell::new(); events.len()],
+            event_labels: events.iter().map(named).collect(),
+            estimates: vec![0; events.len()],
+            readers: Readers::start(node, &events, period)?,
+            events,
+            ledger: Ledger::from_environment(),
+            boot: boot_of(node),
             period,
             families,
             info_labels,
         };
         // This takes the origins from the first frame.
-        page.render(smitap::now_ns());
+        page.render();
         Ok(page)
     }
 
-    /// For each device, whether its GPU is gone: something of it is lost, and only constants have values.
+    /// For each device, whether its GPU is gone: something of it is lost, and only constants and error counts, which
+    /// may be a minute old, have values.
     fn lost_devices(&self, frame: &[Reading]) -> Vec<bool> {
         let mut gpus = BTreeMap::<_, (bool, bool)>::new();
-        for (event, reading) in self.sampler.events().iter().zip(frame) {
+        for (event, reading) in self.events.iter().zip(frame) {
             if let Some(device) = event.device() {
                 let (lost, alive) = gpus.entry(self.node.devices()[device].pci).or_default();
                 *lost |= reading.status() == Status::Lost;
-                *alive |=
-                    reading.value().is_some() && event.kind() != Kind::Constant && event.key().is_some();
+                let is_live = event.kind() != Kind::Constant && event.category() != Category::Ras;
+                *alive |= reading.value().is_some() && is_live && event.key().is_some();
             }
         }
         self.node.devices().iter().map(|device| gpus.get(&device.pci) == Some(&(true, false))).collect()
     }
 
-    pub fn render(&self, now_ns: u64) -> String {
-        let mut out = String::with_capacity(128 * self.sampler.events().len() + 4096);
-        self.write(&mut out, now_ns).expect("a String takes any text");
+    pub fn render(&mut self) -> String {
+        let mut jobs = self.ledger.entries();
+        jobs.retain(|job| job.boot == self.boot);
+        let frame = self.readers.frame(jobs.last().map_or(0, |job| job.time_ns));
+        let mut out = String::with_capacity(192 * self.events.len() + 4096);
+        self.write(&mut out, &frame, &jobs).expect("a String takes any text");
+        self.estimates = frame.estimates;
         out
     }
 
-    fn write(&self, out: &mut String, now_ns: u64) -> fmt::Result {
-        let events = self.sampler.events();
-        let mut frame = vec![Reading::PENDING; events.len()];
-        let stamp = self.sampler.latest(&mut frame).ok();
-        let age = stamp.map(|stamp| Duration::from_nanos(now_ns.saturating_sub(stamp.time_ns)));
-        if age.is_none_or(|age| age > self.period + OVERDUE) {
-            frame.fill(Reading::PENDING);
-        }
-        let lost = self.lost_devices(&frame);
+    fn write(&self, out: &mut String, sample: &Frame, jobs: &[Entry]) -> fmt::Result {
+        let (events, frame) = (&self.events, &sample.readings);
+        let lost = self.lost_devices(frame);
         let value = |slot: usize| {
             frame[slot].value().filter(|_| events[slot].device().is_none_or(|device| !lost[device]))
         };
@@ -181,18 +163,24 @@ impl Page {
                 write_family(out, &format!("{stem}_lifetime"), &help, values(&value))?;
             }
         }
-        let estimates =
-            events.iter().zip(&frame).filter(|(_, reading)| reading.status() == Status::Estimated);
-        let estimates = estimates.map(|(event, _)| {
-            let device = event.device().map(|device| &self.node.devices()[device]);
-            (labels(device, &[("event", event.name().into())]), 1)
-        });
+        let is_estimated = |slot: &usize| {
+            frame[*slot].status() == Status::Estimated || sample.estimates[*slot] > self.estimates[*slot]
+        };
+        let known = || (0..events.len()).filter(|slot| value(*slot).is_some());
         write_family(
             out,
             "smitap_estimated",
-            "Present while an event's value is worked out and not measured.",
-            estimates,
+            "Present if an event's value has been worked out, and not measured, since the previous scrape.",
+            known().filter(is_estimated).map(|slot| (&self.event_labels[slot], 1)),
         )?;
+        let counters = known().filter(|slot| events[*slot].kind() == Kind::Counter);
+        write_family(
+            out,
+            "smitap_estimated_steps_total",
+            "The steps of a counter that were worked out and not measured.",
+            counters.map(|slot| (&self.event_labels[slot], sample.estimates[slot])),
+        )?;
+        write_jobs(out, &self.node, jobs, &sample.counters, &lost)?;
         let present =
             self.info_labels.iter().zip(&lost).filter(|(_, lost)| !**lost).map(|(labels, _)| (labels, 1));
         write_family(out, "smitap_device_info", "A GPU, or a partition of one, that is present.", present)?;
@@ -206,7 +194,7 @@ impl Page {
             [(labels(None, &version), 1)],
         )?;
         let gone = lost.iter().filter(|lost| **lost).count();
-        let failing = events.iter().zip(&frame).filter(|(_, reading)| reading.status() == Status::Failed);
+        let failing = events.iter().zip(frame).filter(|(_, reading)| reading.status() == Status::Failed);
         let failing: HashSet<_> =
             failing.filter_map(|(event, _)| Some(self.node.devices()[event.device()?].pci)).collect();
         let failed = self
@@ -236,13 +224,13 @@ impl Page {
             statuses,
         )?;
         let health = [
-            ("frames_total", "Frames sampled.", stamp.map(|stamp| stamp.number as f64)),
-            ("missed_total", "Periods that passed without a frame.", Some(self.sampler.missed() as f64)),
-            ("period_seconds", "The time between frames.", Some(self.period.as_secs_f64())),
-            ("frame_age_seconds", "The time since the latest frame.", age.map(|age| age.as_secs_f64())),
+            ("frames_total", "Scrapes for which the GPUs were read.", sample.number as f64),
+            ("missed_total", "Scrapes for which a GPU did not answer in time.", sample.missed as f64),
+            ("period_seconds", "The least time between two reads.", self.period.as_secs_f64()),
+            ("frame_age_seconds", "The longest time since a GPU has answered.", sample.age.as_secs_f64()),
         ];
         health.into_iter().try_for_each(|(name, help, value)| {
-            write_family(out, &format!("smitap_sampler_{name}"), help, value.map(|value| ("", value)))
+            write_family(out, &format!("smitap_sampler_{name}"), help, [("", value)])
         })
     }
 }
@@ -251,7 +239,7 @@ impl Page {
 mod tests {
     use std::time::Instant;
 
-    use smitap::{Fault, Field, Options, Simulation, now_ns};
+    use smitap::{Fault, Field, Options, Simulation};
 
     use super::super::{DEFAULT_EVENTS, events_of};
     use super::*;
@@ -263,10 +251,10 @@ mod tests {
         Page::start(&node, events_of(&node, names.iter().copied())?, Duration::from_millis(5))
     }
 
-    fn wait_for(page: &Page, wanted: impl Fn(&str) -> bool) -> String {
+    fn wait_for(page: &mut Page, wanted: impl Fn(&str) -> bool) -> String {
         let began = Instant::now();
         loop {
-            let text = page.render(now_ns());
+            let text = page.render();
             if wanted(&text) {
                 return text;
             }
@@ -279,6 +267,10 @@ mod tests {
         text.lines().filter_map(|line| line.strip_prefix(name)).collect()
     }
 
+    fn value(text: &str, name: &str) -> f64 {
+        series(text, name)[0].rsplit(' ').next().unwrap().parse().unwrap()
+    }
+
     #[test]
     fn values_are_in_base_units_and_a_package_has_one_series() {
         let simulation: Simulation = "mi250x:4".parse().unwrap();
@@ -286,7 +278,7 @@ mod tests {
         simulation.pin(3, Field::average_gfx_activity, Some(7));
         simulation.pin(3, Field::current_gfxclk, Some(1700));
         simulation.pin(1, Field::temperature_hotspot, Some(0xffff));
-        let text = start(&simulation, &[&DEFAULT_EVENTS[..], &["power"]].concat()).unwrap().render(now_ns());
+        let text = start(&simulation, &[&DEFAULT_EVENTS[..], &["power"]].concat()).unwrap().render();
         for line in [
             r#"smitap_power_watts{device="2",pci="0000:45:00.0",package="1",partition="0"} 432"#,
             r#"smitap_gfx_activity_ratio{device="3",pci="0000:65:00.0",package="1",partition="0"} 0.07"#,
@@ -300,25 +292,25 @@ mod tests {
             [2, 2]
         );
         assert_eq!(series(&text, "smitap_sensor_temperature_celsius").len(), 4 * 3 - 1);
-        assert!(!text.contains("smitap_throttled") && !text.contains("smitap_estimated"), "{text}");
+        assert!(!text.contains("smitap_throttled") && !text.contains("smitap_estimated{"), "{text}");
     }
 
     #[test]
     fn a_gpu_that_disappears_loses_its_series_until_it_returns() {
         let simulation: Simulation = "mi300x:2".parse().unwrap();
-        let page = start(&simulation, &[&DEFAULT_EVENTS[..], &["vram_share"]].concat()).unwrap();
+        let mut page = start(&simulation, &[&DEFAULT_EVENTS[..], &["vram_share"]].concat()).unwrap();
         let count = |text: &str, gpu: &str| text.matches(&format!("pci=\"0000:{gpu}:00.0\"")).count();
-        let before = count(&page.render(now_ns()), "25");
+        let before = count(&page.render(), "25");
         assert!(before > 15);
 
         simulation.set_fault(1, Some(Fault::Removed));
-        let text = wait_for(&page, |text| count(text, "25") == 0 && count(text, "05") == before);
+        let text = wait_for(&mut page, |text| count(text, "25") == 0 && count(text, "05") == before);
         assert_eq!(
             series(&text, "smitap_devices"),
             [r#"{state="present"} 1"#, r#"{state="lost"} 1"#, r#"{state="failed"} 0"#]
         );
         simulation.set_fault(1, None);
-        wait_for(&page, |text| count(text, "25") == before && !text.contains("smitap_estimated"));
+        wait_for(&mut page, |text| count(text, "25") == before && !text.contains("smitap_estimated{"));
     }
 
     #[test]
@@ -326,44 +318,115 @@ mod tests {
         let simulation: Simulation = "mi210:1".parse().unwrap();
         simulation.set_clock(Duration::from_secs(5000));
         simulation.set_file(0, "ras/umc_err_count", "ue: 3\nce: 0\n");
-        let page = start(&simulation, &["energy", "ecc_total_uncorrectable"]).unwrap();
+        let mut page = start(&simulation, &["energy", "ecc_total_uncorrectable"]).unwrap();
         let values = |text: &str| {
             ["energy_joules_total", "ecc_errors_total", "ecc_errors_lifetime"]
                 .map(|name| series(text, &format!("smitap_{name}"))[0].rsplit(' ').next().unwrap().to_owned())
         };
-        assert_eq!(values(&page.render(now_ns())), ["0", "0", "3"]);
+        assert_eq!(values(&page.render()), ["0", "0", "3"]);
         simulation.set_file(0, "ras/umc_err_count", "ue: 5\nce: 0\n");
-        wait_for(&page, |text| values(text) == ["0", "2", "5"]);
+        wait_for(&mut page, |text| values(text) == ["0", "2", "5"]);
     }
 
     #[test]
     fn a_gpu_whose_firmware_hangs_is_failed_until_it_answers() {
         let simulation: Simulation = "mi300x:2".parse().unwrap();
-        let page = start(&simulation, &DEFAULT_EVENTS).unwrap();
+        let mut page = start(&simulation, &DEFAULT_EVENTS).unwrap();
         for errno in [libc::ETIME, libc::EREMOTEIO, libc::EACCES] {
             simulation.fail_file(1, "gpu_metrics", errno);
-            wait_for(&page, |text| text.contains("smitap_devices{state=\"failed\"} 1"));
+            wait_for(&mut page, |text| text.contains("smitap_devices{state=\"failed\"} 1"));
             simulation.restore_table(1);
-            wait_for(&page, |text| text.contains("smitap_devices{state=\"present\"} 2"));
+            wait_for(&mut page, |text| text.contains("smitap_devices{state=\"present\"} 2"));
         }
     }
 
     #[test]
-    fn estimates_are_marked_and_a_stalled_sampler_serves_no_values() {
-        let page = start(&"mi100:1".parse().unwrap(), &["energy", "power"]).unwrap();
-        let text = page.render(now_ns());
+    fn nothing_is_read_between_scrapes_and_error_counts_only_now_and_then() {
+        let simulation: Simulation = "mi300x:1".parse().unwrap();
+        let node = Smitap::open_with(&Options::default().simulation(simulation.clone())).unwrap();
+        let interval = Duration::from_millis(100);
+        let mut page = Page::start(&node, events_of(&node, DEFAULT_EVENTS).unwrap(), interval).unwrap();
+        wait_for(&mut page, |text| text.contains("smitap_power_watts") && text.contains("smitap_ecc_errors"));
+        let reads = || ["gpu_metrics", "ras/umc_err_count"].map(|file| simulation.reads(0, file));
+        let [tables, counts] = reads();
+        std::thread::sleep(4 * interval);
+        assert_eq!(reads(), [tables, counts]);
+        assert!(page.render().contains("smitap_ecc_errors_total"));
+        assert_eq!(reads(), [tables + 1, counts]);
+    }
+
+    #[test]
+    fn a_stuck_gpu_loses_its_values_and_holds_up_no_scrape() {
+        let simulation: Simulation = "mi300x:3".parse().unwrap();
+        let mut page = start(&simulation, &DEFAULT_EVENTS).unwrap();
+        simulation.set_fault(1, Some(Fault::Slow(Duration::from_secs(3600))));
+        let powers = |text: &str| {
+            series(text, "smitap_power_watts").iter().map(|line| &line[9..10]).collect::<String>()
+        };
+        let text = wait_for(&mut page, |text| powers(text) == "02");
+        assert!(value(&text, "smitap_sampler_missed_total") > 0.0);
+        assert!(value(&text, "smitap_sampler_frame_age_seconds") > 0.25);
+    }
+
+    #[test]
+    fn a_slow_gpu_is_still_served() {
+        let simulation: Simulation = "mi300x:1".parse().unwrap();
+        let mut page = start(&simulation, &["power"]).unwrap();
+        simulation.set_fault(0, Some(Fault::Slow(Duration::from_millis(400))));
+        simulation.pin(0, Field::curr_socket_power, Some(123));
+        wait_for(&mut page, |text| text.contains("partition=\"0\"} 123\n"));
+    }
+
+    #[test]
+    fn a_reset_between_two_scrapes_stays_visible() {
+        let simulation: Simulation = "mi300x:1".parse().unwrap();
+        simulation.set_clock(Duration::from_secs(5000));
+        let mut page = start(&simulation, &["energy"]).unwrap();
+        let steps = |text: &str| value(text, "smitap_estimated_steps_total");
+        assert_eq!(steps(&wait_for(&mut page, |text| text.contains("steps_total"))), 0.0);
+        simulation.set_fault(0, Some(Fault::Resetting { old_driver: false }));
+        simulation.set_fault(0, None);
+        simulation.advance(Duration::from_secs(15));
+        let text = wait_for(&mut page, |text| text.contains("smitap_estimated{"));
+        let joules = value(&text, "smitap_energy_joules_total");
+        assert!((15.0 * 468.0..15.0 * 572.0).contains(&joules), "{text}");
+        simulation.advance(Duration::from_secs(15));
         assert!(
-            matches!(series(&text, "smitap_estimated")[..], [line] if line.ends_with(r#"event="energy"} 1"#))
+            steps(&wait_for(&mut page, |text| text.contains("steps_total")
+                && !text.contains("smitap_estimated{")))
+                >= 1.0
         );
-        let late = page.render(now_ns() + 60_000_000_000);
-        assert!(!late.contains("smitap_power_watts") && late.contains("smitap_sampler_frame_age_seconds "));
+    }
+
+    #[test]
+    fn energy_without_a_counter_is_integrated_between_scrapes() {
+        let simulation: Simulation = "mi100:1".parse().unwrap();
+        simulation.set_clock(Duration::from_secs(5000));
+        simulation.pin(0, Field::average_socket_power, Some(0));
+        let mut page = start(&simulation, &["energy"]).unwrap();
+        wait_for(&mut page, |text| text.contains("smitap_energy_joules_total"));
+        // A burst that neither scrape sees, of 2 s at 200 W when its two ramps are taken together.
+        for watts in [200, 200, 0] {
+            simulation.pin(0, Field::average_socket_power, Some(watts));
+            simulation.advance(Duration::from_secs(1));
+            let (reads, began) = (simulation.reads(0, "gpu_metrics"), Instant::now());
+            while simulation.reads(0, "gpu_metrics") < reads + 2 {
+                assert!(began.elapsed() < Duration::from_secs(30));
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        }
+        let text = wait_for(&mut page, |text| text.contains("smitap_energy_joules_total"));
+        assert!((value(&text, "smitap_energy_joules_total") - 400.0).abs() <= 100.0, "{text}");
+        assert!(
+            matches!(series(&text, "smitap_estimated{")[..], [line] if line.ends_with(r#"event="energy"} 1"#))
+        );
     }
 
     #[test]
     fn text_from_a_device_is_escaped() {
         let simulation: Simulation = "radeon".parse().unwrap();
         simulation.set_file(0, "product_name", "A\"} 1 \\ b\n");
-        let text = start(&simulation, &["power"]).unwrap().render(now_ns());
+        let text = start(&simulation, &["power"]).unwrap().render();
         assert!(text.contains(r#"name="A\"} 1 \\ b","#), "{text}");
         assert_eq!(escaped("a\nb\rc\"", false), "a\\nb\u{fffd}c\"");
     }

@@ -1,0 +1,134 @@
+//! Energy between two readings of the hardware's counter, with no sample in between.
+
+use super::{Accumulator, Energy, EnergyMode, MeterInput, Power, Step, TOLERANCE, Verdict};
+use crate::clock::{CACHE_NS, TableClock};
+use crate::{Gap, Status};
+
+/// A package's counter at one moment. It is the hardware's own total, so another process can go on from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// When it was read, by `CLOCK_BOOTTIME`.
+    pub time_ns: u64,
+    /// The counter.
+    pub microjoules: u64,
+    /// The power sensor.
+    pub microwatts: Option<u64>,
+    /// The table's stamp by the driver, or 0.
+    pub system_ns: u64,
+    /// The table's stamp by the firmware, or 0.
+    pub firmware_ns: u64,
+}
+
+impl Energy {
+    /// No amount, because the counter could not be followed.
+    pub fn lost() -> Self {
+        Self::default().doubted(Verdict::INTERRUPTED, true)
+    }
+}
+
+impl Checkpoint {
+    /// The totals of a set are the hardware's own until one of its steps is estimated, which the caller rules out.
+    pub fn of(sample: &MeterInput) -> Option<Self> {
+        let number = |reading: crate::Reading| reading.value().and_then(|value| u64::try_from(value).ok());
+        Some(Self {
+            time_ns: sample.time_ns,
+            microjoules: number(sample.energy).filter(|_| sample.energy.status() == Status::Ok)?,
+            microwatts: number(sample.power),
+            system_ns: number(sample.system_clock).unwrap_or(0),
+            firmware_ns: number(sample.firmware_clock).unwrap_or(0),
+        })
+    }
+
+    /// What was used from here to a later checkpoint of the same boot, and in how many ns by the table's clock.
+    ///
+    /// The step gets the checks that every step of the counter gets. One that fails them has no joules, because two
+    /// readings of power say nothing about the hours between them. `rated_watts` is the highest power cap, or 0.
+    pub fn energy_until(&self, end: &Self, rated_watts: u16) -> (Energy, u64) {
+        let (mut clock, mut total) =
+            (TableClock::default(), Accumulator::new(EnergyMode::Counter, rated_watts));
+        let [(first, _), (last, status)] = [self, end].map(|point| {
+            let moment = clock.recall(point.system_ns, point.firmware_ns, point.time_ns);
+            // This undoes the rounding down from counts of 2^-16 J.
+            let counts =
+                (point.microjoules / 15625 * 1024) + (point.microjoules % 15625 * 1024).div_ceil(15625);
+            let power = point.microwatts.map(|microwatts| Power { microwatts, averaged: false });
+            let added = total.add(Ok(counts as i64), || power.ok_or(Gap::Unsupported), &moment);
+            (moment, added.map(|(_, status)| status))
+        });
+        let (ns, own_ns) = (last.ns.saturating_sub(first.ns), end.time_ns.saturating_sub(self.time_ns));
+        // After a reset the counter may have risen past its old value, but the firmware's clock has lost time.
+        let restarted = last.paused || last.jumped || end.firmware_ns < self.firmware_ns;
+        if restarted || status != Ok(Status::Ok) || end.microjoules < self.microjoules {
+            return (Energy::lost(), own_ns);
+        }
+        let step = Step {
+            to_ns: ns,
+            totals: Some((self.microjoules as i64, end.microjoules as i64)),
+            missing_ns: (own_ns as i64).wrapping_sub(ns as i64),
+            ..Step::default()
+        };
+        let mut energy = Energy::default();
+        energy.add_part(&step, ns);
+        (energy.doubted(Verdict::BELOW_RESOLUTION, TOLERANCE * (ns as f64) < CACHE_NS as f64), ns)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// A GPU whose firmware and counter started at boot, and which has drawn 500 W ever since.
+    fn at(seconds: u64) -> Checkpoint {
+        let (ns, microjoules) = (seconds * SECOND, seconds * 500_000_000);
+        Checkpoint { time_ns: ns, microjoules, microwatts: Some(500_000_000), system_ns: ns, firmware_ns: ns }
+    }
+
+    fn judged(begin: Checkpoint, end: Checkpoint) -> (Option<f64>, &'static str) {
+        let (energy, _) = begin.energy_until(&end, 750);
+        (energy.joules(), energy.verdict().name())
+    }
+
+    #[test]
+    fn a_sound_counter_is_measured_over_seconds_and_over_months() {
+        for seconds in [1, 3600, 90 * 86_400] {
+            assert_eq!(judged(at(1000), at(1000 + seconds)), (Some(500.0 * seconds as f64), "measured"));
+        }
+    }
+
+    #[test]
+    fn a_step_that_cannot_be_right_has_no_joules() {
+        let restarted_at = |seconds: u64| Checkpoint {
+            time_ns: 9000 * SECOND,
+            system_ns: 9000 * SECOND,
+            ..at(9000 - seconds)
+        };
+        let counted =
+            |joules: u64| Checkpoint { microjoules: at(1000).microjoules + joules * 1_000_000, ..at(9000) };
+        let standing = Checkpoint { time_ns: 9000 * SECOND, ..at(1000) };
+        // The first reset leaves the counter below its old value, and the second above it.
+        for end in [
+            restarted_at(8500),
+            restarted_at(1100),
+            counted(0),
+            counted(8000),
+            counted(8000 * 1200),
+            standing,
+        ] {
+            assert_eq!(judged(at(1000), end), (None, "interrupted"), "{end:?}");
+        }
+    }
+
+    #[test]
+    fn a_short_time_or_a_table_that_has_stopped_is_doubted() {
+        let ns = 1000 * SECOND + SECOND / 10;
+        let soon =
+            Checkpoint { time_ns: ns, system_ns: ns, firmware_ns: ns, microjoules: 500_050_000_000, ..at(0) };
+        assert_eq!(judged(at(1000), soon), (Some(50.0), "below_resolution"));
+        assert_eq!(
+            judged(at(1000), Checkpoint { time_ns: 3000 * SECOND, ..at(2000) }),
+            (Some(5e5), "interrupted")
+        );
+    }
+}
