@@ -10,7 +10,7 @@ from pathlib import Path
 from install import HOME, LIBDIR, PREFIX, READY
 from tree import WITHHELD
 
-CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER = 0x20000, 0x8000000, 0x10000000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 PR_CAPBSET_DROP, CAP_SYS_NICE = 24, 23
 libc = ctypes.CDLL(None, use_errno=True)
@@ -39,6 +39,8 @@ def enter_namespace() -> None:
         for name, text in ("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1"):
             Path("/proc/self", name).write_text(text)
     mount("none", "/", flags=MS_REC | MS_PRIVATE)
+    if os.environ.get("SMITAP_RIG_OWN_IPC"):
+        checked(libc.unshare(CLONE_NEWIPC), "unshare")
 
 
 def mount_node(folder: Path) -> None:

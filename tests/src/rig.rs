@@ -64,7 +64,8 @@ impl Rig {
             Self::new(model, options)
                 .command(env::current_exe().expect("the test's executable"))
                 .args([test, "--exact", "--include-ignored", "--nocapture"])
-                .env(CALL, &call),
+                .env(CALL, &call)
+                .env("SMITAP_RIG_OWN_IPC", "1"),
         );
         // The harness also succeeds when no test has that name.
         assert!(output.contains(&finished), "{test} did not run inside the rig:\n{output}");

@@ -1,5 +1,10 @@
 //! Ticks on a fixed grid, and the samples that are asked for between them.
 
+use crate::share::Want;
+
+/// The oldest table of its own tick that a sampler takes from another, however late it is.
+const OLDEST_SHARED_NS: u64 = 20_000_000;
+
 /// Ticks on a fixed grid, so that lateness never adds up to drift.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -89,6 +94,15 @@ pub struct Tick {
     pub began_ns: u64,
     /// Where the thread stands once it has taken the sample.
     pub next: Cursor,
+}
+
+impl Tick {
+    /// Which tables of other samplers a read at `now_ns` can use. A sample that a caller asked for uses none.
+    #[inline]
+    pub fn want(&self, now_ns: u64) -> Option<Want> {
+        let since_ns = self.due_ns.max(now_ns.saturating_sub(OLDEST_SHARED_NS));
+        (self.cause == Cause::Period).then_some(Want { since_ns, period_ns: self.next.pace.period_ns })
+    }
 }
 
 impl Cursor {

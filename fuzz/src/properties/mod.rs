@@ -5,6 +5,7 @@ pub mod dumps;
 pub mod event_sets;
 pub mod formulas;
 pub mod names;
+pub mod shared_tables;
 pub mod traces;
 
 use std::time::Duration;

@@ -1,18 +1,15 @@
 //! Leaves a sleeping GPU asleep, and lets an idle one fall asleep.
 //!
 //! A read of a sensor restarts a GPU's idle timer, and on older drivers wakes it from runtime suspend. So
-//! reads are skipped while it is suspended, and once more for the length of that timer when nothing but
-//! our own polling can be keeping it awake.
+//! reads are skipped while it is suspended, and while [`Autosuspend`] says that it should be left alone.
 
 use smitap_core::Gap;
 use smitap_core::decode::{Decoder, Table, TableFile, text};
+use smitap_core::schedule::Autosuspend;
 
 use super::Device;
 use super::topology::KFD;
 use crate::os::files::{Files, Handle};
-
-/// How often idleness is checked, and how much longer than its timer the GPU is left alone.
-const STEP_NS: u64 = 1_000_000_000;
 
 fn says_suspended(status: &[u8]) -> bool {
     status.starts_with(b"suspend")
@@ -46,32 +43,20 @@ pub(super) fn from_table_if_awake<T>(
     Decoder::default().decode(TableFile::Device, &bytes).ok().as_ref().map(ask)
 }
 
-#[derive(Clone, Copy)]
-enum Phase {
-    /// Read as usual. Idle since the first time, and checked at the second.
-    Watching(u64, u64),
-    /// Left alone until this time.
-    Resting(u64),
-    /// It did not fall asleep, so something else, such as a display, keeps it awake.
-    KeptAwake,
-}
-
-/// For a GPU that has been seen to suspend by itself.
-struct Autosuspend {
-    delay_ns: u64,
+/// The signs of use of a GPU that has been seen to suspend by itself.
+struct Usage {
     busy: String,
     vram: String,
     processes: String,
     /// Readable without waking the GPU. A change shows that someone has begun or ceased to use it.
     vram_used: Option<i64>,
-    phase: Phase,
 }
 
 /// One GPU's guard, asked before the reads of each sample.
 pub(crate) struct SleepGuard {
     path: String,
     status: Option<Handle>,
-    autosuspend: Option<Autosuspend>,
+    autosuspend: Option<(Autosuspend, Usage)>,
 }
 
 fn number(files: &Files, path: &str) -> Option<i64> {
@@ -88,13 +73,14 @@ impl SleepGuard {
         let suspends = files.line(&device.path("power/control")).is_some_and(|control| control == "auto")
             && files.number(&device.path("power/runtime_suspended_time")).is_some_and(|ms| ms > 0);
         let delay_ms = files.number(&device.path("power/autosuspend_delay_ms")).filter(|_| suspends);
-        let autosuspend = delay_ms.and_then(|ms| u32::try_from(ms).ok()).map(|ms| Autosuspend {
-            delay_ns: u64::from(ms) * 1_000_000,
-            busy: device.path("gpu_busy_percent"),
-            vram: device.path("mem_info_vram_used"),
-            processes: format!("{KFD}/proc"),
-            vram_used: None,
-            phase: Phase::Watching(files.now_ns(), files.now_ns()),
+        let autosuspend = delay_ms.and_then(|ms| u32::try_from(ms).ok()).map(|ms| {
+            let usage = Usage {
+                busy: device.path("gpu_busy_percent"),
+                vram: device.path("mem_info_vram_used"),
+                processes: format!("{KFD}/proc"),
+                vram_used: None,
+            };
+            (Autosuspend::new(files.now_ns(), u64::from(ms) * 1_000_000), usage)
         });
         Some(Self { path, status, autosuspend })
     }
@@ -109,32 +95,15 @@ impl SleepGuard {
         });
         let suspended = says_suspended(&buffer[..length.unwrap_or(0)]);
         let resting =
-            self.autosuspend.as_mut().is_some_and(|autosuspend| autosuspend.rests(files, now, suspended));
+            self.autosuspend.as_mut().is_some_and(|(policy, Usage { busy, vram, processes, vram_used })| {
+                let in_use = || {
+                    let mut computing = false;
+                    files.visit(processes, |_| computing = true);
+                    let before = std::mem::replace(vram_used, number(files, vram));
+                    computing || before.is_some_and(|before| Some(before) != *vram_used)
+                };
+                policy.rests(now, suspended, in_use, || number(files, busy) == Some(0))
+            });
         if suspended || resting { Err(Gap::Asleep) } else { Ok(()) }
-    }
-}
-
-impl Autosuspend {
-    fn rests(&mut self, files: &Files, now: u64, suspended: bool) -> bool {
-        let afresh = Phase::Watching(now, now);
-        let phase = self.phase;
-        self.phase = match phase {
-            _ if suspended => afresh,
-            Phase::Watching(_, checked) if now.abs_diff(checked) < STEP_NS => self.phase,
-            _ if self.in_use(files) => afresh,
-            Phase::Watching(..) if number(files, &self.busy) != Some(0) => afresh,
-            Phase::Watching(idle, _) if now.abs_diff(idle) < self.delay_ns => Phase::Watching(idle, now),
-            Phase::Watching(..) => Phase::Resting(now + self.delay_ns + STEP_NS),
-            Phase::Resting(until) if now < until => self.phase,
-            Phase::Resting(_) | Phase::KeptAwake => Phase::KeptAwake,
-        };
-        matches!(self.phase, Phase::Resting(_))
-    }
-
-    fn in_use(&mut self, files: &Files) -> bool {
-        let mut computing = false;
-        files.visit(&self.processes, |_| computing = true);
-        let before = std::mem::replace(&mut self.vram_used, number(files, &self.vram));
-        computing || before.is_some_and(|before| Some(before) != self.vram_used)
     }
 }

@@ -55,10 +55,11 @@ pub(crate) fn open(path: &str, flags: OFlags) -> Result<OwnedFd, Errno> {
     retry_on_intr(|| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()))
 }
 
+/// Which file it is, whatever its path.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Inode {
-    device: u64,
-    number: u64,
+pub(crate) struct Inode {
+    pub device: u64,
+    pub number: u64,
 }
 
 impl Inode {
@@ -171,6 +172,11 @@ impl HeldFile {
         let losses = LOSSES.load(Relaxed);
         let descriptor = Descriptor::new(open(path, OFlags::RDONLY)?)?;
         Ok(Self { descriptor, losses, length: None, digest: None, path: path.into() })
+    }
+
+    #[inline]
+    pub fn inode(&self) -> Inode {
+        self.descriptor.inode
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use rustix::fs::{Access, OFlags, RawDir};
 use rustix::io::Errno;
 use smitap_core::{Claims, Gap};
 
-use super::descriptor::{HeldFile, Pass, open};
+use super::descriptor::{HeldFile, Inode, Pass, open};
 use super::errno::{gap_of, gap_of_read};
 
 /// The most that sysfs gives for one attribute.
@@ -51,6 +51,15 @@ pub(crate) enum Handle {
 }
 
 impl Handle {
+    /// None for a simulated file, which no other process has.
+    #[inline]
+    pub fn inode(&self) -> Option<Inode> {
+        match self {
+            Self::Real(file) => Some(file.inode()),
+            Self::Simulated(_) => None,
+        }
+    }
+
     /// A read at offset 0 makes the driver produce the content anew.
     pub fn read_at(&mut self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
         self.read_in(&mut Pass::default(), buffer, offset)

@@ -9,4 +9,5 @@ pub mod fork;
 pub mod futex;
 pub mod launch;
 pub mod launchers;
+pub mod shm;
 pub mod thread;

@@ -86,8 +86,12 @@ pub(super) fn divide(
 impl ReadGroup {
     /// `began_ns` is the time now.
     #[inline]
-    pub fn read(&mut self, _tick: &Tick, began_ns: u64, buffers: &mut Buffers) -> ReadTimes {
+    pub fn read(&mut self, tick: &Tick, began_ns: u64, buffers: &mut Buffers) -> ReadTimes {
+        // A query that sleeps needs its tables at the two ends of its own window.
+        let want = tick.want(began_ns).filter(|_| self.kind != GroupKind::Sleeping);
+        buffers.files.sampled.iter_mut().for_each(|read| read.begin(began_ns, want));
         self.plan.read_at(began_ns, buffers, &mut self.readings);
-        ReadTimes { began_ns, ended_ns: now_ns(), taken_ns: began_ns }
+        let taken_ns = buffers.files.sampled.as_ref().map_or(began_ns, |read| read.taken_ns());
+        ReadTimes { began_ns, ended_ns: now_ns(), taken_ns }
     }
 }

@@ -20,7 +20,9 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::event::derived::Linked;
 use crate::event::names::Names;
+use crate::os::env::variable;
 use crate::read::set::{Access, life_cycle};
+use crate::source::sysfs::shared::TableMemory;
 
 /// The periods that a sampler takes. The firmware has a new table every millisecond.
 pub const PERIODS: std::ops::RangeInclusive<Duration> =
@@ -31,6 +33,15 @@ pub(crate) fn check_period(period: Duration) -> Result<()> {
         return Err(Error::Option(format!("the period {period:?} is not between 100µs and a day")));
     }
     Ok(())
+}
+
+fn sharing_is_on() -> Result<bool> {
+    let text = variable("SMITAP_SHARE").unwrap_or_default().to_string_lossy().trim().to_ascii_lowercase();
+    match text.as_str() {
+        "" | "1" | "on" | "yes" | "true" => Ok(true),
+        "0" | "off" | "no" | "false" => Ok(false),
+        _ => Err(Error::Option(format!("SMITAP_SHARE: {text:?} is not 0 or 1"))),
+    }
 }
 
 /// The usual length of a history, which lets a reader wake only every 0.1 s even on a busy machine.
@@ -78,11 +89,14 @@ impl Sampler {
         let Linked { inputs, routes, sources, program } = names.link(&events)?;
         let mut claims = life_cycle(&names.node, &inputs, Access::Shared);
         claims.start()?;
+        let shares = sharing_is_on()? && !names.node.is_simulated();
+        let tables = if shares { TableMemory::join() } else { None };
         let (groups, readings) = group::divide(&names.node, &inputs, routes)?;
         let (assembly, time_columns) = Assembly::new(&groups, readings, program);
         let (writer, reader) = history::new(events, sources, time_columns, period, history);
-        let threads = SamplerThreads::start(groups, assembly, writer, reader.history.clone(), observer)
-            .map_err(|error| Error::System("cannot start the sampler's thread".into(), error))?;
+        let threads =
+            SamplerThreads::start(groups, assembly, writer, reader.history.clone(), tables, observer)
+                .map_err(|error| Error::System("cannot start the sampler's thread".into(), error))?;
         Ok(Self { reader, threads: ManuallyDrop::new(Some(threads)), _claims: claims })
     }
 

@@ -17,6 +17,7 @@ use crate::os::clock::now_ns;
 use crate::os::futex::Notifier;
 use crate::os::thread::{ThreadId, lock, spawn};
 use crate::source::request::Buffers;
+use crate::source::sysfs::shared::{SampledRead, TableMemory};
 use crate::storage::Heap;
 
 /// A plain sleep costs less than one that can be cut short, and with this period a stop can wait for its end. So
@@ -46,6 +47,7 @@ pub(super) struct SamplerThreads {
     /// Tells the leader of a worker's result.
     delivered: Condvar,
     history: Arc<History>,
+    tables: Option<Arc<TableMemory>>,
     /// When the first sample was asked for, when the latest was, and the latest request that has been answered.
     /// Callers make their requests through atomics, so that one who is interrupted holds no lock.
     started_ns: u64,
@@ -81,6 +83,7 @@ impl SamplerThreads {
         assembly: Assembly,
         writer: HistoryWriter,
         history: Arc<History>,
+        tables: Option<Arc<TableMemory>>,
         observer: Option<Observer>,
     ) -> io::Result<Arc<Self>> {
         let started_ns = now_ns();
@@ -98,6 +101,7 @@ impl SamplerThreads {
             }),
             delivered: Condvar::new(),
             history,
+            tables,
             started_ns,
             requested_ns: AtomicU64::new(started_ns),
             answered_ns: AtomicU64::new(0),
@@ -192,7 +196,7 @@ impl SamplerThreads {
         let mut result = Ok(());
         for group in offloaded {
             if let Err(error) =
-                self.spawn("smitap-worker", move |this| this.work(group, cursor, &mut Box::default()))
+                self.spawn("smitap-worker", move |this| this.work(group, cursor, &mut this.buffers()))
             {
                 lock(&self.state).schedule.cancel_offload(group);
                 result = Err(error);
@@ -201,8 +205,14 @@ impl SamplerThreads {
         result
     }
 
+    fn buffers(&self) -> Box<Buffers> {
+        let mut buffers = Box::<Buffers>::default();
+        buffers.files.sampled = Some(SampledRead::new(self.tables.clone()));
+        buffers
+    }
+
     fn lead(self: &Arc<Self>) {
-        let (mut buffers, mut offloaded) = (Box::<Buffers>::default(), Vec::with_capacity(self.groups.len()));
+        let (mut buffers, mut offloaded) = (self.buffers(), Vec::with_capacity(self.groups.len()));
         let mut cursor = lock(&self.state).schedule.cursor();
         while let Some(tick) = self.next_tick(cursor) {
             let (mut state, mut now) = (lock(&self.state), tick.began_ns);

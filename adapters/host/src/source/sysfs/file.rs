@@ -5,6 +5,7 @@ use smitap_core::decode::{Decoder, TableFile, ras};
 use smitap_core::{Gap, Response};
 
 use super::rows::ERROR_FILES;
+use super::shared::{Place, SampledRead};
 use crate::device::Device;
 use crate::os::descriptor::Pass;
 use crate::os::errno::{gap_of, gap_of_read};
@@ -65,11 +66,13 @@ pub(crate) struct FileBuffers {
     decoder: Decoder,
     /// Begun anew for each read of a plan.
     pub pass: Pass,
+    /// Only a sampler's threads have it.
+    pub sampled: Option<SampledRead>,
 }
 
 impl Default for FileBuffers {
     fn default() -> Self {
-        Self { page: [0; PAGE], decoder: Decoder::NEW, pass: Pass::default() }
+        Self { page: [0; PAGE], decoder: Decoder::NEW, pass: Pass::default(), sampled: None }
     }
 }
 
@@ -84,6 +87,7 @@ pub(crate) struct OpenFile {
     closed: (Gap, u64),
     /// For what does not fit a page.
     long: Vec<u8>,
+    shared: Place,
 }
 
 impl OpenFile {
@@ -94,8 +98,14 @@ impl OpenFile {
             Form::Joined => 2 * PAGE,
             _ => 0,
         };
-        let mut file =
-            Self { request, handle: None, more: Vec::new(), closed: (Gap::Lost, 0), long: vec![0; length] };
+        let mut file = Self {
+            request,
+            handle: None,
+            more: Vec::new(),
+            closed: (Gap::Lost, 0),
+            long: vec![0; length],
+            shared: None,
+        };
         match file.open(files) {
             Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => return Err(errno),
             Err(errno) => file.closed.0 = gap_of(errno),
@@ -148,14 +158,14 @@ impl OpenFile {
     }
 
     #[inline]
-    fn page<'a>(&mut self, page: &'a mut [u8; PAGE], pass: &mut Pass) -> Result<&'a [u8], Gap> {
-        let length = self
-            .handle
-            .as_mut()
-            .ok_or(Gap::Lost)?
-            .read_in(pass, page, 0)
-            .map_err(|errno| self.fail(errno))?;
-        Ok(&page[..length])
+    fn read_page(&mut self, FileBuffers { page, pass, sampled, .. }: &mut FileBuffers) -> Result<usize, Gap> {
+        let handle = self.handle.as_mut().ok_or(Gap::Lost)?;
+        let length = match (sampled, self.request.form) {
+            (None, _) => handle.read_in(pass, page, 0),
+            (Some(read), Form::Table(_)) => read.table(handle, &mut self.shared, pass, page),
+            (Some(read), _) => read.text(handle, pass, page),
+        };
+        length.map_err(|errno| self.fail(errno))
     }
 
     #[inline]
@@ -168,7 +178,8 @@ impl OpenFile {
         if !matches!(form, Form::Text | Form::SlowText | Form::Table(_)) {
             return self.fetch_in_parts();
         }
-        let bytes = self.page(&mut buffers.page, &mut buffers.pass)?;
+        let length = self.read_page(buffers)?;
+        let bytes = &buffers.page[..length];
         if let Form::Table(file) = form {
             buffers.decoder.decode(file, bytes).map(Response::Table)
         } else {

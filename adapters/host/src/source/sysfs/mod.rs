@@ -5,6 +5,7 @@ mod controls;
 mod file;
 pub(crate) mod levels;
 mod rows;
+pub mod shared;
 
 pub(crate) use bind::{Binder, is_in_tables, is_per_engine};
 pub(crate) use controls::write;
