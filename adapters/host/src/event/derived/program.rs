@@ -113,17 +113,20 @@ impl Program {
         }
         for output in &mut self.outputs {
             let (value, result) = (self.registers[output.register as usize], &mut self.results[output.slot]);
+            let estimated = any_estimate && self.estimated[output.register as usize];
             if output.tick.is_none_or(|tick| self.registers[tick as usize] != Value::Integer(0)) {
                 output.held_until_ns = now_ns + HOLD_NS;
             } else if value == Value::UNDEFINED {
                 if now_ns < output.held_until_ns {
                     settled_until_ns = settled_until_ns.min(output.held_until_ns);
+                    if estimated {
+                        *result = result.value().map_or(*result, Reading::estimated);
+                    }
                 } else {
                     *result = Reading::PENDING;
                 }
                 continue;
             }
-            let estimated = any_estimate && self.estimated[output.register as usize];
             *result = value.reading(if estimated { Status::Estimated } else { Status::Ok });
         }
         self.copies.iter().for_each(|&(input, slot)| self.results[slot] = inputs[input]);
