@@ -12,6 +12,7 @@ mod conformance;
 mod derived;
 mod energy;
 mod examples;
+mod health;
 mod jobs;
 mod measured_command;
 mod metrics;

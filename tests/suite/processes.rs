@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use smitap::{Gap, Reading, Source};
-use smitap_tests::{Rig, json_of, opened, smitap_bin};
+use smitap_tests::{CProgram, Rig, json_of, opened, smitap_bin, stdout_of};
 
 use crate::standin::compile;
 
@@ -58,9 +58,15 @@ impl<'a> Driver<'a> {
         symlink(format!("/dev/dri/renderD{minor}"), folder.join(format!("fd/{number}"))).unwrap();
     }
 
-    /// Reads the parts of a slot on every device, with the made-up `/proc`. In that, only the host has a way
-    /// to the first pid namespace.
-    fn read(&self, on_host: bool, parts: &[&str], slot: u32) -> Value {
+    fn name(&self, pid: u32, command: &str, uid: u32) {
+        let folder = self.rig.folder().join(format!("proc/{pid}"));
+        write(folder.join("comm"), format!("{command}\n"));
+        write(folder.join("cmdline"), format!("{command}\0-v\0"));
+        write(folder.join("status"), format!("Umask:\t0022\nUid:\t{uid}\t1\t1\t1\n"));
+    }
+
+    /// Runs smitap with the made-up `/proc`. In that, only the host has a way to the first pid namespace.
+    fn smitap(&self, on_host: bool) -> Command {
         let script = format!(
             "mount --rbind /proc '{0}/real' && mount --rbind '{0}/proc' /proc && exec \"$@\"",
             self.rig.folder().display()
@@ -71,10 +77,14 @@ impl<'a> Driver<'a> {
         let absolute = self.rig.folder().join("real").join(if on_host { "self" } else { "self/fdinfo" });
         symlink(absolute, &own).unwrap();
         let mut command = self.rig.command("unshare");
+        command.args(["-rm", "sh", "-c", &script, "sh"]).arg(smitap_bin());
         command
-            .args(["-rm", "sh", "-c", &script, "sh"])
-            .arg(smitap_bin())
-            .args(["read", "--json", "--source", "sysfs"]);
+    }
+
+    /// Reads the parts of a slot on every device.
+    fn read(&self, on_host: bool, parts: &[&str], slot: u32) -> Value {
+        let mut command = self.smitap(on_host);
+        command.args(["read", "--json", "--source", "sysfs"]);
         values(command.args(parts.iter().map(|part| format!("process_{part}_proc={slot}"))))
     }
 }
@@ -144,6 +154,43 @@ fn in_a_container_a_hosts_pid_is_not_taken_for_a_process_of_its_own() {
     driver.descriptor(71, 3, 0, &memory(9, 32781, 71));
     assert_eq!(driver.read(false, &["vram_mem", "gtt_mem"], 0), json!([4096, 5120]));
     assert_eq!(driver.read(false, &["vram_mem", "gtt_mem"], 1), json!([8192, "unsupported"]));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn in_a_container_ps_names_only_the_process_that_it_is_sure_of_and_as_plain_text() {
+    let rig = Rig::new("mi300x", &["--gpus", "1"]);
+    let (driver, name) = (Driver::new(&rig), "a\x1b[2J\nb");
+    driver.process(70, 32770, &[4096]);
+    driver.process(71, 0, &[8192]);
+    driver.descriptor(5, 3, 0, &memory(7, 32770, 5));
+    driver.name(5, name, 0);
+    [70, 71].into_iter().for_each(|pid| driver.name(pid, "bystander", 0));
+    let rows = json_of(driver.smitap(false).args(["ps", "--json"]));
+    let keys = ["pid", "host_pid", "command", "user", "device", "vram_bytes", "cu_occupancy"];
+    assert_eq!(
+        json!([0, 1].map(|row| keys.map(|key| &rows[row][key]))),
+        json!([[5, 70, name, "root", 0, 4096, 10], [null, 71, null, null, 0, 8192, 10]])
+    );
+    let table = stdout_of(driver.smitap(false).arg("ps"));
+    assert!(table.lines().count() == 3 && !table.contains('\x1b') && !table.contains("bystander"), "{table}");
+}
+
+#[test]
+fn a_simulated_node_has_a_process_on_each_device_that_is_busy_and_allowed() {
+    let ps = |node| json_of(Command::new(smitap_bin()).args(["--sim", node, "ps", "--json"]));
+    assert_eq!(crate::energy::each(&ps("mi300x:3,idle=1"), "device"), json!([0, 2]));
+    assert_eq!(crate::energy::each(&ps("mi300x:1,partition=CPX,allow=3"), "device"), json!([3]));
+    assert_eq!(ps("radeon,idle=0"), json!([]));
+    // A list that cannot be had is not an empty one.
+    let hidden = Command::new(smitap_bin()).args(["--sim", "mi210,allow=none", "ps"]).output().unwrap();
+    assert_eq!((hidden.status.code(), hidden.stdout.len()), (Some(1), 0));
+}
+
+#[test]
+fn c_gets_the_processes_as_rows() {
+    let printed = stdout_of(&mut CProgram::new("tests/c/processes.c").simulated("mi210"));
+    assert_eq!(printed, format!("5000001 python3 train.py --rank 1 {}\n", (16u64 << 30) - (16 << 20)));
 }
 
 #[test]

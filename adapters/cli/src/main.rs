@@ -4,13 +4,15 @@ mod commands;
 mod global;
 mod interval;
 mod render;
+mod scope;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
-    devices, doctor, job, list, manual, metrics, read, record, report, serve, stat, watch, write,
+    devices, doctor, health, job, list, manual, metrics, ps, read, record, report, serve, stat, top, watch,
+    write,
 };
 use global::{Global, Usage};
 use smitap::Error;
@@ -35,6 +37,12 @@ enum Command {
     Read(read::Args),
     /// Read events over time
     Watch(watch::Args),
+    /// Show the GPUs, their history, findings and processes on a live screen
+    Top(top::Args),
+    /// Show the processes that use each GPU
+    Ps,
+    /// Check whether this node is fit for a job; the exit status is 1 if it is not
+    Health(health::Args),
     /// Set a control, such as the power cap
     Write(write::Args),
     /// Show what was found, what is missing and why, and whether the two backends agree
@@ -103,6 +111,9 @@ fn main() -> ExitCode {
         Command::List(args) => list::run(&args, &global),
         Command::Read(args) => read::run(&args, &global),
         Command::Watch(args) => watch::run(&args, &global),
+        Command::Top(args) => top::run(&args, &global),
+        Command::Ps => ps::run(&global),
+        Command::Health(args) => health::run(&args, &global),
         Command::Write(args) => write::run(&args, &global),
         Command::Doctor(args) => doctor::run(&args, &global),
         Command::Serve(args) => serve::run(&args, &global),

@@ -2,14 +2,17 @@
 
 pub mod devices;
 pub mod doctor;
+pub mod health;
 pub mod job;
 pub mod list;
 pub mod manual;
 pub mod metrics;
+pub mod ps;
 pub mod read;
 pub mod record;
 pub mod report;
 pub mod serve;
 pub mod stat;
+pub mod top;
 pub mod watch;
 pub mod write;

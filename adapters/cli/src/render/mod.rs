@@ -2,6 +2,9 @@
 
 pub mod human;
 pub mod plot;
+pub mod processes;
 pub mod summary;
 pub mod text;
+mod throttling;
 pub mod timeline;
+pub mod top;

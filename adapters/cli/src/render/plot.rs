@@ -1,6 +1,5 @@
 //! A timeline as SVG: a row for each region, above a panel for each quantity.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use smitap::job::Summary;
@@ -14,6 +13,7 @@ const PANEL_HEIGHT: f64 = 130.0;
 const PANEL_GAP: f64 = 36.0;
 const ROW_HEIGHT: f64 = 18.0;
 const REGIONS_TOP: f64 = 62.0;
+const MAX_NOTES: usize = 4;
 
 /// Okabe and Ito's colours, which stay apart with any colour vision, and a grey in place of their yellow.
 const COLOURS: [&str; MAX_LINES] =
@@ -21,9 +21,12 @@ const COLOURS: [&str; MAX_LINES] =
 
 pub fn render(summary: &Summary, timeline: &Timeline) -> Result<String, fmt::Error> {
     let rows = timeline.regions.len() + usize::from(timeline.regions_left_out > 0);
+    let regions_top = REGIONS_TOP + timeline.notes.len().min(MAX_NOTES + 1) as f64 * ROW_HEIGHT;
+    // Every recording has the first three. Not every GPU reports its clock and its throttling.
+    let panels: Vec<_> = (0..PANELS.len()).filter(|n| *n < 3 || !timeline.panels[*n].is_empty()).collect();
     let panel_top =
-        |n: usize| REGIONS_TOP + rows as f64 * ROW_HEIGHT + 26.0 + n as f64 * (PANEL_HEIGHT + PANEL_GAP);
-    let bottom = panel_top(PANELS.len()) - PANEL_GAP;
+        |n: usize| regions_top + rows as f64 * ROW_HEIGHT + 26.0 + n as f64 * (PANEL_HEIGHT + PANEL_GAP);
+    let bottom = panel_top(panels.len()) - PANEL_GAP;
     let (width, height) = (RIGHT + 24.0, bottom + 46.0);
     let mut svg = Svg(String::new());
     writeln!(
@@ -32,10 +35,11 @@ pub fn render(summary: &Summary, timeline: &Timeline) -> Result<String, fmt::Err
     )?;
     writeln!(svg.0, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
     svg.text(LEFT, 24.0, r#"font-size="15" font-weight="bold""#, &super::summary::table::headline(summary))?;
-    svg.legend(&timeline.gpus)?;
-    svg.regions(timeline, bottom)?;
-    for (n, lines) in timeline.panels.iter().enumerate() {
-        svg.panel(PANELS[n].1, panel_top(n), lines, timeline.gpus.is_empty())?;
+    svg.legend(timeline)?;
+    svg.notes(&timeline.notes)?;
+    svg.regions(timeline, regions_top, bottom)?;
+    for (place, panel) in panels.into_iter().enumerate() {
+        svg.panel(panel, panel_top(place), timeline)?;
     }
     let (step, decimals) = tick_step(timeline.seconds / 8.0);
     for tick in (0..=20).map(|n| f64::from(n) * step).filter(|&tick| tick <= timeline.seconds) {
@@ -54,11 +58,11 @@ impl Svg {
         writeln!(self.0, r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{}</text>"#, escaped(text))
     }
 
-    fn legend(&mut self, gpus: &[String]) -> fmt::Result {
-        if gpus.is_empty() {
-            return self.text(LEFT, 46.0, "", "Mean and range of all GPUs");
+    fn legend(&mut self, timeline: &Timeline) -> fmt::Result {
+        if timeline.is_pooled {
+            self.text(RIGHT, 46.0, r#"text-anchor="end""#, "Mean and range of all GPUs")?;
         }
-        for (n, (gpu, colour)) in gpus.iter().zip(COLOURS).enumerate() {
+        for (n, (gpu, colour)) in timeline.gpus.iter().zip(COLOURS).enumerate() {
             let x = LEFT + (n * BINS / MAX_LINES) as f64;
             writeln!(self.0, r#"<path d="M{x} 42h14" stroke="{colour}" stroke-width="3"/>"#)?;
             self.text(x + 18.0, 46.0, "", &shortened(gpu, 12))?;
@@ -66,9 +70,23 @@ impl Svg {
         Ok(())
     }
 
+    /// Each sentence follows a mark in the colour of its GPU's line.
+    fn notes(&mut self, notes: &[(String, Option<usize>)]) -> fmt::Result {
+        let y_of = |row: usize| REGIONS_TOP + 6.0 + row as f64 * ROW_HEIGHT;
+        for (row, (text, line)) in notes.iter().take(MAX_NOTES).enumerate() {
+            let (x, y, colour) = (LEFT + 7.0, y_of(row) - 4.0, line.map_or("#ccc", |line| COLOURS[line]));
+            writeln!(self.0, r#"<circle cx="{x}" cy="{y}" r="4" fill="{colour}"/>"#)?;
+            self.text(LEFT + 18.0, y_of(row), "", &shortened(text, 135))?;
+        }
+        match notes.len().saturating_sub(MAX_NOTES) {
+            0 => Ok(()),
+            more => self.text(LEFT + 18.0, y_of(MAX_NOTES), "", &format!("and {more} more")),
+        }
+    }
+
     /// Each region is a row of bars, continued faintly behind the panels.
-    fn regions(&mut self, timeline: &Timeline, bottom: f64) -> fmt::Result {
-        let mut y = REGIONS_TOP;
+    fn regions(&mut self, timeline: &Timeline, top: f64, bottom: f64) -> fmt::Result {
+        let mut y = top;
         for (name, active) in &timeline.regions {
             writeln!(self.0, r##"<g fill="#4a5a70"><title>{}</title>"##, escaped(name))?;
             self.text(LEFT - 8.0, y + 11.0, r#"text-anchor="end""#, &shortened(name, 14))?;
@@ -93,13 +111,8 @@ impl Svg {
         }
     }
 
-    fn panel(
-        &mut self,
-        title: &str,
-        top: f64,
-        lines: &BTreeMap<usize, Vec<Bin>>,
-        as_range: bool,
-    ) -> fmt::Result {
+    fn panel(&mut self, panel: usize, top: f64, timeline: &Timeline) -> fmt::Result {
+        let (title, lines) = (PANELS[panel].1, &timeline.panels[panel]);
         self.text(LEFT, top - 8.0, r#"font-weight="bold""#, title)?;
         let mut all = Running::default();
         lines.values().flatten().for_each(|bin| all.merge(&bin.values));
@@ -117,6 +130,8 @@ impl Svg {
             self.text(LEFT - 8.0, y_of(tick) + 4.0, r#"text-anchor="end""#, &format!("{tick:.decimals$}"))?;
         }
         for (&line, bins) in lines {
+            let stands_out = timeline.notes.iter().any(|(_, noted)| *noted == Some(line));
+            let stroke = if stands_out { 2.6 } else { 1.4 };
             let known: Vec<_> =
                 bins.iter().enumerate().filter(|(_, bin)| bin.broken || bin.values.count() > 0).collect();
             for piece in known.split(|(_, bin)| bin.values.count() == 0).filter(|piece| !piece.is_empty()) {
@@ -127,7 +142,7 @@ impl Svg {
                     piece.iter().filter_map(point)
                 };
                 let colour = COLOURS[line];
-                if as_range {
+                if timeline.is_pooled && line == 0 {
                     let sparkline: String = points(Running::max).chain(points(Running::min).rev()).collect();
                     writeln!(self.0, r#"<polygon points="{sparkline}" fill="{colour}" opacity="0.25"/>"#)?;
                 }
@@ -135,7 +150,7 @@ impl Svg {
                 let means: String = points(Running::mean).take(1).chain(points(Running::mean)).collect();
                 writeln!(
                     self.0,
-                    r#"<polyline points="{means}" fill="none" stroke="{colour}" stroke-width="1.4" stroke-linecap="round" stroke-linejoin="round"/>"#
+                    r#"<polyline points="{means}" fill="none" stroke="{colour}" stroke-width="{stroke}" stroke-linecap="round" stroke-linejoin="round"/>"#
                 )?;
             }
         }

@@ -3,26 +3,36 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
+use smitap::Reading;
+use smitap::findings;
 use smitap::job::{Summary, TraceIndex};
 use smitap::trace::{MarkKind, Reader};
 use smitap_core::stats::Running;
 
+use super::throttling::Throttling;
+
 pub const BINS: usize = 840;
 /// With more GPUs than this, a panel shows their mean and range.
 pub const MAX_LINES: usize = 8;
+/// The GPUs that get a line of their own beside that mean, because they stand out.
+const MAX_SINGLED_OUT: usize = 4;
 pub const MAX_REGIONS: usize = 12;
 
 /// Event, title, and how many of the event's units make one of the title's.
-pub const PANELS: [(&str, &str, f64); 3] = [
+pub const PANELS: [(&str, &str, f64); 5] = [
     ("power", "Power (W)", 1e6),
     ("activity", "GFX activity (%)", 1.0),
     ("temperature", "Temperature (°C)", 1e3),
+    ("clk_sys_current", "GFX clock (MHz)", 1.0),
+    ("", "Throttled, by the greatest cause (%)", 1.0),
 ];
+/// The panel that is worked out from several events.
+const THROTTLED: usize = 4;
 
 /// The panel of an event. A recording without `activity` has the whole GPU's in its place.
 fn panel_of(event: &str, has_activity: bool) -> Option<usize> {
     let event = if event == "gfx_activity" && !has_activity { "activity" } else { event };
-    PANELS.iter().position(|(shown, ..)| *shown == event)
+    PANELS[..THROTTLED].iter().position(|(shown, ..)| *shown == event)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -32,17 +42,59 @@ pub struct Bin {
     pub broken: bool,
 }
 
+/// What one GPU of a trace adds to one panel: a column, or else its throttling.
+struct Series {
+    panel: usize,
+    lines: Vec<usize>,
+    column: usize,
+    throttling: Option<Throttling>,
+}
+
+impl Series {
+    fn next(&mut self, readings: &[Reading]) -> Option<Reading> {
+        self.throttling
+            .as_mut()
+            .map_or_else(|| Some(readings[self.column]), |throttling| throttling.next(readings))
+    }
+}
+
+/// A host, and a device of it.
+type Place = (String, Option<usize>);
+
+/// The findings, and then the packages whose power stands apart for no reason that a finding gives.
+fn notes(summary: &Summary) -> Vec<(String, Place)> {
+    let found = findings::of_summary(summary).into_iter();
+    let mut notes: Vec<_> = found.map(|finding| (finding.text, (finding.host, finding.device))).collect();
+    let Some(spread) = summary.spread() else { return notes };
+    for package in spread.outliers.iter().take(MAX_SINGLED_OUT) {
+        let (place, watts) =
+            ((package.host.clone(), Some(package.owner)), package.mean_watts().unwrap_or(0.0));
+        if notes.iter().all(|(_, noted)| *noted != place) {
+            let (device, host, median) = (package.owner, &package.host, spread.median_watts);
+            notes.push((
+                format!("GPU {device} of {host} drew {watts:.0} W, and the median is {median:.0} W."),
+                place,
+            ));
+        }
+    }
+    notes
+}
+
 pub struct Timeline {
     pub seconds: f64,
-    /// The legend: one name for each GPU, or none if there are too many.
+    /// The legend: a name for each line.
     pub gpus: Vec<String>,
+    /// Whether line 0 is the mean and range of all GPUs, and the others are those that stand out.
+    pub is_pooled: bool,
+    /// What stands out, each with its GPU's line.
+    pub notes: Vec<(String, Option<usize>)>,
     /// For each panel, the bins of each line.
     pub panels: [BTreeMap<usize, Vec<Bin>>; PANELS.len()],
     /// The regions that took longest, and whether each was active in each bin.
     pub regions: Vec<(String, Vec<bool>)>,
     pub regions_left_out: usize,
     span_ns: (u64, u64),
-    lines: HashMap<(String, Option<usize>), usize>,
+    lines: HashMap<Place, usize>,
     trace_index: TraceIndex,
 }
 
@@ -51,9 +103,16 @@ impl Timeline {
         let plotted = summary.events.iter().filter(|event| panel_of(&event.column.event, false).is_some());
         let mut gpus: Vec<_> = plotted.map(|event| (event.host.clone(), event.column.device)).collect();
         gpus.dedup();
-        if gpus.len() > MAX_LINES {
+        let (notes, is_pooled) = (notes(summary), gpus.len() > MAX_LINES);
+        if is_pooled {
             gpus.clear();
+            for (_, gpu) in notes.iter().filter(|(_, gpu)| gpu.1.is_some()) {
+                if gpus.len() < MAX_SINGLED_OUT && !gpus.contains(gpu) {
+                    gpus.push(gpu.clone());
+                }
+            }
         }
+        let lines: HashMap<_, _> = gpus.iter().cloned().zip(usize::from(is_pooled)..).collect();
         let label = |(host, device): &(String, Option<usize>)| match summary.nodes().count() {
             1 => format!("GPU {}", device.unwrap_or(0)),
             _ => format!("{host}:{}", device.unwrap_or(0)),
@@ -64,12 +123,14 @@ impl Timeline {
         regions.sort_by_key(|&(order, _)| order);
         Self {
             seconds: summary.span_ns.1.saturating_sub(summary.span_ns.0) as f64 / 1e9,
-            gpus: gpus.iter().map(label).collect(),
+            gpus: is_pooled.then(|| "All GPUs".into()).into_iter().chain(gpus.iter().map(label)).collect(),
+            is_pooled,
+            notes: notes.into_iter().map(|(text, gpu)| (text, lines.get(&gpu).copied())).collect(),
             panels: Default::default(),
             regions_left_out: summary.regions.len() - regions.len(),
             regions: regions.iter().map(|(_, region)| (region.name.clone(), vec![false; BINS])).collect(),
             span_ns: summary.span_ns,
-            lines: gpus.into_iter().zip(0..).collect(),
+            lines,
             trace_index: TraceIndex::default(),
         }
     }
@@ -84,22 +145,24 @@ impl Timeline {
             };
             let has_activity = header.columns.iter().any(|column| column.event == "activity");
             let columns = header.columns.iter().enumerate().filter(|_| !header.regions_only);
-            let series = columns.filter_map(|(index, column)| {
-                let line = self.lines.get(&(placement.host.clone(), column.device)).copied().unwrap_or(0);
-                Some((index, panel_of(&column.event, has_activity)?, line))
+            let lines = |device| {
+                let own = self.lines.get(&(placement.host.clone(), device)).copied();
+                own.into_iter().chain(self.is_pooled.then_some(0)).collect()
+            };
+            let plain = columns.filter_map(|(index, column)| {
+                let panel = panel_of(&column.event, has_activity)?;
+                Some(Series { panel, lines: lines(column.device), throttling: None, column: index })
             });
-            let series: Vec<_> = series.collect();
-            self.add_frames(&mut reader, placement.shift_ns, &series);
+            let throttled = header.gpus.iter().filter(|_| !header.regions_only).filter_map(|gpu| {
+                let throttling = Some(Throttling::of(&header.columns, gpu.device)?);
+                Some(Series { panel: THROTTLED, lines: lines(Some(gpu.device)), throttling, column: 0 })
+            });
+            let mut series: Vec<_> = plain.chain(throttled).collect();
+            self.add_frames(&mut reader, placement.shift_ns, &mut series);
         }
     }
 
-    /// Each of `series` is a column of the frames, with its panel and line.
-    fn add_frames(
-        &mut self,
-        reader: &mut Reader<impl Read>,
-        shift_ns: u64,
-        series: &[(usize, usize, usize)],
-    ) {
+    fn add_frames(&mut self, reader: &mut Reader<impl Read>, shift_ns: u64, series: &mut [Series]) {
         let (start_ns, end_ns) = self.span_ns;
         let bins_per_ns = BINS as f64 / end_ns.saturating_sub(start_ns).max(1) as f64;
         let bin_of = |time_ns: u64| {
@@ -111,11 +174,14 @@ impl Timeline {
         let mut bin = BINS - 1;
         while let Some(frame) = reader.next_frame() {
             bin = bin_of(frame.time_ns);
-            for &(column, panel, line) in series {
-                let bins = self.panels[panel].entry(line).or_insert_with(|| vec![Bin::default(); BINS]);
-                match frame.readings[column].value() {
-                    Some(value) => bins[bin].values.push(value as f64 / PANELS[panel].2),
-                    None => bins[bin].broken = true,
+            for series in &mut *series {
+                let (Some(reading), panel) = (series.next(frame.readings), series.panel) else { continue };
+                for line in &series.lines {
+                    let bins = self.panels[panel].entry(*line).or_insert_with(|| vec![Bin::default(); BINS]);
+                    match reading.value() {
+                        Some(value) => bins[bin].values.push(value as f64 / PANELS[panel].2),
+                        None => bins[bin].broken = true,
+                    }
                 }
             }
             let row = |name| self.regions.iter().position(|(shown, _)| shown == name);
@@ -131,7 +197,9 @@ impl Timeline {
             }
         }
         regions.into_iter().for_each(|(row, since)| self.shade(row, since, bin));
-        for &(_, panel, line) in series {
+        for (panel, line) in
+            series.iter().flat_map(|series| series.lines.iter().map(|line| (series.panel, *line)))
+        {
             if let Some(after) = self.panels[panel].get_mut(&line).and_then(|bins| bins.get_mut(bin + 1)) {
                 after.broken = true;
             }

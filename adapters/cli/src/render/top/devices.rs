@@ -1,0 +1,243 @@
+//! The panel with a line for each device.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Style, Styled, Stylize};
+use ratatui::text::{Line, Span};
+use smitap::Status;
+
+use super::style::{FAINT, HEADING, amount, colour, figure, finding_colour, framed, level, panel};
+use super::view::{Cursor, DeviceRow, Gauges, Quantity, View};
+use crate::render::text::plain;
+
+/// The frame and the headings.
+const OVERHEAD: u16 = 3;
+const LONGEST_BAR: usize = 24;
+
+/// The widths that depend on the screen and on the GPUs.
+struct Widths {
+    gap: usize,
+    power: usize,
+    memory: usize,
+    throttle: usize,
+    bar: usize,
+    history: usize,
+}
+
+impl Widths {
+    fn of(view: &View, room: usize) -> Self {
+        let widest = |quantity| {
+            let scales = view.devices.iter().filter_map(|row| row.gauges.full_scale(quantity));
+            scales.max().map_or(6, |scale| 2 * digits(quantity, scale).len().max(3) + 2)
+        };
+        let (gap, throttle) = if room >= 106 { (2, 13) } else { (1, 8) };
+        let (power, memory) = (widest(Quantity::Power), widest(Quantity::Memory));
+        // The device, activity, temperature, clock and energy take 25, and each bar has a blank after it.
+        let spare = room.saturating_sub(25 + power + memory + throttle + 7 * gap + 3);
+        let bar = if spare >= 42 { (spare / 4).min(LONGEST_BAR) } else { spare / 3 };
+        Self {
+            gap,
+            power,
+            memory,
+            throttle,
+            bar,
+            history: (spare - 3 * bar).saturating_sub(gap) * usize::from(spare >= 42),
+        }
+    }
+}
+
+/// The rows that the panel needs to show every device.
+pub fn height(view: &View) -> u16 {
+    view.devices.len() as u16 + OVERHEAD
+}
+
+pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Cursor) {
+    let (count, room) = (view.devices.len(), usize::from(area.width.saturating_sub(4)).max(1));
+    // When the devices do not all fit, a strip with a character for each stands under them.
+    let strip = if area.height < height(view) { count.div_ceil(room) } else { 0 };
+    cursor.page = usize::from(area.height.saturating_sub(OVERHEAD)).saturating_sub(strip).clamp(1, count);
+    let in_sight = cursor
+        .selected
+        .map_or(cursor.first, |row| cursor.first.clamp((row + 1).saturating_sub(cursor.page), row));
+    cursor.first = in_sight.min(count - cursor.page);
+    let shown = cursor.first..cursor.first + cursor.page;
+
+    let mut block = panel(heading(view, room)).title(totals(view).right_aligned());
+    if strip > 0 {
+        let place = format!(" {}-{} of 0-{} ", shown.start, shown.end - 1, count - 1);
+        block = block.title_bottom(Line::from(place).right_aligned());
+    }
+    if view.findings.is_empty() {
+        block = block.title_bottom(" no findings ".green());
+    }
+    let (inner, widths) = (framed(block, area, buffer), Widths::of(view, room));
+    let devices = shown.map(|device| line(view, device, &widths, cursor.selected == Some(device)));
+    let marks: Vec<_> = view.devices.iter().filter(|_| strip > 0).map(|row| mark(view, row)).collect();
+    let strips = marks.chunks(count.div_ceil(strip.max(1))).map(|marks| Line::from(marks.to_vec()));
+    for (line, row) in [headings(&widths)].into_iter().chain(devices).chain(strips).zip(inner.rows()) {
+        buffer.set_line(row.x, row.y, &line, row.width);
+    }
+}
+
+fn heading(view: &View, room: usize) -> Line<'static> {
+    let first = &view.devices[0].device;
+    let packages = view.devices.iter().filter(|row| row.device.package_owner == row.device.index).count();
+    let is_uniform = view.devices.iter().all(|row| row.device.name == first.name);
+    let model = first
+        .name
+        .trim_start_matches("AMD ")
+        .trim_start_matches("Instinct ")
+        .trim_end_matches(" (simulated)");
+    let models = format!("{packages} × {} ", if is_uniform { plain(model) } else { "GPU".into() });
+    let host = if view.simulated { "simulated ".yellow() } else { Span::from(plain(&view.host) + " ") };
+    let mut line = Line::from(vec![" smitap ".bold().cyan(), host, "· ".set_style(FAINT), models.into()]);
+    // The totals at the right matter more than the end of this.
+    while line.width() + totals(view).width() > room + 2 && line.spans.len() > 1 {
+        line.spans.pop();
+    }
+    line
+}
+
+fn totals(view: &View) -> Line<'static> {
+    let (seconds, node) = (view.elapsed.as_secs(), &view.node);
+    let time = format!(" in {}:{:02}:{:02} ", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let (power, energy) = (figure(node, Quantity::Power), figure(node, Quantity::Energy));
+    Line::from(vec![format!(" {power} ").bold(), "· ".set_style(FAINT), energy.bold(), time.into()])
+}
+
+fn headings(widths: &Widths) -> Line<'static> {
+    let &Widths { gap, power, memory, throttle, bar, history } = widths;
+    let cells = [
+        " GPU".into(),
+        format!("{:1$}", "POWER", bar + 1 + power),
+        format!("{:1$}", "ACTIVITY", bar + 5),
+        format!("{:1$}", "MEMORY", bar + 1 + memory),
+        " TEMP".into(),
+        " MHz".into(),
+        format!("{:throttle$}", "THROTTLE"),
+        "  ENERGY".into(),
+        if history > 0 {
+            "RECENT ACTIVITY".chars().skip(if history < 15 { 7 } else { 0 }).collect()
+        } else {
+            String::new()
+        },
+    ];
+    Line::styled(cells.join(&" ".repeat(gap)), HEADING)
+}
+
+/// A value without its unit.
+fn digits(quantity: Quantity, value: i64) -> String {
+    amount(quantity, value).split(' ').next().unwrap_or_default().into()
+}
+
+/// The line of one device. What it shares with an earlier one of its package is left blank.
+fn line(view: &View, device: usize, widths: &Widths, is_selected: bool) -> Line<'static> {
+    let row = &view.devices[device];
+    let gauges = &row.gauges;
+    let own = |quantity, text: String| {
+        if view.showing(device, quantity).device.index == device { text } else { String::new() }
+    };
+    let of_scale = |quantity, unit| match (gauges.value(quantity), gauges.full_scale(quantity)) {
+        (Some(value), Some(scale)) => {
+            format!("{}/{}{unit}", digits(quantity, value), digits(quantity, scale))
+        }
+        (Some(value), None) => format!("{}{unit}", digits(quantity, value)),
+        (None, _) => own(quantity, "-".into()),
+    };
+    let gap = || Span::from(" ".repeat(widths.gap));
+    let number =
+        Span::styled(format!("{device:>3}"), worst_colour(view, device).map_or(HEADING, |c| HEADING.fg(c)));
+    let mut spans = vec![
+        Span::styled(bracket(view, device), FAINT),
+        if is_selected { number.reversed() } else { number },
+    ];
+    for (quantity, text, width) in [
+        (Quantity::Power, of_scale(Quantity::Power, "W"), widths.power),
+        (Quantity::Activity, figure(gauges, Quantity::Activity), 4),
+        (Quantity::Memory, of_scale(Quantity::Memory, "G"), widths.memory),
+    ] {
+        spans.push(gap());
+        spans.extend(bar(gauges, quantity, widths.bar));
+        spans.push(format!(" {text:>width$}").into());
+    }
+    let heat = gauges.share(Quantity::Temperature).map(|share| colour(Quantity::Temperature, share));
+    let temperature = format!("{:>5}", own(Quantity::Temperature, figure(gauges, Quantity::Temperature)));
+    let clock = gauges.value(Quantity::Clock).map_or_else(|| "-".into(), |mhz| mhz.to_string());
+    let (state, style) = state(row, widths.throttle);
+    let cells = [
+        temperature.fg(heat.filter(|colour| *colour != Color::Blue).unwrap_or(Color::Reset)),
+        format!("{clock:>4}").into(),
+        Span::styled(format!("{:1$}", own(Quantity::Temperature, state), widths.throttle), style),
+        format!("{:>8}", own(Quantity::Energy, figure(gauges, Quantity::Energy))).into(),
+        recent(gauges, widths.history).green(),
+    ];
+    spans.extend(cells.into_iter().flat_map(|cell| [gap(), cell]));
+    spans.into()
+}
+
+/// The piece of the bracket that joins the dies or partitions of one package.
+fn bracket(view: &View, device: usize) -> &'static str {
+    let package = |device: Option<usize>| Some(view.devices.get(device?)?.device.package);
+    let [above, below] =
+        [device.checked_sub(1), Some(device + 1)].map(|other| package(other) == package(Some(device)));
+    match (above, below) {
+        (false, false) => " ",
+        (false, true) => "╭",
+        (true, true) => "│",
+        (true, false) => "╰",
+    }
+}
+
+fn bar(gauges: &Gauges, quantity: Quantity, width: usize) -> [Span<'static>; 2] {
+    let Some(share) = gauges.share(quantity) else { return [" ".repeat(width).into(), Span::default()] };
+    let filled = ((share * width as f64).round() as usize).min(width);
+    ["■".repeat(filled).fg(colour(quantity, share)), Span::styled("·".repeat(width - filled), FAINT)]
+}
+
+/// Why the GPU gives no values, or else what throttles it.
+fn state(row: &DeviceRow, width: usize) -> (String, Style) {
+    let statuses = [Quantity::Temperature, Quantity::Activity]
+        .map(|quantity| row.gauges.get(quantity).map(|r| r.status()));
+    let trouble =
+        statuses.into_iter().flatten().find(|status| !status.has_value() && *status != Status::Unsupported);
+    match (trouble, row.throttling) {
+        (Some(Status::Asleep), _) => ("asleep".into(), FAINT),
+        (Some(status), _) => (status.name().chars().take(width).collect(), HEADING.red()),
+        (_, Some((cause, share @ 0.005..))) => {
+            let full = format!("{} {:.0}%", cause.word, 100.0 * share);
+            let style = match (cause.matters_at(share), cause.is_heat) {
+                (true, true) => HEADING.red(),
+                (true, false) => Style::new().yellow(),
+                (false, _) => FAINT,
+            };
+            (if full.len() <= width { full } else { cause.word.into() }, style)
+        }
+        (_, Some(_)) => ("none".into(), FAINT),
+        (_, None) => ("-".into(), FAINT),
+    }
+}
+
+/// The activity of the last frames, the newest at the right.
+fn recent(gauges: &Gauges, width: usize) -> String {
+    let past = gauges.history(Quantity::Activity).chain(std::iter::repeat(None)).take(width);
+    // The top eighth stays free, so that the lines of neighbouring devices do not run together.
+    let levels: Vec<_> =
+        past.map(|percent| percent.map_or(' ', |percent| level(percent as f64 / 120.0))).collect();
+    levels.iter().rev().collect()
+}
+
+fn worst_colour(view: &View, device: usize) -> Option<Color> {
+    view.findings
+        .iter()
+        .find(|finding| finding.device == Some(device))
+        .map(|finding| finding_colour(finding.kind))
+}
+
+/// A device in the strip: its activity, or a mark if it has a finding.
+fn mark(view: &View, row: &DeviceRow) -> Span<'static> {
+    match (worst_colour(view, row.device.index), row.gauges.share(Quantity::Activity)) {
+        (Some(colour), _) => "!".bold().fg(colour),
+        (None, Some(share)) => level(share / 1.2).to_string().green(),
+        (None, None) => Span::styled("·", FAINT),
+    }
+}

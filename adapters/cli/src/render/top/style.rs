@@ -1,0 +1,83 @@
+//! The colours, frames and short figures that all panels share. Colours are the terminal's own sixteen.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::Line;
+use ratatui::widgets::{Block, BorderType, Padding, Widget};
+use smitap::Status;
+use smitap::findings::FindingKind;
+
+use super::view::{Gauges, Quantity};
+
+pub const FAINT: Style = Style::new().fg(Color::DarkGray);
+pub const HEADING: Style = Style::new().bold();
+const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+pub fn panel<'a>(title: impl Into<Line<'a>>) -> Block<'a> {
+    let block = Block::bordered().border_type(BorderType::Rounded).border_style(FAINT);
+    block.title_style(Style::new().fg(Color::Reset)).title(title).padding(Padding::horizontal(1))
+}
+
+pub fn title(text: &str) -> Line<'static> {
+    Line::from(format!(" {text} ").bold())
+}
+
+/// Draws a panel's frame, and gives the room inside it.
+pub fn framed(block: Block<'_>, area: Rect, buffer: &mut Buffer) -> Rect {
+    let inner = block.inner(area);
+    block.render(area, buffer);
+    inner
+}
+
+/// Each quantity has its own colour, and yellow and red are kept for what needs a look.
+pub fn colour(quantity: Quantity, share: f64) -> Color {
+    match (quantity, share) {
+        (Quantity::Memory, 0.95..) | (Quantity::Temperature, 0.86..) => Color::Red,
+        (Quantity::Memory, 0.85..) | (Quantity::Temperature, 0.77..) | (Quantity::Power, 0.97..) => {
+            Color::Yellow
+        }
+        (Quantity::Power, _) => Color::Cyan,
+        (Quantity::Activity, _) => Color::Green,
+        (Quantity::Memory, _) => Color::Magenta,
+        _ => Color::Blue,
+    }
+}
+
+pub fn finding_colour(kind: FindingKind) -> Color {
+    if kind <= FindingKind::Throttled { Color::Red } else { Color::Yellow }
+}
+
+/// One character whose height shows a share.
+pub fn level(share: f64) -> char {
+    LEVELS[((share * 7.0).round() as usize).min(7)]
+}
+
+/// A value with its unit and at most four digits.
+pub fn amount(quantity: Quantity, value: i64) -> String {
+    let value = value as f64;
+    let scaled = |number: f64, unit| match number {
+        ..9999.5 => format!("{number:.0} {unit}"),
+        ..999_500.0 => format!("{:.*} k{unit}", usize::from(number < 99_950.0), number / 1e3),
+        ..999_500_000.0 => format!("{:.*} M{unit}", usize::from(number < 99_950_000.0), number / 1e6),
+        _ => format!("{:.1} G{unit}", number / 1e9),
+    };
+    match quantity {
+        Quantity::Power | Quantity::Cap => scaled(value / 1e6, "W"),
+        Quantity::Energy => scaled(value / 1e6, "J"),
+        Quantity::Activity => format!("{value}%"),
+        Quantity::Memory | Quantity::MemoryTotal => {
+            let gib = value / f64::from(1 << 30);
+            format!("{gib:.*} GiB", usize::from(gib < 9.95))
+        }
+        Quantity::Temperature => format!("{:.0}°C", value / 1e3),
+        Quantity::Clock => format!("{value} MHz"),
+    }
+}
+
+/// The present value, with `~` before an estimate, or a dash.
+pub fn figure(gauges: &Gauges, quantity: Quantity) -> String {
+    let is_estimate = gauges.get(quantity).is_some_and(|reading| reading.status() == Status::Estimated);
+    let mark = if is_estimate { "~" } else { "" };
+    gauges.value(quantity).map_or_else(|| "-".into(), |value| format!("{mark}{}", amount(quantity, value)))
+}

@@ -1,0 +1,151 @@
+//! `smitap health`: each check fails on its fault, and passes on a sound node.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use smitap::{Field, Simulation};
+use smitap_tests::{Rig, recordings, simulated, smitap_bin};
+
+/// The exit status, and the rows.
+fn health(mut command: Command, options: &[&str]) -> (i32, Vec<Value>) {
+    let output = command.args(["health", "--json"]).args(options).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")),
+    )
+}
+
+fn on(node: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(smitap_bin());
+    command.arg("--sim").arg(node.as_ref());
+    command
+}
+
+/// The device, check and verdict of the rows that have one of these verdicts.
+fn with(rows: &[Value], verdicts: &[&str]) -> Value {
+    let rows = rows.iter().filter(|row| verdicts.iter().any(|verdict| row["verdict"] == *verdict));
+    rows.map(|row| json!([row["device"], row["check"], row["verdict"]])).collect()
+}
+
+/// Checks a dump of a simulated node that has been damaged.
+fn damaged(model: &str, damage: impl FnOnce(&Simulation)) -> (i32, Vec<Value>) {
+    let ((simulation, node), dump) = (simulated(model), tempfile::NamedTempFile::new().unwrap());
+    damage(&simulation);
+    fs::write(&dump, node.dump().unwrap()).unwrap();
+    health(on(&dump), &[])
+}
+
+#[test]
+fn a_sound_node_passes_every_check() {
+    let (status, rows) = health(on("mi300x:2"), &["--expect-gpus", "2", "--require", "power < power_cap"]);
+    assert_eq!((status, rows.len(), with(&rows, &["warn", "fail", "unknown"])), (0, 1 + 2 * 8, json!([])));
+    for model in
+        ["mi300a", "mi355x:1", "mi300x-vf", "mi250x:2", "mi100", "radeon", "apu", "mi300x:1,partition=CPX"]
+    {
+        let (status, rows) = health(on(model), &[]);
+        assert_eq!((status, with(&rows, &["warn", "fail"])), (0, json!([])), "{model}");
+    }
+}
+
+#[test]
+fn each_fault_is_caught_by_its_own_check_on_its_own_gpu() {
+    const PAGES: &str = "ras/gpu_vram_bad_pages";
+    type Damage = fn(&Simulation);
+    let faults: [(&str, &str, Damage); 12] = [
+        ("errors", "fail", |node| node.set_file(1, "ras/umc_err_count", "ue: 34\nce: 0\n")),
+        ("errors", "warn", |node| node.set_file(1, "ras/umc_err_count", "ue: 0\nce: 0\nde: 1\n")),
+        ("retired_pages", "warn", |node| node.set_file(1, PAGES, "0x00000001 : 0x00001000 : R\n")),
+        ("retired_pages", "fail", |node| node.set_file(1, PAGES, "0x00000001 : 0x00001000 : P\n")),
+        ("pcie_link", "fail", |node| node.pin(1, Field::pcie_link_width, Some(8))),
+        ("pcie_link", "warn", |node| node.pin(1, Field::pcie_link_speed, Some(80))),
+        ("xgmi_links", "fail", |node| node.pin(1, Field::xgmi_link_status, Some(0))),
+        ("xgmi_links", "fail", |node| node.pin(1, Field::xgmi_link_width, Some(8))),
+        ("temperature", "fail", |node| node.pin(1, Field::temperature_hotspot, Some(112))),
+        ("temperature", "warn", |node| node.pin(1, Field::temperature_hotspot, Some(96))),
+        ("temperature", "fail", |node| node.pin(1, Field::temperature_mem, Some(112))),
+        ("responds", "fail", |node| node.fail_file(1, "gpu_metrics", libc::EREMOTEIO)),
+    ];
+    for (check, verdict, damage) in faults {
+        let (status, rows) = damaged("mi300x:2", damage);
+        assert_eq!(
+            (status, with(&rows, &["warn", "fail"])),
+            ((verdict == "fail").into(), json!([[1, check, verdict]]))
+        );
+    }
+}
+
+#[test]
+fn throttling_by_heat_is_a_warning_on_both_generations() {
+    for model in ["mi300x:2,hot=1", "mi210:2,hot=1"] {
+        let (_, mut rows) = health(on(model), &[]);
+        rows.retain(|row| row["check"] == "throttling");
+        assert_eq!(
+            with(&rows, &["pass", "warn"]),
+            json!([[0, "throttling", "pass"], [1, "throttling", "warn"]])
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_checked_is_unknown() {
+    let (status, rows) = health(on("apu"), &["--require", "ecc_total_uncorrectable == 0"]);
+    assert_eq!((status, with(&rows, &["pass"])), (0, json!([[0, "responds", "pass"]])));
+    assert_eq!(rows.last().unwrap()["verdict"], "unknown");
+    let (_, rows) =
+        damaged("mi300x:1", |node| node.set_file(0, "ras/gfx_err_count", "Query currently inaccessible\n"));
+    assert!(rows.iter().any(|row| row["check"] == "errors" && row["verdict"] == "unknown"), "{rows:?}");
+}
+
+#[test]
+fn partitions_do_not_make_up_for_a_missing_gpu() {
+    let (status, rows) = health(on("mi300x:1,partition=CPX"), &["--expect-gpus", "8"]);
+    assert_eq!((status, with(&rows, &["fail"])), (1, json!([[null, "gpus", "fail"]])));
+}
+
+#[test]
+fn a_requirement_fails_where_it_does_not_hold_and_a_malformed_one_is_refused() {
+    let (status, rows) =
+        health(on("mi250x:4"), &["--require", "ecc_total_correctable < 3", "--require", "power > 0"]);
+    assert_eq!((status, with(&rows, &["fail"])), (1, json!([[3, "require", "fail"]])));
+    // The first holds for each die and the second for each package.
+    assert_eq!(rows.iter().filter(|row| row["check"] == "require").count(), 4 + 2);
+    assert!(rows.iter().any(|row| row["text"].as_str().unwrap().contains("ecc_total_correctable is 3")));
+    for formula in ["power <", "powr > 1", ""] {
+        let output = on("mi210").args(["health", "--require", formula]).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && message.contains("--require"), "{output:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_gpu_that_the_driver_has_not_taken_is_missing() {
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    let (status, rows) = health(rig.smitap(), &[]);
+    assert_eq!((status, with(&rows, &["warn", "fail"])), (0, json!([])));
+    for _ in 0..2 {
+        let folder = rig.gpu_folder(0);
+        let address = folder.file_name().unwrap().to_str().unwrap();
+        fs::remove_file(rig.folder().join("sys/bus/pci/drivers/amdgpu").join(address)).unwrap();
+        fs::remove_file(folder.join("driver")).unwrap();
+        let (status, rows) = health(rig.smitap(), &[]);
+        assert_eq!((status, with(&rows, &["fail"])), (1, json!([[null, "gpus", "fail"]])));
+        assert!(rows[0]["text"].as_str().unwrap().contains(address));
+    }
+}
+
+#[test]
+#[ignore = "needs the rig and the recordings"]
+fn recorded_radeons_raise_no_alarm_and_no_finding() {
+    let entries = fs::read_dir(recordings().join("radeon")).unwrap().map(|entry| entry.unwrap().path());
+    for card in entries.filter(|path| path.is_dir()) {
+        let rig = Rig::new(&card, &[]);
+        let (status, rows) = health(rig.smitap(), &["--expect-gpus", "1"]);
+        assert_eq!((status, with(&rows, &["warn", "fail"])), (0, json!([])), "{}", card.display());
+        let summary =
+            smitap_tests::json_of(rig.smitap().args(["stat", "--json", "-o", "-", "--", "sleep", "0.1"]));
+        assert_eq!(summary["findings"], json!([]), "{}", card.display());
+    }
+}
