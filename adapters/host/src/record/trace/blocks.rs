@@ -17,7 +17,9 @@ const BLOCK_BYTES: usize = 128 << 10;
 const MAX_PACKET_BYTES: usize = 16 << 20;
 /// A block inflates to at most this many times its size, so a small file cannot take much time or memory.
 const MAX_RATIO: usize = 64;
-const LEVEL: i32 = 7;
+/// Deflate's best level, and one that keeps up with a million region calls a second.
+const BEST_LEVEL: i32 = 9;
+const FAST_LEVEL: i32 = 2;
 
 /// Collects packets and turns them into blocks.
 #[derive(Clone, Default)]
@@ -28,6 +30,8 @@ pub struct BlockWriter {
     pub closed: Vec<u8>,
     /// The size of all blocks so far.
     pub written: u64,
+    /// Whether speed matters more than size at present.
+    pub hurried: bool,
     /// Each block's checksum covers all of the trace before it, so a lost or moved block shows too.
     checksum: u32,
 }
@@ -51,8 +55,9 @@ impl BlockWriter {
         if self.open.is_empty() {
             return;
         }
+        let config = DeflateConfig::new(if self.hurried { FAST_LEVEL } else { BEST_LEVEL });
         let mut packets = vec![0; zlib_rs::compress_bound(self.open.len())];
-        let length = zlib_rs::compress_slice(&mut packets, &self.open, DeflateConfig::new(LEVEL)).0.len();
+        let length = zlib_rs::compress_slice(&mut packets, &self.open, config).0.len();
         packets.truncate(length);
         self.checksum = crc32(self.checksum, &packets);
         let padding = vec![0; self.open.len().div_ceil(MAX_RATIO).saturating_sub(packets.len())];

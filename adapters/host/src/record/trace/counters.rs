@@ -8,7 +8,7 @@ use super::Column;
 use super::packets::{Band, Packets};
 use super::proto::{CounterDescriptor, Dict, Origin, Packet, Track};
 use super::tracks::{Rate, TrackStyle};
-use super::values::{GROUP_SIZE, Scale, Sequence, Value};
+use super::values::{GROUP_SIZE, Point, Scale, Sequence, Value};
 
 /// The counter tracks of a trace.
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct Counters {
     columns: Vec<ColumnGroup>,
     rates: Vec<RateGroup>,
     samples: Sequence,
-    values: Vec<(u64, Value)>,
+    values: Vec<Point>,
 }
 
 /// Columns of one event, which are written together.
@@ -116,25 +116,19 @@ impl Counters {
 
     /// Closes a frame that stands for so many samples.
     pub fn close_frame(&mut self, packets: &mut Packets, time_ns: u64, samples: u64) {
-        let value = (Track::Samples.uuid(packets.part), Value::Integer(samples as i64));
-        write(packets, &mut self.samples, time_ns, &[value]);
+        let (track, value) = (Track::Samples.uuid(packets.part), Value::Integer(samples as i64));
+        write(packets, &mut self.samples, time_ns, &mut [Point { track, value, shown: value }]);
         packets.blocks.close_if_full();
     }
 }
 
-fn write(packets: &mut Packets, sequence: &mut Sequence, time_ns: u64, values: &[(u64, Value)]) {
+fn write(packets: &mut Packets, sequence: &mut Sequence, time_ns: u64, values: &mut [Point]) {
     packets.rows += values.len() as u64;
     sequence.write(&mut packets.blocks.open, time_ns.wrapping_add(packets.shift_ns), values);
 }
 
 impl ColumnGroup {
-    fn write(
-        &mut self,
-        packets: &mut Packets,
-        time_ns: u64,
-        readings: &[Reading],
-        values: &mut Vec<(u64, Value)>,
-    ) {
+    fn write(&mut self, packets: &mut Packets, time_ns: u64, readings: &[Reading], values: &mut Vec<Point>) {
         if !self.always && self.members.iter().all(|column| readings[column.index] == column.last) {
             return;
         }
@@ -144,8 +138,7 @@ impl ColumnGroup {
         for column in &mut self.members {
             let reading = readings[column.index];
             column.note_status(packets, time_ns, reading);
-            let value = reading.value().map(|number| column.encode(packets, number, whole));
-            values.extend(value.map(|value| (Track::Column(column.index).uuid(packets.part), value)));
+            values.extend(reading.value().map(|number| column.encode(packets, number, whole)));
         }
         write(packets, &mut self.sequence, time_ns, values);
     }
@@ -161,7 +154,7 @@ impl ColumnState {
         }
     }
 
-    fn encode(&mut self, packets: &mut Packets, number: i64, whole: bool) -> Value {
+    fn encode(&mut self, packets: &mut Packets, number: i64, whole: bool) -> Point {
         let known = self.scale.origin;
         if std::mem::take(&mut self.awaits_origin) {
             self.scale.origin = number;
@@ -174,31 +167,27 @@ impl ColumnState {
             let origin = Origin { column: self.index as u32, reading: self.scale.origin };
             packets.push(&Packet { origin: Some(origin), ..packets.empty() });
         }
-        value
+        Point { track: Track::Column(self.index).uuid(packets.part), value, shown: self.scale.shown(value) }
     }
 }
 
 impl RateGroup {
-    fn write(
-        &mut self,
-        packets: &mut Packets,
-        time_ns: u64,
-        readings: &[Reading],
-        values: &mut Vec<(u64, Value)>,
-    ) {
+    fn write(&mut self, packets: &mut Packets, time_ns: u64, readings: &[Reading], values: &mut Vec<Point>) {
         let (mut from_ns, mut changed) = (0, false);
         values.clear();
         for (index, rate, shown) in &mut self.members {
             let Some((since_ns, value)) = rate.push(time_ns, readings) else { continue };
             // A GPU whose table was served twice has a longer interval than the others.
             if since_ns != from_ns {
-                write(packets, &mut self.sequence, from_ns, if changed { values } else { &[] });
+                write(packets, &mut self.sequence, from_ns, if changed { values } else { &mut [] });
                 (from_ns, changed) = (since_ns, false);
                 values.clear();
             }
             changed |= shown.replace(value) != Some(value) || rate.is_power;
-            values.push((Track::Derived(*index).uuid(packets.part), Value::Double(value)));
+            let track = Track::Derived(*index).uuid(packets.part);
+            let value = Value::Double(value);
+            values.push(Point { track, value, shown: value });
         }
-        write(packets, &mut self.sequence, from_ns, if changed { values } else { &[] });
+        write(packets, &mut self.sequence, from_ns, if changed { values } else { &mut [] });
     }
 }

@@ -103,6 +103,11 @@ impl Decoder {
         let number = (sequence % SEQUENCES) as usize;
         self.sequences.resize(self.sequences.len().max(number + 1), Vec::new());
         self.sequences[number] = tracks.filter_map(Track::from_uuid).filter(is_read).collect();
+        for track in &self.sequences[number] {
+            if let Track::Column(index) = track {
+                self.scales.get_mut(*index).map(Scale::restart);
+            }
+        }
     }
 
     fn close_frame(&mut self, timestamp: u64, trailing: bool) -> Option<Decoded> {

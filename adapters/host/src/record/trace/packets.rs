@@ -44,10 +44,7 @@ impl Packets {
     /// Begins a sequence for a group of counter tracks.
     pub fn sequence(&mut self) -> Sequence {
         self.sequences += 1;
-        let id = self.sequence_id(self.sequences);
-        let sequence_flags = proto::INCREMENTAL_STATE_CLEARED;
-        self.push(&Packet { trusted_packet_sequence_id: id, sequence_flags, ..Default::default() });
-        Sequence::new(id)
+        Sequence::new(self.sequence_id(self.sequences))
     }
 
     pub fn push(&mut self, packet: &Packet) {

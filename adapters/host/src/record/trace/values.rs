@@ -5,7 +5,9 @@
 
 use prost::encoding::{decode_varint, encode_varint};
 
-use super::proto::{PACKET_TAG, Packet, PacketDefaults, TrackEventDefaults, push_packet};
+use super::proto::{
+    INCREMENTAL_STATE_CLEARED, PACKET_TAG, Packet, PacketDefaults, TrackEventDefaults, push_packet,
+};
 
 /// Perfetto drops an event that has more than eight values besides its own.
 pub const GROUP_SIZE: usize = 9;
@@ -32,12 +34,28 @@ pub enum Value {
     Double(f64),
 }
 
+/// A value that is to be written.
+#[derive(Clone, Copy)]
+pub struct Point {
+    /// The uuid of its track.
+    pub track: u64,
+    pub value: Value,
+    /// What the track then shows. It is the value, unless that is a difference.
+    pub shown: Value,
+}
+
+impl Point {
+    fn is_zero(&self) -> bool {
+        matches!(self.shown, Value::Integer(0) | Value::Double(0.0))
+    }
+}
+
 /// Converts between a column's readings and its track's values. Writer and reader keep the same state.
 #[derive(Clone, Copy, Debug)]
 pub struct Scale {
     divisor: i64,
     /// Whether each value is the difference from the one before.
-    pub incremental: bool,
+    incremental: bool,
     /// The reading that the track shows as 0.
     pub origin: i64,
     integers: i64,
@@ -63,6 +81,20 @@ impl Scale {
             (false, true) => Value::Double((shown * GRID).round() / GRID - self.doubles),
             (false, false) => Value::Double(shown),
         }
+    }
+
+    /// What the track shows after a value that has just been decoded.
+    pub fn shown(&self, value: Value) -> Value {
+        match value {
+            _ if !self.incremental => value,
+            Value::Integer(_) => Value::Integer(self.integers),
+            Value::Double(_) => Value::Double(self.doubles),
+        }
+    }
+
+    /// Makes the next value count from zero.
+    pub fn restart(&mut self) {
+        (self.integers, self.doubles) = (0, 0.0);
     }
 
     /// The reading that the track's next value stands for.
@@ -98,13 +130,22 @@ impl Sequence {
         Self { id, tracks: Vec::new(), doubles: false }
     }
 
-    /// Writes values of one type, each with the uuid of its track.
-    pub fn write(&mut self, out: &mut Vec<u8>, timestamp: u64, values: &[(u64, Value)]) {
-        let Some(&(_, first)) = values.first() else { return };
-        let (tracks, doubles) = (values.iter().map(|(track, _)| *track), matches!(first, Value::Double(_)));
-        if self.doubles != doubles || !tracks.clone().eq(self.tracks.iter().copied()) {
-            (self.tracks, self.doubles) = (tracks.collect(), doubles);
+    /// Writes values of one type.
+    pub fn write(&mut self, out: &mut Vec<u8>, timestamp: u64, points: &mut [Point]) {
+        let Some(first) = points.first() else { return };
+        let doubles = matches!(first.value, Value::Double(_));
+        let is_in_order = |points: &[Point]| points.iter().map(|point| &point.track).eq(&self.tracks);
+        if !is_in_order(points) {
+            sort(points, |point| self.tracks.iter().position(|track| *track == point.track).unwrap_or(0));
+        }
+        // Once an extra value of an event is 0, Perfetto 52 takes all after it for 0 too.
+        if !points[1..].is_sorted_by_key(Point::is_zero) {
+            sort(points, |point| point.is_zero().into());
+        }
+        if self.doubles != doubles || !is_in_order(points) {
+            (self.tracks, self.doubles) = (points.iter().map(|point| point.track).collect(), doubles);
             self.write_defaults(out);
+            points.iter_mut().for_each(|point| point.value = point.shown);
         }
         // Nine values and a time take less than 128 bytes, or else a byte more for the packet's length.
         let start = out.len();
@@ -114,9 +155,9 @@ impl Sequence {
         let event = out.len();
         out.push(0);
         out.extend(EVENT_START);
-        for (place, (_, value)) in values.iter().enumerate() {
+        for (place, point) in points.iter().enumerate() {
             out.extend(if doubles { DOUBLE_TAGS } else { INTEGER_TAGS }[place.min(1)]);
-            match *value {
+            match point.value {
                 Value::Integer(number) => encode_varint(number as u64, out),
                 Value::Double(number) => out.extend(number.to_le_bytes()),
             }
@@ -131,13 +172,30 @@ impl Sequence {
         }
     }
 
+    /// It clears the sequence's state, so differences start from zero again. Perfetto 52 would do that anyway.
     fn write_defaults(&self, out: &mut Vec<u8>) {
         let mut event = TrackEventDefaults { track_uuid: self.tracks[0], ..Default::default() };
         let extra =
             if self.doubles { &mut event.extra_double_tracks } else { &mut event.extra_integer_tracks };
         extra.extend(&self.tracks[1..]);
         let defaults = Some(Box::new(PacketDefaults { track_event: event }));
-        push_packet(out, &Packet { trusted_packet_sequence_id: self.id, defaults, ..Default::default() });
+        push_packet(
+            out,
+            &Packet {
+                trusted_packet_sequence_id: self.id,
+                sequence_flags: INCREMENTAL_STATE_CLEARED,
+                defaults,
+                ..Default::default()
+            },
+        );
+    }
+}
+
+/// A stable sort for a handful of points. The standard library's would add kilobytes of code to every program.
+fn sort(points: &mut [Point], key: impl Fn(&Point) -> usize) {
+    for end in 1..points.len() {
+        let place = points[..end].partition_point(|point| key(point) <= key(&points[end]));
+        points[place..=end].rotate_right(1);
     }
 }
 

@@ -6,6 +6,9 @@ use super::proto::{self, Clock, ClockSnapshot, Dict, Packet, Track};
 use super::slices::Slices;
 use super::{Ending, FORMAT_VERSION, Frame, Header};
 
+/// From this many in a frame, marks are most of the work.
+const MANY_MARKS: usize = 64;
+
 /// Encodes one trace into a buffer that the caller empties as it goes.
 #[derive(Clone)]
 pub struct Writer {
@@ -57,6 +60,7 @@ impl Writer {
     /// If it has fewer readings than the header has columns, or marks a region that has not been named.
     pub fn frame(&mut self, frame: &Frame) {
         let packets = &mut self.packets;
+        packets.blocks.hurried = frame.marks.len() > MANY_MARKS;
         frame.new_regions.iter().for_each(|track| self.slices.describe(packets, track));
         frame.marks.iter().for_each(|mark| self.slices.write(packets, mark));
         self.counters.write(packets, frame.time_ns, frame.readings);
