@@ -43,7 +43,8 @@ def node(args: argparse.Namespace) -> None:
         sys.exit(f"rig: {args.name} runs on Linux {', '.join(model.releases)}")
     linux = args.linux or (model.releases[0] if len(model.releases) == 1 else "")
     version = args.metrics or model.version(linux)
-    nodes.create(args.dir, models.State(args.name, count, version, args.partition, linux, args.hz, args.allow))
+    state = models.State(args.name, count, version, args.partition, linux, args.hz, args.allow, args.host)
+    nodes.create(args.dir, state)
 
 
 def device_list(text: str) -> list[int]:
@@ -119,6 +120,7 @@ def main() -> None:
     add(
         "--hz", type=int, choices=(100, 250, 300, 1000), default=0, help="give it the driver's caches at this tick rate"
     )
+    add("--host", choices=("powercap", "cray"), default="", help="give the host these energy counters")
     add("--allow", type=device_list, metavar="DEVICES", help="confine it to devices such as 2,3, or to none")
     add = command(run, "run a command that sees the node as /sys and /dev")
     add("dir", type=Path)

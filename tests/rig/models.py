@@ -134,6 +134,7 @@ class State:
     linux: str = ""  # empty for a driver between 6.12 and 7.2, such as AMD's own
     hz: int = 0  # 0 for a driver without caches
     allowed: list[int] | None = None  # the devices that a cgroup allows
+    host: str = ""  # which energy counters the host has: "powercap" or "cray"
     seconds: float = 0
     pinned: dict[str, dict[str, list[int]]] = field(default_factory=dict)
 

@@ -7,6 +7,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
+import host
 from apu import Apu
 from gpus import HIVE, Gpu
 from models import MAX_PARTITIONED_GPUS, State
@@ -18,6 +19,12 @@ MI250X_LINKS = [{0, 1}, {2, 3}, {4, 5}, {6, 7}, {0, 2}, {0, 6}, {1, 3}, {1, 5}, 
 
 def gpus_of(state: State) -> list[Gpu]:
     return [(Apu if state.model == "apu" else Gpu)(state, index) for index in range(state.gpus)]
+
+
+def host_files(state: State, gpus: list[Gpu]) -> dict[str, object]:
+    """The host's files that change."""
+    counts = [gpu.readings().get("energy_accumulator") for gpu in gpus if state.model == "mi300a"]
+    return host.changing_files(state, [count for count in counts if isinstance(count, int)])
 
 
 def load(folder: Path) -> State:
@@ -95,6 +102,7 @@ def create(folder: Path, state: State) -> None:
             )
             if state.allowed is not None and gpu.index * gpu.partitions + part not in state.allowed:
                 tree.withhold(number, renders[part])
+    tree.write(".", host.fixed_files(state) | host_files(state, gpus))
     save(folder, state)
 
 
@@ -149,15 +157,17 @@ def wrap(folder: Path, recording: Path) -> None:
 
 def update(folder: Path, state: State) -> None:
     """Brings the changing files up to `state`, each with one pwrite on the inode it has."""
-    for gpu in gpus_of(state):
-        files = {f"{gpu.path}/{name}": value for name, value in gpu.changing_files().items()}
-        for path, value in (files | gpu.partition_tables()).items():
-            try:
-                fd = os.open(Path(folder, "sys", path), os.O_WRONLY)
-            except FileNotFoundError:
-                continue  # a test removed it
-            try:
-                os.pwrite(fd, encode(value), 0)
-            finally:
-                os.close(fd)
+    gpus = gpus_of(state)
+    files = host_files(state, gpus)
+    for gpu in gpus:
+        files |= {f"{gpu.path}/{name}": value for name, value in gpu.changing_files().items()} | gpu.partition_tables()
+    for path, value in files.items():
+        try:
+            fd = os.open(Path(folder, "sys", path), os.O_WRONLY)
+        except FileNotFoundError:
+            continue  # a test removed it
+        try:
+            os.pwrite(fd, encode(value), 0)
+        finally:
+            os.close(fd)
     save(folder, state)

@@ -56,7 +56,7 @@ impl Prometheus {
     /// Null while the query has no result.
     fn first_value(&self, query: &str) -> Value {
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        self.get(&format!("/api/v1/query?query={encoded}"))["data"]["result"][0]["value"][1].take()
+        self.get(&format!("/api/v1/query?query={encoded}"))["data"]["result"][0]["value"][1].clone()
     }
 }
 
@@ -209,7 +209,7 @@ fn prometheus_answers_every_query_of_the_dashboard_and_the_alerts_with_data() {
         dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let mut queries: Vec<String> = targets.map(|target| target["expr"].as_str().unwrap().into()).collect();
 
-    let rules = || prometheus.get("/api/v1/rules")["data"]["groups"][0]["rules"].take();
+    let rules = || prometheus.get("/api/v1/rules")["data"]["groups"][0]["rules"].clone();
     eventually("the rules are loaded", || rules().is_array());
     for rule in rules().as_array().unwrap() {
         // On a sound node an alert's comparison drops every series, and with `bool` it gives 0 for each.

@@ -21,6 +21,7 @@ use crate::record::recorder::{Destination, Recorder};
 use crate::record::region::{RegionOptions, Regions, SessionRegions};
 use crate::sample::{HISTORY, Sampler};
 use crate::source::amdsmi::LibraryInfo;
+use crate::source::cpu::domains::HostCounters;
 use crate::source::kfd::{self, Owner, Process};
 use crate::source::node::{Node, Source};
 use crate::source::sim::dump;
@@ -100,6 +101,11 @@ impl Smitap {
     /// Who runs a process, and what. None where its [`pid`](Process::pid) is not certain, or it has ended.
     pub fn process_owner(&self, process: &Process) -> Option<Owner> {
         kfd::owner(&self.names.node.files, process)
+    }
+
+    /// The host's own energy counters, for a job that has these devices and the CPUs that this process may run on.
+    pub fn host_counters(&self, devices: &[usize]) -> HostCounters {
+        HostCounters::find(&self.names.node.files, self.devices(), devices)
     }
 
     /// Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first

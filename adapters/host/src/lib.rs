@@ -61,6 +61,7 @@ pub use smitap_core::decode::Field;
 pub use smitap_core::ring::Stamp;
 pub use smitap_core::{Category, Code, Gap, Kind, NO_VALUE, PciAddress, Reading, Scope, Status};
 pub use source::amdsmi::LibraryInfo;
+pub use source::cpu::domains::{Domain, HostCounter, HostCounters};
 pub use source::kfd::{Owner, Process};
 pub use source::node::Source;
 pub use source::sim::{Fault, Simulation};

@@ -93,6 +93,7 @@ pub const TEMP_LIMIT: Axis = Axis::of(
 );
 pub const TEMP_SPOT: Axis = Axis::of("spot", "vrgfx vrsoc vrmem soc skin");
 pub const TEMP_DIE: Axis = Axis::of("part", "hbm mid aid xcd core l3");
+pub const SOCKET_PART: Axis = Axis::of("part", "cpu gpu io memory");
 pub const VERSION_PART: Axis = Axis::of("part", "major minor release");
 pub const XGMI_EVENT: Axis = Axis::of("what", "nop_tx request_tx response_tx beats_tx");
 

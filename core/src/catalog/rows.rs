@@ -308,7 +308,7 @@ catalog! {
     }
     Cpu {
         CpuPower "power_socket={}" [SOCKET] Milliwatt Gauge Node "Power of CPU socket {0}."
-        CpuEnergy "energy_socket={}" [SOCKET] Microjoule Counter Node "Energy of CPU socket {0}."
+        CpuEnergy "energy_socket={}" [SOCKET] Microjoule Counter Node "Energy of CPU socket {0}. That of an APU includes its GPU."
         CpuClockMax "freq_max_socket={}" [SOCKET] Megahertz Constant Node "Highest clock of socket {0}."
         CpuClockMin "freq_min_socket={}" [SOCKET] Megahertz Constant Node "Lowest clock of socket {0}."
         CpuPowerCap "power_cap_socket={}" [SOCKET] Milliwatt Gauge Node "Power cap of socket {0}."
@@ -338,5 +338,9 @@ catalog! {
         ThreadsPerCore "threads_per_core" [] Count Constant Node "Hardware threads on a CPU core."
         CpuFamily "cpu_family" [] Id Constant Node "CPU family."
         CpuModel "cpu_model" [] Id Constant Node "CPU model."
+        SocketPartEnergy "energy_{}_socket={}" [SOCKET_PART SOCKET] Microjoule Counter Node "The {0} part of the energy of MI300A socket {1}."
+        AllCpuEnergy "cpu_energy" [] Microjoule Counter Node "Energy of all CPUs, by Cray's counter, or of the CPU cores of all MI300A."
+        MemoryEnergy "memory_energy" [] Microjoule Counter Node "Energy of the host's memory. On MI300A it is a part of the packages'."
+        NodeEnergy "node_energy" [] Microjoule Counter Node "Energy of the whole node, with its GPUs, CPUs and memory."
     }
 }

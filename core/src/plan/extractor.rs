@@ -6,6 +6,9 @@ use crate::decode::{Field, Place, Shortcut, Table, text};
 use crate::energy::{Accumulator, EnergyMode, Power};
 use crate::{Gap, Key, Kind, Raw, Reading, Status, Unit};
 
+/// More than any node draws.
+const MOST_NODE_WATTS: u64 = 50_000;
+
 /// What a query gave.
 #[derive(Clone, Copy, Debug)]
 pub enum Response<'a> {
@@ -113,6 +116,8 @@ enum Rule {
     Constant,
     Settled(Reading),
     Counter(MonotonicCounter),
+    /// See [`Extractor::of_host_total`].
+    HostTotal(MonotonicCounter),
     /// The number is that of its accumulator in the plan.
     Energy {
         mode: EnergyMode,
@@ -149,6 +154,12 @@ impl Extractor {
             Kind::Constant | Kind::Text => Rule::Constant,
         };
         Self { locator, scale, unit: key.row().unit, rule, origin: Origin::At(0), fallback: None }
+    }
+
+    /// An extractor for one of the host's totals of energy, which may rise as fast as a whole node draws. A response
+    /// whose last byte is not 0 may lack a part of the step, and its reading is estimated.
+    pub fn of_host_total(key: Key, locator: Locator) -> Self {
+        Self { rule: Rule::HostTotal(MonotonicCounter::default()), ..Self::new(key, locator, Scale::One) }
     }
 
     /// An extractor that always gives one reading and needs no query.
@@ -248,7 +259,7 @@ impl Extractor {
     }
 
     pub(super) fn zero(&mut self) {
-        if let Rule::Counter(_) | Rule::Energy { .. } = self.rule {
+        if let Rule::Counter(_) | Rule::HostTotal(_) | Rule::Energy { .. } = self.rule {
             self.origin = Origin::NextValue;
         }
     }
@@ -290,6 +301,11 @@ impl Extractor {
             Rule::Counter(counter) => raw()
                 .and_then(|raw| counter.add(raw, moment, scale.invert(unit.fastest_rise())))
                 .and_then(|(total, status)| Ok((scaled(total)?, status))),
+            Rule::HostTotal(counter) => {
+                let is_whole = response.is_ok_and(|response| response.bytes().last() == Some(&0));
+                let total = raw().and_then(|raw| counter.add(raw, moment, MOST_NODE_WATTS * 1000));
+                total.map(|(total, status)| (total, if is_whole { status } else { Status::Estimated }))
+            }
             Rule::Energy { accumulator, .. } => {
                 let field = |field| response.and_then(|response| response.table()?.get(field));
                 let power = || {

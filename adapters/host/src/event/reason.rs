@@ -7,6 +7,7 @@ use super::listing::has;
 use super::names::Names;
 use crate::error::{Error, Result};
 use crate::source::amdsmi;
+use crate::source::cpu;
 use crate::source::node::Source;
 use crate::source::route::Router;
 
@@ -37,6 +38,9 @@ pub fn reason(names: &Names, event: &Event, status: Status) -> String {
             }
             _ => "the package's first die reports it, and that die is not on this node",
         },
+        Status::Denied if event.key().is_some_and(cpu::gives) => {
+            "it needs root, or read permission for /sys/class/powercap/intel-rapl:*/energy_uj"
+        }
         Status::Denied => "it needs root permission, and a /sys that is not mounted read-only to write",
         Status::Asleep => "a GPU is idle or runtime-suspended, and reading this would wake it",
         Status::Busy => "the GPU is being reset, a read of it is stuck, or its table has stopped changing",
@@ -71,6 +75,9 @@ fn why_unsupported(names: &Names, event: &Event) -> String {
     }
     if event.category() == Category::Process && !key.row().axes.is_empty() {
         return "no process is in this slot, or the driver and /proc do not give this figure for it".into();
+    }
+    if cpu::gives(key) && !amdsmi::serves(key) {
+        return "this node has no powercap zone, HSMP table or Cray counter for it".into();
     }
     let of_counter = [Metric::EnergyConsumed, Metric::EnergyResolution, Metric::EnergyResolutionFine];
     if of_counter.contains(&key.metric()) && device.is_some_and(|device| !device.counts_energy) {

@@ -60,7 +60,7 @@ pub(super) fn divide(
             Some(_) if event.key().is_some_and(|key| key.metric().sleeps()) => {
                 GroupKey::Sleeping { gpu, is_pcie: event.category() == Category::Pcie }
             }
-            Some((Request::File(_) | Request::Throttling(_), _)) => GroupKey::Files(gpu),
+            Some((Request::File(_) | Request::Throttling(_) | Request::Host(_), _)) => GroupKey::Files(gpu),
             Some((Request::Kfd(_), _)) => GroupKey::Processes(gpu),
             Some((Request::Call(_), _)) => GroupKey::Library { gpu, has_fallback: route.fallback.is_some() },
         };

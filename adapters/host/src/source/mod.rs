@@ -3,6 +3,7 @@
 mod aliases;
 pub mod amdsmi;
 mod candidates;
+pub mod cpu;
 pub mod kfd;
 mod library_faults;
 pub mod node;

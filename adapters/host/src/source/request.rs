@@ -7,7 +7,7 @@ use smitap_core::decode::TableFile;
 use smitap_core::{Gap, Response, violation};
 
 use super::sysfs::{FileRequest, Form, OpenFile};
-use super::{amdsmi, kfd, sysfs};
+use super::{amdsmi, cpu, kfd, sysfs};
 use crate::device::Device;
 use crate::device::sleep::wakes;
 use crate::os::files::Files;
@@ -18,6 +18,8 @@ pub(crate) enum Request {
     File(FileRequest),
     Call(amdsmi::Call),
     Kfd(kfd::Query),
+    /// Energy counters of the host.
+    Host(cpu::Query),
     /// A table twice, for the throttling in between.
     Throttling(Box<Self>),
 }
@@ -33,7 +35,7 @@ impl Request {
         match self {
             Self::File(request) => wakes(&request.path),
             Self::Call(_) | Self::Throttling(_) => true,
-            Self::Kfd(_) => false,
+            Self::Kfd(_) | Self::Host(_) => false,
         }
     }
 
@@ -48,6 +50,7 @@ impl Request {
             Self::File(request) => OpenRequest::File(OpenFile::new(files, request.clone())?),
             Self::Call(call) => OpenRequest::Call(call.clone()),
             Self::Kfd(query) => OpenRequest::Kfd(query.clone().into()),
+            Self::Host(query) => OpenRequest::Host(query.open(files).into()),
             Self::Throttling(table) => OpenRequest::Throttling(table.open(files)?.into(), Default::default()),
         })
     }
@@ -57,7 +60,7 @@ impl Request {
         match self {
             Self::Call(call) => call.rely_on_fallback(),
             Self::Throttling(table) => table.rely_on_fallback(),
-            Self::File(_) | Self::Kfd(_) => {}
+            Self::File(_) | Self::Kfd(_) | Self::Host(_) => {}
         }
     }
 }
@@ -74,6 +77,7 @@ pub(crate) enum OpenRequest {
     File(OpenFile),
     Call(amdsmi::Call),
     Kfd(Box<kfd::Query>),
+    Host(Box<cpu::OpenQuery>),
     Throttling(Box<Self>, violation::Shares),
 }
 
@@ -83,7 +87,7 @@ impl OpenRequest {
         match self {
             Self::File(file) => Some(file),
             Self::Throttling(table, _) => table.file(),
-            Self::Call(_) | Self::Kfd(_) => None,
+            Self::Call(_) | Self::Kfd(_) | Self::Host(_) => None,
         }
     }
 
@@ -92,6 +96,7 @@ impl OpenRequest {
         match self {
             Self::Call(call) => call.start().unwrap_or(()),
             Self::Kfd(query) => query.start(),
+            Self::Host(query) => query.start(),
             Self::File(_) | Self::Throttling(..) => {}
         }
     }
@@ -100,6 +105,7 @@ impl OpenRequest {
         match self {
             Self::Call(call) => call.stop(),
             Self::Kfd(query) => query.stop(),
+            Self::Host(query) => query.stop(),
             Self::File(_) | Self::Throttling(..) => {}
         }
     }
@@ -111,6 +117,7 @@ impl OpenRequest {
             Self::File(file) => file.fetch(files, &mut buffers.files),
             Self::Call(call) => call.fetch(&mut buffers.library),
             Self::Kfd(query) => query.fetch(files),
+            Self::Host(query) => query.fetch(),
             Self::Throttling(table, shares) => table.throttling(files, buffers, shares),
         }
     }
@@ -121,6 +128,7 @@ impl OpenRequest {
             Self::File(file) => file.probe(files, &mut buffers.files),
             Self::Call(call) => call.probe(&mut buffers.library),
             Self::Kfd(query) => query.probe(files),
+            Self::Host(query) => query.fetch(),
             Self::Throttling(table, shares) => {
                 let cycles = violation::cycles(table.probe(files, buffers)?.table()?);
                 *shares = violation::shares(cycles, cycles);

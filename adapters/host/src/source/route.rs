@@ -8,6 +8,7 @@ use smitap_core::{Extractor, Gap, Key, Kind, Metric, Reading, Response, Status};
 
 use super::aliases::{canonical, known, on_package_owner};
 use super::candidates::{Candidate, Candidates};
+use super::cpu::{self, HostFiles};
 use super::node::{Node, Source};
 use super::probe::Probes;
 use super::request::Request;
@@ -60,12 +61,13 @@ pub(crate) struct Router<'a> {
     binder: Binder<'a>,
     probes: Probes<'a>,
     library_delay: Option<Option<Gap>>,
+    host: Option<HostFiles>,
 }
 
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node) -> Self {
         let probes = Probes::new(&node.files, node.devices.len());
-        Self { node, binder: Binder::new(&node.files), probes, library_delay: None }
+        Self { node, binder: Binder::new(&node.files), probes, library_delay: None, host: None }
     }
 
     /// Finds the event's source, and takes one reading.
@@ -128,6 +130,8 @@ impl<'a> Router<'a> {
             return Route { reading, ..unsupported };
         } else if let Some(route) = gpu.and_then(|gpu| self.by_compute_driver(key, gpu)) {
             return route;
+        } else if cpu::gives(key) {
+            return self.by_host(key, sources);
         }
         let first = self.by(sources[0], key, gpu);
         let Some(&second) = sources.get(1) else { return first.unwrap_or(unsupported) };
@@ -176,6 +180,21 @@ impl<'a> Router<'a> {
         Some(self.best(key, ordered, gpu, source))
     }
 
+    /// The host's energy comes from the first source that may be read.
+    fn by_host(&mut self, key: Key, sources: &[Source]) -> Route {
+        let host = self.host.get_or_insert_with(|| HostFiles::find(&self.node.files));
+        let candidate = |(query, extractor)| Candidate { request: Request::Host(query), extractor };
+        let candidates = host.bind(key).map(candidate).collect();
+        let in_files = self.best(key, candidates, None, Source::Sysfs);
+        let has_value = |route: &Route| route.reading.value().is_some();
+        if has_value(&in_files) && sources[0] == Source::Sysfs || !sources.contains(&Source::Amdsmi) {
+            return in_files;
+        }
+        let by_library = self.by(Source::Amdsmi, key, None);
+        let files_lack_it = in_files.reading.status() == Status::Unsupported;
+        by_library.filter(|route| files_lack_it || has_value(route)).unwrap_or(in_files)
+    }
+
     fn by_compute_driver(&mut self, key: Key, gpu: &Device) -> Option<Route> {
         Some(match kfd::bind(&self.node.files, key, gpu, &self.node.devices)? {
             Ok((query, extractor)) => self.best(
@@ -213,7 +232,7 @@ impl<'a> Router<'a> {
                 let Some(joined) = joined else { return route };
                 joined
             }
-            Request::File(_) | Request::Kfd(_) => return route,
+            Request::File(_) | Request::Kfd(_) | Request::Host(_) => return route,
         };
         request.rely_on_fallback();
         *extractor = joined;

@@ -20,6 +20,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use smitap::{Event, Scope, Smitap};
 
+use super::report::warn;
 use crate::global::{Global, Usage};
 
 /// All come from the driver's files. Counters stay counters, for PromQL's `rate` to work on.
@@ -115,7 +116,9 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         format!("cannot listen on {} (choose another address with --listen)", args.listen)
     })?;
     let node = global.open()?;
-    let usual = DEFAULT_EVENTS.into_iter().filter(|_| !args.only);
+    let host = node.host_counters(&[]);
+    let of_host = host.counters.iter().map(|counter| counter.event.as_str());
+    let usual = DEFAULT_EVENTS.into_iter().chain(of_host).filter(|_| !args.only);
     let page = Page::start(
         &node,
         events_of(&node, usual.chain(args.events.iter().map(String::as_str)))?,
@@ -129,6 +132,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         let what = if node.is_simulated() { "a simulated node" } else { "this node" };
         writeln!(io::stderr(), "smitap: serving {what} at {url}")?;
     }
+    host.notice.iter().filter(|_| !args.only).for_each(|notice| warn(notice));
     let page = RefCell::new(page);
     match http::serve(listener, move || page.borrow_mut().render().into())? {}
 }

@@ -57,6 +57,7 @@ const STEMS: &[(Metric, &str)] = &[
     (Metric::LinksWritten, "link_written"),
     (Metric::EccTotal, "ecc_errors"),
     (Metric::EnergyResolutionFine, "energy_resolution_exact"),
+    (Metric::SocketPartEnergy, "package_part_energy"),
     (Metric::Devices, "device_number"),
 ];
 

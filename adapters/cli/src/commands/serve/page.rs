@@ -402,11 +402,11 @@ mod tests {
     fn energy_without_a_counter_is_integrated_between_scrapes() {
         let simulation: Simulation = "mi100:1".parse().unwrap();
         simulation.set_clock(Duration::from_secs(5000));
-        simulation.pin(0, Field::average_socket_power, Some(0));
+        simulation.pin(0, Field::average_socket_power, Some(100));
         let mut page = start(&simulation, &["energy"]).unwrap();
         wait_for(&mut page, |text| text.contains("smitap_energy_joules_total"));
-        // A burst that neither scrape sees, of 2 s at 200 W when its two ramps are taken together.
-        for watts in [200, 200, 0] {
+        // A burst that neither scrape sees, of 400 J above the 300 J that the two would suggest.
+        for watts in [300, 300, 100] {
             simulation.pin(0, Field::average_socket_power, Some(watts));
             simulation.advance(Duration::from_secs(1));
             let (reads, began) = (simulation.reads(0, "gpu_metrics"), Instant::now());
@@ -416,7 +416,7 @@ mod tests {
             }
         }
         let text = wait_for(&mut page, |text| text.contains("smitap_energy_joules_total"));
-        assert!((value(&text, "smitap_energy_joules_total") - 400.0).abs() <= 100.0, "{text}");
+        assert!((value(&text, "smitap_energy_joules_total") - 700.0).abs() <= 100.0, "{text}");
         assert!(
             matches!(series(&text, "smitap_estimated{")[..], [line] if line.ends_with(r#"event="energy"} 1"#))
         );

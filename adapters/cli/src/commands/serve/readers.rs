@@ -15,6 +15,8 @@ use crate::commands::job::watch::{CHECKPOINT_EVENTS, checkpoint, checkpoint_set,
 
 /// The longest that a scrape waits for the GPUs, all together.
 const PATIENCE: Duration = Duration::from_millis(250);
+/// The same at the start, when no scrape is waiting.
+const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// Costly values are read once in this many intervals, or once a minute if that is more often.
 const RARE: (u32, Duration) = (60, Duration::from_secs(60));
 
@@ -130,7 +132,7 @@ impl Readers {
             let thread = std::thread::Builder::new().name("smitap-reader".into());
             thread.spawn(move || group.work(&node, set)).context("cannot start a thread")?;
         }
-        wait_for(readers.groups.iter());
+        wait_for(readers.groups.iter(), FIRST_PATIENCE);
         Ok(readers)
     }
 
@@ -155,7 +157,7 @@ impl Readers {
                 group.changed.notify_all();
             }
         }
-        wait_for(awaited.into_iter());
+        wait_for(awaited.into_iter(), PATIENCE);
 
         let (readings, estimates) = (vec![Reading::PENDING; self.count], vec![0; self.count]);
         let (mut frame, mut missed) = (Frame { readings, estimates, ..Frame::default() }, false);
@@ -196,8 +198,8 @@ fn add_meter(node: &Smitap, events: &mut Vec<Event>) -> Result<Option<(usize, [u
     Ok(Some((device, places)))
 }
 
-fn wait_for<'a>(groups: impl Iterator<Item = &'a Arc<Group>>) {
-    let deadline = Instant::now() + PATIENCE;
+fn wait_for<'a>(groups: impl Iterator<Item = &'a Arc<Group>>, patience: Duration) {
+    let deadline = Instant::now() + patience;
     for group in groups {
         let left = deadline.saturating_duration_since(Instant::now());
         drop(group.changed.wait_timeout_while(group.lock(), left, |state| state.asked || state.reading));

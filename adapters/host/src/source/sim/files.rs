@@ -38,6 +38,7 @@ pub(super) fn build(state: &mut State, spec: Spec) {
         }
         state.gpus.push(gpu);
     }
+    super::host::build(state, spec);
 }
 
 /// A partition's render node and its node in the compute topology. A cgroup makes the latter's files fail.

@@ -133,6 +133,11 @@ impl Gpu {
         Some(value.round() as u64)
     }
 
+    /// Its energy counter, without the driver's caches.
+    pub fn energy_counts(&self, now_ns: u64) -> u64 {
+        self.value(energy_accumulator, 0, Times { sampled_ns: now_ns, built_ns: now_ns }).unwrap_or(0)
+    }
+
     pub fn render<'a>(&self, live: Live, now_ns: u64, page: &'a mut [u8; PAGE]) -> &'a [u8] {
         let mut rest = &mut page[..];
         let untouched_ms = now_ns.saturating_sub(self.touched_ns.load(Relaxed)) / 1_000_000;

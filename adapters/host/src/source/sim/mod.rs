@@ -6,6 +6,7 @@ pub(crate) mod dump;
 mod faults;
 mod files;
 mod gpu;
+mod host;
 mod models;
 mod processes;
 mod spec;
@@ -29,6 +30,7 @@ use crate::os::files::{PAGE, VirtualFile, VirtualFiles};
 enum Content {
     Bytes(Vec<u8>),
     Live(Live),
+    Host(host::HostFile),
     Error(Errno),
     Folder,
 }
@@ -217,6 +219,7 @@ impl VirtualFile for SimulatedFile {
             (Content::Live(live), Some(gpu)) => {
                 state.gpus[gpu].render(*live, self.simulation.now_ns(), &mut page)
             }
+            (Content::Host(file), _) => file.render(&state.gpus, self.simulation.now_ns(), &mut page),
             (Content::Error(errno), _) => return Err(*errno),
             _ => return Err(Errno::ISDIR),
         };

@@ -2,6 +2,7 @@
 
 use smitap_core::MAX_DEVICES;
 
+use super::host::Host;
 use super::models::{MODELS, Model};
 
 /// The releases whose driver's files can be imitated.
@@ -30,6 +31,7 @@ pub(super) struct Spec {
     /// A bit for each GPU that does nothing, and for each that is throttled by its temperature.
     pub idle: u128,
     pub hot: u128,
+    pub host: Host,
 }
 
 /// A bit for each number of a list such as `2+3`.
@@ -66,6 +68,7 @@ impl Spec {
             allowed: u128::MAX,
             idle: 0,
             hot: 0,
+            host: Host::Bare,
         };
         for option in options {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
@@ -114,11 +117,16 @@ impl Spec {
             }
             "allow" if value.eq_ignore_ascii_case("none") => self.allowed = 0,
             "allow" => self.allowed = bits(value).ok_or("allow is none, or devices such as 3 or 2+3")?,
+            "host" => {
+                let hosts = [("powercap", Host::Powercap), ("denied", Host::Denied), ("cray", Host::Cray)];
+                let found = hosts.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(value));
+                (_, self.host) = found.ok_or("host is powercap, denied or cray")?;
+            }
             "idle" => self.idle = bits(value).ok_or("idle is GPUs such as 3 or 2+3")?,
             "hot" => self.hot = bits(value).ok_or("hot is GPUs such as 3 or 2+3")?,
             _ => {
                 return Err(format!(
-                    "{name:?} is no option; there are hz, linux, partition, allow, idle and hot"
+                    "{name:?} is no option; there are hz, linux, partition, allow, host, idle and hot"
                 ));
             }
         }
