@@ -16,6 +16,7 @@ mod health;
 mod jobs;
 mod measured_command;
 mod metrics;
+mod node_energy;
 mod nodes;
 mod outputs;
 mod papi;

@@ -92,7 +92,7 @@ fn parse_arguments() -> Cli {
     let matches = root().try_get_matches().unwrap_or_else(|error| {
         // Not even a mistyped option may fail a prolog, which would drain the node.
         let partial = root().ignore_errors(true).try_get_matches().unwrap_or_default();
-        if partial.subcommand_matches("job").is_some_and(|job| job.subcommand().is_some()) {
+        if partial.subcommand().is_some_and(|(name, inner)| name == "job" && inner.subcommand().is_some()) {
             let _ = error.print();
             std::process::exit(0);
         }
