@@ -10,6 +10,7 @@ mod reads;
 mod recording;
 mod sampling;
 mod scraping;
+mod screen;
 
 use smitap_tests::{Counting, Rig};
 
@@ -37,6 +38,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("eval", None, formulas::eval),
     ("serve", None, scraping::under_load),
     ("scrapes", None, scraping::beside_node_exporter),
+    ("top", MI300X, screen::refresh),
 ];
 
 fn main() {

@@ -9,6 +9,7 @@ mod perfetto;
 mod process;
 mod rig;
 mod server;
+mod terminal;
 mod traces;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ pub use perfetto::{perfetto_rows, perfetto_tracks};
 pub use process::{Background, json_of, stdout_of};
 pub use rig::Rig;
 pub use server::{Server, exchange, http_get, series_values};
+pub use terminal::Terminal;
 pub use traces::write_steady_trace;
 
 /// The root of the workspace.

@@ -61,9 +61,11 @@ fn throttled(gpu: &GpuFigures) -> Option<String> {
     let causes = gpu.throttling().into_iter().filter(|(cause, share)| cause.matters_at(*share));
     let causes: Vec<_> =
         causes.map(|(cause, share)| format!("by {} {:.0} %", cause.phrase, 100.0 * share)).collect();
-    let clock = gpu.clock.mean().map(|mhz| format!(", at {mhz:.0} MHz")).unwrap_or_default();
-    let heat = gpu.temperature.max().map(|peak| format!(", up to {:.0} °C", peak / 1e3)).unwrap_or_default();
-    (!causes.is_empty()).then(|| format!("was throttled {} of the time{clock}{heat}", causes.join(" and ")))
+    let clock = gpu.clock.mean().map(|mhz| format!("{mhz:.0} MHz"));
+    let heat = gpu.temperature.max().map(|peak| format!("{:.0} °C", peak / 1e3));
+    let figures: Vec<_> = clock.into_iter().chain(heat).collect();
+    let figures = if figures.is_empty() { String::new() } else { format!(" ({})", figures.join(", ")) };
+    (!causes.is_empty()).then(|| format!("was throttled {} of the time{figures}", causes.join(" and ")))
 }
 
 fn idle(gpu: &GpuFigures, busiest: f64) -> Option<String> {

@@ -40,8 +40,17 @@ pub struct Survey {
 pub fn sample(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> Result<Sampler> {
     let wanted = |event: &Event| Quantity::of(event.name()).is_some() || is_throttle_event(event.name());
     let listed = node.list_where(wanted)?;
-    let events = listed.iter().flat_map(Listing::events).filter(|event| is_first_to_show(node, event));
-    let sampler = node.sampler_of(events.collect(), period)?;
+    let mut events: Vec<_> = listed.iter().flat_map(Listing::events).collect();
+    // A GPU that is failed or being reset lists none of its table. It must show why, and its values once it is back.
+    for name in ["temperature", "power", "energy", "activity", "clk_sys_current"] {
+        let unlisted: Vec<_> =
+            node.events(name)?.into_iter().filter(|event| !events.contains(event)).collect();
+        events.extend(
+            unlisted.into_iter().filter(|event| node.devices()[event.device().unwrap_or(0)].is_instinct()),
+        );
+    }
+    events.retain(|event| is_first_to_show(node, event));
+    let sampler = node.sampler_of(events, period)?;
     let mut frames = sampler.frames();
     thread::spawn(move || {
         let error = loop {

@@ -60,10 +60,12 @@ fn chart(buffer: &mut Buffer, area: Rect, view: &View, name: &str, gauges: &Gaug
         let Some(share) = value.map(|value| value as f64 / scale as f64) else { continue };
         // Zero has one step, which tells it from a frame without a value.
         let steps = ((share * f64::from(4 * inner.height)).round() as usize).max(1);
-        let shade = colour(quantity, if gauges.full_scale(quantity).is_some() { share } else { 0.0 });
         for (y, below) in (inner.top()..inner.bottom()).rev().zip((0..steps).step_by(4)) {
             // The bits of a pattern go row by row from the top, two to a row.
             let pattern = 0xff_u8 << (2 * (4 - (steps - below).min(4)));
+            // A cell has the colour of the highest value in it, so only what reaches a limit stands out.
+            let reach = share.min((below + 4) as f64 / f64::from(4 * inner.height));
+            let shade = colour(quantity, if gauges.full_scale(quantity).is_some() { reach } else { 0.0 });
             buffer[(x, y)].set_char(BRAILLE[usize::from(pattern)]).set_fg(shade);
         }
     }

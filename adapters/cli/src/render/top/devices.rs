@@ -116,11 +116,7 @@ fn headings(widths: &Widths) -> Line<'static> {
         " MHz".into(),
         format!("{:throttle$}", "THROTTLE"),
         "  ENERGY".into(),
-        if history > 0 {
-            "RECENT ACTIVITY".chars().skip(if history < 15 { 7 } else { 0 }).collect()
-        } else {
-            String::new()
-        },
+        if history > 0 { "HISTORY".into() } else { String::new() },
     ];
     Line::styled(cells.join(&" ".repeat(gap)), HEADING)
 }

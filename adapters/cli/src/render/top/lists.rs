@@ -18,6 +18,14 @@ fn with_rest(block: Block<'_>, rest: usize) -> Block<'_> {
     if rest == 0 { block } else { block.title(Line::from(format!(" and {rest} more ")).right_aligned()) }
 }
 
+/// Draws a line, with a mark at its end if it is cut.
+fn put(buffer: &mut Buffer, row: Rect, line: &Line<'_>) {
+    buffer.set_line(row.x, row.y, line, row.width);
+    if line.width() > row.width.into() {
+        buffer[(row.right(), row.y)].set_char('…');
+    }
+}
+
 /// The findings about the selected device come first.
 pub fn findings(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<usize>) {
     let mut findings: Vec<_> = view.findings.iter().collect();
@@ -27,7 +35,7 @@ pub fn findings(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<u
     for (finding, row) in findings.into_iter().zip(inner.rows()) {
         let line =
             Line::from(vec!["! ".bold().fg(finding_colour(finding.kind)), plain(&finding.text).into()]);
-        buffer.set_line(row.x, row.y, &line, row.width);
+        put(buffer, row, &line);
     }
 }
 
@@ -55,7 +63,8 @@ pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<
     let inner = framed(block.title_bottom(Line::from_iter(keys).right_aligned()), area, buffer);
     let line = |[gpu, pid, user, vram, gtt, units, command]: [String; HEADER.len()]| {
         let (user, command) = (plain(&user), plain(&command));
-        format!("{gpu:>4}  {pid:>7}  {user:10.10}  {vram:>10}  {gtt:>10}  {units:>3}  {command}")
+        let gtt = if area.width >= 100 { format!("  {gtt:>10}") } else { String::new() };
+        format!("{gpu:>4}  {pid:>7}  {user:10.10}  {vram:>10}{gtt}  {units:>3}  {command}")
     };
     let none =
         (rows.is_empty() && view.processes.is_some() && view.unlisted == 0).then(|| (" none".into(), FAINT));
@@ -63,6 +72,6 @@ pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<
     for ((text, style), row) in
         [(line(HEADER.map(String::from)), HEADING)].into_iter().chain(body).zip(inner.rows())
     {
-        buffer.set_stringn(row.x, row.y, text, row.width.into(), style);
+        put(buffer, row, &Line::styled(text, style));
     }
 }

@@ -54,7 +54,9 @@ fn put_partition(state: &mut State, gpu: &Gpu, partition: usize, id: u64) {
         model.xcds / partitions,
     );
     let memory = format!("heap_type 1\nsize_in_bytes {}", model.memory / partitions as u64);
-    put_process(state, gpu, device);
+    if !gpu.is_unused() {
+        put_process(state, gpu, device);
+    }
     for (name, content) in [
         ("properties", properties),
         ("mem_banks/0/properties", memory),

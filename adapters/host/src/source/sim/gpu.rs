@@ -47,8 +47,7 @@ pub(super) struct Gpu {
 impl Gpu {
     pub fn new(spec: Spec, index: usize) -> Self {
         let (touched_ns, pinned, caches) = Default::default();
-        let fault = (spec.idle >> index & 1 == 1).then_some(Fault::Idle);
-        Self { spec, index, fault, returns: 0, started_ns: 0, touched_ns, pinned, caches }
+        Self { spec, index, fault: None, returns: 0, started_ns: 0, touched_ns, pinned, caches }
     }
 
     pub fn address(&self) -> PciAddress {
@@ -68,6 +67,11 @@ impl Gpu {
         format!("{}/hwmon/hwmon{}", self.folder(), self.index + 1000 * self.returns as usize)
     }
 
+    /// Whether the option `idle` names it. Unlike [`Fault::Idle`], that never lets it suspend.
+    pub fn is_unused(&self) -> bool {
+        self.spec.idle >> self.index & 1 == 1
+    }
+
     pub fn has_power_sensor(&self) -> bool {
         self.index.is_multiple_of(self.spec.model.dies)
     }
@@ -85,7 +89,7 @@ impl Gpu {
         let mean = model.watts * (1.0 - 0.75 * idle);
         let (watts, swing, ms) = (mean + 3.0 * offset, mean / 10.0, running * 1e3);
         let (sensor, element) = (f64::from(u8::from(self.has_power_sensor())), f64::from(element));
-        let busy = f64::from(u8::from(self.fault != Some(Fault::Idle)));
+        let busy = f64::from(u8::from(self.fault != Some(Fault::Idle) && !self.is_unused()));
         let value = match field {
             _ if field.is_per_xcd() && element >= model.xcds as f64 => return None,
             pcie_link_width | pcie_link_speed if model.family == Family::Mi300A => return None,
@@ -149,6 +153,7 @@ impl Gpu {
                 writeln!(rest, "{}", self.value(field, 0, times).unwrap_or(0).wrapping_mul(factor))
             }
             (Live::MemoryUsed, Some(Fault::Idle | Fault::Suspended)) => writeln!(rest, "{}", 1 << 24),
+            (Live::MemoryUsed, _) if self.is_unused() => writeln!(rest, "{}", 1 << 24),
             (Live::MemoryUsed, _) => {
                 writeln!(rest, "{}", self.spec.model.memory / 4 + ((now_ns / 100_000_000 % 64) << 20))
             }
