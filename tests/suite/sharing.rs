@@ -48,6 +48,8 @@ fn processes_with_other_periods_and_events_share_a_read_and_two_nodes_never_mix(
 #[test]
 #[ignore = "needs the rig"]
 fn sharing_can_be_turned_off() {
+    // What is linked inside the node may not start outside.
+    smitap_tests::smitap_bin();
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
         let watchers = [" 0", "off"].map(|share| Watcher::start(rig, "power", "20ms", share));
         watchers.iter().for_each(|watcher| watcher.await_values(3));
