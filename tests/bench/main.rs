@@ -11,6 +11,7 @@ mod recording;
 mod sampling;
 mod scraping;
 mod screen;
+mod sharing;
 
 use smitap_tests::{Counting, Rig};
 
@@ -29,6 +30,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("papi", None, papi::standard_set),
     ("commands", MI300X, reads::whole_commands),
     ("sampler", MI300X, sampling::cost),
+    ("sharing", MI300X, sharing::table_reads),
     ("firmware", None, sampling::behind_firmware),
     ("regions", MI300X, recording::region_cost),
     ("regions-c", None, recording::region_cost_in_c),
