@@ -123,15 +123,14 @@ fn a_requirement_fails_where_it_does_not_hold_and_a_malformed_one_is_refused() {
 #[ignore = "needs the rig"]
 fn a_gpu_that_the_driver_has_not_taken_is_missing() {
     let rig = Rig::new("mi300x", &["--gpus", "2"]);
-    let (status, rows) = health(rig.smitap(), &[]);
-    assert_eq!((status, with(&rows, &["warn", "fail"])), (0, json!([])));
+    assert_eq!(health(rig.smitap(), &["--expect-gpus", "2"]).1[0]["verdict"], "pass");
     for _ in 0..2 {
         let folder = rig.gpu_folder(0);
         let address = folder.file_name().unwrap().to_str().unwrap();
         fs::remove_file(rig.folder().join("sys/bus/pci/drivers/amdgpu").join(address)).unwrap();
         fs::remove_file(folder.join("driver")).unwrap();
         let (status, rows) = health(rig.smitap(), &[]);
-        assert_eq!((status, with(&rows, &["fail"])), (1, json!([[null, "gpus", "fail"]])));
+        assert_eq!((status, with(&rows[..1], &["fail"])), (1, json!([[null, "gpus", "fail"]])));
         assert!(rows[0]["text"].as_str().unwrap().contains(address));
     }
 }

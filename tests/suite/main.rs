@@ -39,6 +39,7 @@ mod soak;
 mod soak_sharing;
 mod standin;
 mod tables;
+mod top;
 mod traces;
 mod values;
 mod writes;

@@ -1,0 +1,120 @@
+//! `smitap top` on a pseudo-terminal, as a terminal emulator shows it.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use smitap_tests::{Terminal, eventually, smitap_bin};
+
+/// The emulator is as large as any size that a test sets.
+fn screen(terminal: &Terminal) -> vt100::Screen {
+    let mut emulator = vt100::Parser::new(50, 200, 0);
+    emulator.process(&terminal.written());
+    emulator.screen().clone()
+}
+
+fn top(node: &str, no_color: &str) -> Terminal {
+    let mut command = Command::new(smitap_bin());
+    command.args(["--sim", node, "top", "-i", "100ms"]).env("NO_COLOR", no_color);
+    Terminal::start(command, 80, 24)
+}
+
+/// Waits for a screen that has all of these texts.
+#[track_caller]
+fn showing(terminal: &Terminal, texts: &[&str]) -> String {
+    let start = Instant::now();
+    loop {
+        let shown = screen(terminal).contents();
+        if texts.iter().all(|text| shown.contains(text)) {
+            return shown;
+        }
+        assert!(start.elapsed() < Duration::from_secs(30), "{texts:?} are not all in\n{shown}");
+        std::thread::sleep(Duration::from_millis(30));
+    }
+}
+
+fn is_given_back(terminal: &Terminal) -> bool {
+    let screen = screen(terminal);
+    terminal.is_cooked() && !screen.alternate_screen() && !screen.hide_cursor()
+}
+
+fn signal(terminal: &Terminal, signal: Signal) {
+    kill_process(Pid::from_child(&terminal.process.0), signal).unwrap();
+}
+
+#[test]
+fn eight_gpus_with_their_findings_and_processes_fit_80_by_24() {
+    let terminal = top("mi300x,hot=2,idle=5", "");
+    let findings = ["GPU 2 was throttled by its temperature", "GPU 5 was idle"];
+    let shown = showing(&terminal, &[&findings[..], &["python3 train.py", "q quit"]].concat());
+    assert_eq!((shown.matches("/750W").count(), shown.matches("/192G").count()), (8, 8), "{shown}");
+    assert!(shown.lines().count() == 24 && shown.lines().all(|line| line.chars().count() == 80), "{shown}");
+}
+
+#[test]
+fn a_package_shows_its_power_once() {
+    let dies = showing(&top("mi250x:4", ""), &["no findings", "q quit"]);
+    assert_eq!((dies.matches("/560W").count(), dies.matches("/64G").count()), (2, 4), "{dies}");
+    let partitions = showing(&top("mi300x:1,partition=CPX", ""), &["╰  7", "q quit"]);
+    assert_eq!((partitions.matches("/750W").count(), partitions.matches("/192G").count()), (1, 1), "{partitions}");
+}
+
+#[test]
+fn the_last_of_128_devices_can_be_reached_and_a_resize_is_followed() {
+    let mut terminal = top("mi300x:16,partition=CPX", "");
+    showing(&terminal, &["of 0-127"]);
+    terminal.press("G");
+    showing(&terminal, &["╰127", "Processes of GPU 127", "--rank 127"]);
+    terminal.resize(3, 2);
+    eventually("the panels are gone", || !screen(&terminal).contents().contains("POWER"));
+    terminal.resize(200, 50);
+    eventually("the screen is filled", || screen(&terminal).cell(49, 199).unwrap().contents() == "╯");
+}
+
+#[test]
+fn no_color_turns_the_colours_off() {
+    for (no_color, expected) in [("", true), ("1", false)] {
+        let terminal = top("mi210,hot=1", no_color);
+        showing(&terminal, &["throttled"]);
+        let screen = screen(&terminal);
+        let mut cells = (0..24).flat_map(|row| (0..80).map(move |column| (row, column)));
+        let is_coloured = |(row, column)| screen.cell(row, column).unwrap().fgcolor() != vt100::Color::Default;
+        assert_eq!(cells.any(is_coloured), expected);
+    }
+}
+
+#[test]
+fn the_terminal_is_given_back_after_a_key_or_a_signal() {
+    let signals = [Signal::TERM, Signal::INT, Signal::HUP].map(|signal| ("", Some(signal)));
+    for (keys, sent) in [("q", None), ("\x03", None)].into_iter().chain(signals) {
+        let mut terminal = top("mi210", "");
+        showing(&terminal, &["q quit"]);
+        assert!(!is_given_back(&terminal));
+        terminal.press(keys);
+        sent.inspect(|sent| signal(&terminal, *sent));
+        let status = terminal.process.0.wait().unwrap();
+        assert_eq!((status.success(), status.signal()), (sent.is_none(), sent.map(Signal::as_raw)));
+        eventually("the terminal is given back", || is_given_back(&terminal));
+    }
+}
+
+#[test]
+fn the_terminal_is_given_back_while_top_is_suspended() {
+    let mut terminal = top("mi210", "");
+    showing(&terminal, &["q quit"]);
+    terminal.press("\x1a");
+    let stat = format!("/proc/{}/stat", terminal.process.0.id());
+    eventually("it has stopped", || std::fs::read_to_string(&stat).unwrap().contains(") T "));
+    eventually("the terminal is given back", || is_given_back(&terminal));
+    signal(&terminal, Signal::CONT);
+    showing(&terminal, &["POWER", "q quit"]);
+    assert!(!terminal.is_cooked());
+}
+
+#[test]
+fn without_a_terminal_it_points_to_watch() {
+    let output = Command::new(smitap_bin()).args(["--sim", "mi210", "top"]).output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("smitap watch"));
+}
