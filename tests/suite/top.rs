@@ -9,7 +9,8 @@ use smitap_tests::{Terminal, eventually, smitap_bin};
 
 /// The emulator is as large as any size that a test sets.
 fn screen(terminal: &Terminal) -> vt100::Screen {
-    let mut emulator = vt100::Parser::new(50, 200, 0);
+    let [rows, columns] = [50, 200].map(|size| std::num::NonZero::new(size).unwrap());
+    let mut emulator = vt100::Parser::new(rows, columns, 0);
     emulator.process(&terminal.written());
     emulator.screen().clone()
 }
