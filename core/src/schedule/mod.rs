@@ -15,7 +15,7 @@ mod pace;
 pub use autosuspend::Autosuspend;
 pub use group::{Collect, GroupKind, ReadTimes};
 use group::{Group, Placement, SLOW_NS};
-pub use pace::{Cause, Cursor, Pace, Requests, Tick};
+pub use pace::{Cause, Cursor, Pace, Requests, Tick, Want};
 
 use crate::{Full, List, Storage};
 

@@ -1,7 +1,5 @@
 //! Ticks on a fixed grid, and the samples that are asked for between them.
 
-use crate::share::Want;
-
 /// The oldest table of its own tick that a sampler takes from another, however late it is.
 const OLDEST_SHARED_NS: u64 = 20_000_000;
 
@@ -94,6 +92,15 @@ pub struct Tick {
     pub began_ns: u64,
     /// Where the thread stands once it has taken the sample.
     pub next: Cursor,
+}
+
+/// Which tables of other samplers a sampler can use.
+#[derive(Clone, Copy, Debug)]
+pub struct Want {
+    /// Their read must have begun at this time or later.
+    pub since_ns: u64,
+    /// The sampler's period.
+    pub period_ns: u64,
 }
 
 impl Tick {

@@ -6,6 +6,7 @@
 //! The memory is a header, then the control words of every slot, then the data of every slot. Nothing read from it is
 //! trusted. A table is used only if its checksum fits and its times are possible, and any other word can at worst
 //! cause a short wait or one more read of the driver.
+#![cfg(target_has_atomic = "64")]
 
 mod slot;
 
@@ -16,7 +17,9 @@ use core::sync::atomic::Ordering::Relaxed;
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
 use slot::{CONTROL_WORDS, DATA_HEADER_WORDS, Slot};
-pub use slot::{Host, Span, Want};
+pub use slot::{Host, Span};
+
+pub use crate::schedule::Want;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"smitap:T");
 /// Raise it with any change to the layout or to the meaning of a word.

@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::AtomicU64;
+use crate::schedule::Want;
 
 /// A cache line, of which [`Slot`] names the words in use.
 pub const CONTROL_WORDS: usize = 8;
@@ -31,15 +32,6 @@ pub trait Host {
     fn wait(&self, word: &AtomicU64, value: u64, timeout_ns: u64);
     /// Wakes all who wait on the word.
     fn wake(&self, word: &AtomicU64);
-}
-
-/// Which tables a sampler can use.
-#[derive(Clone, Copy, Debug)]
-pub struct Want {
-    /// Their read must have begun at this time or later.
-    pub since_ns: u64,
-    /// The sampler's period.
-    pub period_ns: u64,
 }
 
 /// When a table was read from the driver.
