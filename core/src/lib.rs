@@ -16,6 +16,8 @@ pub mod energy;
 pub mod formula;
 mod plan;
 mod reading;
+#[cfg(target_has_atomic = "64")]
+pub mod region;
 pub mod ring;
 mod sampler;
 pub mod schedule;

@@ -116,7 +116,12 @@ impl Error {
             | Self::ReadOnly(_)
             | Self::OutOfRange { .. }
             | Self::NotASetting(_)
-            | Self::Region(RegionError::BadName | RegionError::TooManyNames) => ErrorKind::InvalidInput,
+            | Self::Region(
+                RegionError::BadName
+                | RegionError::TooManyNames
+                | RegionError::UnknownId
+                | RegionError::BadWork,
+            ) => ErrorKind::InvalidInput,
             Self::NotRunning | Self::Running | Self::Conflict(_) | Self::Region(_) => ErrorKind::WrongState,
             Self::Unavailable { status: Status::Denied, .. } => ErrorKind::Denied,
             Self::Unavailable { .. } | Self::TooManyDevices => ErrorKind::Unavailable,
@@ -165,13 +170,25 @@ pub enum RegionError {
     /// The name would be one too many.
     #[error("there are already {} names of regions", MAX_REGION_NAMES)]
     TooManyNames,
+    /// No name has this id.
+    #[error("no region has this id")]
+    UnknownId,
+    /// A pop came without a push.
+    #[error("this thread has pushed no region")]
+    NotPushed,
+    /// The amount of work cannot be used.
+    #[error("an amount of work is a finite number, and not negative")]
+    BadWork,
+    /// The memory for regions is used up.
+    #[error("there is no room for more names and threads of regions")]
+    NoRoom,
     /// Options came too late.
     #[error("the session's regions have been started already")]
     Started,
     /// The recording is over.
     #[error("the regions have been finished")]
     Finished,
-    /// This is a forked child.
+    /// This is a forked child, and its parent was just starting the regions at the fork.
     #[error("the regions belong to the process before the fork; open smitap again in the child")]
     Forked,
 }

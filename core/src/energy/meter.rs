@@ -106,6 +106,29 @@ impl Step {
         Self { from_ns: from.0, to_ns: to.0, totals, missing_ns, ..*self }
     }
 
+    /// This step and the next as one, inside which the total is known less well.
+    #[must_use]
+    pub fn join(&self, next: &Self) -> Self {
+        let totals = match (self.totals, next.microjoules()) {
+            (Some((before, after)), more) => Some((before, after.saturating_add_unsigned(more.unwrap_or(0)))),
+            (None, _) => next.totals,
+        };
+        let first = self.updates.or(next.updates).map(|(first, _)| first);
+        let mut joined = Self {
+            to_ns: next.to_ns,
+            totals,
+            verdict: self.verdict | next.verdict,
+            missing_ns: self.missing_ns.saturating_add(next.missing_ns),
+            updates: first.zip(next.updates.or(self.updates).map(|(_, last)| last)),
+            ..*self
+        };
+        let straight_uj = joined.microjoules().unwrap_or(0) as f64 * joined.fraction(self.duration_ns());
+        let bend_uj = (self.microjoules().unwrap_or(0) as f64 - straight_uj).abs() as f32;
+        let error_uj = self.edges[1].error_uj.max(next.edges[1].error_uj) + bend_uj;
+        joined.edges = [self.edges[0], Edge { error_uj, at_limit: false, ..self.edges[1] }, next.edges[2]];
+        joined
+    }
+
     pub(super) fn fraction(&self, ns: u64) -> f64 {
         if ns >= self.duration_ns() { 1.0 } else { ns as f64 / self.duration_ns() as f64 }
     }

@@ -79,6 +79,8 @@ fn package(package: &PackageSummary) -> Value {
 fn region(region: &RegionSummary) -> Value {
     let own = json!({"name": region.name, "count": region.calls, "elapsed_s": region.elapsed_s()});
     let rest = json!({
+        "work": region.work,
+        "joules_per_work": region.joules_per_work(),
         "below_resolution": region.short_calls,
         "unfinished": region.unfinished,
         "ranks": region.rank_seconds.count(),

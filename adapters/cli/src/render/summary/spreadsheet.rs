@@ -32,10 +32,12 @@ const COLUMNS: [(&str, &[&str]); 14] = [
 ];
 /// Facts about the whole summary, on every row so that no filter loses them.
 const FLAGS: [&str; 2] = ["simulated", "complete"];
+/// A region's own columns. They come last, so that the others keep their places.
+const WORK: [&str; 2] = ["work", "joules_per_work"];
 
 pub fn render(summary: &Value) -> Result<String> {
     let mut csv = csv::Writer::from_writer(Vec::new());
-    csv.write_record(["kind"].into_iter().chain(COLUMNS.map(|(name, _)| name)).chain(FLAGS))?;
+    csv.write_record(["kind"].into_iter().chain(COLUMNS.map(|(name, _)| name)).chain(FLAGS).chain(WORK))?;
     // A lone run would only repeat the total.
     let kinds = KINDS.iter().filter(|(kind, _)| *kind != "run" || summary["runs"].get(1).is_some());
     let records = kinds.flat_map(|&(kind, key)| {
@@ -48,7 +50,7 @@ pub fn render(summary: &Value) -> Result<String> {
             own.or_else(|| keys.iter().find_map(|key| record.get(key))).unwrap_or(&Value::Null)
         });
         let flags = FLAGS.map(|flag| record.get(flag).unwrap_or(&summary[flag]));
-        let cells = values.into_iter().chain(flags).map(cell);
+        let cells = values.into_iter().chain(flags).chain(WORK.map(|key| &record[key])).map(cell);
         csv.write_record([kind.to_owned()].into_iter().chain(cells))?;
     }
     Ok(String::from_utf8(csv.into_inner()?)?)

@@ -159,6 +159,7 @@ fn spread(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
 
 fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
     let has_ranks = summary.regions.iter().any(|region| region.rank_seconds.count() > 1);
+    let has_work = summary.regions.iter().any(|region| region.work.is_some());
     let rows = summary.regions.iter().map(|region| {
         let of_ranks = |seconds: Option<f64>| only_if(has_ranks, or_dash(seconds.map(digits)));
         let some_short = (1..region.calls).contains(&region.short_calls);
@@ -170,13 +171,22 @@ fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
             only_if(has_ranks, region.rank_seconds.count()),
             of_ranks(region.rank_seconds.min()),
             of_ranks(region.rank_seconds.mean()),
+            of_ranks(region.rank_seconds.max()),
             digits(region.elapsed_s()),
             joules(region.energy),
+            only_if(has_work, or_dash(region.work.map(digits))),
+            only_if(has_work, or_dash(region.joules_per_work().map(digits))),
             verdict + &only_if(region.unfinished, "; never ended"),
         ]
     });
-    let seconds = if has_ranks { "MAX S" } else { "SECONDS" };
-    section(out, ["REGION", "CALLS", "RANKS", "MIN S", "MEAN S", seconds, "JOULES", "VERDICT"], rows)
+    section(
+        out,
+        [
+            "REGION", "CALLS", "RANKS", "MIN S", "MEAN S", "MAX S", "SECONDS", "JOULES", "WORK", "J/WORK",
+            "VERDICT",
+        ],
+        rows,
+    )
 }
 
 fn events(out: &mut Vec<u8>, summary: &Summary, many_nodes: bool) -> io::Result<()> {

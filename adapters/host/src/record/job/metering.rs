@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 
-use smitap_core::energy::{Meter, MeterInput, Step, Window};
+use smitap_core::energy::{Energy, Meter, MeterInput, Step, Verdict, Window};
 use smitap_core::{Reading, Status};
 
+use super::history::History;
 use crate::record::trace::{Frame, Header, Mark, RegionTrack};
 
 /// The events that make a [`MeterInput`], in the order of its fields.
@@ -39,6 +40,8 @@ pub struct Metering {
     pub steps: Vec<Step>,
     /// The first and the last frame that were released, on the job's clock.
     pub span: Option<(u64, u64)>,
+    /// The steps so far, if single calls are to be measured.
+    pub history: Option<History>,
     shift_ns: u64,
     held: VecDeque<HeldFrame>,
 }
@@ -70,14 +73,55 @@ impl Metering {
     }
 
     pub fn push(&mut self, frame: &Frame) {
-        let &Frame { time_ns, readings, new_regions, marks, .. } = frame;
+        let &Frame { time_ns, readings, new_regions, marks, trailing, .. } = frame;
         for package in &mut self.packages {
             let [energy, power, system_clock, firmware_clock] =
                 package.columns.map(|column| column.map_or(Reading::PENDING, |column| readings[column]));
             package.meter.push(MeterInput { time_ns, energy, power, system_clock, firmware_clock });
-            package.is_measured = energy.status() == Status::Ok;
+            if !trailing {
+                package.is_measured = energy.status() == Status::Ok;
+            }
         }
-        self.held.push_back(HeldFrame { time_ns, new_regions: new_regions.into(), marks: marks.into() });
+        if !trailing {
+            self.held.push_back(HeldFrame { time_ns, new_regions: new_regions.into(), marks: marks.into() });
+        }
+    }
+
+    /// Whether the tables around a moment on the recording host's clock have come, for every package.
+    pub fn has_passed(&self, time_ns: u64) -> bool {
+        self.packages.iter().all(|package| package.meter.has_passed(time_ns))
+    }
+
+    /// What each package used between two moments on the recording host's clock. What the history lacks yet is
+    /// taken from copies of the meters, so that asking early does not change the totals.
+    pub fn between(&self, begin_ns: u64, end_ns: u64) -> Vec<Energy> {
+        let [from_ns, to_ns] = [begin_ns, end_ns].map(|ns| ns.wrapping_add(self.shift_ns));
+        let mut sums = vec![(Energy::default(), Window::default()); self.packages.len()];
+        let add = |(energy, window): &mut (Energy, Window), step: &Step, from_ns: u64| {
+            let (from_ns, to_ns) = (from_ns.max(step.from_ns), to_ns.min(step.to_ns));
+            if from_ns < to_ns || from_ns == to_ns && begin_ns == end_ns {
+                energy.add_part(step, to_ns - from_ns);
+                window.extend(step, from_ns, to_ns);
+            }
+        };
+        if let Some(history) = &self.history {
+            history.visit(from_ns, to_ns, |steps, from_ns| {
+                sums.iter_mut().zip(steps).for_each(|(sum, step)| add(sum, step, from_ns));
+            });
+        }
+        if self.span.is_none_or(|(_, released_ns)| released_ns < to_ns) {
+            // A step ends at each edge, which is then as sharp as the tables allow.
+            let released_ns = self.span.map(|(_, ns)| ns.wrapping_sub(self.shift_ns));
+            let start = released_ns.is_none_or(|ns| ns < begin_ns).then_some(begin_ns);
+            for (package, sum) in self.packages.iter().zip(&mut sums) {
+                let mut meter = package.meter.clone();
+                start.map(|ns| meter.step_to(ns));
+                add(sum, &meter.step_to(end_ns).shifted(self.shift_ns), from_ns);
+            }
+        }
+        sums.iter()
+            .map(|(energy, window)| energy.doubted(Verdict::BELOW_RESOLUTION, window.is_short()))
+            .collect()
     }
 
     /// Gives the oldest frame, once its steps are settled or if `at_once`, with the interval that it ends.
@@ -99,6 +143,7 @@ impl Metering {
             }
             package.window.extend(step, step.from_ns, step.to_ns);
         }
+        self.history.iter_mut().for_each(|history| history.push(&self.steps));
         self.held.pop_front().map(|frame| (frame, (previous_ns, now_ns)))
     }
 }

@@ -5,6 +5,7 @@
 //! after another, in any order.
 
 mod coverage;
+mod history;
 mod metering;
 mod regions;
 mod runs;
@@ -16,7 +17,10 @@ mod trace_index;
 mod usage;
 
 pub(crate) use metering::METERED_EVENTS;
-pub use summary::{EventSummary, NodeSummary, PackageSummary, RegionSummary, RunSummary, Spread, Summary};
+pub use summary::{
+    CallPackage, CallSummary, EventSummary, NodeSummary, PackageSummary, RegionSummary, RunSummary, Spread,
+    Summary,
+};
 pub use totals::Job;
 pub use trace_index::{Placement, TraceIndex};
 

@@ -1,6 +1,9 @@
 //! Shares each step's energy out to the regions that were active during it.
+//!
+//! A track is one name in one process. A name's time counts while any of its tracks is active, and each package's
+//! energy while a track on that package is. So both cover the same span, and neither can exceed the job's.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use smitap_core::energy::{Energy, Step, Verdict, Window};
@@ -8,176 +11,302 @@ use smitap_core::energy::{Energy, Step, Verdict, Window};
 use super::RegionSummary;
 use super::coverage::Coverage;
 use super::metering::HeldFrame;
-use crate::record::trace::{Mark, MarkKind};
+use crate::record::trace::{Mark, MarkKind, RegionTrack};
 
-/// A package that a trace watches: its number in the job, and those of its devices that are not the rank's.
+type Span = (u64, u64);
+
+/// A package that a trace watches.
 pub struct Watched {
+    /// Its number in the job.
     pub package: usize,
+    /// Its devices, and those of them that are not the rank's.
+    pub members: BTreeSet<usize>,
     pub outsiders: BTreeSet<usize>,
 }
+
+/// What a process has of each watched package: nothing, or all but these devices.
+type View = Vec<Option<BTreeSet<usize>>>;
 
 /// The regions of a job.
 #[derive(Default)]
 pub struct Regions {
     numbers: HashMap<String, usize>,
-    totals: Vec<Total>,
-    /// The current trace's regions, by its own numbers.
-    current: Vec<Tally>,
-    active: Vec<usize>,
+    names: Vec<Name>,
+    trace: Trace,
     /// Whether the times of calls are dropped, and whether a later trace has needed them after all.
     pub forgetful: bool,
     pub void: bool,
 }
 
-/// One region in all finished traces.
+/// The regions of the trace that is being added.
 #[derive(Default)]
-struct Total {
-    sums: RegionSummary,
-    forgotten: bool,
-    /// For each package: when the region was active on it, and its devices that no such rank had.
-    packages: HashMap<usize, (Arc<Coverage>, BTreeSet<usize>)>,
+struct Trace {
+    /// Its tracks by their numbers, without those that are gone, and how many it has had.
+    tracks: BTreeMap<u32, Track>,
+    count: u32,
+    views: Vec<View>,
+    /// The names that it has used.
+    names: Vec<usize>,
+    /// The tracks that are active, or that the current frame has marked.
+    touched: Vec<u32>,
 }
 
-/// One region in one trace.
+/// One name in the whole job.
 #[derive(Default)]
-struct Tally {
-    total: usize,
+struct Name {
+    /// The time and energy so far, and the rest of the tracks that have ended.
+    sums: RegionSummary,
+    forgotten: bool,
+    /// When it was active in finished traces: anywhere, and on each package.
+    anywhere: Coverage,
+    on_package: BTreeMap<usize, Arc<Coverage>>,
+    /// For each package, its devices that no process with this name had.
+    outsiders: BTreeMap<usize, BTreeSet<usize>>,
+    /// In the current trace: whether it has been used, its tracks, and its spans under each view.
+    in_trace: bool,
+    tracks: BTreeSet<u32>,
+    spans: BTreeMap<usize, Vec<Span>>,
+}
+
+/// What one track has added up.
+#[derive(Clone, Copy, Default)]
+struct Sums {
     calls: u64,
     short: u64,
     ns: u64,
-    /// Everything that this rank's packages used, and the part that no earlier trace has counted.
-    own: Energy,
-    fresh: Energy,
-    counted: Vec<Arc<Coverage>>,
-    spans: Vec<(u64, u64)>,
-    /// When the open stretch began.
+    work: Option<f64>,
+    /// Everything that its process's packages used.
+    energy: Energy,
+}
+
+#[derive(Default)]
+struct Track {
+    name: usize,
+    view: usize,
+    pid: u32,
+    sums: Sums,
+    /// When the open stretch began, and for each package that stretch so far.
     since: Option<u64>,
-    listed_active: bool,
-    /// For each package, the open stretch so far.
     windows: Vec<Window>,
+    is_touched: bool,
+    /// In the current frame: the listed spans, the time of folded calls, and when its process ended.
+    spans: Vec<Span>,
+    folded_ns: Option<u64>,
+    gone_ns: Option<u64>,
 }
 
 impl Regions {
     /// Takes a frame's marks. It ends the interval `from_ns..to_ns`, of which there is a step for each package.
-    pub fn push(
-        &mut self,
-        frame: &HeldFrame,
-        (from_ns, to_ns): (u64, u64),
-        watched: &[Watched],
-        steps: &[Step],
-    ) {
-        frame.new_regions.iter().for_each(|track| self.introduce(&track.name, watched));
+    pub fn push(&mut self, frame: &HeldFrame, (from_ns, to_ns): Span, watched: &[Watched], steps: &[Step]) {
+        frame.new_regions.iter().for_each(|track| self.introduce(track, watched));
+        let Trace { tracks, views, touched, .. } = &mut self.trace;
         for &Mark { time_ns, region, kind } in &frame.marks {
-            let Some(tally) = self.current.get_mut(region as usize) else { continue };
+            let Some(track) = tracks.get_mut(&region) else { continue };
             // Marks are on the recording host's clock, steps on the job's.
             let time_ns = to_ns.saturating_sub(frame.time_ns.saturating_sub(time_ns)).max(from_ns);
-            match (kind, tally.since) {
-                (MarkKind::Begin, None) => {
-                    (tally.since, tally.calls) = (Some(time_ns), tally.calls.saturating_add(1));
-                    tally.windows.fill(Window::default());
-                    if !std::mem::replace(&mut tally.listed_active, true) {
-                        self.active.push(region as usize);
-                    }
-                }
-                (MarkKind::End, Some(since)) => {
-                    tally.charge(since.max(from_ns), time_ns, steps);
-                    tally.short += u64::from(tally.is_short());
-                    tally.since = None;
-                    if !self.forgetful {
-                        tally.spans.push((since, time_ns));
-                    }
-                }
-                (MarkKind::Joined(calls), _) => tally.calls = tally.calls.saturating_add(calls),
-                (MarkKind::Folded { stretches, ns }, _) => tally.charge_folded(stretches, ns, steps),
-                _ => {}
+            track.mark(kind, (from_ns, time_ns), steps, &views[track.view]);
+            if !std::mem::replace(&mut track.is_touched, true) {
+                touched.push(region);
             }
         }
-        self.active.retain(|&region| {
-            let tally = &mut self.current[region];
-            if let Some(since) = tally.since {
-                tally.charge(since.max(from_ns), to_ns, steps);
+        let mut spans = Vec::new();
+        touched.retain(|number| {
+            let Some(track) = tracks.get_mut(number) else { return false };
+            track.end_frame((from_ns, to_ns), frame.time_ns, steps, &views[track.view]);
+            spans.extend(track.spans.drain(..).map(|span| (track.name, span, track.view)));
+            track.is_touched = track.since.is_some();
+            if track.gone_ns.is_none() {
+                return track.is_touched;
             }
-            tally.listed_active = tally.since.is_some();
-            tally.listed_active
+            let name = &mut self.names[track.name];
+            track.add_to(&mut name.sums);
+            name.tracks.remove(number);
+            tracks.remove(number);
+            false
         });
+        spans.sort_unstable();
+        for spans in spans.chunk_by(|a, b| a.0 == b.0) {
+            let name = &mut self.names[spans[0].0];
+            name.sums.active_ns = name
+                .sums
+                .active_ns
+                .saturating_add(fresh_ns(spans.iter().map(|span| span.1), Some(&name.anywhere)));
+            for (index, (watched, step)) in watched.iter().zip(steps).enumerate() {
+                let own = spans.iter().filter(|span| views[span.2][index].is_some()).map(|span| span.1);
+                if own.clone().next().is_some() {
+                    let counted = name.on_package.get(&watched.package).map(|counted| &**counted);
+                    name.sums.energy.add_part(step, fresh_ns(own, counted));
+                }
+            }
+            for &(_, span, view) in spans.iter().filter(|_| !self.forgetful) {
+                let kept = name.spans.entry(view).or_default();
+                match kept.last_mut().filter(|last| (last.0..=last.1).contains(&span.0)) {
+                    Some(last) => last.1 = last.1.max(span.1),
+                    None => kept.push(span),
+                }
+            }
+        }
     }
 
-    fn introduce(&mut self, name: &str, watched: &[Watched]) {
-        let total = *self.numbers.entry(name.into()).or_insert_with(|| {
-            let sums = RegionSummary { name: name.into(), ..Default::default() };
-            self.totals.push(Total { sums, ..Default::default() });
-            self.totals.len() - 1
+    fn introduce(&mut self, track: &RegionTrack, watched: &[Watched]) {
+        let number = *self.numbers.entry(track.name.clone()).or_insert_with(|| {
+            let sums = RegionSummary { name: track.name.clone(), ..Default::default() };
+            self.names.push(Name { sums, ..Default::default() });
+            self.names.len() - 1
         });
-        self.void |= std::mem::replace(&mut self.totals[total].forgotten, self.forgetful);
-        let (earlier, nothing) = (&self.totals[total].packages, Arc::default());
-        let counted =
-            watched.iter().map(|w| earlier.get(&w.package).map_or(&nothing, |known| &known.0).clone());
-        let windows = vec![Window::default(); watched.len()];
-        self.current.push(Tally { total, counted: counted.collect(), windows, ..Default::default() });
+        let (name, trace) = (&mut self.names[number], &mut self.trace);
+        if !std::mem::replace(&mut name.in_trace, true) {
+            self.void |= std::mem::replace(&mut name.forgotten, self.forgetful);
+            trace.names.push(number);
+        }
+        let part = |watched: &Watched| {
+            let Some(process) = &track.process else { return Some(watched.outsiders.clone()) };
+            let outsiders = watched.members.iter().copied().filter(|n| !process.devices.contains(n));
+            Some(BTreeSet::from_iter(outsiders)).filter(|outsiders| outsiders.len() < watched.members.len())
+        };
+        let view: View = watched.iter().map(part).collect();
+        for (watched, outsiders) in watched.iter().zip(&view) {
+            let Some(outsiders) = outsiders else { continue };
+            let known = name.outsiders.entry(watched.package).or_insert_with(|| outsiders.clone());
+            known.retain(|device| outsiders.contains(device));
+        }
+        let view = trace.views.iter().position(|known| *known == view).unwrap_or_else(|| {
+            trace.views.push(view);
+            trace.views.len() - 1
+        });
+        let pid = track.process.as_ref().map_or(0, |process| process.pid);
+        name.tracks.insert(trace.count);
+        trace.tracks.insert(trace.count, Track { name: number, view, pid, ..Default::default() });
+        trace.count = trace.count.wrapping_add(1);
     }
 
-    /// Adds the current trace, which ended at `end_ns`, to the totals.
-    pub fn end_trace(&mut self, end_ns: u64, watched: &[Watched]) {
-        self.active.clear();
-        for mut tally in self.current.drain(..) {
-            let total = &mut self.totals[tally.total];
-            tally.add_to(&mut total.sums);
-            tally.spans.extend(tally.since.map(|since| (since, end_ns)));
+    /// Adds the current trace to the totals.
+    pub fn end_trace(&mut self, watched: &[Watched]) {
+        let trace = std::mem::take(&mut self.trace);
+        trace.tracks.values().for_each(|track| track.add_to(&mut self.names[track.name].sums));
+        for number in trace.names {
+            let name = &mut self.names[number];
+            (name.in_trace, name.tracks) = Default::default();
+            let spans = std::mem::take(&mut name.spans);
+            let edges = |view: &usize| spans[view].iter().map(|&(from, to)| ((from, ()), (to, ())));
+            name.anywhere.add(spans.keys().flat_map(edges));
             // Packages with the same past share one list, so eight GPUs cost no more memory than one.
-            let mut unions = HashMap::new();
-            for (watched, before) in watched.iter().zip(&tally.counted) {
-                let union = unions.entry(Arc::as_ptr(before)).or_insert_with(|| {
-                    let mut union = Coverage::clone(before);
-                    union.add(tally.spans.iter().map(|&(from, to)| ((from, ()), (to, ()))));
+            let (mut unions, earlier) = (HashMap::new(), name.on_package.clone());
+            for (index, watched) in watched.iter().enumerate().filter(|_| !spans.is_empty()) {
+                let views: Vec<_> =
+                    spans.keys().filter(|view| trace.views[**view][index].is_some()).collect();
+                let before = earlier.get(&watched.package);
+                let union = unions.entry((before.map(Arc::as_ptr), views.clone())).or_insert_with(|| {
+                    let mut union = before.map(|before| Coverage::clone(before)).unwrap_or_default();
+                    union.add(views.into_iter().flat_map(edges));
                     Arc::new(union)
                 });
-                let outsiders = match total.packages.get(&watched.package) {
-                    Some((_, earlier)) => earlier & &watched.outsiders,
-                    None => watched.outsiders.clone(),
-                };
-                total.packages.insert(watched.package, (union.clone(), outsiders));
+                name.on_package.insert(watched.package, union.clone());
             }
         }
     }
 
     /// The totals in order of first appearance, the current trace included.
-    pub fn summaries(&self, watched: &[Watched]) -> Vec<RegionSummary> {
-        let mut summaries: Vec<_> = self.totals.iter().map(|total| total.sums.clone()).collect();
-        for tally in &self.current {
-            let sums = &mut summaries[tally.total];
-            tally.add_to(sums);
-            sums.energy =
-                sums.energy.doubted(Verdict::SHARED, watched.iter().any(|w| !w.outsiders.is_empty()));
-        }
-        for (sums, total) in summaries.iter_mut().zip(&self.totals) {
-            let shared = total.packages.values().any(|(_, outsiders)| !outsiders.is_empty());
-            sums.energy = sums.energy.doubted(Verdict::SHARED, shared);
-        }
-        summaries.retain(|sums| sums.calls > 0);
-        summaries
+    pub fn summaries(&self) -> Vec<RegionSummary> {
+        self.names.iter().filter_map(|name| self.sum_up(name)).collect()
+    }
+
+    /// The total of one name, in a time that does not depend on the others.
+    pub fn summary(&self, name: &str) -> Option<RegionSummary> {
+        self.sum_up(&self.names[*self.numbers.get(name)?])
+    }
+
+    fn sum_up(&self, name: &Name) -> Option<RegionSummary> {
+        let mut sums = name.sums.clone();
+        name.tracks.iter().filter_map(|n| self.trace.tracks.get(n)).for_each(|track| track.add_to(&mut sums));
+        sums.energy = sums
+            .energy
+            .doubted(Verdict::SHARED, name.outsiders.values().any(|outsiders| !outsiders.is_empty()))
+            .doubted(Verdict::BELOW_RESOLUTION, sums.short_calls > 0);
+        Some(sums).filter(|sums| sums.calls > 0)
     }
 }
 
-impl Tally {
-    fn charge(&mut self, from_ns: u64, to_ns: u64, steps: &[Step]) {
-        let ns = to_ns.saturating_sub(from_ns);
-        self.ns = self.ns.saturating_add(ns);
-        for ((step, counted), window) in steps.iter().zip(&self.counted).zip(&mut self.windows) {
-            let mut fresh_ns = 0;
-            counted.gaps(from_ns, to_ns, |from, to| fresh_ns += to.0 - from.0);
-            self.own.add_part(step, ns);
-            self.fresh.add_part(step, fresh_ns);
-            window.extend(step, from_ns, to_ns);
+/// The time that sorted spans cover, less what has been `counted`.
+fn fresh_ns(spans: impl Iterator<Item = Span>, counted: Option<&Coverage>) -> u64 {
+    let (mut ns, mut reached_ns) = (0, 0);
+    for (from_ns, to_ns) in spans {
+        let from_ns = from_ns.max(reached_ns);
+        reached_ns = to_ns.max(from_ns);
+        match counted {
+            Some(counted) => counted.gaps(from_ns, reached_ns, |from, to| ns += to.0 - from.0),
+            None => ns += reached_ns - from_ns,
+        }
+    }
+    ns
+}
+
+impl Track {
+    /// `part` is the frame's interval up to the mark.
+    fn mark(&mut self, kind: MarkKind, part: Span, steps: &[Step], view: &View) {
+        let sums = &mut self.sums;
+        match (kind, self.since) {
+            (MarkKind::Begin, None) => {
+                (self.since, sums.calls) = (Some(part.1), sums.calls.saturating_add(1));
+                self.windows.clear();
+                self.windows.resize(steps.len(), Window::default());
+            }
+            (MarkKind::End, Some(_)) => {
+                self.extend(part, steps, view);
+                self.sums.short += u64::from(self.is_short());
+                self.since = None;
+            }
+            (MarkKind::Joined(calls), _) => sums.calls = sums.calls.saturating_add(calls),
+            (MarkKind::Folded { stretches, ns }, _) => {
+                sums.calls = sums.calls.saturating_add(stretches.into());
+                sums.short = sums.short.saturating_add(stretches.into());
+                self.folded_ns = Some(self.folded_ns.unwrap_or(0).saturating_add(ns));
+            }
+            (MarkKind::Work(amount), _) => *sums.work.get_or_insert(0.0) += amount,
+            (MarkKind::Gone, _) => self.gone_ns = Some(part.1),
+            (MarkKind::Begin | MarkKind::End, _) => {}
         }
     }
 
-    fn charge_folded(&mut self, stretches: u32, ns: u64, steps: &[Step]) {
-        self.calls = self.calls.saturating_add(stretches.into());
-        self.short = self.short.saturating_add(stretches.into());
-        self.ns = self.ns.saturating_add(ns);
-        for step in steps {
-            self.own.add_part(step, ns);
-            self.fresh.add_part(step, ns);
+    /// Extends the open stretch, if there is one, over a part of the frame.
+    fn extend(&mut self, (from_ns, to_ns): Span, steps: &[Step], view: &View) {
+        let Some(since) = self.since else { return };
+        let from_ns = since.max(self.spans.last().map_or(from_ns, |last| last.1));
+        self.spans.push((from_ns, to_ns.max(from_ns)));
+        let own = self.windows.iter_mut().zip(steps).zip(view).filter(|(_, part)| part.is_some());
+        own.for_each(|((window, step), _)| window.extend(step, from_ns, to_ns));
+    }
+
+    fn end_frame(&mut self, (from_ns, to_ns): Span, seed: u64, steps: &[Step], view: &View) {
+        self.extend((from_ns, self.gone_ns.unwrap_or(to_ns)), steps, view);
+        if let Some(ns) = self.folded_ns.take() {
+            self.place_folded(ns, (from_ns, to_ns), seed ^ u64::from(self.pid) << 20);
+        }
+        let ns = self.spans.iter().map(|(from, to)| to - from).sum();
+        self.sums.ns = self.sums.ns.saturating_add(ns);
+        let own = steps.iter().zip(view).filter(|(_, part)| part.is_some() && !self.spans.is_empty());
+        own.for_each(|(step, _)| self.sums.energy.add_part(step, ns));
+    }
+
+    /// Gives folded calls spans between the listed ones. They start at a place that the seed picks, so that over
+    /// many frames the calls of several processes overlap as much as independent ones do.
+    fn place_folded(&mut self, ns: u64, (from_ns, to_ns): Span, seed: u64) {
+        let starts = [from_ns].into_iter().chain(self.spans.iter().map(|span| span.1));
+        let ends = self.spans.iter().map(|span| span.0).chain([to_ns]);
+        let gaps: Vec<_> = starts.zip(ends).filter(|(from, to)| from < to).collect();
+        let mixed = [seed; 3].iter().fold(0u64, |x, seed| {
+            let x = (x ^ seed).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            x ^ x >> 32
+        });
+        let start_ns = from_ns + mixed % to_ns.saturating_sub(from_ns).max(1);
+        let later = gaps.iter().map(|&(from, to)| (from.max(start_ns), to));
+        let earlier = gaps.iter().map(|&(from, to)| (from, to.min(start_ns)));
+        let mut left_ns = ns;
+        self.spans.push((start_ns, start_ns));
+        for (from, to) in later.chain(earlier) {
+            let length = to.saturating_sub(from).min(left_ns);
+            left_ns -= length;
+            self.spans.extend((length > 0).then_some((from, from + length)));
         }
     }
 
@@ -187,16 +316,18 @@ impl Tally {
     }
 
     fn add_to(&self, sums: &mut RegionSummary) {
-        if self.calls == 0 {
+        if let Some(work) = self.sums.work {
+            *sums.work.get_or_insert(0.0) += work;
+        }
+        if self.sums.calls == 0 {
             return;
         }
-        let short = self.short.saturating_add(self.is_short().into());
-        sums.calls = sums.calls.saturating_add(self.calls);
-        sums.short_calls = sums.short_calls.saturating_add(short);
+        sums.calls = sums.calls.saturating_add(self.sums.calls);
+        sums.short_calls =
+            sums.short_calls.saturating_add(self.sums.short.saturating_add(self.is_short().into()));
         sums.unfinished |= self.since.is_some();
-        sums.energy.add(self.fresh.doubted(Verdict::BELOW_RESOLUTION, short > 0));
-        sums.rank_seconds.push(self.ns as f64 / 1e9);
-        if let Some(joules) = self.own.joules() {
+        sums.rank_seconds.push(self.sums.ns as f64 / 1e9);
+        if let Some(joules) = self.sums.energy.joules() {
             sums.rank_joules.push(joules);
         }
     }

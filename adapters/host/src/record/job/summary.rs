@@ -133,6 +133,10 @@ pub struct RegionSummary {
     pub short_calls: u64,
     /// Whether a call was still open at the last sample. It counts up to there.
     pub unfinished: bool,
+    /// The time during which at least one call was open, in any process.
+    pub active_ns: u64,
+    /// The work that the program has declared, if any.
+    pub work: Option<f64>,
     /// What the packages used while at least one call was open on them.
     pub energy: Energy,
     /// For each rank, the time during which at least one of its calls was open.
@@ -142,10 +146,38 @@ pub struct RegionSummary {
 }
 
 impl RegionSummary {
-    /// The region's time on the rank that spent the most in it.
+    /// The time during which at least one call was open, in any process. The energy covers the same span.
     pub fn elapsed_s(&self) -> f64 {
-        self.rank_seconds.max().unwrap_or(0.0)
+        self.active_ns as f64 / 1e9
     }
+
+    /// Its energy divided by its work, if it has both.
+    pub fn joules_per_work(&self) -> Option<f64> {
+        Some(self.energy.joules()? / self.work.filter(|work| *work > 0.0)?)
+    }
+}
+
+/// One call of a region, by itself.
+#[derive(Clone, Debug, Default)]
+pub struct CallSummary {
+    /// Its length.
+    pub seconds: f64,
+    /// What the process's packages used in that time.
+    pub energy: Energy,
+    /// The same for each of them.
+    pub packages: Vec<CallPackage>,
+    /// Whether the tables after its end have come. Until then the last few milliseconds are extrapolated, and
+    /// the verdict allows for that.
+    pub settled: bool,
+}
+
+/// What one package used during a call.
+#[derive(Clone, Debug, Default)]
+pub struct CallPackage {
+    /// Its devices that are the process's.
+    pub devices: Vec<usize>,
+    /// What it used.
+    pub energy: Energy,
 }
 
 /// The packages of one host.

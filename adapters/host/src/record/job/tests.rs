@@ -53,7 +53,7 @@ fn ranks_on_one_package_count_it_once_in_any_order() {
         assert_figure(summary.energy, 250.3, "measured");
         assert_figure(summary.regions[0].energy, 59.5 + 10.0, "measured");
         assert_eq!((summary.packages[0].devices.as_slice(), summary.elapsed_s), (&[0, 1][..], 1.503));
-        assert_eq!((summary.regions[0].rank_seconds.count(), summary.regions[0].elapsed_s()), (4, 0.35));
+        assert_eq!((summary.regions[0].rank_seconds.count(), summary.regions[0].elapsed_s()), (4, 0.6));
         assert!((151..=153).contains(&summary.events[0].values.count()));
     }
 }

@@ -11,8 +11,11 @@ use super::metering::Metering;
 use super::regions::{Regions, Watched};
 use super::runs::Runs;
 use super::usage::{Counted, Usage};
-use super::{EventSummary, PackageSummary, RegionSummary, Summary, TraceIndex};
+use super::{CallPackage, CallSummary, EventSummary, PackageSummary, RegionSummary, Summary, TraceIndex};
 use crate::record::trace::{Column, Ending, Frame, Gpu, Header, Reader};
+
+const LOST_PROCESS_CAUSES: &str =
+    "the shared memory was damaged, could not be had, or came from another user or another release of smitap";
 
 /// The running totals of a job.
 ///
@@ -29,6 +32,10 @@ pub struct Job {
     /// The counts and warnings; the rest is filled in on demand.
     totals: Summary,
     incomplete: bool,
+    /// Processes that used regions, and whose calls are not all here.
+    lost_processes: u64,
+    /// Whether a finished trace keeps its meters, for [`call`](Self::call).
+    measures_calls: bool,
     recorded: Coverage,
     packages: Vec<Package>,
     package_numbers: HashMap<(String, String, bool), usize>,
@@ -155,7 +162,8 @@ impl Job {
             self.packages[package].in_job.extend(members().filter(|gpu| gpu.in_job).map(|gpu| gpu.device));
         }
         let outsiders = members().filter(|gpu| !gpu.in_job).map(|gpu| gpu.device).collect();
-        self.trace.watched.push(Watched { package, outsiders });
+        let members = members().map(|gpu| gpu.device).collect();
+        self.trace.watched.push(Watched { package, members, outsiders });
     }
 
     fn event_number(&mut self, host: &str, column: &Column) -> usize {
@@ -183,6 +191,10 @@ impl Job {
     /// If it has fewer readings than the header has columns.
     pub fn push(&mut self, frame: &Frame) {
         let trace = &mut self.trace;
+        if frame.trailing {
+            trace.metering.push(frame);
+            return self.charge_frames(false);
+        }
         let now_ns = frame.time_ns.wrapping_add(trace.shift_ns);
         for followed in &mut trace.events {
             let (summary, counted) = &mut self.events[followed.event];
@@ -213,10 +225,18 @@ impl Job {
     /// Finishes the current trace.
     pub fn end(&mut self, ending: Ending) {
         self.charge_frames(true);
+        self.lost_processes = self.lost_processes.saturating_add(ending.lost_processes);
         let trace = std::mem::take(&mut self.trace);
+        self.end_trace(&trace, ending);
+        if self.measures_calls {
+            self.trace = trace;
+        }
+    }
+
+    fn end_trace(&mut self, trace: &Trace, ending: Ending) {
         self.runs.end(&trace.metering);
         let Some((start_ns, end_ns)) = trace.metering.span else { return };
-        self.regions.end_trace(end_ns, &trace.watched);
+        self.regions.end_trace(&trace.watched);
         if trace.regions_only {
             return;
         }
@@ -237,11 +257,45 @@ impl Job {
         self.charged_regions()
     }
 
+    /// One of [`regions`](Self::regions).
+    pub fn region(&mut self, name: &str) -> Option<RegionSummary> {
+        self.charge_frames(true);
+        self.regions.summary(name).map(|region| self.judged(region))
+    }
+
     fn charged_regions(&self) -> Vec<RegionSummary> {
-        let mut regions = self.regions.summaries(&self.trace.watched);
+        self.regions.summaries().into_iter().map(|region| self.judged(region)).collect()
+    }
+
+    fn judged(&self, region: RegionSummary) -> RegionSummary {
+        let energy = region.energy.doubted(Verdict::SHARED, self.runs.is_one_sharing_rank());
+        RegionSummary { energy: energy.doubted(Verdict::INTERRUPTED, self.lost_processes > 0), ..region }
+    }
+
+    /// Makes [`call`](Self::call) work for the current trace.
+    pub fn measure_calls(&mut self) {
+        self.measures_calls = true;
+        self.trace.metering.history.get_or_insert_default();
+    }
+
+    /// Whether the current trace has had the tables around this moment, by `CLOCK_BOOTTIME`.
+    pub fn has_passed(&self, time_ns: u64) -> bool {
+        self.trace.metering.has_passed(time_ns)
+    }
+
+    /// What the current trace's packages used between two moments, by `CLOCK_BOOTTIME`.
+    pub fn call(&self, begin_ns: u64, end_ns: u64) -> CallSummary {
+        let (seconds, settled) = (end_ns.saturating_sub(begin_ns) as f64 / 1e9, self.has_passed(end_ns));
+        let mut call = CallSummary { seconds, settled, ..CallSummary::default() };
         let shared = self.runs.is_one_sharing_rank();
-        regions.iter_mut().for_each(|region| region.energy = region.energy.doubted(Verdict::SHARED, shared));
-        regions
+        for (watched, energy) in self.trace.watched.iter().zip(self.trace.metering.between(begin_ns, end_ns))
+        {
+            let energy = energy.doubted(Verdict::SHARED, shared || !watched.outsiders.is_empty());
+            let devices = watched.members.difference(&watched.outsiders).copied().collect();
+            call.energy.add(energy);
+            call.packages.push(CallPackage { devices, energy });
+        }
+        call
     }
 
     /// The results of the traces that have been finished.
@@ -271,6 +325,13 @@ impl Job {
         summary.events = self.events.iter().map(|(event, _)| event.clone()).collect();
         summary.events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
         summary.regions = self.charged_regions();
+        if self.lost_processes > 0 {
+            let (count, plural) = (self.lost_processes, if self.lost_processes > 1 { "es" } else { "" });
+            summary
+                .warnings
+                .push(format!("the regions of {count} process{plural} are missing: {LOST_PROCESS_CAUSES}"));
+            summary.complete = false;
+        }
         summary
     }
 }

@@ -1,0 +1,107 @@
+//! One thread's recent edges, in a ring that overwrites the oldest.
+
+use super::Fence;
+use super::atomic::AtomicU64;
+use super::atomic::Ordering::Relaxed;
+
+/// An entry holds this many of a count's bits, which is far more than a reader can fall behind unnoticed.
+pub(super) const COUNT_BITS: u32 = 38;
+
+/// What a thread did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EdgeKind {
+    /// It began a call.
+    Begin,
+    /// It ended a call.
+    End,
+    /// It added work, whose sum is in the totals.
+    Work,
+}
+
+/// An entry of a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// When it happened.
+    pub time_ns: u64,
+    /// What happened.
+    pub kind: EdgeKind,
+    /// The region's id.
+    pub region: u16,
+    /// The queue whose totals count it. That is another one if this thread ended what another began.
+    pub owner: u8,
+    /// The number of begins or of ends in those totals, this one included. A reader gets only its low bits.
+    pub count: u64,
+}
+
+impl Edge {
+    #[inline]
+    fn tag(&self) -> u64 {
+        self.count << (64 - COUNT_BITS)
+            | u64::from(self.owner) << 18
+            | u64::from(self.region) << 2
+            | self.kind as u64
+    }
+
+    fn from_words(time_ns: u64, tag: u64) -> Self {
+        let kind = match tag & 3 {
+            0 => EdgeKind::Begin,
+            1 => EdgeKind::End,
+            _ => EdgeKind::Work,
+        };
+        let (region, owner) = ((tag >> 2) as u16, (tag >> 18) as u8);
+        Self { time_ns, kind, region, owner, count: tag >> (64 - COUNT_BITS) }
+    }
+}
+
+/// The writer has overwritten edges that the reader had not taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lapped;
+
+/// A view of a queue of `WORDS / 2` entries, which starts as zeros. One thread at a time may push.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue<'a, const WORDS: usize> {
+    /// How many edges have been pushed.
+    pub head: &'a AtomicU64,
+    /// A time and a tag for each edge.
+    pub entries: &'a [AtomicU64; WORDS],
+}
+
+impl<const WORDS: usize> Queue<'_, WORDS> {
+    const EDGES: u64 = WORDS as u64 / 2;
+
+    #[inline]
+    fn entry(&self, number: u64) -> (&AtomicU64, &AtomicU64) {
+        let at = (number % Self::EDGES) as usize * 2;
+        (&self.entries[at], &self.entries[at + 1])
+    }
+
+    /// Adds an edge.
+    #[inline]
+    pub fn push(&self, edge: Edge) {
+        let head = self.head.load(Relaxed);
+        let (time, tag) = self.entry(head);
+        Fence::BeforeEntry.apply();
+        time.store(edge.time_ns, Relaxed);
+        tag.store(edge.tag(), Relaxed);
+        Fence::BeforeHead.apply();
+        self.head.store(head.wrapping_add(1), Relaxed);
+    }
+
+    /// Visits the edges from `cursor` on, and moves it past them. After [`Lapped`] the caller must drop what was
+    /// visited, and will find all that the cursor has passed in the totals.
+    pub fn read(&self, cursor: &mut u64, mut visit: impl FnMut(Edge)) -> Result<(), Lapped> {
+        let head = self.head.load(Relaxed);
+        Fence::AfterHead.apply();
+        let first = core::mem::replace(cursor, head);
+        let waiting = head.wrapping_sub(first);
+        if waiting >= Self::EDGES {
+            return Err(Lapped);
+        }
+        for (time, tag) in (0..waiting).map(|n| self.entry(first.wrapping_add(n))) {
+            visit(Edge::from_words(time.load(Relaxed), tag.load(Relaxed)));
+        }
+        Fence::BeforeCheck.apply();
+        // The entry at the head may be half written.
+        if self.head.load(Relaxed).wrapping_sub(first) < Self::EDGES { Ok(()) } else { Err(Lapped) }
+    }
+}
