@@ -10,8 +10,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # For each crate, its top-level modules. Each may import only from those before it.
 LAYERS = {
-    "adapters/host/src": "limits storage error os device source event read sample record options front".split(),
-    "adapters/cli/src": "global interval render commands".split(),
+    "adapters/host/src": "limits storage error os device source event read sample record findings options front".split(),
+    "adapters/cli/src": "global hints interval scope render commands".split(),
     "core/src": [],
     "ffi/src": [],
 }

@@ -194,8 +194,11 @@ fn a_reset(stage: &dyn Stage) {
             restarted.map(Reading::status),
             [Status::Estimated, Status::Estimated, Status::Ok, Status::Ok]
         );
-        stage.pin(Field::energy_accumulator, (restart + 7) << 16);
-        assert_eq!(watch.read()[0], Reading::ok(restarted[0].value().unwrap() + 7_000_000));
+        // A second later the counter has risen by what the power sensor gives, and is trusted again.
+        let joules = restarted[2].value().unwrap() / 1_000_000;
+        stage.pass(1);
+        stage.pin(Field::energy_accumulator, (restart + joules as u64) << 16);
+        assert_eq!(watch.read()[0], Reading::ok(restarted[0].value().unwrap() + joules * 1_000_000));
     }
 }
 

@@ -58,7 +58,11 @@ fn a_package_shows_its_power_once() {
     let dies = showing(&top("mi250x:4", ""), &["no findings", "q quit"]);
     assert_eq!((dies.matches("/560W").count(), dies.matches("/64G").count()), (2, 4), "{dies}");
     let partitions = showing(&top("mi300x:1,partition=CPX", ""), &["╰  7", "q quit"]);
-    assert_eq!((partitions.matches("/750W").count(), partitions.matches("/192G").count()), (1, 1), "{partitions}");
+    assert_eq!(
+        (partitions.matches("/750W").count(), partitions.matches("/192G").count()),
+        (1, 1),
+        "{partitions}"
+    );
 }
 
 #[test]
@@ -80,7 +84,8 @@ fn no_color_turns_the_colours_off() {
         showing(&terminal, &["throttled"]);
         let screen = screen(&terminal);
         let mut cells = (0..24).flat_map(|row| (0..80).map(move |column| (row, column)));
-        let is_coloured = |(row, column)| screen.cell(row, column).unwrap().fgcolor() != vt100::Color::Default;
+        let is_coloured =
+            |(row, column)| screen.cell(row, column).unwrap().fgcolor() != vt100::Color::Default;
         assert_eq!(cells.any(is_coloured), expected);
     }
 }

@@ -1,10 +1,12 @@
 //! Name ↔ code ↔ description, and enumeration.
 
+mod error;
 mod name;
 mod qualifier;
 
-pub use name::{Expansion, NameError};
-pub use qualifier::{MAX_NAME_BYTES, PciAddress, Selector, split_name};
+pub use error::{MAX_NAME_BYTES, NameError};
+pub use name::Expansion;
+pub use qualifier::{PciAddress, Selector, split_name};
 
 use crate::catalog::{MAX_AXES, Metric, Row};
 

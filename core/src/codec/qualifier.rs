@@ -2,10 +2,7 @@
 
 use core::fmt;
 
-use super::NameError;
-
-/// Longer names are refused unread.
-pub const MAX_NAME_BYTES: usize = 256;
+use super::error::{MAX_NAME_BYTES, NameError};
 
 /// May stand for any `=` of a name. PAPI's high-level API takes the first `=` for the start of `=instant`.
 pub(super) const POINT: u8 = b'.';

@@ -1,17 +1,8 @@
 //! `gpu_metrics`: the version and length are settled here, once for each table.
 
 use super::table::word_at;
-use super::{Field, Layout, Slot, Table, layouts};
+use super::{Field, Layout, Slot, Table, TableFile};
 use crate::Gap;
-
-/// The file that a table came from. The two use the same version numbers for different layouts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum TableFile {
-    /// `gpu_metrics`
-    Device,
-    /// `xcp/xcp_metrics`
-    Partition,
-}
 
 /// The driver's tables have about 50 entries. One with more than this is walked each time.
 const KEPT_TAGS: usize = 56;
@@ -44,7 +35,7 @@ impl Decoder {
         let bytes = bytes.get(..size.into()).ok_or(Gap::Malformed)?;
         let layout = match (file, [format, content]) {
             (TableFile::Device, [1, 9]) | (TableFile::Partition, [1, 1]) => self.walk(bytes),
-            (_, version) => layouts::fixed(file, version).filter(|layout| layout.size == size),
+            (_, version) => Layout::of(file, version).filter(|layout| layout.size == size),
         };
         layout.map(|layout| Table::with_layout(bytes, layout)).ok_or(Gap::Malformed)
     }

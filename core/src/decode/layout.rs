@@ -1,6 +1,6 @@
 //! Where the fields of a table are.
 
-use super::{Field, TableFile, layouts};
+use super::Field;
 
 /// Where a field is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,10 +67,5 @@ impl Layout {
     #[inline]
     pub const fn slot(&self, field: Field) -> Slot {
         self.slots[field as usize]
-    }
-
-    /// The layout of a version that has a fixed one.
-    pub fn of(file: TableFile, version: [u8; 2]) -> Option<&'static Self> {
-        layouts::fixed(file, version)
     }
 }

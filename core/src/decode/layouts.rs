@@ -155,12 +155,14 @@ static DEVICE: [([u8; 2], Layout); 15] = [
 
 static PARTITION: [([u8; 2], Layout); 1] = [([1, 0], layout(&[DIE_CLOCKS, BUSY_AND_HELD]))];
 
-/// The layout of a fixed version.
-#[inline]
-pub(super) fn fixed(file: TableFile, version: [u8; 2]) -> Option<&'static Layout> {
-    let known: &[_] = match file {
-        TableFile::Device => &DEVICE,
-        TableFile::Partition => &PARTITION,
-    };
-    known.iter().find(|(known, _)| *known == version).map(|(_, layout)| layout)
+impl Layout {
+    /// The layout of a version that has a fixed one.
+    #[inline]
+    pub fn of(file: TableFile, version: [u8; 2]) -> Option<&'static Self> {
+        let known: &[_] = match file {
+            TableFile::Device => &DEVICE,
+            TableFile::Partition => &PARTITION,
+        };
+        known.iter().find(|(known, _)| *known == version).map(|(_, layout)| layout)
+    }
 }

@@ -9,11 +9,11 @@ pub mod ras;
 mod table;
 pub mod text;
 
-pub use decoder::{Decoder, TableFile};
+pub use decoder::Decoder;
 pub use field::Field;
 pub use layout::{Layout, Slot};
 pub(crate) use table::Shortcut;
-pub use table::{Place, Table};
+pub use table::{Place, Table, TableFile};
 
 /// Finds a number in a text file. The second argument is the decoder's own.
 pub type TextDecoder = fn(&[u8], u32) -> crate::Raw;

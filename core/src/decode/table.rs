@@ -3,6 +3,15 @@
 use super::{Field, Layout, Slot};
 use crate::{Gap, Raw};
 
+/// The file that a table came from. The two use the same version numbers for different layouts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TableFile {
+    /// `gpu_metrics`
+    Device,
+    /// `xcp/xcp_metrics`
+    Partition,
+}
+
 /// The part of a partitioned GPU that a reading is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {

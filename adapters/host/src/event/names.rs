@@ -106,6 +106,9 @@ impl Names {
             Err(error) => {
                 let derived = self.definitions()?;
                 derived.find(base).ok_or_else(|| match error {
+                    NameError::Unknown(name) if Definitions::is_left_out(name) => {
+                        Error::missing_feature(name, "derived")
+                    }
                     NameError::Unknown(name) => Error::UnknownName {
                         name: name.into(),
                         nearest: suggest::nearest(name, derived.names()),

@@ -8,6 +8,8 @@ use smitap_core::formula::{self, MAX_DEPTH, Term};
 use smitap_core::{Category, Code, Key, NameError, Scope, Selector, split_name};
 
 use super::draft::{Draft, Written};
+#[cfg(feature = "toml")]
+use super::file::read as read_file;
 use super::shipped;
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -30,7 +32,12 @@ pub(crate) struct Definitions {
 impl Definitions {
     /// The shipped definitions, then the file's, then the options'. A later one replaces one of its name.
     pub fn load(file: Option<&Path>, defines: &[String], devices: &[Device]) -> Result<Self> {
-        let from_file = file.map(Draft::of_file).transpose()?.unwrap_or_default();
+        if !cfg!(feature = "derived") {
+            let none = Self { all: Vec::new(), numbers: HashMap::new() };
+            let wanted = file.is_some() || !defines.is_empty();
+            return if wanted { Err(Error::missing_feature("a derived event", "derived")) } else { Ok(none) };
+        }
+        let from_file = file.map(read_file).transpose()?.unwrap_or_default();
         let given: Vec<_> = defines.iter().map(|text| Draft::of_option(text)).collect::<Result<_>>()?;
         let (mut drafts, mut numbers) = (Vec::new(), HashMap::new());
         for draft in shipped::drafts().into_iter().chain(from_file).chain(given) {
@@ -50,6 +57,12 @@ impl Definitions {
         Ok(Self { all, numbers })
     }
 
+    /// Whether the name is of an event that this build would have with the feature `derived`.
+    pub fn is_left_out(name: &str) -> bool {
+        !cfg!(feature = "derived")
+            && shipped::drafts().iter().any(|draft| draft.name.text.eq_ignore_ascii_case(name))
+    }
+
     pub fn find(&self, name: &str) -> Option<Event> {
         self.get(*self.numbers.get(&name.to_ascii_lowercase())?)
     }
@@ -65,6 +78,11 @@ impl Definitions {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.all.iter().map(|definition| &*definition.name)
     }
+}
+
+#[cfg(not(feature = "toml"))]
+fn read_file(path: &Path) -> Result<Vec<Draft>> {
+    Err(Error::missing_feature(format_args!("the definitions file {}", path.display()), "toml"))
 }
 
 struct Checker<'a> {

@@ -1,7 +1,6 @@
 //! Definitions as they were written, with where, so that a message can point at a mistake.
 
 use std::fmt::Display;
-use std::path::Path;
 use std::rc::Rc;
 
 use smitap_core::Kind;
@@ -65,15 +64,5 @@ impl Draft {
             kind: Kind::Gauge,
             formulas: vec![(None, whole.part(equals + 1, text.len()))],
         })
-    }
-
-    #[cfg(feature = "toml")]
-    pub fn of_file(path: &Path) -> Result<Vec<Self>> {
-        super::file::read(path)
-    }
-
-    #[cfg(not(feature = "toml"))]
-    pub fn of_file(path: &Path) -> Result<Vec<Self>> {
-        Err(Error::missing_feature(format_args!("the definitions file {}", path.display()), "toml"))
     }
 }

@@ -12,8 +12,8 @@ use super::gpu::GpuHandle;
 use super::guards::PendingCall;
 use super::library::{Buffer, Handle, LONG_WAIT, LibraryLock, SHORT_WAIT};
 use super::load::Library;
-use super::processors::Subject;
 use super::structs::{SECOND_U32, U64};
+use super::subject::Subject;
 use super::{library, locators, metrics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

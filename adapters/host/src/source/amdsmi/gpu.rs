@@ -6,8 +6,8 @@ use rustix::fs::Access;
 use rustix::io::Errno;
 use smitap_core::Gap;
 
-use super::processors::Subject;
 use super::release::Abi;
+use super::subject::Subject;
 use crate::device::Device;
 use crate::os::files::{Files, PAGE, with_path};
 

@@ -8,9 +8,8 @@ use std::time::Duration;
 use smitap_core::Gap;
 
 use super::functions::{Arg, Function, MAX_PAGES, Output, gap};
-use super::load::Library;
 use super::release::Release;
-use super::structs::{PAGE, U64};
+use super::structs::{PAGE, RECORDS, U64};
 use super::timed_lock::{Pass, TimedLock};
 use super::{locators, metrics};
 use crate::os::files::PAGE as PAGE_BYTES;
@@ -30,8 +29,6 @@ pub(super) const CALL_LIMIT: Duration = Duration::from_secs(2);
 pub(super) const LONG_WAIT: Duration = Duration::MAX;
 pub(super) const SHORT_WAIT: Duration = Duration::from_millis(10);
 
-/// Where a list's records and a string's letters begin.
-pub(super) const RECORDS: usize = 8;
 const MAX_STRING_BYTES: u32 = 255;
 
 /// Follows what a call should fill. If the call disturbs it, the struct is not the one that we know.
@@ -67,12 +64,10 @@ impl Buffer {
 
 /// What the whole process shares.
 pub(super) struct Shared {
-    pub libraries: Vec<&'static Library>,
     called: [bool; Function::ALL.len()],
 }
 
-static LIBRARY_LOCK: TimedLock<Shared> =
-    TimedLock::new(Shared { libraries: Vec::new(), called: [false; Function::ALL.len()] });
+static LIBRARY_LOCK: TimedLock<Shared> = TimedLock::new(Shared { called: [false; Function::ALL.len()] });
 /// One more than the fork generation of the process that first called a library; 0 until then.
 static HOME: AtomicU32 = AtomicU32::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);

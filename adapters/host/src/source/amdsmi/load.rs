@@ -13,9 +13,10 @@ use smitap_core::Gap;
 
 use super::functions::{Function, gap, status};
 use super::library::{Buffer, CALL_LIMIT, Handle, LONG_WAIT, LibraryLock, Symbols};
-use super::processors::{Processor, Subject};
+use super::processors::Processor;
 use super::release::{Abi, Release};
 use super::structs::U32;
+use super::subject::Subject;
 use super::{gpu, library, locators, processors, search};
 use crate::device::discover::DRIVER;
 use crate::os::files::Files;
@@ -63,6 +64,9 @@ pub(super) struct Library {
     state: Mutex<State>,
 }
 
+/// Every library that was loaded. It is locked only under the library lock, which a forked child never gets.
+static LIBRARIES: Mutex<Vec<&'static Library>> = Mutex::new(Vec::new());
+
 impl Library {
     pub fn get(file: Option<&Path>) -> Result<&'static Self, LoadError> {
         let lasting = |reason| LoadError { reason, passing: false };
@@ -85,9 +89,9 @@ impl Library {
             passing: gap == Gap::Busy,
         };
 
-        let mut pass = library::enter(START_LIMIT, LONG_WAIT)
+        let pass = library::enter(START_LIMIT, LONG_WAIT)
             .map_err(|gap| refusal(&format!("is {}", gap.status()), gap))?;
-        let libraries = &mut pass.inner.libraries;
+        let mut libraries = lock(&LIBRARIES);
         let known = libraries.iter().copied().find(|known| known.symbols.identity() == identity);
         let library = known.unwrap_or_else(|| {
             let new = Self { path: path.clone(), symbols, esmi_init, state: Mutex::default() };
@@ -95,6 +99,7 @@ impl Library {
             libraries.push(new);
             new
         });
+        drop(libraries);
         if !library.symbols.has_release() {
             library.join(&mut LibraryLock::new(&library.symbols, pass), &mut Buffer::default()).map_err(
                 |code| {

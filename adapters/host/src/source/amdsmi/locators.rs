@@ -7,7 +7,6 @@ use smitap_core::decode::text;
 use smitap_core::{Gap, Raw};
 
 use super::functions::status;
-use super::library::RECORDS;
 use super::structs::*;
 
 /// An offset and a width in one number.

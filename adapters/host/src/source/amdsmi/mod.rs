@@ -18,6 +18,7 @@ mod release;
 mod rows;
 mod search;
 mod structs;
+mod subject;
 mod timed_lock;
 
 use std::path::{Path, PathBuf};
@@ -27,13 +28,13 @@ use call::Operation;
 pub(crate) use call::{Call, CallBuffers};
 use functions::Function;
 use gpu::GpuHandle;
-use library::RECORDS;
 use load::Library;
 pub(crate) use load::LoadError;
-use processors::Subject;
 use rows::{Arguments, Method, ROWS, Take};
 use smitap_core::decode::Place;
 use smitap_core::{Extractor, Key, Locator, Scale, Scope, TableTraits, table_extractors, violation};
+use structs::RECORDS;
+use subject::Subject;
 
 use crate::device::Device;
 use crate::os::files::Files;

@@ -3,25 +3,15 @@
 use smitap_core::decode::text;
 
 use super::functions::Function;
-use super::library::{Buffer, Handle, LibraryLock, RECORDS};
+use super::library::{Buffer, Handle, LibraryLock};
 use super::locators;
-use super::structs::{POINTER, TEXT};
+use super::structs::{POINTER, RECORDS, TEXT};
+use super::subject::Subject;
 
 const TYPE_GPU: i64 = 1;
 const TYPE_SOCKET: i64 = 2;
 const TYPE_CORE: i64 = 5;
 const PARTITION_BITS: i64 = 0xf << 28;
-
-/// What a call is about, in terms that outlast a handle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Subject {
-    Nothing,
-    /// A GPU or partition, by its `Device::bdf_id`.
-    Gpu(i64),
-    Socket(u16),
-    /// A socket's number, and the core's place on it.
-    Core(u16, u16),
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Processor {

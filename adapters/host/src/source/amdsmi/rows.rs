@@ -12,7 +12,7 @@ use super::functions::Function::*;
 use super::locators::*;
 use super::overdrive;
 use super::structs::*;
-use crate::source::sysfs::{LEVEL_FILES, levels as selectable};
+use crate::source::sysfs::levels::{self as selectable, LEVEL_FILES};
 
 /// What the choice of a call's numbers may depend on.
 pub(super) struct Arguments {

@@ -2,6 +2,9 @@
 
 use super::release::Abi;
 
+/// Where a list's records and a string's letters begin.
+pub(super) const RECORDS: usize = 8;
+
 /// A struct's size in bytes, from each release that changed it.
 pub(super) type Sizes = &'static [(Abi, u16)];
 

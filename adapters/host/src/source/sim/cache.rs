@@ -2,7 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::spec::{Linux, Spec};
+use super::models::Linux;
+use super::spec::Spec;
 
 /// The two moments that a table shows.
 #[derive(Clone, Copy)]

@@ -1,35 +1,12 @@
 //! What a test can do to a simulated GPU. Each method panics if the node has no such GPU or file.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use rustix::io::Errno;
 use smitap_core::decode::Field;
 
-use super::gpu::Live;
+use super::gpu::{Fault, Live};
 use super::{Content, Simulation, State};
-
-/// A state of a simulated GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fault {
-    /// Its sensors give EBUSY, or EPERM as before Linux 7.2. Afterwards its counters start again from zero.
-    Resetting {
-        /// Whether the error is EPERM.
-        old_driver: bool,
-    },
-    /// Its files are gone. It comes back with another hwmon number and new counters, and the
-    /// descriptors that were open stay dead.
-    Removed,
-    /// It is runtime-suspended, and stays so. [`Simulation::reads`] tells whether it would have been woken.
-    Suspended,
-    /// It is idle, and suspends when no sensor has been read for five seconds.
-    Idle,
-    /// Each read of a sensor takes this long.
-    Slow(Duration),
-    /// Writes lack the permission.
-    ReadOnly,
-}
 
 impl State {
     /// `hwmon/NAME` stands for a file of the GPU's hwmon folder.

@@ -5,15 +5,12 @@ use smitap_core::decode::Field::*;
 
 use super::gpu::{AUTOSUSPEND_MS, Gpu, Live};
 use super::models::Family;
+use super::models::Linux;
 use super::processes::{gpu_id, put_process};
-use super::spec::{Linux, Spec};
-use super::{Content, State};
+use super::spec::Spec;
+use super::{Content, State, text};
 use crate::device::discover::{DRIVER, MODULE_VERSION};
 use crate::device::topology::KFD;
-
-pub(super) fn text(value: impl std::fmt::Display) -> Content {
-    Content::Bytes(format!("{value}\n").into_bytes())
-}
 
 fn live(field: smitap_core::decode::Field, factor: u64) -> Content {
     Content::Live(Live::Scaled(field, factor))

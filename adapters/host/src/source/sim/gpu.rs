@@ -4,6 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 // Not the C library's, with which every program that links smitap would need -lm.
 use libm::{cos, sin};
@@ -11,7 +12,6 @@ use smitap_core::PciAddress;
 use smitap_core::decode::Field::*;
 use smitap_core::decode::{Field, Layout, Slot, TableFile};
 
-use super::Fault;
 use super::cache::{Caches, Times};
 use super::models::Family;
 use super::spec::Spec;
@@ -28,6 +28,28 @@ pub(super) enum Live {
     Scaled(Field, u64),
     MemoryUsed,
     RuntimeStatus,
+}
+
+/// A state of a simulated GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Its sensors give EBUSY, or EPERM as before Linux 7.2. Afterwards its counters start again from zero.
+    Resetting {
+        /// Whether the error is EPERM.
+        old_driver: bool,
+    },
+    /// Its files are gone. It comes back with another hwmon number and new counters, and the
+    /// descriptors that were open stay dead.
+    Removed,
+    /// It is runtime-suspended, and stays so. [`Simulation::reads`](crate::Simulation::reads) tells whether it would have been woken.
+    Suspended,
+    /// It is idle, and suspends when no sensor has been read for five seconds.
+    Idle,
+    /// Each read of a sensor takes this long.
+    Slow(Duration),
+    /// Writes lack the permission.
+    ReadOnly,
 }
 
 pub(super) struct Gpu {

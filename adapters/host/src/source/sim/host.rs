@@ -6,8 +6,8 @@ use rustix::io::Errno;
 
 use super::gpu::Gpu;
 use super::models::Family;
-use super::spec::Spec;
-use super::{Content, State};
+use super::spec::{Host, Spec};
+use super::{Content, State, text};
 use crate::os::files::PAGE;
 use crate::source::cpu::{HSMP_TABLE_BYTES, HSMP_TOTALS_AT};
 
@@ -18,16 +18,6 @@ const BOARD_WATTS: u64 = 150;
 const HIGHEST_UJ: u64 = 65_532_610_987;
 /// The percentages of an MI300A's energy: all of it, its CPU cores, its compute dies, its I/O dies and its memory.
 const PARTS: [u64; 5] = [100, 20, 50, 18, 12];
-
-/// Which counters the host has.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Host {
-    Bare,
-    Powercap,
-    /// Powercap's, as any user but root finds them.
-    Denied,
-    Cray,
-}
 
 #[derive(Clone, Copy)]
 pub(super) enum HostFile {
@@ -65,7 +55,6 @@ impl HostFile {
 }
 
 pub(super) fn build(state: &mut State, spec: Spec) {
-    let text = |text: String| Content::Bytes((text + "\n").into_bytes());
     let mut put = |path: String, content| state.put(path, None, content);
     let is_mi300a = spec.model.family == Family::Mi300A;
     for socket in (0..spec.gpus.min(8)).filter(|_| is_mi300a) {
@@ -83,7 +72,7 @@ pub(super) fn build(state: &mut State, spec: Spec) {
                 {
                     let folder = format!("/sys/class/powercap/intel-rapl:{socket}{below}");
                     put(format!("{folder}/name"), text(name));
-                    put(format!("{folder}/max_energy_range_uj"), text(HIGHEST_UJ.to_string()));
+                    put(format!("{folder}/max_energy_range_uj"), text(HIGHEST_UJ));
                     let counter = Content::Host(HostFile::Powercap(watts));
                     put(
                         format!("{folder}/energy_uj"),

@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-pub use faults::Fault;
+pub use gpu::Fault;
 use gpu::{Gpu, Live};
 use rustix::io::Errno;
 use smitap_core::Claims;
@@ -33,6 +33,11 @@ enum Content {
     Host(host::HostFile),
     Error(Errno),
     Folder,
+}
+
+/// A file of one line.
+fn text(value: impl std::fmt::Display) -> Content {
+    Content::Bytes(format!("{value}\n").into_bytes())
 }
 
 struct Entry {

@@ -1,6 +1,12 @@
 //! The simulated models.
 
-use super::spec::Linux;
+/// The releases whose driver's files can be imitated.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Linux {
+    V6_1,
+    V6_12,
+    V7_2,
+}
 
 /// Models of one family have the same files and the same fields in their table.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,8 +1,7 @@
 //! The processes of a simulated node: a rank of one job on each device.
 
-use super::files::text;
 use super::gpu::Gpu;
-use super::{Content, State};
+use super::{Content, State, text};
 use crate::device::topology::KFD;
 
 /// Linux has no pid above 2^22, so a signal to a simulated process cannot reach a real one.

@@ -2,18 +2,19 @@
 
 use smitap_core::MAX_DEVICES;
 
-use super::host::Host;
-use super::models::{MODELS, Model};
-
-/// The releases whose driver's files can be imitated.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Linux {
-    V6_1,
-    V6_12,
-    V7_2,
-}
+use super::models::{Linux, MODELS, Model};
 
 const RELEASES: [(&str, Linux); 3] = [("6.1", Linux::V6_1), ("6.12", Linux::V6_12), ("7.2", Linux::V7_2)];
+
+/// Which counters the host has.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Host {
+    Bare,
+    Powercap,
+    /// Powercap's, as any user but root finds them.
+    Denied,
+    Cray,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Spec {

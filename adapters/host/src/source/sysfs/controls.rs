@@ -3,7 +3,8 @@
 use rustix::io::Errno;
 use smitap_core::{Gap, Key, Metric};
 
-use super::rows::{LEVEL_FILES, PERF_LEVELS};
+use super::levels::LEVEL_FILES;
+use super::rows::PERF_LEVELS;
 use super::{FileRequest, Form};
 use crate::device::Device;
 use crate::os::errno::gap_of;

@@ -10,10 +10,25 @@ use crate::device::Device;
 
 const FINE_GRAINED: u32 = 1 << 16;
 
+/// By the `clk` index. The PCIe levels are no clock, and have events of their own.
+pub(crate) const LEVEL_FILES: [&str; 11] = [
+    "pp_dpm_sclk",
+    "pp_dpm_sclk",
+    "pp_dpm_fclk",
+    "pp_dpm_dcefclk",
+    "pp_dpm_socclk",
+    "pp_dpm_mclk",
+    "",
+    "pp_dpm_vclk",
+    "pp_dpm_vclk1",
+    "pp_dpm_dclk",
+    "pp_dpm_dclk1",
+];
+
 /// The number of the level that the name asks for, if any, and whether the device's clock is fine-grained.
 pub(crate) fn argument(key: Key, device: &Device) -> u32 {
     let [clock, level, _] = key.indices();
-    let file = super::LEVEL_FILES[if key.metric() == Metric::PowerCapDpm { 0 } else { clock.into() }];
+    let file = LEVEL_FILES[if key.metric() == Metric::PowerCapDpm { 0 } else { clock.into() }];
     let arch = device.arch.as_deref().unwrap_or_default();
     let is_apu = ["gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx115"]
         .iter()

@@ -10,4 +10,4 @@ pub mod shared;
 pub(crate) use bind::{Binder, is_in_tables, is_per_engine};
 pub(crate) use controls::write;
 pub(crate) use file::{FileBuffers, FileRequest, Form, OpenFile};
-pub(crate) use rows::{LEVEL_FILES, PERF_LEVELS};
+pub(crate) use rows::PERF_LEVELS;

@@ -5,7 +5,7 @@ use smitap_core::Scale::{self, One, Over, Times};
 use smitap_core::decode::{levels, ras, text};
 use smitap_core::{Gap, Key, Metric, Raw, TextFn};
 
-use super::levels as selectable;
+use super::levels::{self as selectable, LEVEL_FILES};
 
 /// Which file a metric is in.
 #[derive(Clone, Copy)]
@@ -72,20 +72,6 @@ pub(crate) const PERF_LEVELS: [&str; 9] = [
     "profile_min_mclk",
     "profile_min_sclk",
     "perf_determinism",
-];
-/// By the `clk` index. The PCIe levels are no clock, and have events of their own.
-pub(crate) const LEVEL_FILES: [&str; 11] = [
-    "pp_dpm_sclk",
-    "pp_dpm_sclk",
-    "pp_dpm_fclk",
-    "pp_dpm_dcefclk",
-    "pp_dpm_socclk",
-    "pp_dpm_mclk",
-    "",
-    "pp_dpm_vclk",
-    "pp_dpm_vclk1",
-    "pp_dpm_dclk",
-    "pp_dpm_dclk1",
 ];
 const LEVELS: File = Among(&LEVEL_FILES);
 const MAIN_LEVELS: File = Among(&["pp_dpm_sclk", "pp_dpm_mclk"]);

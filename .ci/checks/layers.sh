@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Modules import in one direction, and each Cargo feature builds alone.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+python3 tests/layers.py
