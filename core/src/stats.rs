@@ -10,10 +10,39 @@ pub struct Running {
     max: f64,
 }
 
+/// The state of a [`Running`], for storing it.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "each is described at its method of `Running`")]
+pub struct RunningParts {
+    pub count: u64,
+    pub mean: f64,
+    /// The sum of the squared distances from the mean.
+    pub squared_deviations: f64,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl From<RunningParts> for Running {
+    fn from(RunningParts { count, mean, squared_deviations, min, max }: RunningParts) -> Self {
+        Self { count, mean, squared_deviations, min, max }
+    }
+}
+
 impl Running {
+    /// Its state.
+    pub fn parts(&self) -> RunningParts {
+        let Self { count, mean, squared_deviations, min, max } = *self;
+        RunningParts { count, mean, squared_deviations, min, max }
+    }
+
     /// Takes one value.
     pub fn push(&mut self, value: f64) {
-        self.merge(&Self { count: 1, mean: value, squared_deviations: 0.0, min: value, max: value });
+        self.push_repeated(value, 1);
+    }
+
+    /// Takes one value `count` times.
+    pub fn push_repeated(&mut self, value: f64, count: u64) {
+        self.merge(&Self { count, mean: value, squared_deviations: 0.0, min: value, max: value });
     }
 
     /// Takes every value that `other` took.
@@ -71,19 +100,28 @@ pub struct Sparkline {
 impl Sparkline {
     /// Takes one sample, which may have no value.
     pub fn push(&mut self, value: Option<f64>) {
-        if self.samples >> self.doublings == SPARKLINE_BINS as u64 {
-            let old = core::mem::take(&mut self.bins);
-            for (bin, [left, right]) in self.bins.iter_mut().zip(old.as_chunks().0) {
-                *bin = (left.0 + right.0, left.1 + right.1);
+        self.push_repeated(value, 1);
+    }
+
+    /// Takes one sample `times` times.
+    pub fn push_repeated(&mut self, value: Option<f64>, times: u64) {
+        let end = self.samples.saturating_add(times).min(u64::MAX / 2);
+        while self.samples < end {
+            if self.samples >> self.doublings == SPARKLINE_BINS as u64 {
+                let old = core::mem::take(&mut self.bins);
+                for (bin, [left, right]) in self.bins.iter_mut().zip(old.as_chunks().0) {
+                    *bin = (left.0 + right.0, left.1 + right.1);
+                }
+                self.doublings += 1;
             }
-            self.doublings += 1;
+            let place = self.samples >> self.doublings;
+            let part = end.min((place + 1) << self.doublings) - self.samples;
+            if let Some(((sum, count), value)) = self.bins.get_mut(place as usize).zip(value) {
+                *sum += value * part as f64;
+                *count += part;
+            }
+            self.samples += part;
         }
-        let bin = self.bins.get_mut((self.samples >> self.doublings) as usize);
-        if let Some(((sum, count), value)) = bin.zip(value) {
-            *sum += value;
-            *count += 1;
-        }
-        self.samples += 1;
     }
 
     /// The means in order; `None` where no sample had a value.

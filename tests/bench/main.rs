@@ -12,6 +12,7 @@ mod sampling;
 mod scraping;
 mod screen;
 mod sharing;
+mod traces;
 
 use smitap_tests::{Counting, Rig};
 
@@ -35,6 +36,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("regions", MI300X, recording::region_cost),
     ("regions-c", None, recording::region_cost_in_c),
     ("record", None, recording::level_memory),
+    ("traces", None, traces::sizes),
     ("report", None, recording::report_scaling),
     ("derived", MI300X, formulas::derived),
     ("eval", None, formulas::eval),

@@ -11,8 +11,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
-    devices, doctor, health, job, list, manual, metrics, ps, read, record, report, serve, stat, top, watch,
-    write,
+    devices, doctor, export, health, job, list, manual, metrics, ps, read, record, report, serve, stat, top,
+    watch, write,
 };
 use global::{Global, Usage};
 use smitap::Error;
@@ -60,6 +60,8 @@ enum Command {
     Record(record::Args),
     /// Show the summary of one or many traces
     Report(report::Args),
+    /// Write the samples or region calls of traces as CSV or JSON Lines
+    Export(export::Args),
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Write the man pages into a folder
@@ -122,6 +124,7 @@ fn main() -> ExitCode {
         Command::Stat(args) => stat::run(&args, &global),
         Command::Record(args) => record::run(&args, &global),
         Command::Report(args) => report::run(&args, &global),
+        Command::Export(args) => export::run(&args, &global),
         Command::Completions(args) => args.run(Cli::command()),
         Command::Man(args) => args.run(Cli::command()),
     };

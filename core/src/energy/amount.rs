@@ -16,7 +16,42 @@ pub struct Energy {
     missing_ns: f64,
 }
 
+/// The state of an [`Energy`], for storing it.
+#[derive(Clone, Copy, Debug)]
+pub struct EnergyParts {
+    /// The amount.
+    pub microjoules: Option<f64>,
+    /// The doubts of its steps.
+    pub verdict: Verdict,
+    /// The time of its steps.
+    pub ns: f64,
+    /// The part of that time that no table accounts for.
+    pub missing_ns: f64,
+}
+
+impl From<EnergyParts> for Energy {
+    fn from(EnergyParts { microjoules, verdict, ns, missing_ns }: EnergyParts) -> Self {
+        Self { microjoules, verdict, ns, missing_ns }
+    }
+}
+
 impl Energy {
+    /// Its state.
+    pub fn parts(&self) -> EnergyParts {
+        let Self { microjoules, verdict, ns, missing_ns } = *self;
+        EnergyParts { microjoules, verdict, ns, missing_ns }
+    }
+
+    /// Adds a share of each step that `other` was made of.
+    pub fn add_share(&mut self, other: &Self, share: f64) {
+        if let Some(more) = other.microjoules {
+            *self.microjoules.get_or_insert(0.0) += more * share;
+        }
+        self.ns += other.ns * share;
+        self.missing_ns += other.missing_ns * share;
+        self.verdict |= other.verdict;
+    }
+
     /// Adds `ns` of a step, at the step's mean power.
     #[inline]
     pub fn add_part(&mut self, step: &Step, ns: u64) {

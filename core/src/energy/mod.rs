@@ -20,9 +20,9 @@ mod window;
 
 pub(crate) use accumulator::Accumulator;
 pub use accumulator::EnergyMode;
-pub use amount::Energy;
+pub use amount::{Energy, EnergyParts};
 pub use checkpoint::Checkpoint;
-pub use meter::{Meter, MeterInput, Step};
+pub use meter::{Edge, Meter, MeterInput, Step};
 pub(crate) use sensor_check::Power;
 pub use verdict::Verdict;
 pub use window::Window;

@@ -2,6 +2,7 @@
 
 pub mod devices;
 pub mod doctor;
+pub mod export;
 pub mod health;
 pub mod job;
 pub mod list;

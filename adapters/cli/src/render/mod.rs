@@ -3,6 +3,7 @@
 pub mod human;
 pub mod plot;
 pub mod processes;
+pub mod rows;
 pub mod summary;
 pub mod text;
 mod throttling;

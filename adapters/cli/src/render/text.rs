@@ -10,6 +10,12 @@ pub fn plain(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
+/// Text for a CSV field. A spreadsheet would run some beginnings as a formula, so these get a leading `'`.
+pub fn spreadsheet_text(text: &str) -> String {
+    let text = plain(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
 /// Prints rows under a header, in columns as wide as their longest cell.
 pub fn table(
     out: &mut impl Write,

@@ -6,8 +6,8 @@ use std::io::Read;
 use smitap::Reading;
 use smitap::findings;
 use smitap::job::{Summary, TraceIndex};
-use smitap::trace::{MarkKind, Reader};
-use smitap_core::stats::Running;
+use smitap::trace::{ColumnDigest, MarkKind, Reader};
+use smitap_core::stats::{Running, RunningParts};
 
 use super::throttling::Throttling;
 
@@ -98,6 +98,14 @@ pub struct Timeline {
     trace_index: TraceIndex,
 }
 
+/// The same values in a unit that is `divisor` times as large.
+fn divided(values: Running, divisor: f64) -> Running {
+    let RunningParts { count, mean, squared_deviations, min, max } = values.parts();
+    let [mean, min, max] = [mean, min, max].map(|value| value / divisor);
+    RunningParts { count, mean, squared_deviations: squared_deviations / (divisor * divisor), min, max }
+        .into()
+}
+
 impl Timeline {
     pub fn new(summary: &Summary) -> Self {
         let plotted = summary.events.iter().filter(|event| panel_of(&event.column.event, false).is_some());
@@ -173,15 +181,24 @@ impl Timeline {
         let mut regions: Vec<(Option<usize>, Option<usize>)> = Vec::new();
         let mut bin = BINS - 1;
         while let Some(frame) = reader.next_frame() {
-            bin = bin_of(frame.time_ns);
+            if frame.trailing {
+                continue;
+            }
+            // A thinned frame stands for all the bins since the frame before it.
+            let before = std::mem::replace(&mut bin, bin_of(frame.time_ns));
+            let first = if frame.digest.is_some() { (before + 1).min(bin) } else { bin };
             for series in &mut *series {
                 let (Some(reading), panel) = (series.next(frame.readings), series.panel) else { continue };
+                let mut own = ColumnDigest::empty(0);
+                own.add(reading, 1);
+                let digest = frame.digest.filter(|_| series.throttling.is_none());
+                let values = digest.map_or(own, |digest| digest.column(series.column, reading)).values;
+                let (values, samples) =
+                    (divided(values, PANELS[panel].2), digest.map_or(1, |digest| digest.samples));
                 for line in &series.lines {
                     let bins = self.panels[panel].entry(*line).or_insert_with(|| vec![Bin::default(); BINS]);
-                    match reading.value() {
-                        Some(value) => bins[bin].values.push(value as f64 / PANELS[panel].2),
-                        None => bins[bin].broken = true,
-                    }
+                    bins[first..=bin].iter_mut().for_each(|bin| bin.values.merge(&values));
+                    bins[bin].broken |= values.count() < samples;
                 }
             }
             let row = |name| self.regions.iter().position(|(shown, _)| shown == name);
@@ -192,7 +209,8 @@ impl Timeline {
                     MarkKind::Begin => *since = Some(at),
                     MarkKind::End | MarkKind::Gone => self.shade(*row, since.take(), at),
                     MarkKind::Work(_) => {}
-                    _ => self.shade(*row, Some(at), at),
+                    MarkKind::Folded { .. } => self.shade(*row, Some(first.min(at)), at),
+                    MarkKind::Joined(_) => self.shade(*row, Some(at), at),
                 }
             }
         }

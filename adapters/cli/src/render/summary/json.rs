@@ -21,6 +21,8 @@ pub fn render(summary: &Summary) -> Value {
         "warnings": summary.warnings,
         "traces": summary.traces,
         "samples": summary.samples,
+        "stored_samples": summary.stored_samples,
+        "thinned": summary.thinned,
         "missed_samples": summary.missed_samples,
         "runs": summary.runs.iter().map(run).collect::<Value>(),
         "packages": summary.packages.iter().map(package).collect::<Value>(),

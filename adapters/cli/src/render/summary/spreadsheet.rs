@@ -62,11 +62,7 @@ fn cell(value: &Value) -> String {
         Value::Array(items) => {
             items.iter().filter(|item| !item.is_null()).map(cell).collect::<Vec<_>>().join(" ")
         }
-        Value::String(text) => {
-            let text = crate::render::text::plain(text);
-            // A spreadsheet would run these as formulas.
-            if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
-        }
+        Value::String(text) => crate::render::text::spreadsheet_text(text),
         number => number.to_string(),
     }
 }

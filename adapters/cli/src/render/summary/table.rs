@@ -22,7 +22,11 @@ pub fn render(summary: &Summary, sparklines: bool) -> Result<String> {
     let mut out = Vec::new();
     writeln!(out, "{}", headline(summary))?;
     let traces = if summary.traces > 1 { format!(" in {} traces", summary.traces) } else { String::new() };
-    writeln!(out, "{} samples{traces}, {} missed", summary.samples, summary.missed_samples)?;
+    let thinned = only_if(
+        summary.thinned,
+        format_args!("; thinned to {} stored samples, which changes no figure here", summary.stored_samples),
+    );
+    writeln!(out, "{} samples{traces}, {} missed{thinned}", summary.samples, summary.missed_samples)?;
     summary.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", plain(warning)))?;
     if summary.runs.len() > 1 {
         runs(&mut out, summary)?;

@@ -36,6 +36,16 @@ impl<T: Copy + Default> Coverage<T> {
         self.spans.iter().map(|(from, to)| to.0.saturating_sub(from.0)).sum()
     }
 
+    /// The share of an interval that is not covered. An instant is covered or not.
+    pub fn fresh_share(&self, from_ns: u64, to_ns: u64) -> f64 {
+        if from_ns >= to_ns {
+            return if self.contains(to_ns) { 0.0 } else { 1.0 };
+        }
+        let mut ns = 0;
+        self.gaps(from_ns, to_ns, |from, to| ns += to.0 - from.0);
+        ns as f64 / (to_ns - from_ns) as f64
+    }
+
     /// Visits each part of an interval that is not covered.
     pub fn gaps(&self, from_ns: u64, to_ns: u64, mut visit: impl FnMut(Edge<T>, Edge<T>)) {
         let mut start = (from_ns, T::default());

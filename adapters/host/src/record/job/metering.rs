@@ -9,7 +9,7 @@ use smitap_core::energy::{Energy, Meter, MeterInput, Step, Verdict, Window};
 use smitap_core::{Reading, Status};
 
 use super::history::History;
-use crate::record::trace::{Frame, Header, Mark, RegionTrack};
+use crate::record::trace::{Digest, Frame, Header, Mark, RegionTrack};
 
 /// The events that make a [`MeterInput`], in the order of its fields.
 pub(crate) const METERED_EVENTS: [&str; 4] = ["energy", "power", "energy_timestamp", "firmware_timestamp"];
@@ -19,6 +19,7 @@ pub struct HeldFrame {
     pub time_ns: u64,
     pub new_regions: Vec<RegionTrack>,
     pub marks: Vec<Mark>,
+    pub digest: Option<Box<Digest>>,
 }
 
 /// One package of the trace.
@@ -47,8 +48,8 @@ pub struct Metering {
 }
 
 impl Metering {
-    /// `owners` are the devices that report the packages, and `shift_ns` leads to the job's clock.
-    pub fn new(header: &Header, owners: impl Iterator<Item = usize>, shift_ns: u64) -> Self {
+    /// Meters the header's packages in its order. `shift_ns` leads to the job's clock.
+    pub fn new(header: &Header, shift_ns: u64) -> Self {
         let metered = |owner| {
             let column =
                 |event| header.columns.iter().position(|c| c.event == event && c.device == Some(owner));
@@ -63,7 +64,7 @@ impl Metering {
                 is_measured: false,
             }
         };
-        let packages: Vec<_> = owners.map(metered).collect();
+        let packages: Vec<_> = header.owners().map(|gpu| metered(gpu.device)).collect();
         Self { steps: vec![Step::default(); packages.len()], packages, shift_ns, ..Self::default() }
     }
 
@@ -73,17 +74,25 @@ impl Metering {
     }
 
     pub fn push(&mut self, frame: &Frame) {
-        let &Frame { time_ns, readings, new_regions, marks, trailing, .. } = frame;
+        let &Frame { time_ns, readings, new_regions, marks, trailing, digest } = frame;
         for package in &mut self.packages {
             let [energy, power, system_clock, firmware_clock] =
                 package.columns.map(|column| column.map_or(Reading::PENDING, |column| readings[column]));
-            package.meter.push(MeterInput { time_ns, energy, power, system_clock, firmware_clock });
+            if digest.is_none() {
+                package.meter.push(MeterInput { time_ns, energy, power, system_clock, firmware_clock });
+            }
             if !trailing {
                 package.is_measured = energy.status() == Status::Ok;
             }
         }
         if !trailing {
-            self.held.push_back(HeldFrame { time_ns, new_regions: new_regions.into(), marks: marks.into() });
+            let digest = digest.cloned().map(Box::new);
+            self.held.push_back(HeldFrame {
+                time_ns,
+                new_regions: new_regions.into(),
+                marks: marks.into(),
+                digest,
+            });
         }
     }
 
@@ -127,15 +136,23 @@ impl Metering {
     /// Gives the oldest frame, once its steps are settled or if `at_once`, with the interval that it ends.
     pub fn release(&mut self, at_once: bool) -> Option<(HeldFrame, (u64, u64))> {
         let meters = || self.packages.iter().map(|package| &package.meter);
-        let time_ns = self.held.front()?.time_ns;
+        let &HeldFrame { time_ns, ref digest, .. } = self.held.front()?;
+        // The recorder has metered a thinned frame already, and no more tables will come for those before it.
+        let at_once = at_once || self.held.back()?.digest.is_some();
         if !(at_once || meters().all(|meter| meter.is_settled(time_ns)) || meters().any(Meter::is_crowded)) {
             return None;
         }
         let now_ns = time_ns.wrapping_add(self.shift_ns);
         let (start_ns, previous_ns) = self.span.unwrap_or((now_ns, now_ns));
         let is_first = self.span.replace((start_ns, now_ns)).is_none();
-        for (package, step) in self.packages.iter_mut().zip(&mut self.steps) {
-            *step = package.meter.step_to(time_ns).shifted(self.shift_ns);
+        for (index, (package, step)) in self.packages.iter_mut().zip(&mut self.steps).enumerate() {
+            *step = match digest {
+                None => package.meter.step_to(time_ns).shifted(self.shift_ns),
+                Some(digest) => {
+                    let stored = digest.steps.get(index).copied().unwrap_or_default().shifted(self.shift_ns);
+                    Step { from_ns: previous_ns, to_ns: now_ns, ..stored }
+                }
+            };
             let total = step.totals.map(|(_, total)| total).filter(|_| package.is_measured);
             package.totals = [if is_first { total } else { package.totals[0] }, total];
             if is_first {

@@ -8,19 +8,24 @@ mod coverage;
 mod history;
 mod metering;
 mod regions;
+mod rows;
 mod runs;
+mod stretch;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod thinner;
 mod totals;
 mod trace_index;
 mod usage;
 
 pub(crate) use metering::METERED_EVENTS;
+pub use rows::{CallRow, Rows, SampleRow};
 pub use summary::{
     CallPackage, CallSummary, EventSummary, NodeSummary, PackageSummary, RegionSummary, RunSummary, Spread,
     Summary,
 };
+pub use thinner::{Budget, Thinner};
 pub use totals::Job;
 pub use trace_index::{Placement, TraceIndex};
 

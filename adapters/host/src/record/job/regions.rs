@@ -11,7 +11,7 @@ use smitap_core::energy::{Energy, Step, Verdict, Window};
 use super::RegionSummary;
 use super::coverage::Coverage;
 use super::metering::HeldFrame;
-use crate::record::trace::{Mark, MarkKind, RegionTrack};
+use crate::record::trace::{Gpu, Header, Mark, MarkKind, RegionDigest, RegionTrack, TrackSums};
 
 type Span = (u64, u64);
 
@@ -22,6 +22,26 @@ pub struct Watched {
     /// Its devices, and those of them that are not the rank's.
     pub members: BTreeSet<usize>,
     pub outsiders: BTreeSet<usize>,
+}
+
+impl Watched {
+    pub fn new(header: &Header, owner: &Gpu, package: usize) -> Self {
+        let members = || header.gpus.iter().filter(|gpu| gpu.package_owner == owner.device);
+        let outsiders = members().filter(|gpu| !gpu.in_job).map(|gpu| gpu.device).collect();
+        Self { package, members: members().map(|gpu| gpu.device).collect(), outsiders }
+    }
+
+    /// The packages of a trace that stands alone.
+    pub fn all(header: &Header) -> Vec<Self> {
+        header.owners().enumerate().map(|(package, owner)| Self::new(header, owner, package)).collect()
+    }
+
+    /// Its devices that a track's process does not have, unless that is all of them.
+    pub fn outsiders_of(&self, track: &RegionTrack) -> Option<BTreeSet<usize>> {
+        let Some(process) = &track.process else { return Some(self.outsiders.clone()) };
+        let outsiders = self.members.iter().copied().filter(|n| !process.devices.contains(n));
+        Some(BTreeSet::from_iter(outsiders)).filter(|outsiders| outsiders.len() < self.members.len())
+    }
 }
 
 /// What a process has of each watched package: nothing, or all but these devices.
@@ -36,6 +56,8 @@ pub struct Regions {
     /// Whether the times of calls are dropped, and whether a later trace has needed them after all.
     pub forgetful: bool,
     pub void: bool,
+    /// For a thinner: the name and the sums of each track that has been active since it last stored a frame.
+    changes: Option<BTreeMap<u32, (usize, TrackSums)>>,
 }
 
 /// The regions of the trace that is being added.
@@ -57,6 +79,9 @@ struct Name {
     /// The time and energy so far, and the rest of the tracks that have ended.
     sums: RegionSummary,
     forgotten: bool,
+    /// Whether a thinned trace has folded its calls, and whether they may have overlapped with another trace's.
+    is_folded: bool,
+    is_estimated: bool,
     /// When it was active in finished traces: anywhere, and on each package.
     anywhere: Coverage,
     on_package: BTreeMap<usize, Arc<Coverage>>,
@@ -68,23 +93,12 @@ struct Name {
     spans: BTreeMap<usize, Vec<Span>>,
 }
 
-/// What one track has added up.
-#[derive(Clone, Copy, Default)]
-struct Sums {
-    calls: u64,
-    short: u64,
-    ns: u64,
-    work: Option<f64>,
-    /// Everything that its process's packages used.
-    energy: Energy,
-}
-
 #[derive(Default)]
 struct Track {
     name: usize,
     view: usize,
     pid: u32,
-    sums: Sums,
+    sums: TrackSums,
     /// When the open stretch began, and for each package that stretch so far.
     since: Option<u64>,
     windows: Vec<Window>,
@@ -109,10 +123,20 @@ impl Regions {
                 touched.push(region);
             }
         }
-        let mut spans = Vec::new();
+        let (mut spans, mut stored) = (Vec::new(), BTreeMap::new());
+        let digests = frame.digest.as_ref().map_or(&[][..], |digest| &digest.regions);
         touched.retain(|number| {
             let Some(track) = tracks.get_mut(number) else { return false };
+            self.names[track.name].is_folded |= frame.digest.is_some() && track.folded_ns.is_some();
             track.end_frame((from_ns, to_ns), frame.time_ns, steps, &views[track.view]);
+            if let Ok(place) = digests.binary_search_by_key(number, |digest| digest.track) {
+                track.sums = digests[place].sums;
+                stored.extend(digests[place].of_name.map(|sums| (track.name, sums)));
+            }
+            if let Some(changes) = &mut self.changes {
+                let sums = TrackSums { open_is_short: Some(track.is_short()), ..track.sums };
+                changes.insert(*number, (track.name, sums));
+            }
             spans.extend(track.spans.drain(..).map(|span| (track.name, span, track.view)));
             track.is_touched = track.since.is_some();
             if track.gone_ns.is_none() {
@@ -127,17 +151,14 @@ impl Regions {
         spans.sort_unstable();
         for spans in spans.chunk_by(|a, b| a.0 == b.0) {
             let name = &mut self.names[spans[0].0];
-            name.sums.active_ns = name
-                .sums
-                .active_ns
-                .saturating_add(fresh_ns(spans.iter().map(|span| span.1), Some(&name.anywhere)));
-            for (index, (watched, step)) in watched.iter().zip(steps).enumerate() {
-                let own = spans.iter().filter(|span| views[span.2][index].is_some()).map(|span| span.1);
-                if own.clone().next().is_some() {
-                    let counted = name.on_package.get(&watched.package).map(|counted| &**counted);
-                    name.sums.energy.add_part(step, fresh_ns(own, counted));
-                }
+            let mut fresh = Charge::of(spans, views, watched, steps, Some(name));
+            if name.is_folded || !stored.is_empty() {
+                let all = Charge::of(spans, views, watched, steps, None);
+                name.is_estimated |= name.is_folded && fresh.ns < all.ns;
+                fresh = fresh.corrected(&all, stored.get(&spans[0].0), name.is_folded);
             }
+            name.sums.active_ns = name.sums.active_ns.saturating_add(fresh.ns);
+            name.sums.energy.add_share(&fresh.energy, 1.0);
             for &(_, span, view) in spans.iter().filter(|_| !self.forgetful) {
                 let kept = name.spans.entry(view).or_default();
                 match kept.last_mut().filter(|last| (last.0..=last.1).contains(&span.0)) {
@@ -159,12 +180,7 @@ impl Regions {
             self.void |= std::mem::replace(&mut name.forgotten, self.forgetful);
             trace.names.push(number);
         }
-        let part = |watched: &Watched| {
-            let Some(process) = &track.process else { return Some(watched.outsiders.clone()) };
-            let outsiders = watched.members.iter().copied().filter(|n| !process.devices.contains(n));
-            Some(BTreeSet::from_iter(outsiders)).filter(|outsiders| outsiders.len() < watched.members.len())
-        };
-        let view: View = watched.iter().map(part).collect();
+        let view: View = watched.iter().map(|watched| watched.outsiders_of(track)).collect();
         for (watched, outsiders) in watched.iter().zip(&view) {
             let Some(outsiders) = outsiders else { continue };
             let known = name.outsiders.entry(watched.package).or_insert_with(|| outsiders.clone());
@@ -206,6 +222,37 @@ impl Regions {
         }
     }
 
+    /// The names whose overlap between traces is not known exactly.
+    pub fn estimated(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().filter(|name| name.is_estimated).map(|name| &name.sums.name[..])
+    }
+
+    /// Makes [`changes`](Self::changes) work from here on, in place of the names' totals.
+    pub fn keep_changes(&mut self) {
+        if self.changes.is_none() {
+            self.changes = Some(BTreeMap::new());
+            self.names
+                .iter_mut()
+                .for_each(|name| (name.sums.active_ns, name.sums.energy) = Default::default());
+        }
+    }
+
+    /// What has happened since [`clear_changes`](Self::clear_changes).
+    pub fn changes(&self) -> Vec<RegionDigest> {
+        let mut seen = BTreeSet::new();
+        let digest = |(&track, &(name, sums)): (&u32, &(usize, TrackSums))| {
+            let RegionSummary { active_ns, energy, .. } = self.names[name].sums;
+            RegionDigest { track, sums, of_name: seen.insert(name).then_some((active_ns, energy)) }
+        };
+        self.changes.iter().flatten().map(digest).collect()
+    }
+
+    pub fn clear_changes(&mut self) {
+        for (name, _) in self.changes.as_mut().map(std::mem::take).unwrap_or_default().into_values() {
+            (self.names[name].sums.active_ns, self.names[name].sums.energy) = Default::default();
+        }
+    }
+
     /// The totals in order of first appearance, the current trace included.
     pub fn summaries(&self) -> Vec<RegionSummary> {
         self.names.iter().filter_map(|name| self.sum_up(name)).collect()
@@ -224,6 +271,50 @@ impl Regions {
             .doubted(Verdict::SHARED, name.outsiders.values().any(|outsiders| !outsiders.is_empty()))
             .doubted(Verdict::BELOW_RESOLUTION, sums.short_calls > 0);
         Some(sums).filter(|sums| sums.calls > 0)
+    }
+}
+
+/// What one frame adds to a name.
+struct Charge {
+    ns: u64,
+    energy: Energy,
+}
+
+impl Charge {
+    /// For sorted spans, each with its name and view, without what the finished traces of `counted` have had.
+    fn of(
+        spans: &[(usize, Span, usize)],
+        views: &[View],
+        watched: &[Watched],
+        steps: &[Step],
+        counted: Option<&Name>,
+    ) -> Self {
+        let mut energy = Energy::default();
+        for (index, (watched, step)) in watched.iter().zip(steps).enumerate() {
+            let own = spans.iter().filter(|span| views[span.2][index].is_some()).map(|span| span.1);
+            if own.clone().next().is_some() {
+                let counted = counted.and_then(|name| name.on_package.get(&watched.package));
+                energy.add_part(step, fresh_ns(own, counted.map(|counted| &**counted)));
+            }
+        }
+        Self { ns: fresh_ns(spans.iter().map(|span| span.1), counted.map(|name| &name.anywhere)), energy }
+    }
+
+    /// A thinned frame's long steps tell only what share of `all` is new. The amounts are those that it has `stored`.
+    fn corrected(self, all: &Self, stored: Option<&(u64, Energy)>, is_folded: bool) -> Self {
+        let share = |part: f64, whole: f64| if part < whole { part / whole } else { 1.0 };
+        let joules = |charge: &Self| charge.energy.joules().unwrap_or(0.0);
+        let (time_share, energy_share) =
+            (share(self.ns as f64, all.ns as f64), share(joules(&self), joules(all)));
+        let charge = stored.map_or(self, |(ns, whole)| {
+            let mut energy = Energy::default();
+            energy.add_share(whole, energy_share);
+            Self { ns: (*ns as f64 * time_share) as u64, energy }
+        });
+        Self {
+            energy: charge.energy.doubted(Verdict::BELOW_RESOLUTION, is_folded && energy_share < 1.0),
+            ..charge
+        }
     }
 }
 
@@ -312,7 +403,8 @@ impl Track {
 
     /// Whether the open stretch would be below the resolution of a sensor if it ended now.
     fn is_short(&self) -> bool {
-        self.since.is_some() && self.windows.iter().any(Window::is_short)
+        self.since.is_some()
+            && self.sums.open_is_short.unwrap_or_else(|| self.windows.iter().any(Window::is_short))
     }
 
     fn add_to(&self, sums: &mut RegionSummary) {

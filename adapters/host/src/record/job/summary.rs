@@ -21,6 +21,10 @@ pub struct Summary {
     pub traces: usize,
     /// Frames in all of them.
     pub samples: u64,
+    /// Whether a trace was thinned. The figures come from every sample all the same.
+    pub thinned: bool,
+    /// The samples that the traces hold one by one.
+    pub stored_samples: u64,
     /// Samples that were due and not taken.
     pub missed_samples: u64,
     /// Whether nothing is known to be missing.

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 
 use smitap_core::energy::Verdict;
+use smitap_core::stats::RunningParts;
 use smitap_core::{Reading, Status};
 
 use super::coverage::Coverage;
@@ -12,7 +13,7 @@ use super::regions::{Regions, Watched};
 use super::runs::Runs;
 use super::usage::{Counted, Usage};
 use super::{CallPackage, CallSummary, EventSummary, PackageSummary, RegionSummary, Summary, TraceIndex};
-use crate::record::trace::{Column, Ending, Frame, Gpu, Header, Reader};
+use crate::record::trace::{Column, ColumnDigest, Ending, Frame, Gpu, Header, Reader};
 
 const LOST_PROCESS_CAUSES: &str =
     "the shared memory was damaged, could not be had, or came from another user or another release of smitap";
@@ -63,6 +64,8 @@ struct Trace {
     watched: Vec<Watched>,
     metering: Metering,
     events: Vec<Followed>,
+    /// Its last sample, on the job's clock.
+    last_ns: Option<u64>,
 }
 
 struct Followed {
@@ -131,9 +134,8 @@ impl Job {
         self.trace =
             Trace { shift_ns: placement.shift_ns, regions_only: header.regions_only, ..Trace::default() };
         self.totals.simulated |= header.simulated;
-        let owners = header.gpus.iter().filter(|gpu| gpu.device == gpu.package_owner);
-        self.trace.metering = Metering::new(header, owners.clone().map(|gpu| gpu.device), placement.shift_ns);
-        owners.for_each(|owner| self.watch(header, &placement.host, owner));
+        self.trace.metering = Metering::new(header, placement.shift_ns);
+        header.owners().for_each(|owner| self.watch(header, &placement.host, owner));
         if !header.regions_only {
             self.totals.traces += 1;
             self.runs.begin(header, placement.shift_ns, &self.trace.watched);
@@ -161,9 +163,7 @@ impl Job {
             self.packages[package].members.extend(members().map(|gpu| gpu.device));
             self.packages[package].in_job.extend(members().filter(|gpu| gpu.in_job).map(|gpu| gpu.device));
         }
-        let outsiders = members().filter(|gpu| !gpu.in_job).map(|gpu| gpu.device).collect();
-        let members = members().map(|gpu| gpu.device).collect();
-        self.trace.watched.push(Watched { package, members, outsiders });
+        self.trace.watched.push(Watched::new(header, owner, package));
     }
 
     fn event_number(&mut self, host: &str, column: &Column) -> usize {
@@ -196,15 +196,30 @@ impl Job {
             return self.charge_frames(false);
         }
         let now_ns = frame.time_ns.wrapping_add(trace.shift_ns);
+        let (before_ns, samples) =
+            (trace.last_ns.replace(now_ns), frame.digest.map_or(1, |digest| digest.samples));
         for followed in &mut trace.events {
             let (summary, counted) = &mut self.events[followed.event];
             let reading = frame.readings[followed.column];
+            if let Some(digest) = frame.digest {
+                let (digest, share) = (
+                    digest.column(followed.column, reading),
+                    counted.fresh_share(before_ns.unwrap_or(now_ns), now_ns),
+                );
+                add_digest(summary, &digest, samples, share, followed.last);
+                followed.last = digest.last.or(followed.last);
+                continue;
+            }
             if !counted.contains(now_ns) {
                 add_reading(summary, reading, followed.last);
             }
             followed.last = reading.value().or(followed.last);
         }
-        self.totals.samples += u64::from(!trace.regions_only);
+        if !trace.regions_only {
+            self.totals.samples += samples;
+            self.totals.stored_samples += 1;
+            self.totals.thinned |= frame.digest.is_some();
+        }
         trace.metering.push(frame);
         self.charge_frames(false);
     }
@@ -325,6 +340,9 @@ impl Job {
         summary.events = self.events.iter().map(|(event, _)| event.clone()).collect();
         summary.events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
         summary.regions = self.charged_regions();
+        summary.warnings.extend(self.regions.estimated().map(|name| {
+            format!("a thinned trace has too few of the calls of {name:?} to show how its ranks overlap, so that is estimated")
+        }));
         if self.lost_processes > 0 {
             let (count, plural) = (self.lost_processes, if self.lost_processes > 1 { "es" } else { "" });
             summary
@@ -360,5 +378,33 @@ fn add_reading(summary: &mut EventSummary, reading: Reading, last: Option<i64>) 
     summary.values.push(value as f64);
     if let Some(last) = last.filter(|_| summary.column.counter) {
         summary.change = Some(summary.change.unwrap_or(0).saturating_add(value.saturating_sub(last)));
+    }
+}
+
+/// Adds a thinned frame's `samples`, of which earlier traces have counted all but a `share`.
+fn add_digest(
+    summary: &mut EventSummary,
+    digest: &ColumnDigest,
+    samples: u64,
+    share: f64,
+    last: Option<i64>,
+) {
+    if share == 0.0 {
+        return;
+    }
+    if digest.status != Status::Ok {
+        summary.status = digest.status;
+    }
+    let (whole, part) = (digest.values.parts(), |count: u64| (count as f64 * share).ceil() as u64);
+    if let Some(sparkline) = &mut summary.sparkline {
+        sparkline.push_repeated(digest.values.mean(), part(samples));
+    }
+    summary.missing += part(samples - whole.count);
+    let (count, squared_deviations) = (part(whole.count), whole.squared_deviations * share);
+    summary.values.merge(&RunningParts { count, squared_deviations, ..whole }.into());
+    if let Some(value) = digest.last.filter(|_| summary.column.counter) {
+        let rise = value.saturating_sub(last.unwrap_or(whole.min as i64));
+        let rise = if share < 1.0 { (rise as f64 * share) as i64 } else { rise };
+        summary.change = Some(summary.change.unwrap_or(0).saturating_add(rise));
     }
 }

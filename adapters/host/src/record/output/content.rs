@@ -27,12 +27,16 @@ pub enum Content {
     Json,
     /// A summary as CSV.
     Csv,
+    /// A trace's samples or calls as CSV.
+    CsvRows,
+    /// The same as JSON Lines.
+    JsonLines,
 }
 
 const TRACE_EXTENSIONS: &str = "pftrace perfetto-trace";
 /// The extensions that promise a format. A name with any other may hold anything.
 const KNOWN_EXTENSIONS: &str = "pftrace perfetto-trace svg json csv txt png jpg jpeg gif bmp tif tiff webp pdf ps \
-    eps svgz htm html xml yaml yml toml jsonl tsv xls xlsx parquet h5 db sqlite otf2 gz bz2 xz zst zip tar";
+    eps svgz htm html xml yaml yml toml jsonl ndjson tsv xls xlsx parquet h5 db sqlite otf2 gz bz2 xz zst zip tar";
 
 fn has_extension(path: &Path, list: &str) -> bool {
     path.extension().is_some_and(|own| list.split(' ').any(|known| own.eq_ignore_ascii_case(known)))
@@ -49,6 +53,8 @@ impl Content {
             Self::Table => ("a table", "txt"),
             Self::Json => ("a JSON summary", "json txt"),
             Self::Csv => ("a CSV summary", "csv txt"),
+            Self::CsvRows => ("CSV rows", "csv txt"),
+            Self::JsonLines => ("JSON Lines", "jsonl ndjson txt"),
         }
     }
 
@@ -85,6 +91,8 @@ impl Content {
         let is = |list| has_extension(path, list);
         match self {
             Self::Dump => "",
+            Self::JsonLines if is("csv") => "; --format csv gives CSV",
+            _ if is("jsonl ndjson") => "; smitap export --format jsonl gives JSON Lines",
             _ if is(TRACE_EXTENSIONS) => "; smitap record writes traces",
             _ if is("json") => "; smitap stat and smitap report give a summary as JSON",
             _ if is("csv") => "; smitap stat and smitap report give a summary as CSV",

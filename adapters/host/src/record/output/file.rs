@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{FlockOperation, flock};
+use rustix::fs::{FlockOperation, OFlags, fcntl_getfl, flock};
 use rustix::io::Errno;
 
 use super::content::{Content, recording_in};
@@ -361,6 +361,30 @@ impl PendingFile {
             flock(file, FlockOperation::NonBlockingLockExclusive).ok();
         }
         Ok(self.descriptor.file()?)
+    }
+
+    pub(super) fn is_regular(&self) -> bool {
+        self.is_regular
+    }
+
+    /// Makes the next write to a regular file replace what it has from `position` on.
+    pub(super) fn go_back_to(&mut self, position: u64) -> io::Result<()> {
+        let mut file = self.file()?;
+        if fcntl_getfl(file)?.contains(OFlags::APPEND) {
+            file.set_len(position)?;
+        }
+        file.seek(SeekFrom::Start(position)).map(drop)
+    }
+
+    /// Cuts a regular file off after the last write, and gives its length.
+    pub(super) fn end_here(&mut self) -> io::Result<u64> {
+        let mut file = self.file()?;
+        // A file that had to be opened again is at its start, but is only ever appended to.
+        if fcntl_getfl(file)?.contains(OFlags::APPEND) {
+            return file.seek(SeekFrom::End(0));
+        }
+        let end = file.stream_position()?;
+        file.set_len(end).map(|()| end)
     }
 
     /// Writes some of `bytes`. While a pipe is full, `gives_up` is asked with the time that it has been so.

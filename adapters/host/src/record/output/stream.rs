@@ -27,6 +27,8 @@ pub struct Backlog(Arc<(Mutex<Waiting>, Condvar)>);
 #[derive(Default)]
 struct Waiting {
     bytes: Vec<u8>,
+    /// What is to follow the bytes until there is more, if that has changed.
+    tail: Option<Vec<u8>>,
     committed: bool,
     closed: bool,
     refusing: bool,
@@ -67,14 +69,17 @@ fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
 
 impl Backlog {
     /// Takes `bytes`, without waiting for the disk. After a failure it drops all, so the file has no holes.
-    pub fn append(&self, bytes: &mut Vec<u8>) {
-        if bytes.is_empty() {
+    ///
+    /// A regular file also gets `tail`, which the next call replaces.
+    pub fn append(&self, bytes: &mut Vec<u8>, tail: Vec<u8>) {
+        if bytes.is_empty() && tail.is_empty() {
             return;
         }
         let mut waiting = lock(&self.0.0);
         waiting.refusing |= waiting.bytes.len() > MAX_BACKLOG_BYTES;
         if !waiting.refusing {
             waiting.bytes.extend_from_slice(bytes);
+            waiting.tail = Some(tail);
         }
         bytes.clear();
         self.0.1.notify_one();
@@ -104,15 +109,25 @@ impl Backlog {
             return Ok(());
         }
         retry(|| file.claim(append).map(drop))?;
-        let mut bytes = Vec::new();
+        let (mut bytes, mut tail_start) = (Vec::new(), None);
         loop {
-            let is_idle = |waiting: &mut Waiting| !waiting.closed && waiting.bytes.is_empty();
+            let is_idle =
+                |waiting: &mut Waiting| !waiting.closed && waiting.tail.is_none() && !waiting.refusing;
             let mut waiting =
                 signal.wait_while(lock(waiting), is_idle).unwrap_or_else(PoisonError::into_inner);
             std::mem::swap(&mut bytes, &mut waiting.bytes);
             let (closed, overflowed) = (waiting.closed, waiting.refusing);
+            let tail = waiting.tail.take().filter(|_| file.is_regular()).unwrap_or_default();
             drop(waiting);
+            // The old tail is overwritten and not cut off first, so that a kill in between does not lose it.
+            let replaced = tail_start.take().filter(|_| !(bytes.is_empty() && tail.is_empty()));
+            replaced.map_or(Ok(()), |start| retry(|| file.go_back_to(start)))?;
+            bytes.extend(&tail);
             self.write(file, &bytes)?;
+            if replaced.is_some() || !tail.is_empty() {
+                let end = retry(|| file.end_here())?;
+                tail_start = end.checked_sub(tail.len() as u64).filter(|start| *start < end);
+            }
             bytes.clear();
             bytes.shrink_to(BUFFER_BYTES);
             match (overflowed, closed) {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use smitap_core::{Reading, Status};
 
+use super::digest::StoredDigest;
 use super::packets::SEQUENCES;
 use super::proto::{self, Lookup, Packet, Track, TrackEvent, TrackEventDefaults};
 use super::slices::mark_kind;
 use super::values::{Scale, Value, ValuePacket};
-use super::{Ending, Frame, Header, Mark, RegionProcess, RegionTrack};
+use super::{Digest, Ending, Frame, Header, Mark, RegionProcess, RegionTrack};
 
 /// What a packet has completed.
 pub enum Decoded {
@@ -33,6 +34,9 @@ pub struct Decoder {
     readings: Vec<Reading>,
     new_regions: Vec<RegionTrack>,
     marks: Vec<Mark>,
+    /// The frame's digest, before and after its readings are complete.
+    stored: Option<Box<StoredDigest>>,
+    digest: Option<Digest>,
 }
 
 impl Decoder {
@@ -57,7 +61,14 @@ impl Decoder {
 
     pub fn frame(&self) -> Frame<'_> {
         let Self { time_ns, readings, new_regions, marks, trailing, .. } = self;
-        Frame { time_ns: *time_ns, readings, new_regions, marks, trailing: *trailing }
+        Frame {
+            time_ns: *time_ns,
+            readings,
+            new_regions,
+            marks,
+            trailing: *trailing,
+            digest: self.digest.as_ref(),
+        }
     }
 
     #[inline]
@@ -67,7 +78,10 @@ impl Decoder {
                 (Track::Column(index), value) => {
                     set(self.readings.get_mut(index)?, &mut self.scales[index], value)
                 }
-                (_, samples) => return self.close_frame(packet.timestamp()?, samples == Value::Integer(0)),
+                (_, Value::Integer(samples)) => {
+                    return self.close_frame(packet.timestamp()?, samples.try_into().ok()?);
+                }
+                _ => return None,
             }
         }
         Some(Decoded::Part)
@@ -76,6 +90,9 @@ impl Decoder {
     pub fn take(&mut self, packet: Packet) -> Option<Decoded> {
         if let Some((event, timestamp)) = packet.track_event.as_ref().zip(packet.timestamp) {
             return self.take_event(timestamp, event);
+        }
+        if packet.digest.is_some() {
+            self.stored = packet.digest;
         }
         if let Some(origin) = packet.origin {
             self.scales.get_mut(origin.column as usize)?.origin = origin.reading;
@@ -110,9 +127,12 @@ impl Decoder {
         }
     }
 
-    fn close_frame(&mut self, timestamp: u64, trailing: bool) -> Option<Decoded> {
+    fn close_frame(&mut self, timestamp: u64, samples: u32) -> Option<Decoded> {
         let before_ns = std::mem::replace(&mut self.time_ns, timestamp.wrapping_sub(self.shift_ns));
-        self.trailing = trailing;
+        (self.trailing, self.digest) = (samples == 0, None);
+        if let Some(stored) = self.stored.take().filter(|_| !self.trailing) {
+            self.digest = Some(Digest::load(*stored, samples.into(), self.time_ns, &self.readings)?);
+        }
         (self.time_ns >= before_ns).then_some(Decoded::Frame)
     }
 
@@ -120,7 +140,7 @@ impl Decoder {
         let notes = Lookup(&event.debug_annotations);
         match Track::from_uuid(event.track_uuid) {
             // Format 1 has an event like these two for each value.
-            Some(Track::Samples) => return self.close_frame(timestamp, false),
+            Some(Track::Samples) => return self.close_frame(timestamp, 1),
             Some(Track::Column(index)) => {
                 let scale = self.scales.get_mut(index)?;
                 scale.origin = notes.number::<u64>("origin").map_or(scale.origin, |origin| origin as i64);

@@ -83,6 +83,11 @@ impl Column {
 }
 
 impl Header {
+    /// The device that reports each package.
+    pub fn owners(&self) -> impl Iterator<Item = &Gpu> {
+        self.gpus.iter().filter(|gpu| gpu.device == gpu.package_owner)
+    }
+
     /// `shift_ns` is what a merge has added to the trace's timestamps.
     pub(super) fn store(&self, shift_ns: u64) -> Dict {
         let gpu = |gpu: &Gpu| {

@@ -5,6 +5,7 @@
 mod blocks;
 mod counters;
 mod decoder;
+mod digest;
 mod header;
 mod packets;
 pub(crate) mod proto;
@@ -18,6 +19,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use digest::{ColumnDigest, Digest, RegionDigest, TrackSums};
 pub use header::{Column, Gpu, Header};
 pub use reader::Reader;
 use smitap_core::Reading;
@@ -57,8 +59,10 @@ pub struct Frame<'a> {
     pub new_regions: &'a [RegionTrack],
     /// Each region's marks are in order, and none is later than the frame.
     pub marks: &'a [Mark],
-    /// Whether it was taken after the end, only to show the energy up to there. It does not count as a sample.
+    /// Whether it is there only to show the energy up to the frames before it. It does not count as a sample.
     pub trailing: bool,
+    /// In a thinned trace, what the recorder made of all samples since the previous frame, this one included.
+    pub digest: Option<&'a Digest>,
 }
 
 /// One region of one process.

@@ -2,6 +2,8 @@
 
 use prost::Message;
 
+use super::digest::StoredDigest;
+
 /// The tag of `Trace.packet`, the only field of a trace file.
 pub const PACKET_TAG: u8 = 0x0a;
 
@@ -18,6 +20,7 @@ pub const BY_RANK: i32 = 3;
 
 pub const START_EVENT: &str = "smitap";
 pub const HEADER_EVENT: &str = "header";
+pub const THINNING_EVENT: &str = "samples thin out from here on";
 pub const ENDING_EVENT: &str = "end of trace";
 
 /// A track's part in the trace, which its uuid encodes so that a reader needs no table of tracks.
@@ -121,6 +124,8 @@ pub struct Packet {
     pub origin: Option<Origin>,
     #[prost(message, optional, boxed, tag = "3004")]
     pub process: Option<Box<Process>>,
+    #[prost(message, optional, boxed, tag = "3005")]
+    pub digest: Option<Box<StoredDigest>>,
 }
 
 /// The reading that a column's track shows as 0 from here on.

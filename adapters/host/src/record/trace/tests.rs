@@ -69,7 +69,7 @@ fn write(header: &Header, frames: &[Owned], part: u32, shift_ns: u64) -> (Vec<u8
     let mut writer = Writer::new(header, part, shift_ns);
     let mut lengths = Vec::new();
     for &(time_ns, ref readings, ref new_regions, ref marks, trailing) in frames {
-        writer.frame(&Frame { time_ns, readings, new_regions, marks, trailing });
+        writer.frame(&Frame { time_ns, readings, new_regions, marks, trailing, digest: None });
         writer.flush();
         lengths.push(writer.bytes().len());
     }

@@ -16,6 +16,7 @@ pub struct Writer {
     counters: Counters,
     slices: Slices,
     time_ns: u64,
+    is_thinned: bool,
 }
 
 impl Writer {
@@ -41,7 +42,7 @@ impl Writer {
         }
         packets.note(header.start_ns, proto::HEADER_EVENT, header.store(shift_ns));
         let counters = Counters::new(&mut packets, &header.columns);
-        Self { packets, counters, slices: Slices::default(), time_ns: header.start_ns }
+        Self { packets, counters, slices: Slices::default(), time_ns: header.start_ns, is_thinned: false }
     }
 
     /// What is ready for the file, and has not been taken out by the caller.
@@ -54,6 +55,11 @@ impl Writer {
         self.packets.blocks.close();
     }
 
+    /// How many values and events the trace has, and the bytes of its finished blocks.
+    pub fn size(&self) -> (u64, u64) {
+        (self.packets.rows, self.packets.blocks.written)
+    }
+
     /// Adds a frame.
     ///
     /// # Panics
@@ -64,7 +70,15 @@ impl Writer {
         frame.new_regions.iter().for_each(|track| self.slices.describe(packets, track));
         frame.marks.iter().for_each(|mark| self.slices.write(packets, mark));
         self.counters.write(packets, frame.time_ns, frame.readings);
-        self.counters.close_frame(packets, frame.time_ns, u64::from(!frame.trailing));
+        if let Some(digest) = frame.digest {
+            if !std::mem::replace(&mut self.is_thinned, true) {
+                packets.note(self.time_ns, proto::THINNING_EVENT, Dict::default());
+            }
+            let digest = Some(Box::new(digest.store(frame.time_ns, frame.readings)));
+            packets.push(&Packet { digest, ..packets.empty() });
+        }
+        let samples = frame.digest.map_or(u64::from(!frame.trailing), |digest| digest.samples);
+        self.counters.close_frame(packets, frame.time_ns, samples);
         self.time_ns = frame.time_ns;
     }
 
