@@ -460,6 +460,50 @@ typedef struct smitap_process {
 } smitap_process;
 
 /**
+ * One call of a region, which `smitap_call_begin` fills in. It is plain data, and needs no freeing.
+ */
+typedef struct smitap_call {
+  /**
+   * When it began, by `CLOCK_BOOTTIME`.
+   */
+  uint64_t begin_ns;
+  /**
+   * When it ended, or 0 while it is open.
+   */
+  uint64_t end_ns;
+  /**
+   * Its region.
+   */
+  uint32_t id;
+} smitap_call;
+
+/**
+ * What one call used, on all of the job's packages or on one.
+ */
+typedef struct smitap_call_energy {
+  /**
+   * The call's length.
+   */
+  double elapsed_s;
+  /**
+   * NaN if no sample had a value.
+   */
+  double energy_j;
+  /**
+   * `SMITAP_DOUBT_*` bits. With none, the energy is measured.
+   */
+  uint32_t doubts;
+  /**
+   * `measured`, `unavailable`, or the gravest doubt in lower case.
+   */
+  char quality[20];
+  /**
+   * For a package, the first of the job's devices on it. For all of them, -1.
+   */
+  int32_t device;
+} smitap_call_energy;
+
+/**
  * All calls of a region so far.
  */
 typedef struct smitap_region_total {
@@ -849,7 +893,8 @@ void smitap_processes_destroy(struct smitap_processes *list);
 
 /**
  * Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
- * `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means 10 ms.
+ * `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means
+ * `SMITAP_INTERVAL`, or else 10 ms.
  * `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
  */
 smitap_result smitap_regions_start(const struct smitap *node,
@@ -869,6 +914,66 @@ smitap_result smitap_region_begin(const struct smitap *node, const char *name);
  * Ends a call of a region, or gives `SMITAP_ERROR_NO_REGION` if none of this name is open.
  */
 smitap_result smitap_region_end(const struct smitap *node, const char *name);
+
+/**
+ * Gives the id of a region's name, which saves looking that up at each edge. It stays valid in a forked child.
+ */
+smitap_result smitap_region_id(const struct smitap *node,
+                               const char *name,
+                               uint32_t *id);
+
+/**
+ * As `smitap_region_begin`. Once this thread has made an edge, it is async-signal-safe unless the mode is exact.
+ * It leaves no message.
+ */
+smitap_result smitap_region_begin_id(const struct smitap *node,
+                                     uint32_t id);
+
+/**
+ * As `smitap_region_end`, and async-signal-safe as `smitap_region_begin_id` is.
+ */
+smitap_result smitap_region_end_id(const struct smitap *node, uint32_t id);
+
+/**
+ * Begins a call, and puts it on a stack of this thread's.
+ */
+smitap_result smitap_region_push(const struct smitap *node, const char *name);
+
+/**
+ * Ends the call that this thread has pushed last, or gives `SMITAP_ERROR_NO_REGION` if there is none.
+ */
+smitap_result smitap_region_pop(const struct smitap *node);
+
+/**
+ * Adds to a region's work, in any unit, such as tokens. Summaries then give its joules for each unit. An amount
+ * that is negative or not finite gives `SMITAP_ERROR_RANGE`.
+ */
+smitap_result smitap_region_work(const struct smitap *node,
+                                 uint32_t id,
+                                 double amount);
+
+/**
+ * Begins a call that can be measured by itself. Such calls may overlap freely.
+ */
+smitap_result smitap_call_begin(const struct smitap *node, uint32_t id, struct smitap_call *call);
+
+/**
+ * Ends it.
+ */
+smitap_result smitap_call_end(const struct smitap *node, struct smitap_call *call);
+
+/**
+ * Gives what a call has used: in `energies[0]` on all of the job's packages, and in the entries after it on each, as
+ * far as `count` allows. `needed`, unless it is NULL, gets the number of packages plus 1. An open call counts up to
+ * now. With `settle` it first waits up to 60 ms for the tables that follow the call; without, the last few
+ * milliseconds may be extrapolated, and the verdict allows for that. `SMITAP_PARTIAL` means that the energy is unknown.
+ */
+smitap_result smitap_call_read(const struct smitap *node,
+                               const struct smitap_call *call,
+                               bool settle,
+                               struct smitap_call_energy *energies,
+                               size_t count,
+                               size_t *needed);
 
 /**
  * Takes a sample, and gives a region's total up to it. `SMITAP_PARTIAL` means that the energy is unknown.

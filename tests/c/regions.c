@@ -72,7 +72,7 @@ static void fork_and_exit(void) {
         pid_t child = fork();
         if (child == 0) {
             alarm(60);
-            FAILS(smitap_region_begin(node, "child"), SMITAP_ERROR_FORKED, "fork");
+            OK(smitap_region_begin(node, "child") || smitap_region_end(node, "child"));
             if (round % 2)
                 smitap_close(node);
             exit(0);

@@ -26,7 +26,7 @@ fn the_calls_give_totals_refuse_bad_input_and_leave_no_file() {
 fn smitap_output_gets_a_whole_trace_through_forks_exit_and_reopening() {
     let program = CProgram::new("tests/c/regions.c");
     for (scenario, names) in
-        [("fork_and_exit", json!(["before", "spin", "after"])), ("reopen", json!(["first", "second"]))]
+        [("fork_and_exit", json!(["before", "spin", "child", "after"])), ("reopen", json!(["first", "second"]))]
     {
         let folder = tempfile::tempdir().unwrap();
         let mut command = program.simulated("mi250x:2");

@@ -239,9 +239,9 @@ impl Smitap {
         &self,
         plan: RecordingPlan,
         job: Job,
-        destinations: Vec<Destination>,
+        destination: Option<Destination>,
     ) -> Result<Recorder> {
-        Recorder::start(&self.names, plan, job, destinations)
+        Recorder::start(&self.names, plan, job, destination)
     }
 
     /// The driver's files as smitap reads them now, without serial numbers or unique ids.

@@ -55,7 +55,7 @@ pub use os::clock::now_ns;
 pub use read::control::DEFAULT;
 pub use read::set::{Access, EventSet};
 pub use record::job;
-pub use record::region::{REGIONS_DIR, Region, RegionOptions, Regions};
+pub use record::region::{Call, Region, RegionId, RegionOptions, Regions};
 pub use sample::{Frame, FrameError, FrameReader, Frames, PERIODS, Sampler};
 pub use smitap_core::decode::Field;
 pub use smitap_core::ring::Stamp;
@@ -73,4 +73,12 @@ pub mod trace {
     pub use crate::record::plan::{Depth, RecordingPlan};
     pub use crate::record::recorder::{Destination, Recorder};
     pub use crate::record::trace::*;
+
+    /// The two kinds of shared memory of a recording, for the fuzzer.
+    #[doc(hidden)]
+    pub mod shared {
+        pub use crate::os::memfd::Memory;
+        pub use crate::record::edges::{Log, LogReader, Merger};
+        pub use crate::record::feed::{Feed, Follower};
+    }
 }

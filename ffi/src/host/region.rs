@@ -4,11 +4,12 @@ use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use smitap::{Error, MAX_REGION_NAME_BYTES, RegionError, RegionOptions};
-use smitap_core::energy::Verdict;
+use smitap::{Call, Error, MAX_REGION_NAME_BYTES, RegionError, RegionId, RegionOptions, Regions};
+use smitap_core::energy::{Energy, Verdict};
 
+use super::error::result_of;
 use super::node::{MAX_PATH_BYTES, Node, session};
-use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, store, text};
+use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, is_usable, offer, shield, store, text};
 use crate::result::*;
 
 /// For `smitap_regions_start`: each edge takes a sample of its own and waits for it.
@@ -45,6 +46,72 @@ pub struct RegionTotal {
     pub quality: [c_char; 20],
 }
 
+/// One call of a region, which `smitap_call_begin` fills in. It is plain data, and needs no freeing.
+#[repr(C)]
+pub struct CallTimes {
+    /// When it began, by `CLOCK_BOOTTIME`.
+    pub begin_ns: u64,
+    /// When it ended, or 0 while it is open.
+    pub end_ns: u64,
+    /// Its region.
+    pub id: u32,
+}
+
+/// What one call used, on all of the job's packages or on one.
+#[repr(C)]
+pub struct CallEnergy {
+    /// The call's length.
+    pub elapsed_s: f64,
+    /// NaN if no sample had a value.
+    pub energy_j: f64,
+    /// `SMITAP_DOUBT_*` bits. With none, the energy is measured.
+    pub doubts: u32,
+    /// `measured`, `unavailable`, or the gravest doubt in lower case.
+    pub quality: [c_char; 20],
+    /// For a package, the first of the job's devices on it. For all of them, -1.
+    pub device: i32,
+}
+
+impl CallEnergy {
+    fn new(elapsed_s: f64, energy: Energy, device: Option<&usize>) -> Self {
+        let word = energy.quality().as_bytes();
+        Self {
+            elapsed_s,
+            energy_j: energy.joules().unwrap_or(f64::NAN),
+            doubts: DOUBTS.iter().filter(|(doubt, _)| energy.verdict().has(*doubt)).map(|(_, bit)| bit).sum(),
+            quality: std::array::from_fn(|at| word.get(at).map_or(0, |&byte| byte as c_char)),
+            device: device.map_or(-1, |device| *device as i32),
+        }
+    }
+}
+
+impl From<&CallTimes> for Call {
+    fn from(call: &CallTimes) -> Self {
+        Self { id: call.id.into(), begin_ns: call.begin_ns, end_ns: Some(call.end_ns).filter(|ns| *ns != 0) }
+    }
+}
+
+/// The node's regions, for a call that would make no sense as the first.
+#[inline]
+unsafe fn started<'a>(node: *const Node, otherwise: RegionError) -> Fallible<&'a Regions> {
+    // SAFETY: the caller's terms.
+    Ok(unsafe { session(node) }?.started_regions().ok_or_else(|| Error::Region(otherwise))?)
+}
+
+/// Makes an edge without leaving a message, as a signal handler needs it.
+#[inline(always)]
+unsafe fn edge_by_id(node: *const Node, edge: impl FnOnce(&Regions) -> smitap::Result<()>) -> Outcome {
+    if !is_usable(node) {
+        return SMITAP_ERROR_NULL;
+    }
+    // SAFETY: it is aligned and not null, and the caller vouches for the rest.
+    shield(|| match unsafe { &*node }.session.started_regions().map(edge) {
+        Some(Ok(())) => SMITAP_OK,
+        Some(Err(error)) => result_of(&error),
+        None => SMITAP_ERROR_NO_REGION,
+    })
+}
+
 #[inline]
 unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a [u8]> {
     unsafe extern "C" {
@@ -59,7 +126,8 @@ unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a [u8]> {
 }
 
 /// Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
-/// `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means 10 ms.
+/// `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means
+/// `SMITAP_INTERVAL`, or else 10 ms.
 /// `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_regions_start(
@@ -107,7 +175,112 @@ pub unsafe extern "C" fn smitap_region_end(node: *const Node, name: *const c_cha
     // SAFETY: the header's terms.
     guard(|| unsafe {
         let name = region_name(name)?;
-        Ok(session(node)?.started_regions().ok_or(Error::Region(RegionError::NotOpen))?.end(name)?)
+        Ok(started(node, RegionError::NotOpen)?.end(name)?)
+    })
+}
+
+/// Gives the id of a region's name, which saves looking that up at each edge. It stays valid in a forked child.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_id(node: *const Node, name: *const c_char, id: *mut u32) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        let name = region_name(name)?;
+        store(id, "id", || Ok(session(node)?.regions()?.id(name)?.into()))
+    })
+}
+
+/// As `smitap_region_begin`. Once this thread has made an edge, it is async-signal-safe unless the mode is exact.
+/// It leaves no message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_begin_id(node: *const Node, id: u32) -> Outcome {
+    // SAFETY: the header's terms.
+    unsafe { edge_by_id(node, |regions| regions.begin_id(id.into())) }
+}
+
+/// As `smitap_region_end`, and async-signal-safe as `smitap_region_begin_id` is.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_end_id(node: *const Node, id: u32) -> Outcome {
+    // SAFETY: the header's terms.
+    unsafe { edge_by_id(node, |regions| regions.end_id(id.into())) }
+}
+
+/// Begins a call, and puts it on a stack of this thread's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_push(node: *const Node, name: *const c_char) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        let name = region_name(name)?;
+        Ok(session(node)?.regions()?.push(name)?)
+    })
+}
+
+/// Ends the call that this thread has pushed last, or gives `SMITAP_ERROR_NO_REGION` if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_pop(node: *const Node) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe { Ok(started(node, RegionError::NotPushed)?.pop()?) })
+}
+
+/// Adds to a region's work, in any unit, such as tokens. Summaries then give its joules for each unit. An amount
+/// that is negative or not finite gives `SMITAP_ERROR_RANGE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_work(node: *const Node, id: u32, amount: f64) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe { Ok(started(node, RegionError::UnknownId)?.work(id.into(), amount)?) })
+}
+
+/// Begins a call that can be measured by itself. Such calls may overlap freely.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_call_begin(node: *const Node, id: u32, call: *mut CallTimes) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        store(call, "call", || {
+            let begun = started(node, RegionError::UnknownId)?.begin_call(RegionId::from(id))?;
+            Ok(CallTimes { begin_ns: begun.begin_ns, end_ns: 0, id })
+        })
+    })
+}
+
+/// Ends it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_call_end(node: *const Node, call: *mut CallTimes) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        let mut ended = Call::from(borrow(call, "call")?);
+        started(node, RegionError::NotOpen)?.end_call(&mut ended)?;
+        (*call).end_ns = ended.end_ns.unwrap_or(0);
+        Ok(())
+    })
+}
+
+/// Gives what a call has used: in `energies[0]` on all of the job's packages, and in the entries after it on each, as
+/// far as `count` allows. `needed`, unless it is NULL, gets the number of packages plus 1. An open call counts up to
+/// now. With `settle` it first waits up to 60 ms for the tables that follow the call; without, the last few
+/// milliseconds may be extrapolated, and the verdict allows for that. `SMITAP_PARTIAL` means that the energy is unknown.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_call_read(
+    node: *const Node,
+    call: *const CallTimes,
+    settle: bool,
+    energies: *mut CallEnergy,
+    count: usize,
+    needed: *mut usize,
+) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe {
+        let (call, regions) = (Call::from(borrow(call, "call")?), started(node, RegionError::NotOpen)?);
+        let used = if settle { regions.measure_settled(&call) } else { regions.measure(&call) }?;
+        let packages = used.packages.iter().map(|package| (package.energy, package.devices.first()));
+        for (at, (energy, device)) in (0..count).zip([(used.energy, None)].into_iter().chain(packages)) {
+            store(energies.wrapping_add(at), "energies", || {
+                Ok(CallEnergy::new(used.seconds, energy, device))
+            })?;
+        }
+        offer(needed, used.packages.len() + 1);
+        used.energy
+            .joules()
+            .map(drop)
+            .ok_or_else(|| fail(SMITAP_PARTIAL, "no sample in the call had a value for energy"))
     })
 }
 
@@ -123,8 +296,8 @@ pub unsafe extern "C" fn smitap_region_read(
         let mut joules = None;
         store(total, "total", || {
             let name = region_name(name)?;
-            let totals = session(node)?.started_regions().map(|regions| regions.totals()).transpose()?;
-            let Some(region) = totals.into_iter().flatten().find(|region| region.name.as_bytes() == name)
+            let regions = session(node)?.started_regions().zip(str::from_utf8(name).ok());
+            let Some(region) = regions.map(|(regions, name)| regions.total(name)).transpose()?.flatten()
             else {
                 let name = String::from_utf8_lossy(name);
                 return Err(fail(
@@ -132,19 +305,10 @@ pub unsafe extern "C" fn smitap_region_read(
                     format_args!("the region {name:?} was never begun"),
                 ));
             };
-            let word = region.energy.quality().as_bytes();
             joules = region.energy.joules();
-            Ok(RegionTotal {
-                calls: region.calls,
-                elapsed_s: region.elapsed_s(),
-                energy_j: joules.unwrap_or(f64::NAN),
-                doubts: DOUBTS
-                    .iter()
-                    .filter(|(doubt, _)| region.energy.verdict().has(*doubt))
-                    .map(|(_, bit)| bit)
-                    .sum(),
-                quality: std::array::from_fn(|at| word.get(at).map_or(0, |&byte| byte as c_char)),
-            })
+            let CallEnergy { elapsed_s, energy_j, doubts, quality, .. } =
+                CallEnergy::new(region.elapsed_s(), region.energy, None);
+            Ok(RegionTotal { calls: region.calls, elapsed_s, energy_j, doubts, quality })
         })?;
         joules.map(drop).ok_or_else(|| fail(SMITAP_PARTIAL, "no sample in the region had a value for energy"))
     })

@@ -9,5 +9,8 @@ pub mod fork;
 pub mod futex;
 pub mod launch;
 pub mod launchers;
+pub mod memfd;
 pub mod shm;
+pub mod signals;
+pub mod socket;
 pub mod thread;

@@ -109,25 +109,28 @@ impl RecordingPlan {
             });
             columns[place].detail = detail;
         }
-        let owners = &reporters[&Scope::Package];
-        let gpus = devices.iter().filter(|device| owners.contains(&device.package_owner));
-        let (launch, realtime) = (Launch::current(), clock_gettime(ClockId::Realtime));
-        let header = Header {
-            start_ns: now_ns(),
-            realtime_ns: realtime.tv_sec as u64 * 1_000_000_000 + realtime.tv_nsec as u64,
-            machine: machine(names, &launch.host).unwrap_or_default(),
-            shares_gpus: names.node.job().is_oversubscribed(&launch, job.len()),
-            launch,
-            command: std::env::args_os().next().map(|program| program.to_string_lossy().into_owned()),
-            driver: names.node.driver_version(),
-            simulated: names.node.is_simulated(),
-            regions_only: false,
-            thins: false,
-            period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),
-            gpus: gpus.map(|device| gpu(device, job.contains(&device.index))).collect(),
-            columns,
-        };
-        Ok(Self { header, events })
+        Ok(Self { header: Header { columns, ..describe(names, &job, period) }, events })
+    }
+}
+
+/// The header, without columns, of a recording of the devices `job` that starts now.
+pub(super) fn describe(names: &Names, job: &[usize], period: Duration) -> Header {
+    let devices = names.devices();
+    let owners: BTreeSet<_> = job.iter().map(|&n| devices[n].package_owner).collect();
+    let gpus = devices.iter().filter(|device| owners.contains(&device.package_owner));
+    let (launch, realtime) = (Launch::current(), clock_gettime(ClockId::Realtime));
+    Header {
+        start_ns: now_ns(),
+        realtime_ns: realtime.tv_sec as u64 * 1_000_000_000 + realtime.tv_nsec as u64,
+        machine: machine(names, &launch.host).unwrap_or_default(),
+        shares_gpus: names.node.job().is_oversubscribed(&launch, job.len()),
+        launch,
+        command: std::env::args_os().next().map(|program| program.to_string_lossy().into_owned()),
+        driver: names.node.driver_version(),
+        simulated: names.node.is_simulated(),
+        period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),
+        gpus: gpus.map(|device| gpu(device, job.contains(&device.index))).collect(),
+        ..Header::default()
     }
 }
 

@@ -1,24 +1,43 @@
-//! A running recording: the sampler's frames and the program's regions go to the totals and to files.
+//! A running recording: frames, and the edges of every process that has joined, go to the totals and to a file.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use smitap_core::Reading;
-use smitap_core::ring::Stamp;
+use smitap_core::{Gap, Reading};
 
-use super::job::Job;
+use super::edges::{LogReader, MAX_WORDS, Merger};
+use super::feed::{Feed, device_key};
+use super::handover::{Address, Listener, RECORDERS, Request};
+use super::job::{CallSummary, Job};
 use super::output::file::PendingFile;
 use super::output::stream::Output;
 use super::plan::RecordingPlan;
-use super::region::queue::{Batch, Queue};
 use super::sink::TraceSink;
-use super::trace::{Ending, Frame, Header};
-use crate::error::{Error, Result};
+use super::supply::Supply;
+use super::trace::{Ending, Frame, Header, RegionProcess};
+use crate::error::{Error, RegionError, Result};
 use crate::event::names::Names;
+use crate::os::clock::now_ns;
 use crate::os::fork::fork_generation;
-use crate::os::thread::lock;
-use crate::sample::Sampler;
+use crate::os::futex::Notifier;
+use crate::os::memfd::Memory;
+use crate::os::signals::BlockedSignals;
+use crate::os::thread::{self, lock};
+
+/// A process that follows its job's recorder takes the frames in batches, to wake seldom.
+const FOLLOWING_PAUSE: Duration = Duration::from_millis(50);
+/// How often, and for how long at most, samples are taken to see the tables that follow a moment.
+const TRAILING_PAUSE: Duration = Duration::from_millis(1);
+const TRAILING_NS: u64 = 60_000_000;
+/// With a period up to this, the next periodic frame comes about as soon as the next table.
+const SHORT_PERIOD_NS: u64 = 15_000_000;
+/// A feed that is silent for this long, and for ten periods, is asked whether its recorder lives.
+const SILENCE_NS: u64 = 500_000_000;
 
 /// A file for a recording.
 #[derive(Debug)]
@@ -27,131 +46,193 @@ pub struct Destination {
     pub file: PendingFile,
     /// How many traces it holds that are to be kept. With none, it is emptied.
     pub traces: u32,
-    /// See [`Header::regions_only`].
-    pub regions_only: bool,
 }
 
-/// Samples a [`RecordingPlan`] until it is finished or dropped.
+/// Records until it is finished or dropped.
 pub struct Recorder {
-    shared: Arc<Shared>,
-    running: RwLock<Option<Running>>,
-    /// Why the file is cut, for every finish after the first.
-    failure: OnceLock<(String, io::Error)>,
+    /// Neither is dropped in a forked child, where their threads, locks and files are the parent's.
+    shared: ManuallyDrop<Arc<Shared>>,
+    running: ManuallyDrop<Mutex<Running>>,
+    address: Option<Address>,
     generation: u32,
 }
 
+#[derive(Default)]
+struct Running {
+    thread: Option<JoinHandle<()>>,
+    listener: Option<Listener>,
+    output: Option<Output>,
+    /// Why the file is cut, for every finish after the first.
+    failure: Option<(String, io::Error)>,
+}
+
 struct Shared {
-    queue: Mutex<Queue>,
-    sinks: Mutex<Sinks>,
+    state: Mutex<State>,
+    stopping: AtomicBool,
+    stop: Notifier,
+}
+
+struct State {
+    supply: Supply,
+    sinks: Sinks,
 }
 
 struct Sinks {
+    header: Header,
+    merger: Merger,
     job: Job,
-    writers: Vec<TraceSink>,
-}
-
-struct Running {
-    sampler: Sampler,
-    outputs: Outputs,
-}
-
-/// Closed when dropped, so that no failure leaves a thread or an empty file behind.
-struct Outputs(Vec<Output>);
-
-impl Drop for Outputs {
-    fn drop(&mut self) {
-        self.0.drain(..).for_each(|output| drop(output.close()));
-    }
+    trace: Option<TraceSink>,
+    feed: Option<Feed>,
+    /// The time of the last frame, and whether the recording has ended there.
+    last_ns: u64,
+    ended: bool,
 }
 
 impl Recorder {
-    /// Returns once the first sample is taken. The files stay as they are until [`commit`](Self::commit).
+    /// Returns once the first sample is taken. The file stays as it is until [`commit`](Self::commit).
     pub(crate) fn start(
         names: &Names,
         plan: RecordingPlan,
-        mut job: Job,
-        destinations: Vec<Destination>,
+        job: Job,
+        file: Option<Destination>,
     ) -> Result<Self> {
-        let (mut outputs, mut writers) = (Outputs(Vec::new()), Vec::new());
-        for Destination { file, traces, regions_only } in destinations {
-            let output = Output::start(file, traces > 0)
-                .map_err(|error| Error::System("cannot start the trace's thread".into(), error))?;
-            let header = Header { regions_only, ..plan.header.clone() };
-            writers.push(TraceSink::new(&header, traces, output.backlog.clone()));
-            outputs.0.push(output);
+        let supply = Supply::sampling(names, plan.events, plan.header.period_ns)?;
+        Self::with_supply(supply, plan.header, job, file, true)
+    }
+
+    /// If it `listens`, other processes can join it.
+    pub(crate) fn with_supply(
+        supply: Supply,
+        header: Header,
+        mut job: Job,
+        destination: Option<Destination>,
+        listens: bool,
+    ) -> Result<Self> {
+        let no_thread = |error| Error::System("cannot start the recorder's thread".into(), error);
+        // Without a feed the processes sample for themselves, and still hand over their edges.
+        let (feed, feed_file) = listens.then(|| Feed::new(&header).ok()).flatten().unzip();
+        let mut running = Running::default();
+        let mut trace = None;
+        if let Some(Destination { file, traces }) = destination {
+            let output = running.output.insert(Output::start(file, traces > 0).map_err(no_thread)?);
+            trace = Some(TraceSink::new(&header, traces, output.backlog.clone()));
         }
-        job.begin(&plan.header);
-        let shared = Arc::new(Shared { queue: Mutex::default(), sinks: Mutex::new(Sinks { job, writers }) });
-        let (observed, mut batch) = (shared.clone(), Batch::default());
-        let period = Duration::from_nanos(plan.header.period_ns);
-        let observer =
-            move |stamp: Stamp, readings: &[Reading]| observed.observe(stamp.time_ns, readings, &mut batch);
-        let sampler = Sampler::start(names, plan.events, period, Box::new(observer))?;
-        Ok(Self {
-            shared,
-            running: RwLock::new(Some(Running { sampler, outputs })),
-            failure: OnceLock::new(),
-            generation: fork_generation(),
+        job.begin(&header);
+        let mut alarm =
+            if let Supply::Sampling { frames, .. } = &supply { Some(frames.clone()) } else { None };
+        let sinks = Sinks { header, merger: Merger::default(), job, trace, feed, last_ns: 0, ended: false };
+        let mut state = State { supply, sinks };
+        state.catch_up();
+        let shared =
+            Arc::new(Shared { state: state.into(), stopping: false.into(), stop: Notifier::default() });
+
+        let (own, asked) = (shared.clone(), shared.clone());
+        let record = move || {
+            let stopping = || own.stopping.load(SeqCst);
+            while !stopping() {
+                if alarm.as_mut().is_none_or(|frames| frames.wait().is_err()) {
+                    own.stop.wait_until(FOLLOWING_PAUSE, stopping);
+                }
+                lock(&own.state).keep_up();
+            }
+        };
+        let answer = move |request| lock(&asked.state).answer(request);
+        running.listener = listens.then(|| Listener::start(feed_file, answer).ok()).flatten();
+        let address = running.listener.as_ref().map(|listener| listener.address);
+        let (shared, running) = (ManuallyDrop::new(shared), ManuallyDrop::new(running.into()));
+        // From here on a failure drops the recorder, which leaves no thread and no empty file behind.
+        let recorder = Self { shared, running, address, generation: fork_generation() };
+        lock(&recorder.running).thread = Some(thread::spawn("smitap-recorder", record).map_err(no_thread)?);
+        Ok(recorder)
+    }
+
+    /// The variable by which the processes of a command find this recorder, unless it could not open its socket.
+    pub fn variable(&self) -> Option<(&'static str, String)> {
+        self.address.map(|address| (RECORDERS, address.for_command()))
+    }
+
+    pub(crate) fn address(&self) -> Option<Address> {
+        self.address
+    }
+
+    /// Adds the log of this process's own regions.
+    pub(crate) fn add_own(&self, log: LogReader, exact: bool) -> Result<()> {
+        self.with_state(|state| {
+            state.sinks.merger.add(log, None);
+            state.sinks.merger.exact = exact;
+            state.sinks.job.measure_calls();
         })
     }
 
-    /// Lets the trace replace what its files hold.
+    /// Lets the trace replace what its file holds.
     pub fn commit(&self) {
-        self.while_running(|running| running.outputs.0.iter().for_each(Output::commit));
-    }
-
-    /// Takes a last sample and completes the files. Gives the first of them back, or tells why it is cut.
-    pub fn finish(&self) -> Result<Option<PendingFile>> {
-        self.queue()?.finished = true;
-        // Held to the end, so that an exit on another thread waits for the files.
-        let mut running = self.running.write().unwrap_or_else(PoisonError::into_inner);
-        let Some(Running { sampler, mut outputs }) = running.take() else {
-            return self.failure.get().map_or(Ok(None), |failure| Err(error_of(failure)));
-        };
-        let ending = Ending { missed: sampler.missed(), lost_processes: 0 };
-        sampler.stop();
-        let mut sinks = lock(&self.shared.sinks);
-        sinks.job.end(ending);
-        sinks.writers.drain(..).for_each(|writer| writer.end(ending));
-        let first = (!outputs.0.is_empty()).then(|| outputs.0.remove(0));
-        let close = |output: Output| {
-            let context = format!("cannot write {}", output.path.display());
-            output.close().map_err(|error| error_of(self.failure.get_or_init(|| (context, error))))
-        };
-        first.map(close).transpose()
-    }
-
-    /// Works with the totals. The sampler waits meanwhile.
-    pub fn with_job<T>(&self, work: impl FnOnce(&mut Job) -> T) -> Result<T> {
-        self.refuse_if_forked()?;
-        Ok(work(&mut lock(&self.shared.sinks).job))
-    }
-
-    /// Takes a sample between the periodic ones, and waits for it.
-    pub(crate) fn sample_now(&self) {
-        self.while_running(|running| running.sampler.sample_now());
-    }
-
-    #[inline]
-    pub(crate) fn queue(&self) -> Result<MutexGuard<'_, Queue>> {
-        self.refuse_if_forked()?;
-        Ok(lock(&self.shared.queue))
-    }
-
-    /// Whether the queue can be had. It cannot if a signal's handler interrupted an edge to call `exit`.
-    pub(crate) fn is_responsive(&self) -> bool {
-        self.refuse_if_forked().is_ok() && crate::os::thread::lock_briefly(&self.shared.queue).is_some()
-    }
-
-    fn while_running(&self, work: impl FnOnce(&Running)) {
-        if self.refuse_if_forked().is_ok() {
-            self.running.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(work);
+        let _signals = BlockedSignals::new();
+        if self.generation == fork_generation() {
+            lock(&self.running).output.iter().for_each(Output::commit);
         }
     }
 
-    #[inline]
+    /// Takes a last sample and completes the file. Gives that back, or tells why it is cut.
+    pub fn finish(&self) -> Result<Option<PendingFile>> {
+        self.refuse_if_forked()?;
+        let _signals = BlockedSignals::new();
+        // Held to the end, so that an exit on another thread waits for the file.
+        let running = &mut *lock(&self.running);
+        running.listener = None;
+        self.shared.stopping.store(true, SeqCst);
+        lock(&self.shared.state).finish();
+        self.shared.stop.notify();
+        running.thread.take().map(JoinHandle::join);
+        let mut file = None;
+        if let Some(output) = running.output.take() {
+            let context = format!("cannot write {}", output.path.display());
+            file = output.close().map_err(|error| running.failure = Some((context, error))).ok();
+        }
+        running.failure.as_ref().map_or(Ok(file), |failure| Err(error_of(failure)))
+    }
+
+    /// Works with the totals. The recorder's thread waits meanwhile.
+    pub fn with_job<T>(&self, work: impl FnOnce(&mut Job) -> T) -> Result<T> {
+        self.with_state(|state| work(&mut state.sinks.job))
+    }
+
+    /// Takes a sample between the periodic ones, and then works with the totals and its time.
+    pub(crate) fn after_a_sample<T>(&self, work: impl FnOnce(&mut Job, u64) -> T) -> Result<T> {
+        let asked_ns = now_ns();
+        self.with_state(|state| {
+            state.reach(asked_ns);
+            work(&mut state.sinks.job, state.sinks.last_ns)
+        })
+    }
+
+    /// What was used between two moments that have passed. To `settle` is to wait for the tables after the second.
+    pub(crate) fn measure(&self, begin_ns: u64, end_ns: u64, settle: bool) -> Result<CallSummary> {
+        let deadline_ns = now_ns() + TRAILING_NS;
+        loop {
+            let call = self.with_state(|state| {
+                state.catch_up();
+                let Sinks { header, job, last_ns, ended, .. } = &state.sinks;
+                let waits = settle && !ended && !job.has_passed(end_ns) && now_ns() < deadline_ns;
+                if end_ns > last_ns + SHORT_PERIOD_NS || waits && header.period_ns > SHORT_PERIOD_NS {
+                    state.reach(now_ns());
+                }
+                (!waits).then(|| state.sinks.job.call(begin_ns, end_ns))
+            })?;
+            match call {
+                Some(call) => return Ok(call),
+                None => std::thread::sleep(TRAILING_PAUSE),
+            }
+        }
+    }
+
+    fn with_state<T>(&self, work: impl FnOnce(&mut State) -> T) -> Result<T> {
+        self.refuse_if_forked()?;
+        let _signals = BlockedSignals::new();
+        Ok(work(&mut lock(&self.shared.state)))
+    }
+
     fn refuse_if_forked(&self) -> Result<()> {
-        if self.generation == fork_generation() { Ok(()) } else { Err(crate::RegionError::Forked.into()) }
+        if self.generation == fork_generation() { Ok(()) } else { Err(RegionError::Forked.into()) }
     }
 }
 
@@ -165,28 +246,113 @@ impl Drop for Recorder {
     fn drop(&mut self) {
         if self.refuse_if_forked().is_ok() {
             self.finish().ok();
-        } else {
-            // The threads and files are the parent's.
-            std::mem::forget(self.running.get_mut().unwrap_or_else(PoisonError::into_inner).take());
+            // SAFETY: neither is used again.
+            unsafe {
+                ManuallyDrop::drop(&mut self.running);
+                ManuallyDrop::drop(&mut self.shared);
+            }
         }
     }
 }
 
-impl Shared {
-    fn observe(&self, time_ns: u64, readings: &[Reading], batch: &mut Batch) {
-        lock(&self.queue).take(time_ns, batch);
-        let frame = Frame {
-            time_ns,
-            readings,
-            new_regions: &batch.new_regions,
-            marks: &batch.marks,
-            ..Frame::default()
+impl State {
+    fn catch_up(&mut self) {
+        while let Some((time_ns, readings)) = self.supply.next_frame() {
+            self.sinks.push(time_ns, readings);
+        }
+    }
+
+    /// Takes the frames that have come, and notices a recorder that no longer feeds this process.
+    fn keep_up(&mut self) {
+        self.catch_up();
+        if let Supply::Following { follower, .. } = &self.supply {
+            let silence_ns = follower.period_ns.saturating_mul(10).max(SILENCE_NS);
+            if follower.has_ended() || now_ns().saturating_sub(self.sinks.last_ns) > silence_ns {
+                self.reach(now_ns());
+            }
+        }
+    }
+
+    /// Makes sure of a frame at `time_ns` or later. If none can be had, it has no values, and so counts and times
+    /// go on while the energy is in doubt.
+    fn reach(&mut self, time_ns: u64) {
+        self.catch_up();
+        if self.sinks.ended || self.sinks.last_ns >= time_ns {
+            return;
+        }
+        self.supply.sample_now();
+        self.catch_up();
+        if self.sinks.last_ns < time_ns {
+            self.sinks.push(time_ns, &vec![Reading::missing(Gap::Lost); self.sinks.header.columns.len()]);
+            self.supply.stop_following();
+            self.catch_up();
+        }
+    }
+
+    fn answer(&mut self, request: Request) {
+        let (pid, file) = match request {
+            Request::Sample => return self.reach(now_ns()),
+            Request::Lost => return self.sinks.merger.lost_processes += 1,
+            Request::Join(pid, file) => (pid, file),
         };
-        let mut sinks = lock(&self.sinks);
-        sinks.job.push(&frame);
-        for writer in &mut sinks.writers {
-            writer.frame(&frame);
-            writer.flush_if_due();
+        let Sinks { header, merger, .. } = &mut self.sinks;
+        let Some(log) = Memory::read_only(&file, MAX_WORDS).ok().map(Arc::new).and_then(LogReader::new)
+        else {
+            return merger.lost_processes += 1;
+        };
+        let own = header.gpus.iter().filter(|gpu| log.has_device(device_key(header, gpu)));
+        let devices = own.map(|gpu| gpu.device).collect();
+        let process = RegionProcess { pid, rank: log.rank(), devices, ..RegionProcess::default() };
+        merger.add(log, Some(process));
+    }
+
+    fn finish(&mut self) {
+        if self.sinks.ended {
+            return;
+        }
+        let (asked_ns, follows) = (now_ns(), matches!(self.supply, Supply::Following { .. }));
+        self.catch_up();
+        // The ranks of a job close together, and should not each have the tables read.
+        if follows && self.sinks.header.period_ns <= SHORT_PERIOD_NS {
+            while self.sinks.last_ns < asked_ns && now_ns() < asked_ns + TRAILING_NS {
+                std::thread::sleep(TRAILING_PAUSE);
+                self.catch_up();
+            }
+        }
+        self.sinks.merger.closing = true;
+        self.reach(asked_ns);
+        let ending =
+            Ending { missed: self.supply.missed(), lost_processes: self.sinks.merger.lost_processes };
+        self.sinks.ended = true;
+
+        // The tables that follow let the last edge be interpolated.
+        let end_ns = self.sinks.last_ns;
+        while !follows && !self.sinks.job.has_passed(end_ns) && now_ns() < end_ns + TRAILING_NS {
+            std::thread::sleep(TRAILING_PAUSE);
+            self.supply.sample_now();
+            self.catch_up();
+        }
+        (self.supply, self.sinks.feed, self.sinks.merger) = (Supply::Ended, None, Merger::default());
+        self.sinks.job.end(ending);
+        self.sinks.trace.take().into_iter().for_each(|trace| trace.end(ending));
+    }
+}
+
+impl Sinks {
+    fn push(&mut self, time_ns: u64, readings: &[Reading]) {
+        if time_ns < self.last_ns {
+            return;
+        }
+        self.last_ns = time_ns;
+        self.feed.iter_mut().for_each(|feed| feed.publish(time_ns, readings));
+        let mut frame = Frame { time_ns, readings, trailing: self.ended, ..Frame::default() };
+        if !self.ended {
+            (frame.new_regions, frame.marks) = self.merger.frame(time_ns, &now_ns);
+        }
+        self.job.push(&frame);
+        if let Some(trace) = &mut self.trace {
+            trace.frame(&frame);
+            trace.flush_if_due();
         }
     }
 }

@@ -1,0 +1,260 @@
+//! The writing side of a process's edges. An edge takes no lock, allocates nothing and makes no system call.
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
+use std::sync::{Arc, Mutex};
+
+use smitap_core::MAX_DEVICES;
+use smitap_core::region::{Edge, EdgeKind, Totals};
+
+use super::layout::*;
+use crate::error::RegionError;
+use crate::limits::MAX_REGION_NAMES;
+use crate::os::memfd::Memory;
+use crate::os::signals::BlockedSignals;
+use crate::os::thread::lock;
+
+/// The first queues are lent for one edge at a time: to a signal handler that has interrupted an edge, and to threads
+/// for which there is no room.
+const SPARES: usize = 2;
+const MIN_WORDS: usize = 1 << 17;
+/// In [`OWN`]: the thread is making an edge. Logs are numbered from 1, so this names none.
+const BUSY: u64 = 1;
+/// In [`OWN`]: there was no room for a queue of the thread's own.
+const NO_QUEUE: u64 = 1 << 8;
+
+thread_local! {
+    /// The log that this thread used last, above the number of its queue there.
+    static OWN: Cell<u64> = const { Cell::new(0) };
+}
+
+/// The names, queues and totals of one process's regions.
+pub struct Log {
+    memory: Arc<Memory>,
+    /// Its number in this process, shifted as in [`OWN`].
+    key: u64,
+    /// Ids below this may be used. It is 0 once the log is closed.
+    usable: AtomicU32,
+    queues: AtomicUsize,
+    /// The thread that has each queue, or 0.
+    owners: [AtomicI32; MAX_QUEUES],
+    growth: Mutex<Growth>,
+}
+
+struct Growth {
+    used: usize,
+    names: usize,
+    /// The word that will point to the next name.
+    link: usize,
+}
+
+impl Log {
+    /// Opens a log at `now_ns`, for a process that has the devices with these keys. If it is to be `shared` and can
+    /// be, it comes with the descriptor by which other processes read it.
+    pub fn new(
+        shared: bool,
+        rank: Option<u32>,
+        devices: &[u64],
+        now_ns: u64,
+    ) -> io::Result<(Self, Option<OwnedFd>)> {
+        static LOGS: AtomicU64 = AtomicU64::new(1);
+        // A limit on address space or on file size may allow only a smaller one.
+        let sizes =
+            std::iter::successors(Some(MAX_WORDS), |words| Some(words / 2).filter(|n| *n >= MIN_WORDS));
+        let (memory, file) = match sizes.clone().filter(|_| shared).find_map(|n| Memory::shared(n).ok()) {
+            Some((memory, file)) => (memory, Some(file)),
+            None => {
+                (sizes.clone().find_map(|n| Memory::private(n).ok()).ok_or(io::ErrorKind::OutOfMemory)?, None)
+            }
+        };
+        memory.reserve(HEADER_WORDS)?;
+        let header = SIGNATURE.into_iter().chain([rank.map_or(0, |rank| u64::from(rank) + 1), now_ns, 0, 0]);
+        let header = header.chain(devices.iter().copied().take(MAX_DEVICES));
+        memory.words().iter().zip(header).for_each(|(word, value)| word.store(value, Relaxed));
+        let log = Self {
+            memory: Arc::new(memory),
+            key: LOGS.fetch_add(1, Relaxed) << 9,
+            usable: AtomicU32::new(0),
+            queues: AtomicUsize::new(0),
+            owners: [const { AtomicI32::new(0) }; MAX_QUEUES],
+            growth: Mutex::new(Growth { used: HEADER_WORDS, names: 0, link: FIRST_NAME }),
+        };
+        (0..SPARES).try_for_each(|_| log.add_queue(&mut lock(&log.growth)).map(drop))?;
+        Ok((log, file))
+    }
+
+    /// What a reader in this process needs.
+    pub fn memory(&self) -> Arc<Memory> {
+        self.memory.clone()
+    }
+
+    fn set(&self, place: usize, value: usize) {
+        self.memory.words()[place].store(value as u64, Release);
+    }
+
+    fn allocate(&self, growth: &mut Growth, words: usize, alignment: usize) -> io::Result<usize> {
+        let place = growth.used.next_multiple_of(alignment);
+        self.memory.reserve(place + words)?;
+        growth.used = place + words;
+        Ok(place)
+    }
+
+    fn add_queue(&self, growth: &mut Growth) -> io::Result<u8> {
+        let number = u8::try_from(self.queues.load(Relaxed)).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        let blocks = growth.names.div_ceil(BLOCK_REGIONS);
+        let place = self.allocate(growth, QUEUE_WORDS + blocks * BLOCK_WORDS, Totals::WORDS)?;
+        (0..blocks).for_each(|n| self.set(place + BLOCKS + n, place + QUEUE_WORDS + n * BLOCK_WORDS));
+        self.set(QUEUES + usize::from(number), place);
+        self.queues.fetch_add(1, Release);
+        Ok(number)
+    }
+
+    /// Adds a name and gives its id. Every queue gets its totals now, so that no edge has to make room.
+    pub fn add_name(&self, name: &str) -> Result<u32, RegionError> {
+        let _signals = BlockedSignals::new();
+        let growth = &mut *lock(&self.growth);
+        let id = growth.names;
+        if self.is_closed() {
+            return Err(RegionError::Finished);
+        } else if id == MAX_REGION_NAMES {
+            return Err(RegionError::TooManyNames);
+        }
+        let queues = if id % BLOCK_REGIONS == 0 { self.queues.load(Relaxed) } else { 0 };
+        let (words, alignment) = (queues * BLOCK_WORDS + 2 + name.len().div_ceil(8), queues.min(1) * 7 + 1);
+        let blocks = self.allocate(growth, words, alignment).map_err(|_| RegionError::NoRoom)?;
+        for n in 0..queues {
+            let queue = self.memory.words()[QUEUES + n].load(Relaxed) as usize;
+            self.set(queue + BLOCKS + id / BLOCK_REGIONS, blocks + n * BLOCK_WORDS);
+        }
+        let place = blocks + queues * BLOCK_WORDS;
+        self.set(place + 1, name.len());
+        for (word, bytes) in self.memory.words()[place + 2..].iter().zip(name.as_bytes().chunks(8)) {
+            word.store(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
+        }
+        self.set(std::mem::replace(&mut growth.link, place), place);
+        growth.names += 1;
+        self.usable.store(growth.names as u32, Release);
+        Ok(id as u32)
+    }
+
+    /// Refuses further edges, and tells the readers.
+    pub fn close(&self, now_ns: u64) {
+        let _signals = BlockedSignals::new();
+        let _growth = lock(&self.growth);
+        self.usable.store(0, Relaxed);
+        self.memory.words()[CLOSED].compare_exchange(0, now_ns.max(1), Release, Relaxed).ok();
+    }
+
+    /// Whether it has been closed.
+    pub fn is_closed(&self) -> bool {
+        self.memory.words()[CLOSED].load(Relaxed) != 0
+    }
+
+    /// Begins a call, and gives its time.
+    #[inline(always)]
+    pub fn begin(&self, id: u32, now_ns: impl Fn() -> u64) -> Result<u64, RegionError> {
+        self.edge(id, |totals, owner, region| {
+            let time_ns = now_ns();
+            Some(Edge { time_ns, kind: EdgeKind::Begin, region, owner, count: totals.begin(time_ns) })
+        })
+    }
+
+    /// Ends a call, this thread's own if it has one, and gives the time.
+    #[inline(always)]
+    pub fn end(&self, id: u32, now_ns: impl Fn() -> u64) -> Result<u64, RegionError> {
+        self.edge(id, |totals, owner, region| match totals.end(&now_ns) {
+            Some((time_ns, count)) => Some(Edge { time_ns, kind: EdgeKind::End, region, owner, count }),
+            None => self.end_anothers(region, &now_ns),
+        })
+    }
+
+    #[cold]
+    fn end_anothers(&self, region: u16, now_ns: &dyn Fn() -> u64) -> Option<Edge> {
+        // The number of queues is read at each step, as a call may move to a new thread's meanwhile.
+        let numbers = (0..MAX_QUEUES).take_while(|n| *n < self.queues.load(Acquire));
+        let all = numbers.filter_map(|n| Part::of(self.memory.words(), n as u8)?.totals(region));
+        let (owner, (time_ns, count)) = Totals::end_any(all, now_ns)?;
+        Some(Edge { time_ns, kind: EdgeKind::End, region, owner: owner as u8, count })
+    }
+
+    /// Adds work to a region. It counts from the next frame on, so it needs no time.
+    #[inline]
+    pub fn add_work(&self, id: u32, amount: f64) -> Result<(), RegionError> {
+        let edge = self.edge(id, |totals, owner, region| {
+            totals.add_work(amount);
+            Some(Edge { time_ns: 0, kind: EdgeKind::Work, region, owner, count: 0 })
+        });
+        edge.map(drop)
+    }
+
+    #[inline(always)]
+    fn edge(&self, id: u32, make: impl FnOnce(Totals, u8, u16) -> Option<Edge>) -> Result<u64, RegionError> {
+        if id >= self.usable.load(Acquire) {
+            return Err(if self.is_closed() { RegionError::Finished } else { RegionError::UnknownId });
+        }
+        OWN.with(|own| {
+            let mut held = own.replace(BUSY);
+            let number = if held & !0xff == self.key { held as u8 } else { self.find_queue(&mut held)? };
+            // A signal handler on this thread must find the mark for as long as the queue is in use.
+            compiler_fence(SeqCst);
+            let time_ns = Part::of(self.memory.words(), number).and_then(|part| {
+                let edge = make(part.totals(id as u16)?, number, id as u16)?;
+                part.queue().push(edge);
+                Some(edge.time_ns)
+            });
+            compiler_fence(SeqCst);
+            own.set(held);
+            if usize::from(number) < SPARES {
+                self.owners[usize::from(number)].store(0, Release);
+            }
+            time_ns.ok_or(RegionError::NotOpen)
+        })
+    }
+
+    /// Gives the thread's own queue, which it notes in `held`, or else borrows a spare one.
+    #[cold]
+    fn find_queue(&self, held: &mut u64) -> Result<u8, RegionError> {
+        if *held != BUSY && *held != self.key | NO_QUEUE {
+            let own = self.own_queue();
+            *held = self.key | own.map_or(NO_QUEUE, u64::from);
+            if let Some(own) = own {
+                return Ok(own);
+            }
+        }
+        let is_borrowed =
+            |n: &u8| self.owners[usize::from(*n)].compare_exchange(0, -1, Acquire, Relaxed).is_ok();
+        let borrow = |_| {
+            let spare = (0..SPARES as u8).find(is_borrowed);
+            spare.is_none().then(std::thread::yield_now);
+            spare
+        };
+        // Handlers that have interrupted one another on this thread may hold them all, so the wait must end.
+        (0..100_000).find_map(borrow).ok_or_else(|| {
+            OWN.set(*held);
+            RegionError::NoRoom
+        })
+    }
+
+    /// The queue that this thread has, or that of a thread which has ended, or a new one.
+    fn own_queue(&self) -> Option<u8> {
+        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        let owned = || SPARES..self.queues.load(Acquire);
+        if let Some(number) = owned().find(|n| self.owners[*n].load(Relaxed) == thread) {
+            return Some(number as u8);
+        }
+        let _signals = BlockedSignals::new();
+        let growth = &mut *lock(&self.growth);
+        let has_ended = |n: &usize| {
+            // SAFETY: signal 0 only asks whether the thread exists, and no argument is a pointer.
+            let found =
+                unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.owners[*n].load(Relaxed), 0) };
+            found != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+        };
+        let number = owned().find(has_ended).map(|n| n as u8).or_else(|| self.add_queue(growth).ok())?;
+        self.owners[usize::from(number)].store(thread, Relaxed);
+        Some(number)
+    }
+}

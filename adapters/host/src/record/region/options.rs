@@ -1,0 +1,49 @@
+//! How to measure regions.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::os::env::variable;
+
+pub(super) const DEFAULT_PERIOD: Duration = Duration::from_millis(10);
+const UNITS: [(&str, f64); 7] =
+    [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0)];
+
+/// How to measure regions.
+#[derive(Clone, Debug)]
+pub struct RegionOptions {
+    /// A list of devices such as `0,1,5-7`, `all` or `local`. The default is `SMITAP_GPUS`, or else the job's GPUs.
+    pub gpus: Option<String>,
+    /// The time between samples: `SMITAP_INTERVAL`, or else 10 ms. Under `smitap stat` or `smitap record`, a program
+    /// that writes no trace of its own uses that command's samples.
+    pub period: Duration,
+    /// Whether each edge takes a sample of its own and waits for it, in place of interpolating.
+    pub exact: bool,
+    /// A file for a trace, with the placeholders of [`Launch::output_path`](crate::job::Launch::output_path).
+    /// The default is `SMITAP_OUTPUT`.
+    pub output: Option<PathBuf>,
+}
+
+impl Default for RegionOptions {
+    fn default() -> Self {
+        // A variable that cannot be used is refused when the regions start.
+        let period = Self::inherited_period().ok().flatten().unwrap_or(DEFAULT_PERIOD);
+        Self { gpus: None, period, exact: false, output: None }
+    }
+}
+
+impl RegionOptions {
+    /// The period that `SMITAP_INTERVAL` gives, if it is set.
+    pub fn inherited_period() -> Result<Option<Duration>> {
+        let Some(text) = variable("SMITAP_INTERVAL") else { return Ok(None) };
+        let text = text.to_string_lossy();
+        let in_unit = |(unit, seconds): (&str, f64)| {
+            Duration::try_from_secs_f64(text.trim().strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
+                .ok()
+        };
+        let refusal =
+            || Error::Option(format!("SMITAP_INTERVAL is {text:?}, not a time such as 10ms or 0.5s"));
+        UNITS.into_iter().find_map(in_unit).map(Some).ok_or_else(refusal)
+    }
+}

@@ -1,0 +1,67 @@
+//! Where a recorder's frames come from: a sampler of its own, or the feed of the job's recorder.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use smitap_core::Reading;
+
+use super::feed::Follower;
+use super::handover::Address;
+use crate::error::Result;
+use crate::event::Event;
+use crate::event::names::Names;
+use crate::sample::{Frames, Sampler};
+
+/// How far the recorder's thread may fall behind before frames are lost.
+const HISTORY: Duration = Duration::from_millis(500);
+
+pub enum Supply {
+    Sampling { sampler: Sampler, frames: Frames, lost: u64 },
+    Following { follower: Box<Follower>, recorder: Address, names: Arc<Names> },
+    Ended,
+}
+
+impl Supply {
+    pub fn sampling(names: &Names, events: Vec<Event>, period_ns: u64) -> Result<Self> {
+        let sampler = Sampler::new(names, events, Duration::from_nanos(period_ns), HISTORY)?;
+        Ok(Self::Sampling { frames: sampler.frames(), sampler, lost: 0 })
+    }
+
+    /// The time and the readings of the next frame, if it has come.
+    pub fn next_frame(&mut self) -> Option<(u64, &[Reading])> {
+        match self {
+            Self::Sampling { frames, lost, .. } => {
+                let frame = frames.try_next().ok()?;
+                *lost += frame.lost;
+                Some((frame.stamp.time_ns, frame.readings))
+            }
+            Self::Following { follower, .. } => follower.next_frame(),
+            Self::Ended => None,
+        }
+    }
+
+    /// Returns once a new sample has been published, or cannot be.
+    pub fn sample_now(&self) {
+        match self {
+            Self::Sampling { sampler, .. } => sampler.sample_now(),
+            Self::Following { recorder, .. } => drop(recorder.sample()),
+            Self::Ended => {}
+        }
+    }
+
+    /// The samples that were due and have not been given.
+    pub fn missed(&self) -> u64 {
+        if let Self::Sampling { sampler, lost, .. } = self { sampler.missed() + lost } else { 0 }
+    }
+
+    /// Gives up the feed, and samples the same events in this process.
+    pub fn stop_following(&mut self) {
+        let Self::Following { follower, names, .. } = self else { return };
+        let name =
+            |column: &super::trace::Column| format!("{}:device={}", column.event, column.device.unwrap_or(0));
+        let events: Result<_> = follower.columns.iter().map(|column| names.event(&name(column))).collect();
+        *self = events
+            .and_then(|events| Self::sampling(names, events, follower.period_ns))
+            .unwrap_or(Self::Ended);
+    }
+}
