@@ -14,6 +14,7 @@
 mod figures;
 mod finding;
 mod gpus;
+mod ranks;
 mod run;
 
 pub use figures::{Cause, GpuFigures};

@@ -28,7 +28,7 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     format: FormatOption,
-    /// Draw power, activity and temperature over time, with the regions
+    /// Draw power, activity, temperature, clocks and throttling over time, with the regions and findings
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
     /// Write one trace that has all of them, on a common clock
@@ -58,6 +58,9 @@ pub struct FormatOption {
     /// How to print the summary
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
+    /// Add the count, mean, extremes and deviation of every event to the table
+    #[arg(long)]
+    statistics: bool,
 }
 
 impl FormatOption {
@@ -69,7 +72,7 @@ impl FormatOption {
     pub fn for_file(&self, global: &Global, path: Option<&Path>) -> Self {
         let named =
             |path| [Format::Table, Format::Json, Format::Csv].into_iter().find(|f| f.content().suits(path));
-        Self { format: self.format.or(path.filter(|_| !global.json).and_then(named)) }
+        Self { format: self.format.or(path.filter(|_| !global.json).and_then(named)), ..*self }
     }
 
     pub fn content(&self, global: &Global) -> Content {
@@ -81,8 +84,20 @@ impl FormatOption {
     }
 
     pub fn render(&self, summary: &Summary, global: &Global, for_terminal: bool) -> Result<String> {
+        self.render_with(summary, &[], global, for_terminal)
+    }
+
+    /// A table also has the statistics of the `named` events.
+    pub fn render_with(
+        &self,
+        summary: &Summary,
+        named: &[String],
+        global: &Global,
+        for_terminal: bool,
+    ) -> Result<String> {
+        let extras = table::Extras { sparklines: for_terminal, statistics: self.statistics, named };
         match self.chosen(global) {
-            Format::Table => table::render(summary, for_terminal),
+            Format::Table => table::render(summary, &extras),
             Format::Json => Ok(format!("{:#}\n", json::render(summary))),
             Format::Csv => spreadsheet::render(&json::render(summary)),
         }

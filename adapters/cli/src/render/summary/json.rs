@@ -1,6 +1,7 @@
 //! A summary for programs.
 
 use serde_json::{Map, Value, json};
+use smitap::findings::{self, Finding};
 use smitap::job::{EventSummary, PackageSummary, RegionSummary, RunSummary, Summary};
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
@@ -19,6 +20,7 @@ pub fn render(summary: &Summary) -> Value {
         "simulated": summary.simulated,
         "complete": summary.complete,
         "warnings": summary.warnings,
+        "findings": findings::of_summary(summary).iter().map(finding).collect::<Value>(),
         "traces": summary.traces,
         "samples": summary.samples,
         "stored_samples": summary.stored_samples,
@@ -50,6 +52,11 @@ fn figure(figure: Energy) -> Value {
 fn statistics(values: &Running) -> Value {
     let stddev = values.variance().map(f64::sqrt);
     json!({"count": values.count(), "mean": values.mean(), "min": values.min(), "max": values.max(), "stddev": stddev})
+}
+
+fn finding(finding: &Finding) -> Value {
+    let Finding { kind, host, device, rank, text, .. } = finding;
+    json!({"kind": kind.name(), "host": host, "device": device, "rank": rank, "text": text})
 }
 
 fn run(run: &RunSummary) -> Value {

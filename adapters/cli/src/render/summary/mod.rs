@@ -1,5 +1,8 @@
 //! The summary of a run, in each of its forms.
 
+mod gpus;
 pub mod json;
+mod layout;
 pub mod spreadsheet;
+mod statistics;
 pub mod table;

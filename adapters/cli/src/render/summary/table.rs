@@ -1,46 +1,74 @@
 //! A summary for people.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use smitap::Status;
-use smitap::job::{EventSummary, PackageSummary, Summary};
-use smitap_core::energy::Energy;
-use smitap_core::stats::Running;
+use smitap::findings;
+use smitap::job::{PackageSummary, Summary};
 
-use crate::render::human;
-use crate::render::text::{or_dash, plain, ranges, table};
+use super::layout::{digits, joules, only_if, section, verdict};
+use super::{gpus, statistics};
+use crate::render::text::{or_dash, plain, ranges};
 
-/// Beyond this many, packages are shown by node, and each event's devices in one row.
+/// Beyond this many, packages are shown by node.
 const MAX_PACKAGES: usize = 16;
-const MAX_DEVICES: usize = 8;
 const MAX_OUTLIERS: usize = 20;
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const MAX_FINDINGS_OF_A_KIND: usize = 5;
 
-pub fn render(summary: &Summary, sparklines: bool) -> Result<String> {
+/// Of what a recording has by default, these are in the lines of the GPUs or of minor interest.
+const USUAL_GAUGES: [&str; 10] = [
+    "power",
+    "activity",
+    "memory_used",
+    "gfx_activity",
+    "umc_activity",
+    "mm_activity",
+    "temperature",
+    "mem_usage_VRAM",
+    "clk_sys_current",
+    "clk_mem_current",
+];
+
+/// What a table has beyond the usual.
+pub struct Extras<'a> {
+    pub sparklines: bool,
+    /// Whether it has the statistics of every event. It always has those of the events that a user has added.
+    pub statistics: bool,
+    /// The names after `-e`, with their qualifiers.
+    pub named: &'a [String],
+}
+
+pub fn render(summary: &Summary, extras: &Extras<'_>) -> Result<String> {
     let mut out = Vec::new();
     writeln!(out, "{}", headline(summary))?;
+    summary.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", plain(warning)))?;
+    findings(&mut out, summary)?;
+    if summary.runs.len() > 1 {
+        runs(&mut out, summary)?;
+    }
+    regions(&mut out, summary)?;
+    if summary.traces > 1 {
+        nodes(&mut out, summary)?;
+    }
+    if summary.nodes().count() == 1 || summary.packages.len() <= MAX_PACKAGES {
+        gpus::render(&mut out, summary, extras.sparklines, extras.statistics)?;
+    }
+    // On one node the lines above show the spread already.
+    if extras.statistics || summary.nodes().count() > 1 {
+        spread(&mut out, summary)?;
+    }
+    let is_named = |event: &str| {
+        extras.named.iter().flat_map(|name| name.split(':')).any(|part| part.eq_ignore_ascii_case(event))
+    };
+    statistics::render(&mut out, summary, |event| {
+        extras.statistics || is_named(event) || !USUAL_GAUGES.contains(&event)
+    })?;
     let traces = if summary.traces > 1 { format!(" in {} traces", summary.traces) } else { String::new() };
     let thinned = only_if(
         summary.thinned,
         format_args!("; thinned to {} stored samples, which changes no figure here", summary.stored_samples),
     );
-    writeln!(out, "{} samples{traces}, {} missed{thinned}", summary.samples, summary.missed_samples)?;
-    summary.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", plain(warning)))?;
-    if summary.runs.len() > 1 {
-        runs(&mut out, summary)?;
-    }
-    let node_count = summary.nodes().count();
-    if summary.traces > 1 {
-        nodes(&mut out, summary)?;
-    }
-    if node_count == 1 || summary.packages.len() <= MAX_PACKAGES {
-        packages(&mut out, summary, sparklines)?;
-    }
-    spread(&mut out, summary)?;
-    regions(&mut out, summary)?;
-    events(&mut out, summary, node_count > 1)?;
+    writeln!(out, "\n{} samples{traces}, {} missed{thinned}", summary.samples, summary.missed_samples)?;
     Ok(String::from_utf8(out)?)
 }
 
@@ -54,39 +82,19 @@ pub fn headline(summary: &Summary) -> String {
     format!("{amount} in {} s{runs}: {}{notes}", digits(summary.elapsed_s), verdict(summary.energy))
 }
 
-/// At least four significant digits.
-fn digits(value: f64) -> String {
-    let places = if value == 0.0 { 0.0 } else { (3.0 - value.abs().log10().floor()).clamp(1.0, 9.0) };
-    format!("{value:.0$}", places as usize)
-}
-
-fn joules(figure: Energy) -> String {
-    or_dash(figure.joules().map(digits))
-}
-
-fn verdict(figure: Energy) -> String {
-    let doubts: Vec<_> = figure.verdict().doubts().filter(|_| figure.joules().is_some()).collect();
-    if doubts.is_empty() { figure.quality().into() } else { doubts.join(", ").replace('_', " ") }
-}
-
-/// A table without the columns that have nothing in them, or nothing at all if there are no rows.
-fn section<const N: usize>(
-    out: &mut Vec<u8>,
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> io::Result<()> {
-    let rows: Vec<_> = rows.collect();
-    let used: Vec<_> = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
-    if rows.is_empty() {
-        return Ok(());
+fn findings(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
+    let found = findings::of_summary(summary);
+    if !found.is_empty() {
+        writeln!(out)?;
     }
-    writeln!(out)?;
-    let header: Vec<_> = used.iter().map(|&column| header[column]).collect();
-    table(out, &header, rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()))
-}
-
-fn only_if(applies: bool, text: impl ToString) -> String {
-    if applies { text.to_string() } else { String::new() }
+    for of_kind in found.chunk_by(|a, b| a.kind == b.kind) {
+        let (shown, rest) = of_kind.split_at(of_kind.len().min(MAX_FINDINGS_OF_A_KIND));
+        shown.iter().try_for_each(|finding| writeln!(out, "{}", plain(&finding.text)))?;
+        if !rest.is_empty() {
+            writeln!(out, "And {} more of this kind, which --json lists.", rest.len())?;
+        }
+    }
+    Ok(())
 }
 
 fn runs(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
@@ -115,34 +123,6 @@ fn nodes(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
         [node.host.into(), packages, gpus.to_string(), joules(node.energy), watts, verdict(node.energy)]
     });
     section(out, ["NODE", "PACKAGES", "DEVICES", "JOULES", "MEAN W", "VERDICT"], rows)
-}
-
-fn packages(out: &mut Vec<u8>, summary: &Summary, sparklines: bool) -> io::Result<()> {
-    let row = |package: &PackageSummary| {
-        let is_power = |e: &&EventSummary| {
-            e.sparkline.is_some() && e.host == package.host && e.column.device == Some(package.owner)
-        };
-        let power = summary.events.iter().filter(|_| sparklines).find(is_power);
-        [
-            only_if(summary.traces > 1, &package.host),
-            package.pci.clone(),
-            ranges(&package.devices),
-            ranges(&package.shared_with),
-            joules(package.energy),
-            or_dash(package.mean_watts().map(digits)),
-            verdict(package.energy),
-            power.map(sparkline).unwrap_or_default(),
-        ]
-    };
-    let header = ["NODE", "PACKAGE", "DEVICES", "SHARED WITH", "JOULES", "MEAN W", "VERDICT", "POWER"];
-    section(out, header, summary.packages.iter().map(row))
-}
-
-/// From zero to the peak, so that steady power looks steady.
-fn sparkline(power: &EventSummary) -> String {
-    let peak = power.values.max().unwrap_or(0.0).max(1.0);
-    let bar = |mean: f64| BARS[((mean / peak * 7.0).round() as usize).min(7)];
-    power.sparkline.iter().flat_map(|sparkline| sparkline.means()).map(|mean| mean.map_or(' ', bar)).collect()
 }
 
 fn spread(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
@@ -191,44 +171,4 @@ fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
         ],
         rows,
     )
-}
-
-fn events(out: &mut Vec<u8>, summary: &Summary, many_nodes: bool) -> io::Result<()> {
-    let (mut groups, mut places) = (Vec::<Vec<&EventSummary>>::new(), HashMap::new());
-    for event in summary.events.iter().filter(|event| !event.column.detail) {
-        let place = *places.entry(&event.column.event).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(event);
-    }
-    let pooled = groups.iter().flat_map(|group| {
-        group.chunks(if many_nodes || group.len() > MAX_DEVICES { group.len() } else { 1 })
-    });
-    let header = ["EVENT", "DEVICE", "SCOPE", "COUNT", "MEAN", "MIN", "MAX", "STDDEV", "CHANGE", "NOTE"];
-    section(out, header, pooled.map(event_row))
-}
-
-/// One event on one device or several.
-fn event_row(events: &[&EventSummary]) -> [String; 10] {
-    let (column, mut values) = (&events[0].column, Running::default());
-    events.iter().for_each(|event| values.merge(&event.values));
-    let statistic = |value: Option<f64>| {
-        only_if(!column.counter, or_dash(value.map(|v| human::statistic(v, &column.unit))))
-    };
-    let change = events.iter().filter_map(|event| event.change).reduce(i64::saturating_add);
-    let missing: u64 = events.iter().map(|event| event.missing).sum();
-    let status = events.iter().map(|event| event.status).find(|status| *status != Status::Ok);
-    [
-        column.event.clone(),
-        if events.len() > 1 { format!("all {}", events.len()) } else { or_dash(column.device) },
-        column.scope.clone(),
-        values.count().to_string(),
-        statistic(values.mean()),
-        statistic(values.min()),
-        statistic(values.max()),
-        statistic(values.variance().map(f64::sqrt)),
-        only_if(column.counter, or_dash(change.map(|change| human::value(change, &column.unit)))),
-        status.map_or_else(String::new, |status| {
-            format!("{status}{}", only_if(missing > 0, format_args!(", {missing} missing")))
-        }),
-    ]
 }

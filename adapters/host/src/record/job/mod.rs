@@ -22,8 +22,8 @@ mod usage;
 pub(crate) use metering::METERED_EVENTS;
 pub use rows::{CallRow, Rows, SampleRow};
 pub use summary::{
-    CallPackage, CallSummary, EventSummary, NodeSummary, PackageSummary, RegionSummary, RunSummary, Spread,
-    Summary,
+    CallPackage, CallSummary, EventSummary, NodeSummary, PackageSummary, RankSummary, RegionSummary,
+    RunSummary, Spread, Summary,
 };
 pub use thinner::{Budget, Thinner};
 pub use totals::Job;

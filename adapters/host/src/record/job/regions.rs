@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use smitap_core::energy::{Energy, Step, Verdict, Window};
 
-use super::RegionSummary;
 use super::coverage::Coverage;
 use super::metering::HeldFrame;
+use super::{RankSummary, RegionSummary};
 use crate::record::trace::{Gpu, Header, Mark, MarkKind, RegionDigest, RegionTrack, TrackSums};
 
 type Span = (u64, u64);
@@ -56,6 +56,8 @@ pub struct Regions {
     /// Whether the times of calls are dropped, and whether a later trace has needed them after all.
     pub forgetful: bool,
     pub void: bool,
+    /// The rank whose trace is being added.
+    pub recorded_by: (Option<u32>, RankSummary),
     /// For a thinner: the name and the sums of each track that has been active since it last stored a frame.
     changes: Option<BTreeMap<u32, (usize, TrackSums)>>,
 }
@@ -98,6 +100,7 @@ struct Track {
     name: usize,
     view: usize,
     pid: u32,
+    rank: Option<(u32, RankSummary)>,
     sums: TrackSums,
     /// When the open stretch began, and for each package that stretch so far.
     since: Option<u64>,
@@ -191,8 +194,13 @@ impl Regions {
             trace.views.len() - 1
         });
         let pid = track.process.as_ref().map_or(0, |process| process.pid);
+        let (own_number, own) = &self.recorded_by;
+        let rank = track.process.as_ref().and_then(|process| process.rank).or(*own_number).map(|number| {
+            let devices = track.process.as_ref().map_or(&own.devices, |process| &process.devices).clone();
+            (number, RankSummary { devices, ..own.clone() })
+        });
         name.tracks.insert(trace.count);
-        trace.tracks.insert(trace.count, Track { name: number, view, pid, ..Default::default() });
+        trace.tracks.insert(trace.count, Track { name: number, view, pid, rank, ..Default::default() });
         trace.count = trace.count.wrapping_add(1);
     }
 
@@ -419,6 +427,11 @@ impl Track {
             sums.short_calls.saturating_add(self.sums.short.saturating_add(self.is_short().into()));
         sums.unfinished |= self.since.is_some();
         sums.rank_seconds.push(self.sums.ns as f64 / 1e9);
+        if let Some((number, rank)) = &self.rank {
+            // A rank's processes may be in the region together, so their times are not added.
+            let known = sums.by_rank.entry(*number).or_insert_with(|| rank.clone());
+            known.seconds = known.seconds.max(self.sums.ns as f64 / 1e9);
+        }
         if let Some(joules) = self.sums.energy.joules() {
             sums.rank_joules.push(joules);
         }

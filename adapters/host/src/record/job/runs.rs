@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use smitap_core::energy::{Energy, Step, Verdict};
 
-use super::RunSummary;
 use super::coverage::Coverage;
 use super::metering::Metering;
 use super::regions::Watched;
 use super::usage::{Counted, Usage};
+use super::{RankSummary, RunSummary};
 use crate::os::launch::Launch;
 use crate::record::trace::Header;
 
@@ -31,6 +31,7 @@ struct Group {
 
 struct Trace {
     launch: Launch,
+    rank: RankSummary,
     command: Option<String>,
     /// A live recording has no file, and is not expected to come with the other ranks.
     file: Option<String>,
@@ -52,7 +53,7 @@ impl Runs {
         self.groups.entry((launch.job.clone(), launch.step.clone(), launch.ranks)).or_default()
     }
 
-    pub fn begin(&mut self, header: &Header, shift_ns: u64, watched: &[Watched]) {
+    pub fn begin(&mut self, header: &Header, host: &str, shift_ns: u64, watched: &[Watched]) {
         let group = self.group(&header.launch);
         let counted = watched.iter().map(|w| group.counted.remove(&w.package).unwrap_or_default()).collect();
         let usage =
@@ -60,6 +61,7 @@ impl Runs {
         let start_ns = header.start_ns.wrapping_add(shift_ns);
         let trace = Trace {
             launch: header.launch.clone(),
+            rank: RankSummary::of(header, host),
             command: header.command.clone(),
             file: None,
             shares_gpus: header.shares_gpus,
@@ -172,7 +174,13 @@ fn summary(traces: &[&Trace]) -> RunSummary {
     let absence = expected.and_then(|ranks| absence(ranks, &seen));
     let complete = absence.is_none() && !traces.iter().any(|trace| trace.cut);
     let files: BTreeSet<_> = traces.iter().filter_map(|trace| trace.file.clone()).collect();
+    let mut by_rank = BTreeMap::new();
+    for (number, trace) in traces.iter().filter_map(|trace| Some((trace.launch.rank?, trace))) {
+        let rank = by_rank.entry(number).or_insert_with(|| trace.rank.clone());
+        rank.seconds = rank.seconds.max(trace.span_ns.1.saturating_sub(trace.span_ns.0) as f64 / 1e9);
+    }
     RunSummary {
+        by_rank,
         job: launch.job.clone(),
         step: launch.step.clone(),
         command: command.clone(),

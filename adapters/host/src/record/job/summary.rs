@@ -1,10 +1,12 @@
 //! The results of a job.
 
+use std::collections::BTreeMap;
+
 use smitap_core::Status;
 use smitap_core::energy::Energy;
 use smitap_core::stats::{OutlierTest, Running, Sparkline};
 
-use crate::record::trace::Column;
+use crate::record::trace::{Column, Header};
 
 /// What `smitap stat` and `smitap report` print.
 #[derive(Clone, Debug, Default)]
@@ -66,6 +68,27 @@ pub struct RunSummary {
     pub complete: bool,
     /// The message that names the ranks without a trace.
     pub absence: Option<String>,
+    /// The ranks that have a trace of their own.
+    pub by_rank: BTreeMap<u32, RankSummary>,
+}
+
+/// One rank's part in a run or a region.
+#[derive(Clone, Debug, Default)]
+pub struct RankSummary {
+    /// Its node.
+    pub host: String,
+    /// Its devices.
+    pub devices: Vec<usize>,
+    /// How long its trace is, or how long it was in the region.
+    pub seconds: f64,
+}
+
+impl RankSummary {
+    /// The rank that has recorded a trace, before any of its time is counted.
+    pub(super) fn of(header: &Header, host: &str) -> Self {
+        let devices = header.gpus.iter().filter(|gpu| gpu.in_job).map(|gpu| gpu.device).collect();
+        Self { host: host.into(), devices, seconds: 0.0 }
+    }
 }
 
 impl RunSummary {
@@ -147,6 +170,8 @@ pub struct RegionSummary {
     pub rank_seconds: Running,
     /// For each rank, what its packages used in that time. Ranks on one package each see all of it.
     pub rank_joules: Running,
+    /// The ranks whose numbers are known.
+    pub by_rank: BTreeMap<u32, RankSummary>,
 }
 
 impl RegionSummary {

@@ -12,7 +12,9 @@ use super::metering::Metering;
 use super::regions::{Regions, Watched};
 use super::runs::Runs;
 use super::usage::{Counted, Usage};
-use super::{CallPackage, CallSummary, EventSummary, PackageSummary, RegionSummary, Summary, TraceIndex};
+use super::{
+    CallPackage, CallSummary, EventSummary, PackageSummary, RankSummary, RegionSummary, Summary, TraceIndex,
+};
 use crate::record::trace::{Column, ColumnDigest, Ending, Frame, Gpu, Header, Reader};
 
 const LOST_PROCESS_CAUSES: &str =
@@ -133,12 +135,13 @@ impl Job {
         let Some(placement) = self.trace_index.admit(header) else { return false };
         self.trace =
             Trace { shift_ns: placement.shift_ns, regions_only: header.regions_only, ..Trace::default() };
+        self.regions.recorded_by = (header.launch.rank, RankSummary::of(header, &placement.host));
         self.totals.simulated |= header.simulated;
         self.trace.metering = Metering::new(header, placement.shift_ns);
         header.owners().for_each(|owner| self.watch(header, &placement.host, owner));
         if !header.regions_only {
             self.totals.traces += 1;
-            self.runs.begin(header, placement.shift_ns, &self.trace.watched);
+            self.runs.begin(header, &placement.host, placement.shift_ns, &self.trace.watched);
             for (index, column) in header.columns.iter().enumerate() {
                 if self.trace.metering.is_total(index) {
                     continue;
