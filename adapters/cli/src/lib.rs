@@ -1,4 +1,4 @@
-//! The `smitap` command.
+//! The `smitap` command. It is a library so that the Python package can carry it, and is no stable interface.
 
 mod commands;
 mod global;
@@ -6,6 +6,7 @@ mod interval;
 mod render;
 mod scope;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -87,13 +88,13 @@ fn is_usage(error: &anyhow::Error) -> bool {
 
 /// Of a global option, clap drops the values before the command if there are any after it. So each command
 /// gets a `--define` of its own, and the two lists are joined.
-fn parse_arguments() -> Cli {
+fn parse_arguments(arguments: &[OsString]) -> Cli {
     let root = Cli::command();
     let define: Vec<_> = root.get_arguments().filter(|option| option.get_id() == "define").cloned().collect();
     let root = || Cli::command().mut_subcommands(|command| command.args(&define));
-    let matches = root().try_get_matches().unwrap_or_else(|error| {
+    let matches = root().try_get_matches_from(arguments).unwrap_or_else(|error| {
         // Not even a mistyped option may fail a prolog, which would drain the node.
-        let partial = root().ignore_errors(true).try_get_matches().unwrap_or_default();
+        let partial = root().ignore_errors(true).try_get_matches_from(arguments).unwrap_or_default();
         if partial.subcommand().is_some_and(|(name, inner)| name == "job" && inner.subcommand().is_some()) {
             let _ = error.print();
             std::process::exit(0);
@@ -106,8 +107,14 @@ fn parse_arguments() -> Cli {
     cli
 }
 
-fn main() -> ExitCode {
-    let Cli { global, command } = parse_arguments();
+/// A summary as `smitap report --json` prints it.
+pub fn summary_json(summary: &smitap::job::Summary) -> String {
+    render::summary::json::render(summary).to_string()
+}
+
+/// Runs the command. The first argument is the program's name, and the process must exit afterwards.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    let Cli { global, command } = parse_arguments(&arguments);
     let result = match command {
         Command::Devices => devices::run(&global),
         Command::List(args) => list::run(&args, &global),
