@@ -25,9 +25,10 @@ fn the_calls_give_totals_refuse_bad_input_and_leave_no_file() {
 #[test]
 fn smitap_output_gets_a_whole_trace_through_forks_exit_and_reopening() {
     let program = CProgram::new("tests/c/regions.c");
-    for (scenario, names) in
-        [("fork_and_exit", json!(["before", "spin", "child", "after"])), ("reopen", json!(["first", "second"]))]
-    {
+    for (scenario, names) in [
+        ("fork_and_exit", json!(["before", "spin", "child", "after"])),
+        ("reopen", json!(["first", "second"])),
+    ] {
         let folder = tempfile::tempdir().unwrap();
         let mut command = program.simulated("mi250x:2");
         succeeds_in_silence(

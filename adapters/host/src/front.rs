@@ -14,6 +14,7 @@ use crate::event::{Event, Listing, reason};
 use crate::options::Options;
 use crate::os::files::{Files, Log};
 use crate::read::control;
+use crate::read::guard::{Settings, SettingsGuard};
 use crate::read::set::{Access, EventSet, check_count};
 use crate::record::job::Job;
 use crate::record::plan::{Depth, RecordingPlan};
@@ -184,12 +185,23 @@ impl Smitap {
         control::range(&self.names, event)
     }
 
-    /// The value to write for a whole number or a name, if the control takes it.
+    /// The value to write for a whole number, an amount such as `400W` or a name, if the control takes it.
     ///
     /// Every control takes `default` or `auto`, which stand for [`DEFAULT`](crate::DEFAULT). `perf_level` takes the names of its
     /// levels, and the others take `min` and `max`.
     pub fn setting(&self, event: &Event, text: &str) -> Result<i64> {
         control::setting(&self.names, event, text)
+    }
+
+    /// Sets controls until the guard is dropped or the process ends, however that happens. Each is a name as
+    /// [`controls`](Self::controls) takes it, with a value as [`setting`](Self::setting) takes it.
+    pub fn guard(&self, settings: &[(&str, &str)], gpus: Option<&str>) -> Result<SettingsGuard> {
+        self.check_settings(settings, gpus)?.apply()
+    }
+
+    /// The checks of [`guard`](Self::guard), without a write.
+    pub fn check_settings(&self, settings: &[(&str, &str)], gpus: Option<&str>) -> Result<Settings> {
+        Settings::new(&self.names, settings, gpus)
     }
 
     /// Starts sampling these names, and returns once the first frame is published.

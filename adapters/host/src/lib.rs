@@ -53,6 +53,7 @@ pub use limits::{MAX_EVENTS, MAX_REGION_NAME_BYTES};
 pub use options::Options;
 pub use os::clock::now_ns;
 pub use read::control::DEFAULT;
+pub use read::guard::{Settings, SettingsGuard};
 pub use read::set::{Access, EventSet};
 pub use record::job;
 pub use record::region::{Call, Region, RegionId, RegionOptions, Regions};

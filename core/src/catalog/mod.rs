@@ -120,7 +120,10 @@ impl Row {
 impl Metric {
     /// Whether `write` accepts it.
     pub const fn is_writable(self) -> bool {
-        matches!(self, Self::PowerCap | Self::FanSpeed | Self::ClockLevelSelected | Self::PerfLevel)
+        matches!(
+            self,
+            Self::PowerCap | Self::FanSpeed | Self::ClockLevelSelected | Self::ClockLimit | Self::PerfLevel
+        )
     }
 
     /// Whether a read sleeps. Such a metric is read only when named.

@@ -100,6 +100,7 @@ catalog! {
         Clock "clk_{}_current" [MAIN_CLOCK] Megahertz Gauge Partition "The {0} clock now."
         ClockMin "clk_{}_min" [MAIN_CLOCK] Megahertz Constant Device "The {0} clock's lowest level."
         ClockMax "clk_{}_max" [MAIN_CLOCK] Megahertz Constant Device "The {0} clock's highest level."
+        ClockLimit "clk_sys_limit" [] Megahertz Gauge Device "The most that the graphics clock may run at. A write sets perf_level to manual."
         ClockLocked "clk_{}_locked" [MAIN_CLOCK] Flag Gauge Device "Whether the {0} clock is locked."
         ClockSleep "clk_{}_deep_sleep" [MAIN_CLOCK] Megahertz Gauge Device "The {0} clock's deep sleep level, while it is listed."
         ClockAverage "clk_{}_average" [TABLE_CLOCK] Megahertz Gauge Device "The {0} clock as the firmware's moving average."

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use smitap::{Error, Event, Reading, Smitap};
+use smitap::{Error, Event, Reading};
 
 use crate::global::{Global, Usage};
 use crate::render::human;
@@ -11,9 +11,9 @@ use crate::render::text::{or_dash, print_json, print_table, reading_json};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A control: power_cap, fan_speed_sensor=0, clk_freq_sys_index or perf_level; without a qualifier, on the job's GPUs
+    /// A control: power_cap, clk_sys_limit, fan_speed_sensor=0, clk_freq_sys_index or perf_level; without a qualifier, on the job's GPUs
     event: String,
-    /// A whole number in the event's unit, a power such as 500W, min, max, a perf_level's name, or default
+    /// A whole number in the event's unit, a value such as 500W or 1500MHz, min, max, a perf_level's name, or default
     #[arg(allow_hyphen_values = true)]
     value: String,
     /// The devices to set, such as 0,1,5-7 or all [default: the job's] [env: SMITAP_GPUS]
@@ -21,25 +21,26 @@ pub struct Args {
     gpus: Option<String>,
 }
 
-/// The value to write, if the control takes it.
-fn setting(node: &Smitap, event: &Event, text: &str) -> Result<i64> {
-    let unit = event.unit();
-    let number = human::parse(text, unit).map(|number| number.to_string());
-    node.setting(event, number.as_deref().unwrap_or(text)).map_err(|error| match error {
-        Error::OutOfRange { min, max, .. } => {
-            Usage(format!("{error} (that is {} to {})", human::value(min, unit), human::value(max, unit)))
+/// A refused value as a mistake in the command line, with the range in the unit that tables show.
+pub fn refusal(error: Error) -> anyhow::Error {
+    match &error {
+        Error::OutOfRange { min, max, unit, .. } if unit == "uW" => {
+            Usage(format!("{error} (that is {} to {})", human::value(*min, unit), human::value(*max, unit)))
                 .into()
         }
-        Error::NotASetting(message) => Usage(message).into(),
-        error => error.into(),
-    })
+        Error::NotASetting(message) => Usage(message.clone()).into(),
+        _ => error.into(),
+    }
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let node = global.open()?;
     let events = node.controls(&args.event, args.gpus.as_deref())?;
     // Every check comes before any write, so that a refusal leaves all devices as they were.
-    let values = events.iter().map(|event| setting(&node, event, &args.value)).collect::<Result<Vec<_>>>()?;
+    let values = events
+        .iter()
+        .map(|event| node.setting(event, &args.value).map_err(refusal))
+        .collect::<Result<Vec<_>>>()?;
     let mut set = node.set_of(events.clone())?;
     let before = set.read().to_vec();
     let shown = |event: &Event, reading: Reading| {

@@ -1,4 +1,4 @@
-//! Values in the units that people read and type.
+//! Values in the units that people read.
 
 use smitap::{Reading, Status};
 
@@ -56,18 +56,6 @@ pub fn reading(reading: Reading, unit: &str) -> String {
         .map_or_else(|| reading.status().name().into(), |number| format!("{mark}{}", value(number, unit)))
 }
 
-/// A whole number in the event's unit, or a number with the unit that tables show, such as `500W`.
-pub fn parse(text: &str, unit: &str) -> Option<i64> {
-    let text = text.trim();
-    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    if suffix.is_empty() || suffix.eq_ignore_ascii_case(unit) {
-        return number.trim().parse().ok();
-    }
-    let (.., per_unit) =
-        SHOWN.iter().find(|(from, to, _)| *from == unit && to.eq_ignore_ascii_case(suffix))?;
-    Some((number.trim().parse::<f64>().ok()? * *per_unit as f64).round() as i64)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -88,14 +76,5 @@ mod tests {
         ] {
             assert_eq!(value(number, unit), shown);
         }
-    }
-
-    #[test]
-    fn a_typed_value_may_carry_a_unit() {
-        assert_eq!(
-            ["500000000", "500W", " 500.0 w", "500000000uW"].map(|text| parse(text, "uW")),
-            [Some(500_000_000); 4]
-        );
-        assert_eq!(["1.5", "5 J", "W", ""].map(|text| parse(text, "uW")), [None; 4]);
     }
 }

@@ -44,6 +44,19 @@ pub(crate) struct Files {
     pub log: Option<Log>,
 }
 
+/// A line for one of the driver's files.
+#[derive(Clone, Debug)]
+pub(crate) struct FileWrite {
+    pub path: String,
+    pub text: String,
+}
+
+impl FileWrite {
+    pub fn apply(&self, files: &Files) -> Result<(), Errno> {
+        files.write(&self.path, &format!("{}\n", self.text))
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Handle {
     Real(HeldFile),

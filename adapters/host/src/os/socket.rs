@@ -91,8 +91,8 @@ pub(crate) fn receive(socket: &impl AsRawFd, bytes: &mut [u8]) -> io::Result<(us
         (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
         (message.msg_control, message.msg_controllen) = ((&raw mut control).cast(), CONTROL_LENGTH as _);
         let length = retried(|| libc::recvmsg(socket.as_raw_fd(), &mut message, libc::MSG_CMSG_CLOEXEC))?;
-        let has_file =
-            control.header.cmsg_type == libc::SCM_RIGHTS && control.header.cmsg_len == CONTROL_LENGTH as _;
+        let has_file = control.header.cmsg_type == libc::SCM_RIGHTS
+            && control.header.cmsg_len as u64 == CONTROL_LENGTH as u64;
         Ok((length, has_file.then(|| OwnedFd::from_raw_fd(control.fds[0]))))
     }
 }

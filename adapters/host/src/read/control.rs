@@ -11,14 +11,15 @@ use crate::event::Event;
 use crate::event::names::Names;
 use crate::event::reason::unavailable;
 use crate::source::route::Router;
-use crate::source::sysfs;
-use crate::source::sysfs::PERF_LEVELS;
+use crate::source::sysfs::{ControlFiles, PERF_LEVELS};
 
 /// The value that gives a control back to the driver: its default power cap, or automatic fans and clocks.
 pub const DEFAULT: i64 = i64::MIN + 1;
 
 /// The driver cuts a cap to whole watts, and takes 0 to mean the default.
 const LOWEST_CAP: i64 = 1_000_000;
+/// A control's unit, another that people type for it, and how many of the first make one of the second.
+const TYPED_UNITS: [(&str, &str, f64); 3] = [("uW", "w", 1e6), ("uW", "kw", 1e9), ("MHz", "ghz", 1e3)];
 /// AMD SMI's names for the performance levels from 4.
 const STABLE_LEVELS: [&str; 4] = ["stable_std", "stable_peak", "stable_min_mclk", "stable_min_sclk"];
 
@@ -26,9 +27,9 @@ const STABLE_LEVELS: [&str; 4] = ["stable_std", "stable_peak", "stable_min_mclk"
 pub(crate) struct Control<'a> {
     names: &'a Names,
     event: &'a Event,
-    pub device: &'a Device,
+    pub files: ControlFiles<'a>,
     /// None gives the control back to the driver.
-    value: Option<i64>,
+    pub value: Option<i64>,
 }
 
 fn control_key(event: &Event) -> Result<Key> {
@@ -78,24 +79,44 @@ pub fn range(names: &Names, event: &Event) -> Result<RangeInclusive<i64>> {
         Metric::PowerCap => limit(Metric::PowerCapMin)?.max(LOWEST_CAP)..=limit(Metric::PowerCapMax)?,
         Metric::FanSpeed => 0..=limit(Metric::FanSpeedMax)?,
         Metric::ClockLevelSelected => 0..=limit(Metric::ClockLevels)? - 1,
+        Metric::ClockLimit => {
+            limit(Metric::ClockLimit)?;
+            let files = ControlFiles { files: &names.node.files, key: control_key(event)?, device };
+            files.clock_limit_range().map_err(|gap| unavailable(names, event, gap.status()))?
+        }
         metric => limit(metric).map(|_| 0..=perf_levels(device).last().copied().unwrap_or(0))?,
     })
 }
 
-/// The value to write for a whole number or a name, if the control takes it.
+/// A whole number in `unit`, or a number with a unit after it, such as `400w`.
+fn amount(word: &str, unit: &str) -> Option<i64> {
+    let (number, suffix) = word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
+    if suffix.is_empty() || suffix.eq_ignore_ascii_case(unit) {
+        return number.trim().parse().ok();
+    }
+    let (.., factor) = TYPED_UNITS.iter().find(|(own, typed, _)| *own == unit && *typed == suffix)?;
+    Some((number.trim().parse::<f64>().ok()? * factor).round() as i64)
+}
+
+/// The value to write for a number or a name, if the control takes it.
 pub fn setting(names: &Names, event: &Event, text: &str) -> Result<i64> {
     let (range, word) = (range(names, event)?, text.trim().to_ascii_lowercase());
-    let is_perf_level = control_key(event)?.metric() == Metric::PerfLevel;
+    let metric = control_key(event)?.metric();
     let place = |names: &[&str]| names.iter().position(|name| *name == word).map(|place| place as i64);
     let value = match word.as_str() {
         "default" | "auto" => Some(DEFAULT),
-        _ if is_perf_level => place(&PERF_LEVELS).or(place(&STABLE_LEVELS).map(|place| place + 4)),
+        _ if metric == Metric::PerfLevel => {
+            place(&PERF_LEVELS).or(place(&STABLE_LEVELS).map(|place| place + 4))
+        }
         "min" => Some(*range.start()),
+        // The top of its range is unknown on some GPUs, and an overclock on others.
+        "max" if metric == Metric::ClockLimit => Some(DEFAULT),
         "max" => Some(*range.end()),
         _ => None,
     };
-    let value =
-        value.or(word.parse().ok()).ok_or_else(|| not_a_setting(names, event, &format!("{text:?}")))?;
+    let value = value
+        .or(amount(&word, event.unit()))
+        .ok_or_else(|| not_a_setting(names, event, &format!("{text:?}")))?;
     control(names, event, value).map(|_| value)
 }
 
@@ -142,14 +163,27 @@ pub fn control<'a>(names: &'a Names, event: &'a Event, value: i64) -> Result<Con
             return Err(Error::OutOfRange { event, value, min, max, unit });
         }
     };
-    Ok(Control { names, event, device, value })
+    let files = ControlFiles { files: &names.node.files, key: control_key(event)?, device };
+    Ok(Control { names, event, files, value })
 }
 
 impl Control<'_> {
     /// Every source writes to the driver's files. AMD SMI's setters write to the same ones, but starting it wakes
     /// every GPU, and a write that it fails leaves the GPU under manual control.
     pub fn apply(&self) -> Result<()> {
-        sysfs::write(&self.names.node.files, control_key(self.event)?, self.device, self.value)
-            .map_err(|gap| unavailable(self.names, self.event, gap.status()))
+        self.files.write(self.value).map_err(|gap| unavailable(self.names, self.event, gap.status()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::amount;
+
+    #[test]
+    fn a_typed_value_may_carry_a_unit() {
+        let caps = ["500000000", "500w", "500.0 w", "0.5kw", "500000000uw"];
+        assert_eq!(caps.map(|text| amount(text, "uW")), [Some(500_000_000); 5]);
+        assert_eq!(["1500", "1500mhz", "1.5ghz"].map(|text| amount(text, "MHz")), [Some(1500); 3]);
+        assert_eq!(["1.5", "5 j", "w", "", "1ghz"].map(|text| amount(text, "uW")), [None; 5]);
     }
 }

@@ -2,5 +2,7 @@
 
 pub mod control;
 mod deferred;
+pub mod guard;
+pub mod in_force;
 pub mod plan;
 pub mod set;

@@ -131,7 +131,7 @@ impl EventSet {
         let event =
             self.events.get(index).ok_or_else(|| Error::Option(format!("the set has no event {index}")))?;
         let control = control(&self.names, event, value)?;
-        let partitions = self.names.devices().iter().filter(|other| other.pci == control.device.pci);
+        let partitions = self.names.devices().iter().filter(|other| other.pci == control.files.device.pci);
         self.life.change(partitions.map(|device| device.index).collect::<DeviceMask>(), || control.apply())
     }
 }

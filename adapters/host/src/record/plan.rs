@@ -9,7 +9,7 @@ use smitap_core::{Kind, Scope};
 
 use super::job::METERED_EVENTS;
 use super::trace::tracks::{ENGINES, THROTTLE_CLOCK, THROTTLES};
-use super::trace::{Column, Gpu, Header};
+use super::trace::{Column, Gpu, Header, Setting};
 use crate::device::Device;
 use crate::error::Result;
 use crate::event::Event;
@@ -17,6 +17,7 @@ use crate::event::listing::list_where;
 use crate::event::names::Names;
 use crate::os::clock::now_ns;
 use crate::os::launch::Launch;
+use crate::read::in_force::settings_in_force;
 
 const SUMMARY: [&str; 10] = [
     "power",
@@ -109,7 +110,12 @@ impl RecordingPlan {
             });
             columns[place].detail = detail;
         }
-        Ok(Self { header: Header { columns, ..describe(names, &job, period) }, events })
+        let in_force = |&device: &usize| {
+            let settings = settings_in_force(names, &devices[device]).into_iter();
+            settings.map(move |(event, value)| Setting { device, event, value: value.unsigned_abs() })
+        };
+        let settings = reporters[&Scope::Device].iter().flat_map(in_force).collect();
+        Ok(Self { header: Header { columns, settings, ..describe(names, &job, period) }, events })
     }
 }
 

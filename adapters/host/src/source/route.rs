@@ -102,6 +102,11 @@ impl<'a> Router<'a> {
         Candidates::in_files(&mut self.binder, key, gpu).is_some()
     }
 
+    /// One value from the driver's files, whatever the node's source is.
+    pub fn value_in_files(&mut self, key: Key, gpu: &Device) -> Option<i64> {
+        self.by(Source::Sysfs, key, Some(gpu))?.reading.value()
+    }
+
     /// The sources to try, in order.
     fn sources(&mut self, key: Key, gpu: Option<&Device>) -> &'static [Source] {
         let source = self.node.source;

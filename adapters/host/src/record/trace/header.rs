@@ -30,6 +30,8 @@ pub struct Header {
     pub realtime_ns: u64,
     /// Every device of every package that the job has a part of.
     pub gpus: Vec<Gpu>,
+    /// The caps and clock limits of the job's GPUs when recording began.
+    pub settings: Vec<Setting>,
     /// What each frame holds.
     pub columns: Vec<Column>,
 }
@@ -51,6 +53,17 @@ pub struct Gpu {
     pub package_owner: usize,
     /// Whether it is the job's, and not only on the same package.
     pub in_job: bool,
+}
+
+/// The value of a control or a limit.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Setting {
+    /// The device that it was read from.
+    pub device: usize,
+    /// The event's name, without qualifier.
+    pub event: String,
+    /// Its value, in the event's unit.
+    pub value: u64,
 }
 
 /// An event that every frame has a reading of.
@@ -110,6 +123,12 @@ impl Header {
                 .flag("counter", column.counter)
                 .flag("detail", column.detail)
         };
+        let setting = |setting: &Setting| {
+            Dict::default()
+                .number("device", setting.device as u64)
+                .text("event", &setting.event)
+                .number("value", setting.value)
+        };
         Dict::default()
             .text("version", &env!("CARGO_PKG_VERSION").to_owned())
             .text("host", &self.launch.host)
@@ -133,6 +152,7 @@ impl Header {
             .number("realtime_ns", self.realtime_ns)
             .number("shift_ns", shift_ns)
             .list("gpus", self.gpus.iter().map(gpu))
+            .list("settings", self.settings.iter().map(setting))
             .list("columns", self.columns.iter().map(column))
     }
 
@@ -158,6 +178,13 @@ impl Header {
                 detail: stored.flag("detail"),
             })
         };
+        let setting = |stored: Lookup| {
+            Some(Setting {
+                device: stored.number("device")?,
+                event: stored.text("event")?,
+                value: stored.number("value")?,
+            })
+        };
         Some(Self {
             launch: Launch {
                 host: stored.text("host")?,
@@ -181,6 +208,7 @@ impl Header {
             start_ns: stored.number("start_ns")?,
             realtime_ns: stored.number("realtime_ns")?,
             gpus: stored.list("gpus", gpu)?,
+            settings: stored.list("settings", setting).unwrap_or_default(),
             columns: stored.list("columns", column)?,
         })
     }

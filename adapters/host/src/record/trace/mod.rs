@@ -20,7 +20,7 @@ mod writer;
 use std::sync::Arc;
 
 pub use digest::{ColumnDigest, Digest, RegionDigest, TrackSums};
-pub use header::{Column, Gpu, Header};
+pub use header::{Column, Gpu, Header, Setting};
 pub use reader::Reader;
 use smitap_core::Reading;
 pub use writer::Writer;

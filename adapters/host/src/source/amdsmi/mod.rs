@@ -12,7 +12,6 @@ mod library;
 mod load;
 mod locators;
 mod metrics;
-mod overdrive;
 mod processors;
 mod release;
 mod rows;

@@ -10,9 +10,9 @@ use smitap_core::{Raw, TextFn};
 use super::functions::Function;
 use super::functions::Function::*;
 use super::locators::*;
-use super::overdrive;
 use super::structs::*;
 use crate::source::sysfs::levels::{self as selectable, LEVEL_FILES};
+use crate::source::sysfs::overdrive;
 
 /// What the choice of a call's numbers may depend on.
 pub(super) struct Arguments {

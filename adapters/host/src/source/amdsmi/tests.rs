@@ -9,7 +9,8 @@ use smitap_core::{Gap, Key};
 use super::library::{LONG_WAIT, SHORT_WAIT};
 use super::release::Release;
 use super::timed_lock::TimedLock;
-use super::{locators, metrics, overdrive, serves, structs};
+use super::{locators, metrics, serves, structs};
+use crate::source::sysfs::overdrive;
 
 /// Each release that has a struct, with the struct's size and fields there.
 fn reference(name: &str) -> Vec<(Release, Value)> {

@@ -88,6 +88,9 @@ fn device_files(gpu: &Gpu) -> Listing {
         ("power/runtime_status", Content::Live(Live::RuntimeStatus)),
     ];
     files.extend((model.family != Family::Apu).then(|| ("mem_busy_percent", live(average_umc_activity, 1))));
+    if !matches!(model.family, Family::Mi100 | Family::VirtualFunction) {
+        files.push(("pp_od_clk_voltage", Content::Live(Live::ClockRange)));
+    }
     files.extend(model.is_partitionable().then(|| ("current_compute_partition", text(gpu.spec.mode))));
     files.extend(match model.family {
         Family::Radeon => vec![

@@ -13,6 +13,7 @@ use smitap_core::decode::Field::*;
 use smitap_core::decode::{Field, Layout, Slot, TableFile};
 
 use super::cache::{Caches, Times};
+use super::limits::{LOWEST_MHZ, Limits, Pace};
 use super::models::Family;
 use super::spec::Spec;
 use crate::device::discover::DEVICES;
@@ -28,6 +29,7 @@ pub(super) enum Live {
     Scaled(Field, u64),
     MemoryUsed,
     RuntimeStatus,
+    ClockRange,
 }
 
 /// A state of a simulated GPU.
@@ -63,13 +65,32 @@ pub(super) struct Gpu {
     /// When a sensor was last read.
     pub touched_ns: AtomicU64,
     pub pinned: Vec<(Field, u64)>,
+    pub limits: Limits,
+    /// When the limits last changed, and the joules that it had counted by then.
+    counted: (u64, f64),
     caches: Caches,
+}
+
+/// The firmware samples once a millisecond.
+fn firmware_seconds(ns: u64) -> f64 {
+    (ns / 1_000_000) as f64 / 1e3
 }
 
 impl Gpu {
     pub fn new(spec: Spec, index: usize) -> Self {
-        let (touched_ns, pinned, caches) = Default::default();
-        Self { spec, index, fault: None, returns: 0, started_ns: 0, touched_ns, pinned, caches }
+        let (touched_ns, pinned, limits, counted, caches) = Default::default();
+        Self {
+            spec,
+            index,
+            fault: None,
+            returns: 0,
+            started_ns: 0,
+            touched_ns,
+            pinned,
+            limits,
+            counted,
+            caches,
+        }
     }
 
     pub fn address(&self) -> PciAddress {
@@ -98,18 +119,40 @@ impl Gpu {
         self.index.is_multiple_of(self.spec.model.dies)
     }
 
+    fn usual_mhz(&self) -> f64 {
+        self.spec.model.top_mhz - 250.0 - 500.0 * (self.spec.hot >> self.index & 1) as f64
+            + 9.0 * (self.index % 8) as f64
+    }
+
+    fn pace(&self) -> Pace {
+        // Only a GPU that has always been idle draws less, since energy is the integral of one curve.
+        let mean = self.spec.model.watts * if self.is_unused() { 0.25 } else { 1.0 };
+        let usual = Pace { watts: mean + 3.0 * (self.index % 8) as f64, swing: mean / 10.0, speed: 1.0 };
+        self.limits.pace(usual, self.usual_mhz())
+    }
+
+    fn joules(&self, now_ns: u64) -> f64 {
+        let (since_ns, before) =
+            if self.counted.0 > self.started_ns { self.counted } else { (self.started_ns, 0.0) };
+        let ([now, since], Pace { watts, swing, .. }) =
+            ([now_ns, since_ns].map(firmware_seconds), self.pace());
+        (before + watts * (now - since) + swing * (cos(since) - cos(now))).max(0.0)
+    }
+
+    /// The energy counter goes on from where it is.
+    pub fn set_limits(&mut self, limits: Limits, now_ns: u64) {
+        (self.counted, self.limits) = ((now_ns, self.joules(now_ns)), limits);
+    }
+
     /// Power swings about its mean as a sine of the time in seconds, and energy is its exact integral.
     fn value(&self, field: Field, element: u8, times: Times) -> Option<u64> {
         if let Some((_, value)) = self.pinned.iter().find(|(pinned, _)| *pinned == field) {
             return Some(*value);
         }
-        // The firmware samples once a millisecond.
-        let [now, start] = [times.sampled_ns, self.started_ns].map(|ns| (ns / 1_000_000) as f64 / 1e3);
+        let [now, start] = [times.sampled_ns, self.started_ns].map(firmware_seconds);
         let (model, offset, running) = (self.spec.model, (self.index % 8) as f64, (now - start).max(0.0));
-        // Only a GPU that has always been idle draws less, since energy is the integral of one curve.
         let [idle, hot] = [self.spec.idle, self.spec.hot].map(|gpus| (gpus >> self.index & 1) as f64);
-        let mean = model.watts * (1.0 - 0.75 * idle);
-        let (watts, swing, ms) = (mean + 3.0 * offset, mean / 10.0, running * 1e3);
+        let (Pace { watts, swing, speed }, ms) = (self.pace(), running * 1e3);
         let (sensor, element) = (f64::from(u8::from(self.has_power_sensor())), f64::from(element));
         let busy = f64::from(u8::from(self.fault != Some(Fault::Idle) && !self.is_unused()));
         let value = match field {
@@ -122,9 +165,7 @@ impl Gpu {
             temperature_gfx | temperature_soc => 100.0 * (49.0 + offset + 2.0 * sin(now)),
             average_dgpu_power | temperature_core | temperature_skin => 0.0,
             curr_socket_power | average_socket_power => sensor * (watts + swing * sin(now)),
-            energy_accumulator => {
-                sensor * (watts * running + swing * (cos(start) - cos(now))) * model.counts_per_joule?
-            }
+            energy_accumulator => sensor * self.joules(times.sampled_ns) * model.counts_per_joule?,
             temperature_edge => 49.0 + offset + 2.0 * sin(now),
             temperature_hotspot => 68.0 + (1.0 - hot) * offset + 28.0 * hot - 25.0 * idle + 3.0 * sin(now),
             temperature_mem => 55.0 + offset + 2.0 * sin(now),
@@ -134,7 +175,10 @@ impl Gpu {
             gfx_busy_inst => busy * (74.0 + element + 9.0 * sin(now)),
             vcn_busy | vcn_activity => 10.0 + element + 5.0 * sin(now),
             jpeg_busy | jpeg_activity if element < 32.0 => element % 4.0,
-            current_gfxclk => model.top_mhz - 250.0 - 500.0 * hot + 9.0 * offset + 60.0 * sin(now),
+            current_gfxclk if speed < 1.0 => speed * self.usual_mhz(),
+            current_gfxclk => {
+                (self.usual_mhz() + 60.0 * sin(now)).min(self.limits.mhz.map_or(f64::MAX, |mhz| mhz as f64))
+            }
             current_uclk => 1300.0,
             gfx_activity_acc | gfx_busy_acc => ms * (81.0 + offset),
             mem_activity_acc => ms * (23.0 + offset),
@@ -178,6 +222,10 @@ impl Gpu {
             (Live::MemoryUsed, _) if self.is_unused() => writeln!(rest, "{}", 1 << 24),
             (Live::MemoryUsed, _) => {
                 writeln!(rest, "{}", self.spec.model.memory / 4 + ((now_ns / 100_000_000 % 64) << 20))
+            }
+            (Live::ClockRange, _) => {
+                let upper = self.limits.mhz.unwrap_or(self.spec.model.top_mhz as u64);
+                writeln!(rest, "OD_SCLK:\n0: {LOWEST_MHZ}Mhz\n1: {upper}Mhz")
             }
             (Live::RuntimeStatus, Some(Fault::Suspended)) => writeln!(rest, "suspended"),
             (Live::RuntimeStatus, Some(Fault::Idle)) if untouched_ms > AUTOSUSPEND_MS => {

@@ -7,9 +7,11 @@ mod faults;
 mod files;
 mod gpu;
 mod host;
+mod limits;
 mod models;
 mod processes;
 mod spec;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -99,10 +101,16 @@ impl FromStr for Simulation {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let Some(spec) = spec::Spec::parse(text) else { return Self::from_dump_file(text) };
-        let spec = spec.map_err(|reason| Error::Option(format!("{text:?}: {reason}")))?;
+        let (settings, rest): (Vec<_>, Vec<_>) =
+            text.split(',').partition(|option| writes::is_setting(option));
+        let Some(spec) = spec::Spec::parse(&rest.join(",")) else { return Self::from_dump_file(text) };
+        let refusal = |reason| Error::Option(format!("{text:?}: {reason}"));
+        let spec = spec.map_err(refusal)?;
         let simulation = Self::default();
         simulation.change(|state| files::build(state, spec));
+        simulation
+            .change(|state| settings.iter().try_for_each(|option| state.set(option)))
+            .map_err(refusal)?;
         Ok(simulation)
     }
 }
@@ -183,21 +191,8 @@ impl VirtualFiles for Simulation {
     }
 
     fn write(&self, path: &str, text: &str) -> Result<(), Errno> {
-        let entry = self.find(path)?.entry;
-        self.change(|state| {
-            let Entry { content, gpu, .. } = &mut state.entries[entry];
-            if gpu.is_some_and(|gpu| state.gpus[gpu].fault == Some(Fault::ReadOnly)) {
-                return Err(Errno::ACCESS);
-            }
-            *content = Content::Bytes(match &*content {
-                Content::Error(errno) => return Err(*errno),
-                Content::Bytes(levels) if path.contains("/pp_dpm_") => {
-                    files::select_level(levels, text.trim())
-                }
-                _ => text.into(),
-            });
-            Ok(())
-        })
+        let (entry, now_ns) = (self.find(path)?.entry, self.now_ns());
+        self.change(|state| state.write(path, entry, text, now_ns))
     }
 }
 

@@ -127,7 +127,7 @@ impl Spec {
             "hot" => self.hot = bits(value).ok_or("hot is GPUs such as 3 or 2+3")?,
             _ => {
                 return Err(format!(
-                    "{name:?} is no option; there are hz, linux, partition, allow, host, idle and hot"
+                    "{name:?} is no option; there are hz, linux, partition, allow, host, idle, hot, cap and clock"
                 ));
             }
         }

@@ -6,6 +6,7 @@ use smitap_core::decode::{levels, ras, text};
 use smitap_core::{Gap, Key, Metric, Raw, TextFn};
 
 use super::levels::{self as selectable, LEVEL_FILES};
+use super::{clock_limit, overdrive};
 
 /// Which file a metric is in.
 #[derive(Clone, Copy)]
@@ -142,6 +143,7 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (Clock, MAIN_LEVELS, Number(levels::current, 0), One),
     (ClockMin, MAIN_LEVELS, Number(levels::bound, 0), One),
     (ClockMax, MAIN_LEVELS, Number(levels::bound, 1), One),
+    (ClockLimit, At(overdrive::FILE), Number(clock_limit::upper_end, 0), One),
     (ClockSleep, MAIN_LEVELS, Number(levels::sleep, 0), One),
     (ClockLevels, LEVELS, Levels(selectable::count), One),
     (ClockLevelCurrent, LEVELS, Number(levels::current, 0), MEGA),

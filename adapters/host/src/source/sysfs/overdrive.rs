@@ -6,10 +6,10 @@
 use smitap_core::decode::text::{self, lines, words};
 use smitap_core::{Gap, Raw};
 
-pub(super) const FILE: &str = "pp_od_clk_voltage";
+pub(crate) const FILE: &str = "pp_od_clk_voltage";
 
 /// The lines under the first of some titles that is there.
-fn section<'a>(file: &'a [u8], titles: &[&[u8]]) -> impl Iterator<Item = &'a [u8]> {
+pub(super) fn section<'a>(file: &'a [u8], titles: &[&[u8]]) -> impl Iterator<Item = &'a [u8]> {
     let body = lines(file).skip_while(|line| !titles.contains(line)).skip(1);
     body.take_while(|line| !line.ends_with(b":"))
 }
@@ -26,7 +26,7 @@ fn labelled<'a>(mut lines: impl Iterator<Item = &'a [u8]>, label: &[u8]) -> Opti
 }
 
 /// An end of a clock's range as it is set. Some chips list only the upper one.
-pub(super) fn setting(file: &[u8], indices: u32) -> Raw {
+pub(crate) fn setting(file: &[u8], indices: u32) -> Raw {
     let [clock, upper, ..] = indices.to_le_bytes();
     let titles: [&[u8]; 2] = if clock == 0 { [b"OD_SCLK:", b"GFXCLK:"] } else { [b"OD_MCLK:", b"MCLK:"] };
     let levels = section(file, &titles);
@@ -40,13 +40,13 @@ pub(super) fn setting(file: &[u8], indices: u32) -> Raw {
     )
 }
 
-pub(super) fn limit(file: &[u8], indices: u32) -> Raw {
+pub(crate) fn limit(file: &[u8], indices: u32) -> Raw {
     let [clock, end, ..] = indices.to_le_bytes();
     amount(labelled(section(file, &[b"OD_RANGE:"]), if clock == 0 { b"SCLK" } else { b"MCLK" }), end)
 }
 
 /// A point's clock (0) or voltage (1).
-pub(super) fn point<const PART: u8>(file: &[u8], point: u32) -> Raw {
+pub(crate) fn point<const PART: u8>(file: &[u8], point: u32) -> Raw {
     amount(labelled(section(file, &[b"OD_VDDC_CURVE:"]), &[b'0' + point as u8]), PART)
 }
 
@@ -56,12 +56,12 @@ fn regions<'a>(file: &'a [u8], label: &[u8]) -> impl Iterator<Item = &'a [u8]> {
 
 const REGION_LABELS: [&[u8]; 2] = [b"VDDC_CURVE_SCLK[", b"VDDC_CURVE_VOLT["];
 
-pub(super) fn region_count(file: &[u8], _: u32) -> Raw {
+pub(crate) fn region_count(file: &[u8], _: u32) -> Raw {
     Some(regions(file, REGION_LABELS[0]).count() as i64).filter(|count| *count > 0).ok_or(Gap::Unsupported)
 }
 
 /// An end of a region's clock (0) or voltage (1).
-pub(super) fn region<const PART: usize>(file: &[u8], indices: u32) -> Raw {
+pub(crate) fn region<const PART: usize>(file: &[u8], indices: u32) -> Raw {
     let [end, region, ..] = indices.to_le_bytes();
     amount(regions(file, REGION_LABELS[PART]).nth(region.into()), end)
 }

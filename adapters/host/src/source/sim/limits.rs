@@ -1,0 +1,60 @@
+//! A simulated GPU's power cap and clock limit, and what they do to its speed and power.
+//!
+//! A quarter of its usual power does not depend on the clock, and the rest goes with the clock's cube. So a fixed
+//! amount of work takes the least energy at 3/8 of the usual power, and has the least product of energy and time at 3/4.
+
+use rustix::io::Errno;
+
+const STATIC_SHARE: f64 = 0.25;
+/// No cap slows it by more than this.
+const LOWEST_SPEED: f64 = 0.25;
+pub(super) const LOWEST_MHZ: u64 = 500;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Limits {
+    pub cap_watts: Option<f64>,
+    pub mhz: Option<u64>,
+    /// A limit that has been written and not committed.
+    staged_mhz: Option<u64>,
+}
+
+/// How a GPU runs.
+pub(super) struct Pace {
+    pub watts: f64,
+    /// The amplitude of the power's sine.
+    pub swing: f64,
+    /// The clock, as a share of the usual one.
+    pub speed: f64,
+}
+
+impl Limits {
+    /// What becomes of the usual pace at this clock. A GPU that is held back draws a steady power.
+    pub fn pace(&self, usual: Pace, usual_mhz: f64) -> Pace {
+        let cap = self.cap_watts.unwrap_or(f64::MAX);
+        let by_cap = libm::cbrt((cap / usual.watts - STATIC_SHARE) / (1.0 - STATIC_SHARE)).max(LOWEST_SPEED);
+        let speed = by_cap.min(self.mhz.map_or(1.0, |mhz| mhz as f64 / usual_mhz));
+        if speed >= 1.0 {
+            return Pace { swing: usual.swing.min(cap - usual.watts), ..usual };
+        }
+        Pace {
+            watts: usual.watts * (STATIC_SHARE + (1.0 - STATIC_SHARE) * speed * speed * speed),
+            swing: 0.0,
+            speed,
+        }
+    }
+
+    /// Takes a command of `pp_od_clk_voltage`, as the driver of an MI300 does.
+    pub fn edit(&mut self, command: &str, top_mhz: u64) -> Result<(), Errno> {
+        match command.split_whitespace().collect::<Vec<_>>()[..] {
+            ["s", "0", mhz] if mhz.parse() == Ok(LOWEST_MHZ) => {}
+            ["s", "1", mhz] => {
+                let mhz = mhz.parse().ok().filter(|mhz| (LOWEST_MHZ + 1..=top_mhz).contains(mhz));
+                self.staged_mhz = Some(mhz.ok_or(Errno::INVAL)?);
+            }
+            ["c"] => self.mhz = self.staged_mhz.or(self.mhz),
+            ["r"] => (self.mhz, self.staged_mhz) = (None, None),
+            _ => return Err(Errno::INVAL),
+        }
+        Ok(())
+    }
+}
