@@ -111,10 +111,12 @@ fn an_output_follows_the_rule_for_all_files() {
     let read = |name| std::fs::read(folder.path().join(name)).unwrap();
     ["a", "b"].into_iter().for_each(|name| write_steady_trace(&folder.path().join(name), 0, 3, 400));
     std::fs::write(folder.path().join("old.csv"), "old").unwrap();
+    std::fs::copy(workspace().join("tests/data/format-1.pftrace"), folder.path().join("c")).unwrap();
     let trace = read("a");
     for (arguments, status) in [
         ("a -o a", 2),
         ("a -o b", 2),
+        ("a -o c", 2),
         ("a -o rows.json", 2),
         ("a --format csv -o rows.jsonl", 2),
         ("a --from 2s --to 1s", 2),

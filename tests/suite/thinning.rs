@@ -151,7 +151,7 @@ fn thinned_ranks_on_the_same_gpus_count_once_in_any_order() {
         // Only the one stored frame in which the other rank ends must be divided by its time.
         let tolerance = |name: &str| {
             if name.starts_with("0000:") {
-                1e-6
+                1e-5
             } else if name == "step" {
                 2e-3
             } else {

@@ -1,50 +1,127 @@
-//! Traces: any file gives whole frames in order, and a summary.
+//! Traces: any file gives whole frames in order, rows and a summary, and no more of them than its size warrants.
+//!
+//! Checksums would stop nearly every change at once. So each input is also read as the plain packets of a trace,
+//! which are put into a block with the right checksum.
 
 use smitap::Reading;
-use smitap::job::Job;
-use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind, Reader, Writer};
+use smitap::job::{Budget, Job, Rows, Thinner};
+use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind, Reader};
 use smitap_core::Gap;
+use zlib_rs::{DeflateConfig, InflateConfig};
 
-pub fn seeds() -> Vec<Vec<u8>> {
+/// A trace begins with this many packets outside any block.
+const PLAIN_PACKETS: usize = 4;
+const MS: u64 = 1_000_000;
+
+fn recording() -> Vec<u8> {
     let column = |event: &str| Column { event: event.into(), device: Some(0), ..Column::default() };
     let header = Header {
-        period_ns: 1000,
+        period_ns: 50 * MS,
+        thins: true,
         gpus: vec![Gpu { in_job: true, ..Gpu::default() }],
         columns: vec![Column { counter: true, ..column("energy") }, column("power")],
         ..Header::default()
     };
-    let kinds =
-        [MarkKind::Begin, MarkKind::Joined(2), MarkKind::End, MarkKind::Folded { stretches: 2, ns: 9 }];
-    let mut writer = Writer::new(&header, 0, 0);
-    for (step, kind) in (1..).zip(kinds) {
-        let power = if step == 3 { Reading::missing(Gap::Busy) } else { Reading::estimated(300_000_000) };
-        writer.frame(&Frame {
-            time_ns: step * 1000,
-            readings: &[Reading::ok(step as i64 * 300), power],
+    let folded = MarkKind::Folded { stretches: 2, ns: 9 };
+    let kinds = [MarkKind::Begin, MarkKind::Joined(2), MarkKind::End, folded, MarkKind::Work(1.5)];
+    let mut thinner = Thinner::new(&header, 0, Budget { values: [12.0, 9000.0], ..Budget::default() });
+    for (step, kind) in (1..).zip(kinds.repeat(2).into_iter().chain([MarkKind::Gone])) {
+        let power = if step % 5 == 3 { Reading::missing(Gap::Busy) } else { Reading::estimated(300_000_000) };
+        thinner.frame(&Frame {
+            time_ns: step * 50 * MS,
+            readings: &[Reading::ok(step as i64 * 15_000_000), power],
             new_regions: &Vec::from_iter((step == 1).then(|| "solve".into())),
-            marks: &[Mark { time_ns: step * 1000 - 10, region: 0, kind }],
+            marks: &[Mark { time_ns: step * 50 * MS - 10, region: 0, kind }],
             ..Frame::default()
         });
     }
-    writer.end(Ending { missed: 1, lost_processes: 0 });
-    vec![writer.bytes().repeat(2), writer.bytes().clone()]
+    thinner.end(Ending { missed: 1, lost_processes: 0 });
+    thinner.writer().bytes().clone()
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let (trace, format_1) = (recording(), include_bytes!("../../../tests/data/format-1.pftrace"));
+    vec![unpacked(&trace).expect("a whole trace"), trace.repeat(2), format_1.into()]
+}
+
+/// Takes a length-delimited field off `bytes`, and gives its content.
+fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let mut varint = || {
+        let digits = bytes.split_off(..bytes.iter().take(4).position(|byte| *byte < 0x80)? + 1)?;
+        Some(digits.iter().rfold(0, |number, byte| number << 7 | usize::from(byte & 0x7f)))
+    };
+    let (_tag, length) = (varint()?, varint()?);
+    bytes.split_off(..length)
+}
+
+fn varint(number: usize) -> Vec<u8> {
+    if number < 0x80 { vec![number as u8] } else { [vec![number as u8 | 0x80], varint(number >> 7)].concat() }
+}
+
+fn field(number: usize, content: &[u8]) -> Vec<u8> {
+    [&varint(number << 3 | 2), &varint(content.len()), content].concat()
+}
+
+fn unpacked(mut trace: &[u8]) -> Option<Vec<u8>> {
+    let mut packets = Vec::new();
+    for _ in 0..PLAIN_PACKETS {
+        packets.extend(field(1, take_field(&mut trace)?));
+    }
+    while let Some(mut block) = take_field(&mut trace) {
+        let deflated = take_field(&mut block)?;
+        packets.extend(&*zlib_rs::decompress_slice(&mut [0; 1 << 14], deflated, InflateConfig::default()).0);
+    }
+    Some(packets)
+}
+
+/// The trace with these packets, as docs/traces.md describes it.
+fn packed(packets: &[u8]) -> Option<Vec<u8>> {
+    let (mut rest, mut checksum) = (packets, 0);
+    for _ in 0..PLAIN_PACKETS {
+        checksum = zlib_rs::crc32::crc32(checksum, take_field(&mut rest)?);
+    }
+    let mut buffer = vec![0; zlib_rs::compress_bound(rest.len())];
+    let deflated = zlib_rs::compress_slice(&mut buffer, rest, DeflateConfig::new(1)).0;
+    let checksum = zlib_rs::crc32::crc32(checksum, deflated).to_le_bytes().into();
+    let block = [field(50, deflated), varint(3000 << 3 | 5), checksum, varint(3001 << 3), varint(rest.len())];
+    Some([&packets[..packets.len() - rest.len()], &field(1, &block.concat())].concat())
 }
 
 pub fn check(bytes: &[u8]) {
-    let mut reader = Reader::new(bytes);
+    check_file(bytes);
+    packed(bytes).inspect(|file| check_file(file));
+}
+
+fn check_file(bytes: &[u8]) {
+    let (mut reader, mut items) = (Reader::new(bytes), 0);
     while let Ok(Some(header)) = reader.next_trace() {
         let (mut time_ns, mut regions) = (0, 0);
         while let Some(frame) = reader.next_frame() {
             regions += frame.new_regions.len();
+            items +=
+                1 + frame.marks.len() + frame.new_regions.iter().map(|track| track.name.len()).sum::<usize>();
             assert_eq!(frame.readings.len(), header.columns.len());
             assert!(frame.time_ns >= std::mem::replace(&mut time_ns, frame.time_ns));
             assert!(frame.marks.iter().all(|mark| (mark.region as usize) < regions));
         }
         let _ = reader.outcome();
     }
+    assert!(items <= 64 * bytes.len());
     let mut job = Job::default();
     job.read("input", bytes);
     let summary = job.summary();
     assert!(summary.elapsed_s.is_finite() && summary.elapsed_s >= 0.0);
     assert!(summary.nodes().count() <= summary.packages.len());
+    let in_order = |row: &smitap::job::CallRow| {
+        assert!(row.begin_ns <= row.end_ns);
+        Ok(())
+    };
+    Rows::default().calls("input", bytes, in_order).expect("the visitor never fails");
+}
+
+#[test]
+fn the_packed_seed_reaches_the_digests() {
+    let mut job = Job::default();
+    job.read("seed", &packed(&seeds()[0]).unwrap()[..]);
+    assert!(job.summary().complete && job.summary().thinned);
 }
