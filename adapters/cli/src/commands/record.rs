@@ -32,7 +32,13 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let format = &args.measurement.format;
     // The tables of many ranks would only run into one another.
     if !(launch.is_parallel() && format.is_table(global)) {
-        io::stderr().write_all(format.render(&summary, global, io::stderr().is_terminal())?.as_bytes()).ok();
+        io::stderr()
+            .write_all(
+                format
+                    .render_with(&summary, &args.measurement.events, global, io::stderr().is_terminal())?
+                    .as_bytes(),
+            )
+            .ok();
     }
     if format.is_table(global) && trace_is_whole {
         let figures = if launch.is_parallel() { format!(": {}", headline(&summary)) } else { String::new() };

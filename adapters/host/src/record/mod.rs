@@ -6,6 +6,7 @@ mod handover;
 pub mod job;
 pub mod output;
 pub mod plan;
+mod rare;
 pub mod recorder;
 pub mod region;
 mod sink;

@@ -8,11 +8,12 @@ use rustix::time::{ClockId, clock_gettime};
 use smitap_core::{Kind, Scope};
 
 use super::job::METERED_EVENTS;
-use super::trace::tracks::{ENGINES, THROTTLE_CLOCK, THROTTLES};
+use super::trace::tracks::ENGINES;
 use super::trace::{Column, Gpu, Header, Setting};
 use crate::device::Device;
 use crate::error::Result;
 use crate::event::Event;
+use crate::event::evidence::is_throttle_event;
 use crate::event::listing::list_where;
 use crate::event::names::Names;
 use crate::os::clock::now_ns;
@@ -37,21 +38,24 @@ const SUMMARY: [&str; 10] = [
 pub enum Depth {
     /// The energy of each package, with the power and the clocks that it is checked against.
     Energy,
-    /// Power, activity, temperature, memory and clocks.
+    /// Power, activity, temperature, memory, clocks and throttling.
     Summary,
-    /// Video engines and throttling.
+    /// Video engines, and the raw status of throttling.
     Timeline,
 }
 
 impl Depth {
     fn of(event: &str) -> Option<Self> {
         let detail = ENGINES.iter().any(|(prefix, _)| event.starts_with(prefix))
-            || THROTTLES.iter().any(|(name, _)| *name == event)
-            || [THROTTLE_CLOCK, "gpu_indep_throttle_status"].contains(&event);
+            || event == "gpu_indep_throttle_status";
         if METERED_EVENTS.contains(&event) {
             return Some(Self::Energy);
         }
-        if SUMMARY.contains(&event) { Some(Self::Summary) } else { detail.then_some(Self::Timeline) }
+        if SUMMARY.contains(&event) || is_throttle_event(event) {
+            Some(Self::Summary)
+        } else {
+            detail.then_some(Self::Timeline)
+        }
     }
 }
 
@@ -80,6 +84,7 @@ impl RecordingPlan {
             names.events("energy")?.into_iter().filter(on_job).map(|e| (e, false)).collect();
         let is_detail = |event: &Event| {
             Depth::of(event.name()) == Some(Depth::Timeline)
+                || is_throttle_event(event.name())
                 || event.name().ends_with("_timestamp")
                 || event.device().is_some_and(|n| misleads(event.name(), &devices[n]))
         };

@@ -17,6 +17,7 @@ use super::job::{CallSummary, Job};
 use super::output::file::PendingFile;
 use super::output::stream::Output;
 use super::plan::RecordingPlan;
+use super::rare::RareColumns;
 use super::sink::TraceSink;
 use super::supply::Supply;
 use super::trace::{Ending, Frame, Header, RegionProcess};
@@ -91,12 +92,13 @@ struct Sinks {
 impl Recorder {
     /// Returns once the first sample is taken. The file stays as it is until [`commit`](Self::commit).
     pub(crate) fn start(
-        names: &Names,
-        plan: RecordingPlan,
+        names: &Arc<Names>,
+        mut plan: RecordingPlan,
         job: Job,
         file: Option<Destination>,
     ) -> Result<Self> {
-        let supply = Supply::sampling(names, plan.events, plan.header.period_ns)?;
+        let rare = RareColumns::add_to(&mut plan.header, names)?;
+        let supply = Supply::sampling(names, plan.events, plan.header.period_ns)?.with_rare(rare);
         Self::with_supply(supply, plan.header, job, file, true)
     }
 
@@ -320,7 +322,16 @@ impl State {
             }
         }
         self.sinks.merger.closing = true;
-        self.reach(asked_ns);
+        // The frames that come while the rare columns are read are left for the trailing ones.
+        let last_ns = self.supply.sample_last().unwrap_or(0);
+        while self.sinks.last_ns < last_ns
+            && let Some((time_ns, readings)) = self.supply.next_frame()
+        {
+            self.sinks.push(time_ns, readings);
+        }
+        if self.sinks.last_ns < asked_ns {
+            self.reach(asked_ns);
+        }
         let ending =
             Ending { missed: self.supply.missed(), lost_processes: self.sinks.merger.lost_processes };
         self.sinks.ended = true;

@@ -7,16 +7,18 @@ use smitap_core::Reading;
 
 use super::feed::Follower;
 use super::handover::Address;
+use super::rare::RareColumns;
 use crate::error::Result;
 use crate::event::Event;
 use crate::event::names::Names;
+use crate::os::clock::now_ns;
 use crate::sample::{Frames, Sampler};
 
 /// How far the recorder's thread may fall behind before frames are lost.
 const HISTORY: Duration = Duration::from_millis(500);
 
 pub enum Supply {
-    Sampling { sampler: Sampler, frames: Frames, lost: u64 },
+    Sampling { sampler: Sampler, frames: Frames, lost: u64, rare: Box<RareColumns> },
     Following { follower: Box<Follower>, recorder: Address, names: Arc<Names> },
     Ended,
 }
@@ -24,16 +26,24 @@ pub enum Supply {
 impl Supply {
     pub fn sampling(names: &Names, events: Vec<Event>, period_ns: u64) -> Result<Self> {
         let sampler = Sampler::new(names, events, Duration::from_nanos(period_ns), HISTORY)?;
-        Ok(Self::Sampling { frames: sampler.frames(), sampler, lost: 0 })
+        Ok(Self::Sampling { frames: sampler.frames(), sampler, lost: 0, rare: Box::default() })
+    }
+
+    /// Adds columns to the end of a sampler's frames.
+    pub fn with_rare(mut self, columns: RareColumns) -> Self {
+        if let Self::Sampling { rare, .. } = &mut self {
+            **rare = columns;
+        }
+        self
     }
 
     /// The time and the readings of the next frame, if it has come.
     pub fn next_frame(&mut self) -> Option<(u64, &[Reading])> {
         match self {
-            Self::Sampling { frames, lost, .. } => {
+            Self::Sampling { frames, lost, rare, .. } => {
                 let frame = frames.try_next().ok()?;
                 *lost += frame.lost;
-                Some((frame.stamp.time_ns, frame.readings))
+                Some((frame.stamp.time_ns, rare.after(frame.readings)))
             }
             Self::Following { follower, .. } => follower.next_frame(),
             Self::Ended => None,
@@ -47,6 +57,16 @@ impl Supply {
             Self::Following { recorder, .. } => drop(recorder.sample()),
             Self::Ended => {}
         }
+    }
+
+    /// Takes a sample, and only then reads the rare columns for it, so that they do not lengthen the recording. Gives a
+    /// time that the sample is not before, if there are such columns.
+    pub fn sample_last(&mut self) -> Option<u64> {
+        let Self::Sampling { sampler, rare, .. } = self else { return None };
+        let asked_ns = (!rare.is_empty()).then(now_ns)?;
+        sampler.sample_now();
+        rare.read_last();
+        Some(asked_ns)
     }
 
     /// The samples that were due and have not been given.

@@ -31,7 +31,12 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let Some(Outcome { summary, status, .. }) = measurement.run(global, None)? else {
         return Ok(ExitCode::from(127));
     };
-    let text = format.render(&summary, global, file.is_none() && io::stderr().is_terminal())?;
+    let text = format.render_with(
+        &summary,
+        &measurement.events,
+        global,
+        file.is_none() && io::stderr().is_terminal(),
+    )?;
     let written =
         file.map(|file| file.write_whole(text.as_bytes()).inspect_err(|error| warn(&error.to_string())));
     // The run cannot be repeated for free, so a summary that the file did not take is shown.

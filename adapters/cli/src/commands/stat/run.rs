@@ -19,7 +19,7 @@ use crate::global::Global;
 pub struct Measurement {
     /// An event to add to power, activity, temperature, memory and clocks; may be repeated
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
-    events: Vec<String>,
+    pub events: Vec<String>,
     /// The time between samples [default: 10ms] [env: SMITAP_INTERVAL]
     #[arg(short, long, value_parser = crate::interval::parse_interval)]
     interval: Option<Duration>,

@@ -15,6 +15,7 @@ use crate::record::feed::{Follower, device_key};
 use crate::record::handover::Address;
 use crate::record::job::Job;
 use crate::record::plan::{Depth, RecordingPlan, describe};
+use crate::record::rare::RareColumns;
 use crate::record::recorder::Recorder;
 use crate::record::supply::Supply;
 use crate::record::trace::Header;
@@ -74,7 +75,8 @@ impl Attached {
                 let plan = RecordingPlan::new(names, options.gpus.as_deref(), depth, &[], options.period)?;
                 let thins = options.period == DEFAULT_PERIOD && RegionOptions::inherited_period()?.is_none();
                 header = Header { thins, ..plan.header };
-                Supply::sampling(names, plan.events, header.period_ns)?
+                let rare = RareColumns::add_to(&mut header, names)?;
+                Supply::sampling(names, plan.events, header.period_ns)?.with_rare(rare)
             }
         };
         let mut job = Job::default();
