@@ -8,6 +8,7 @@ mod measure;
 mod papi;
 mod reads;
 mod recording;
+mod regions;
 mod sampling;
 mod scraping;
 mod screen;
@@ -34,7 +35,8 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("sharing", MI300X, sharing::table_reads),
     ("firmware", None, sampling::behind_firmware),
     ("regions", MI300X, recording::region_cost),
-    ("regions-c", None, recording::region_cost_in_c),
+    ("regions-c", None, regions::edges_from_c),
+    ("regions-job", None, regions::eight_processes),
     ("record", None, recording::level_memory),
     ("traces", None, traces::sizes),
     ("report", None, recording::report_scaling),

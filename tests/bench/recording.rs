@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use smitap::{RegionOptions, Smitap};
-use smitap_tests::{CProgram, allocations, simulated, smitap_bin, stdout_of, write_steady_trace};
+use smitap_tests::{allocations, simulated, smitap_bin, stdout_of, write_steady_trace};
 
-use crate::measure::{Target, figure, interleaved, median, ratio, resident_bytes, time};
+use crate::measure::{Target, figure, interleaved, ratio, resident_bytes, time};
 
 const MILLION: u64 = 1_000_000;
 
@@ -39,20 +39,6 @@ pub fn region_cost() {
     figure("begin and end in exact mode, 8 GPUs", &time(exact));
     let count = allocations(|| (0..MILLION).for_each(|_| drop(regions.enter("assemble matrix"))));
     figure("allocations in a million calls", &count.to_string());
-}
-
-pub fn region_cost_in_c() {
-    let rounds = stdout_of(CProgram::new("tests/c/regions.c").simulated("mi300x").arg("cost"));
-    let column = |n| rounds.lines().filter_map(|line| line.split(' ').nth(n)?.parse().ok()).collect();
-    let [clock, pair] = [0, 1].map(column).map(median);
-    figure("clock_gettime", &time(clock));
-    ratio(
-        "smitap_region_begin and smitap_region_end",
-        &time(pair),
-        pair / clock,
-        "clock_gettime",
-        Target::AtMost(6.0),
-    );
 }
 
 /// Each exact edge takes a frame, so a million come sooner than at the shortest period.

@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 #include <sys/wait.h>
-#include <time.h>
 
 static smitap *node;
 
@@ -130,33 +129,10 @@ static void latest_frame(void) {
     CHECK(frame_ns >= newest_ns);
 }
 
-static double now_ns(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1e9 + time.tv_nsec;
-}
-
-/* For the benchmark: prints, round by round, the time of one clock_gettime and of one begin with its end. */
-static void cost(void) {
-    enum { CALLS = 2000 };
-    node = open_node();
-    for (int round = 0; round < 201; round++) {
-        double start = now_ns();
-        for (int call = 0; call < CALLS; call++)
-            now_ns();
-        double middle = now_ns();
-        for (int call = 0; call < CALLS; call++)
-            OK(smitap_region_begin(node, "assemble matrix") | smitap_region_end(node, "assemble matrix"));
-        printf("%f %f\n", (middle - start) / CALLS, (now_ns() - middle) / CALLS);
-        /* Few enough calls between two samples that each is kept one by one. */
-        usleep(10000);
-    }
-}
-
 int main(int argc, char **argv) {
     static const scenario scenarios[] = {
         {"totals", totals}, {"bad_input", bad_input}, {"fork_and_exit", fork_and_exit},
-        {"reopen", reopen}, {"cost", cost}, {"refused_start", refused_start},
+        {"reopen", reopen}, {"refused_start", refused_start},
         {"close_beside_a_set", close_beside_a_set}, {"latest_frame", latest_frame},
     };
     return run_scenario(argc, argv, scenarios, LENGTH(scenarios));

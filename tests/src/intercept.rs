@@ -18,7 +18,7 @@ pub struct Syscall {
 impl Syscall {
     /// The file that its first argument is a descriptor of.
     pub fn file(&self) -> Option<std::path::PathBuf> {
-        std::fs::read_link(format!("/proc/self/task/{}/fd/{}", self.thread, self.first_argument)).ok()
+        std::fs::read_link(format!("/proc/{}/fd/{}", self.thread, self.first_argument)).ok()
     }
 }
 

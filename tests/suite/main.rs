@@ -28,6 +28,8 @@ mod properties;
 mod ranks;
 mod recorded;
 mod reference;
+mod region_calls;
+mod region_jobs;
 mod regions;
 mod replay;
 mod rig;

@@ -2,6 +2,7 @@
 
 pub mod decoders;
 pub mod dumps;
+pub mod edges;
 pub mod event_sets;
 pub mod formulas;
 pub mod names;
