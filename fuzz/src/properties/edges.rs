@@ -34,7 +34,7 @@ fn check_log(header: &Header, overwrites: impl Iterator<Item = (usize, u64)>) {
     let (log, _) = Log::new(false, Some(1), &[1], 0).unwrap();
     for (id, name) in [(0, "outer"), (1, "inner")] {
         log.add_name(name).unwrap();
-        (1..4).for_each(|n| drop(log.begin(id, || n * PERIOD_NS / 2)));
+        (1..4).for_each(|n| assert!(log.begin(id, || n * PERIOD_NS / 2).is_ok()));
         log.end(id, || 2 * PERIOD_NS).unwrap();
         log.add_work(id, 1.5).unwrap();
     }

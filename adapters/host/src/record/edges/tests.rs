@@ -19,7 +19,7 @@ struct Recording {
 impl Recording {
     fn new(period_ns: u64, names: &[&str]) -> Self {
         let (log, _) = Log::new(false, None, &[], 0).unwrap();
-        names.iter().for_each(|name| drop(log.add_name(name)));
+        names.iter().for_each(|name| assert!(log.add_name(name).is_ok()));
         let (mut merger, mut job) = (Merger::default(), Job::default());
         merger.add(LogReader::new(log.memory()).unwrap(), None);
         job.forget_calls();

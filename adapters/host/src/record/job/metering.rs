@@ -128,9 +128,13 @@ impl Metering {
                 add(sum, &meter.step_to(end_ns).shifted(self.shift_ns), from_ns);
             }
         }
-        sums.iter()
-            .map(|(energy, window)| energy.doubted(Verdict::BELOW_RESOLUTION, window.is_short()))
-            .collect()
+        // A forked child can be asked about a call that began before it had any sample.
+        let first_ns = self.span.map(|(ns, _)| ns.wrapping_sub(self.shift_ns));
+        let is_cut = first_ns.or(self.held.front().map(|frame| frame.time_ns)).is_none_or(|ns| begin_ns < ns);
+        let judged = |(energy, window): &(Energy, Window)| {
+            energy.doubted(Verdict::BELOW_RESOLUTION, window.is_short()).doubted(Verdict::INTERRUPTED, is_cut)
+        };
+        sums.iter().map(judged).collect()
     }
 
     /// Gives the oldest frame, once its steps are settled or if `at_once`, with the interval that it ends.
