@@ -211,8 +211,18 @@ impl Smitap {
 
     /// Starts sampling these events, and returns once the first frame is published.
     pub fn sampler_of(&self, events: Vec<Event>, period: Duration) -> Result<Sampler> {
+        self.sampler_with_history(events, period, HISTORY)
+    }
+
+    /// As [`sampler_of`](Self::sampler_of), but it keeps the frames of at least this long, or as many as fit in 16 MB.
+    pub fn sampler_with_history(
+        &self,
+        events: Vec<Event>,
+        period: Duration,
+        history: Duration,
+    ) -> Result<Sampler> {
         check_count(&events)?;
-        Sampler::new(&self.names, events, period, HISTORY)
+        Sampler::new(&self.names, events, period, history.max(HISTORY))
     }
 
     /// The session's regions. The first call starts a sampler, with the default [`RegionOptions`].

@@ -45,7 +45,7 @@ mod options;
 mod front;
 
 pub use device::Device;
-pub use error::{Error, RegionError, Result};
+pub use error::{Error, ErrorKind, RegionError, Result};
 pub use event::listing::Sample;
 pub use event::{Event, Listing};
 pub use front::Smitap;
