@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # For each crate, its top-level modules. Each may import only from those before it.
 LAYERS = {
     "adapters/host/src": "limits storage error os device source event read sample record findings options front".split(),
-    "adapters/cli/src": "global hints interval scope render commands bin".split(),
+    "adapters/cli/src": "global hints interval scope experiment render commands bin".split(),
     "core/src": [],
     "ffi/src": [],
 }
