@@ -345,7 +345,9 @@ impl State {
         }
         (self.supply, self.sinks.feed, self.sinks.merger) = (Supply::Ended, None, Merger::default());
         self.sinks.job.end(ending);
-        self.sinks.trace.take().into_iter().for_each(|trace| trace.end(ending));
+        if let Some(left_out) = self.sinks.trace.take().and_then(|trace| trace.end(ending)) {
+            self.sinks.job.note_thinning(left_out);
+        }
     }
 }
 

@@ -49,9 +49,11 @@ impl TraceSink {
         self.backlog.append(self.thinner.writer().bytes(), tail);
     }
 
-    pub fn end(mut self, ending: Ending) {
+    /// Gives the number of samples that were not stored, if the trace was thinned.
+    pub fn end(mut self, ending: Ending) -> Option<u64> {
         self.thinner.end(ending);
         self.backlog.append(self.thinner.writer().bytes(), Vec::new());
+        self.thinner.left_out()
     }
 }
 
@@ -90,10 +92,10 @@ mod tests {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
-        sink.end(Ending::default());
+        let left_out = sink.end(Ending::default());
         output.close().unwrap();
         let summary = summary();
         assert_eq!((summary.complete, summary.samples, summary.energy.joules()), (true, 500, Some(499.0)));
-        assert!(summary.stored_samples < 50);
+        assert!(summary.stored_samples < 50 && left_out == Some(500 - summary.stored_samples));
     }
 }

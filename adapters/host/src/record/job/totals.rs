@@ -130,6 +130,12 @@ impl Job {
         self.incomplete = true;
     }
 
+    /// Notes that the trace of a live recording was thinned, and lacks so many samples.
+    pub(crate) fn note_thinning(&mut self, left_out: u64) {
+        self.totals.thinned = true;
+        self.totals.stored_samples = self.totals.stored_samples.saturating_sub(left_out);
+    }
+
     /// Starts on a trace, unless the job has it already.
     pub fn begin(&mut self, header: &Header) -> bool {
         let Some(placement) = self.trace_index.admit(header) else { return false };
