@@ -61,6 +61,8 @@ pub const SMITAP_ERROR_INTERNAL: Outcome = 25;
 pub const SMITAP_ERROR_NO_REGION: Outcome = 26;
 /// The sampler's thread has died, so no frame tells about the present.
 pub const SMITAP_ERROR_DIED: Outcome = 27;
+/// This build of the library lacks the feature that the call or a variable asks for.
+pub const SMITAP_ERROR_FEATURE: Outcome = 28;
 
 /// What a result means, as a constant string. Async-signal-safe.
 #[unsafe(no_mangle)]
@@ -94,6 +96,7 @@ pub extern "C" fn smitap_result_message(result: Outcome) -> *const c_char {
         SMITAP_ERROR_INTERNAL => c"a fault in smitap itself",
         SMITAP_ERROR_NO_REGION => c"there is no such region",
         SMITAP_ERROR_DIED => c"the sampler's thread has died",
+        SMITAP_ERROR_FEATURE => c"this build lacks a feature",
         _ => c"not a result of smitap",
     }
     .as_ptr()

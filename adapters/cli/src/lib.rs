@@ -2,6 +2,7 @@
 
 mod commands;
 mod global;
+mod hints;
 mod interval;
 mod render;
 mod scope;
@@ -144,7 +145,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         if system.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        let _ = writeln!(io::stderr(), "smitap: {error:#}");
+        let _ = writeln!(io::stderr(), "{}", hints::message(&error));
         ExitCode::from(if is_usage(&error) { 2 } else { 1 })
     })
 }

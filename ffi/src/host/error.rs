@@ -37,6 +37,7 @@ pub(super) fn result_of(error: &Error) -> Outcome {
         Error::Region(RegionError::Started) => SMITAP_ERROR_RUNNING,
         Error::Region(RegionError::Finished) => SMITAP_ERROR_NOT_RUNNING,
         Error::Region(RegionError::Forked) => SMITAP_ERROR_FORKED,
+        Error::MissingFeature { .. } => SMITAP_ERROR_FEATURE,
         Error::System(..) => SMITAP_ERROR_SYSTEM,
         _ => SMITAP_ERROR_OPTION,
     }

@@ -2,8 +2,11 @@
 
 pub(crate) mod error;
 mod event;
+#[cfg(not(feature = "record"))]
+mod no_regions;
 mod node;
 mod process;
+#[cfg(feature = "record")]
 mod region;
 mod sampler;
 mod set;

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, c_char};
 use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 
-use smitap::{Device, NO_VALUE, Options, Regions, Smitap};
+use smitap::{Device, NO_VALUE, Options, Smitap};
 
 use super::{Strings, give_string};
 use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, hand_out, store, take_back, text};
@@ -90,10 +90,11 @@ impl Node {
     }
 }
 
+#[cfg(feature = "record")]
 impl Drop for Node {
     /// Sets and samplers keep the session alive, and must not keep its trace unfinished.
     fn drop(&mut self) {
-        self.session.started_regions().map(Regions::finish);
+        self.session.started_regions().map(smitap::Regions::finish);
     }
 }
 
@@ -130,10 +131,18 @@ unsafe fn read_options(given: *const OpenOptions) -> Fallible<Options> {
         };
         options.source =
             word(offset_of!(OpenOptions, source), "source").transpose()?.map(str::parse).transpose()?;
-        options.simulation = word(offset_of!(OpenOptions, simulation), "simulation")
-            .transpose()?
-            .map(str::parse)
-            .transpose()?;
+        if let Some(_node) = word(offset_of!(OpenOptions, simulation), "simulation").transpose()? {
+            #[cfg(feature = "sim")]
+            {
+                options.simulation = Some(_node.parse()?);
+            }
+            #[cfg(not(feature = "sim"))]
+            return Err(smitap::Error::MissingFeature {
+                what: "`options.simulation`".into(),
+                feature: "sim",
+            }
+            .into());
+        }
         options.library = file(offset_of!(OpenOptions, library), "library")?;
         options.definitions = file(offset_of!(OpenOptions, definitions), "definitions")?;
         if let Some(defines) = field(offset_of!(OpenOptions, defines)) {
