@@ -16,21 +16,27 @@ use crate::os::files::{Files, Log};
 use crate::read::control;
 use crate::read::guard::{Settings, SettingsGuard};
 use crate::read::set::{Access, EventSet, check_count};
+#[cfg(feature = "record")]
 use crate::record::job::Job;
+#[cfg(feature = "record")]
 use crate::record::plan::{Depth, RecordingPlan};
+#[cfg(feature = "record")]
 use crate::record::recorder::{Destination, Recorder};
+#[cfg(feature = "record")]
 use crate::record::region::{RegionOptions, Regions, SessionRegions};
 use crate::sample::{HISTORY, Sampler};
 use crate::source::amdsmi::LibraryInfo;
 use crate::source::cpu::domains::HostCounters;
 use crate::source::kfd::{self, Owner, Process};
 use crate::source::node::{Node, Source};
+#[cfg(feature = "sim")]
 use crate::source::sim::dump;
 
 /// The GPUs of this machine, or of a simulated one. Clones share what was found, and any thread may use one.
 #[derive(Clone)]
 pub struct Smitap {
     names: Arc<Names>,
+    #[cfg(feature = "record")]
     regions: Arc<SessionRegions>,
 }
 
@@ -44,13 +50,18 @@ impl Smitap {
     /// The exception is `SMITAP_OUTPUT`, which starts a trace that lasts until the last clone is dropped.
     pub fn open_with(options: &Options) -> Result<Self> {
         let options = options.clone().or_environment()?;
-        let simulation = options.simulation.map(|simulation| Arc::new(simulation) as _);
+        let simulation = options.virtual_files();
         let node =
             Node::open(options.source.unwrap_or_default(), options.library, Files { simulation, log: None })?;
         let names = Arc::new(Names::new(node, options.definitions.as_deref(), &options.defines)?);
-        let regions = Arc::new(SessionRegions::new(names.clone(), options.ignore_output));
-        regions.start_inherited_trace()?;
-        Ok(Self { names, regions })
+        let node = Self {
+            #[cfg(feature = "record")]
+            regions: Arc::new(SessionRegions::new(names.clone(), options.ignore_output)),
+            names,
+        };
+        #[cfg(feature = "record")]
+        node.regions.start_inherited_trace()?;
+        Ok(node)
     }
 
     /// Every device, by its number.
@@ -225,18 +236,33 @@ impl Smitap {
         Sampler::new(&self.names, events, period, history.max(HISTORY))
     }
 
-    /// The session's regions. The first call starts a sampler, with the default [`RegionOptions`].
+    /// The driver's files as smitap reads them now, without serial numbers or unique ids.
+    /// [`Simulation::from_dump`](crate::Simulation::from_dump) replays the text.
+    #[cfg(feature = "sim")]
+    pub fn dump(&self) -> Result<String> {
+        let (files, log) = (&self.names.node.files, Log::default());
+        let logged = Files { log: Some(log.clone()), ..files.clone() };
+        let names = Names::new(Node::open(Source::Sysfs, None, logged)?, None, &[])?;
+        listing::list_where(&names, |_| true)?;
+        names.node.driver_version();
+        Ok(dump::write(files, self.devices(), &log))
+    }
+}
+
+#[cfg(feature = "record")]
+impl Smitap {
+    /// The node's regions. The first call starts a sampler, with the default [`RegionOptions`].
     #[inline]
     pub fn regions(&self) -> Result<&Regions> {
         self.regions.regions()
     }
 
-    /// Starts the session's regions with these options. It must come before [`regions`](Self::regions).
+    /// Starts the node's regions with these options. It must come before [`regions`](Self::regions).
     pub fn regions_with(&self, options: &RegionOptions) -> Result<&Regions> {
         self.regions.regions_with(options)
     }
 
-    /// The session's regions, if they have been used or `SMITAP_OUTPUT` has started them.
+    /// The node's regions, if they have been used or `SMITAP_OUTPUT` has started them.
     #[inline]
     pub fn started_regions(&self) -> Option<&Regions> {
         self.regions.started_regions()
@@ -264,17 +290,6 @@ impl Smitap {
         destination: Option<Destination>,
     ) -> Result<Recorder> {
         Recorder::start(&self.names, plan, job, destination)
-    }
-
-    /// The driver's files as smitap reads them now, without serial numbers or unique ids.
-    /// [`Simulation::from_dump`](crate::Simulation::from_dump) replays the text.
-    pub fn dump(&self) -> Result<String> {
-        let (files, log) = (&self.names.node.files, Log::default());
-        let logged = Files { log: Some(log.clone()), ..files.clone() };
-        let names = Names::new(Node::open(Source::Sysfs, None, logged)?, None, &[])?;
-        listing::list_where(&names, |_| true)?;
-        names.node.driver_version();
-        Ok(dump::write(files, self.devices(), &log))
     }
 }
 

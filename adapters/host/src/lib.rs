@@ -18,6 +18,12 @@
 //! a read of its latest frame takes no lock or system call. Either gives a [`Reading`] for each event: a
 //! number, or a [`Status`] that says why there is none. A [`Simulation`] stands in for GPUs when asked to.
 
+// A part that only a feature uses is unused without that feature.
+#![cfg_attr(
+    not(all(feature = "derived", feature = "record", feature = "sim")),
+    allow(dead_code, unused_imports)
+)]
+
 // These are the layers. Each imports only from those before it.
 mod limits;
 mod storage;
@@ -36,8 +42,10 @@ mod read;
 
 mod sample;
 
+#[cfg(feature = "record")]
 mod record;
 
+#[cfg(feature = "record")]
 pub mod findings;
 
 mod options;
@@ -55,19 +63,28 @@ pub use os::clock::now_ns;
 pub use read::control::DEFAULT;
 pub use read::guard::{Settings, SettingsGuard};
 pub use read::set::{Access, EventSet};
-pub use record::job;
+#[cfg(feature = "record")]
+pub use record::job::{self, CallPackage, CallSummary, RankSummary, RegionSummary, Summary};
+#[cfg(feature = "record")]
 pub use record::region::{Call, Region, RegionId, RegionOptions, Regions};
 pub use sample::{Frame, FrameError, FrameReader, Frames, PERIODS, Sampler};
 pub use smitap_core::decode::Field;
+pub use smitap_core::energy::{Energy, Verdict};
 pub use smitap_core::ring::Stamp;
-pub use smitap_core::{Category, Code, Gap, Kind, NO_VALUE, PciAddress, Reading, Scope, Status};
+pub use smitap_core::stats::Running;
+pub use smitap_core::{
+    Category, Code, Gap, Key, Kind, Metric, NO_VALUE, PciAddress, Reading, Scope, Status, Unit,
+};
 pub use source::amdsmi::LibraryInfo;
 pub use source::cpu::domains::{Domain, HostCounter, HostCounters};
 pub use source::kfd::{Owner, Process};
 pub use source::node::Source;
+#[cfg(feature = "sim")]
 pub use source::sim::{Fault, Simulation};
 
-/// Traces, and the recordings that write them.
+/// Traces, and the recordings that write them. They are for the command, and no stable interface.
+#[cfg(feature = "record")]
+#[doc(hidden)]
 pub mod trace {
     pub use crate::record::output::content::Content;
     pub use crate::record::output::file::PendingFile;

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::os::env::variable;
+use crate::os::files::VirtualFiles;
 use crate::source::node::Source;
+#[cfg(feature = "sim")]
 use crate::source::sim::Simulation;
 
 /// How to open a node. What is left unset comes from the environment.
@@ -15,12 +18,13 @@ pub struct Options {
     /// Where values come from (`SMITAP_SOURCE`).
     pub source: Option<Source>,
     /// A simulated node to use in place of the real one (`SMITAP_SIM`).
+    #[cfg(feature = "sim")]
     pub simulation: Option<Simulation>,
     /// The AMD SMI library's file, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
     pub library: Option<PathBuf>,
     /// Whether to write no trace although `SMITAP_OUTPUT` names one.
     pub ignore_output: bool,
-    /// A TOML file of derived events (`SMITAP_DEFINITIONS`). Reading it takes the Cargo feature `toml`.
+    /// A TOML file of derived events (`SMITAP_DEFINITIONS`).
     pub definitions: Option<PathBuf>,
     /// More derived events, each as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`.
     pub defines: Vec<String>,
@@ -34,6 +38,7 @@ impl Options {
     }
 
     /// Sets the simulated node.
+    #[cfg(feature = "sim")]
     #[must_use]
     pub fn simulation(self, simulation: Simulation) -> Self {
         Self { simulation: Some(simulation), ..self }
@@ -58,6 +63,14 @@ impl Options {
         self
     }
 
+    /// The files that stand in for the kernel's, if the node is simulated.
+    pub(crate) fn virtual_files(&self) -> Option<Arc<dyn VirtualFiles>> {
+        #[cfg(feature = "sim")]
+        return self.simulation.clone().map(|simulation| Arc::new(simulation) as _);
+        #[cfg(not(feature = "sim"))]
+        None
+    }
+
     /// Fills in what is unset from the environment, where an empty variable counts as unset.
     pub(crate) fn or_environment(mut self) -> Result<Self> {
         fn parsed<T: FromStr<Err = Error>>(given: Option<T>, name: &str) -> Result<Option<T>> {
@@ -66,7 +79,19 @@ impl Options {
             Ok(given.or(value.map_err(|error| Error::Option(format!("{name}: {error}")))?))
         }
         self.source = parsed(self.source, "SMITAP_SOURCE")?;
-        self.simulation = parsed(self.simulation, "SMITAP_SIM")?;
+        #[cfg(feature = "sim")]
+        {
+            self.simulation = parsed(self.simulation, "SMITAP_SIM")?;
+        }
+        let lacking = [
+            ("SMITAP_SIM", "sim", !cfg!(feature = "sim")),
+            ("SMITAP_OUTPUT", "record", !cfg!(feature = "record") && !self.ignore_output),
+        ];
+        if let Some((name, feature, _)) =
+            lacking.into_iter().find(|(name, _, lacks)| *lacks && variable(name).is_some())
+        {
+            return Err(Error::missing_feature(name, feature));
+        }
         self.library = self.library.or_else(|| variable("SMITAP_AMDSMI_LIB").map(PathBuf::from));
         self.definitions = self.definitions.or_else(|| variable("SMITAP_DEFINITIONS").map(PathBuf::from));
         Ok(self)

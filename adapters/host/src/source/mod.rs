@@ -11,5 +11,6 @@ pub mod plan;
 mod probe;
 pub mod request;
 pub mod route;
+#[cfg(feature = "sim")]
 pub mod sim;
 pub mod sysfs;
