@@ -4,6 +4,9 @@ use super::{Accumulator, Energy, EnergyMode, MeterInput, Power, Step, TOLERANCE,
 use crate::clock::{CACHE_NS, TableClock};
 use crate::{Gap, Status};
 
+/// More than any node draws.
+pub(crate) const MOST_NODE_WATTS: u64 = 50_000;
+
 /// A package's counter at one moment. It is the hardware's own total, so another process can go on from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
@@ -23,6 +26,23 @@ impl Energy {
     /// No amount, because the counter could not be followed.
     pub fn lost() -> Self {
         Self::default().doubted(Verdict::INTERRUPTED, true)
+    }
+
+    /// The rise in µJ of one of the host's counters, which is renewed every `refresh_ns`, over `ns`.
+    pub fn of_host_rise(rise_uj: i64, ns: u64, refresh_ns: u64) -> Self {
+        let most_uj = (ns.saturating_add(refresh_ns) / 1000).saturating_mul(MOST_NODE_WATTS);
+        if rise_uj <= 0 || rise_uj as u64 > most_uj {
+            return Self::lost();
+        }
+        let mut energy = Self::default();
+        energy.add_part(&Step { to_ns: ns, totals: Some((0, rise_uj)), ..Step::default() }, ns);
+        energy.resolved(ns, refresh_ns)
+    }
+
+    /// The same amount, doubted if `ns` is too short for a counter that is renewed every `refresh_ns`.
+    #[must_use]
+    pub fn resolved(self, ns: u64, refresh_ns: u64) -> Self {
+        self.doubted(Verdict::BELOW_RESOLUTION, TOLERANCE * (ns as f64) < refresh_ns as f64)
     }
 }
 
@@ -69,7 +89,7 @@ impl Checkpoint {
         };
         let mut energy = Energy::default();
         energy.add_part(&step, ns);
-        (energy.doubted(Verdict::BELOW_RESOLUTION, TOLERANCE * (ns as f64) < CACHE_NS as f64), ns)
+        (energy.resolved(ns, CACHE_NS), ns)
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) use accumulator::Accumulator;
 pub use accumulator::EnergyMode;
 pub use amount::{Energy, EnergyParts};
 pub use checkpoint::Checkpoint;
+pub(crate) use checkpoint::MOST_NODE_WATTS;
 pub use meter::{Edge, Meter, MeterInput, Step};
 pub(crate) use sensor_check::Power;
 pub use verdict::Verdict;

@@ -3,11 +3,8 @@
 use super::counter::MonotonicCounter;
 use crate::clock::Moment;
 use crate::decode::{Field, Place, Shortcut, Table, text};
-use crate::energy::{Accumulator, EnergyMode, Power};
+use crate::energy::{Accumulator, EnergyMode, MOST_NODE_WATTS, Power};
 use crate::{Gap, Key, Kind, Raw, Reading, Status, Unit};
-
-/// More than any node draws.
-const MOST_NODE_WATTS: u64 = 50_000;
 
 /// What a query gave.
 #[derive(Clone, Copy, Debug)]

@@ -11,6 +11,8 @@ use serde_json::{Value, from_value, json};
 use smitap::{Device, Smitap};
 use smitap_core::energy::{Checkpoint, Energy, Verdict};
 
+use super::host::HostBegin;
+
 const DEFAULT_FOLDER: &str = "/run/smitap/jobs";
 const FORMAT: u64 = 1;
 /// Each byte may take three in a file's name, which has at most 255.
@@ -28,6 +30,7 @@ pub struct Entry {
     pub time_ns: u64,
     pub unix_s: f64,
     pub packages: Vec<Held>,
+    pub host: Vec<HostBegin>,
 }
 
 /// A package of which the job has all or a part.
@@ -87,6 +90,7 @@ impl Entry {
             "time_ns": self.time_ns,
             "unix_s": self.unix_s,
             "packages": self.packages.iter().map(Held::to_json).collect::<Value>(),
+            "host": self.host.iter().map(HostBegin::to_json).collect::<Value>(),
         })
     }
 
@@ -101,7 +105,9 @@ impl Entry {
         }
         let member = |key: &str| value[key].clone();
         let packages: Vec<Value> = from_value(member("packages"))?;
+        let host: Vec<Value> = from_value(member("host"))?;
         Ok(Self {
+            host: host.into_iter().map(HostBegin::from_json).collect::<Result<_, _>>()?,
             id: from_value(member("id"))?,
             user: from_value(member("user"))?,
             boot: from_value(member("boot"))?,

@@ -1,5 +1,6 @@
 //! `smitap job begin` and `end`: a job's joules from a scheduler's prolog and epilog.
 
+mod host;
 pub mod ledger;
 pub mod watch;
 
@@ -132,6 +133,7 @@ fn begin(args: &Begin, global: &Global) -> Result<()> {
         time_ns: now_ns(),
         unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
         packages,
+        host: host::begin(&node, &job),
     };
 
     let _lock = ledger.lock()?;
@@ -143,22 +145,20 @@ fn begin(args: &Begin, global: &Global) -> Result<()> {
     // Jobs that a reboot has ended would otherwise pile up.
     earlier.iter().for_each(|other| drop(ledger.take(&other.id)));
     for mut other in running {
-        if mark_overlaps(&mut entry, &mut other) {
-            ledger.store(&other)?;
-        }
+        mark_overlaps(&mut entry, &mut other);
+        ledger.store(&other)?;
     }
     ledger.store(&entry)
 }
 
-/// Marks the packages that both jobs have, and tells whether there are any.
-fn mark_overlaps(one: &mut Entry, other: &mut Entry) -> bool {
-    let mut any = false;
+/// Marks the packages that both jobs have, and the host's counters, as shared.
+fn mark_overlaps(one: &mut Entry, other: &mut Entry) {
+    one.host.iter_mut().chain(&mut other.host).for_each(|counter| counter.shared = true);
     for held in &mut one.packages {
         if let Some(same) = other.packages.iter_mut().find(|same| same.pci == held.pci) {
-            (held.overlapped, same.overlapped, any) = (true, true, true);
+            (held.overlapped, same.overlapped) = (true, true);
         }
     }
-    any
 }
 
 fn end(args: &End, global: &Global) -> Result<()> {
@@ -194,6 +194,7 @@ fn account(entry: &Entry, node: &Smitap) -> Result<Summary> {
         samples: 2,
         ..Summary::default()
     };
+    (summary.domains, summary.warnings) = host::end(node, &entry.host);
     let present = entry.packages.iter().filter_map(|held| Some(held.owner(node)?.index));
     let mut ends = watch(node, present).into_iter();
     for held in &entry.packages {

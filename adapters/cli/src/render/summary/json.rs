@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use smitap::findings::{self, Finding};
-use smitap::job::{EventSummary, PackageSummary, RegionSummary, RunSummary, Summary};
+use smitap::job::{DomainSummary, EventSummary, PackageSummary, RegionSummary, RunSummary, Summary};
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
 
@@ -29,6 +29,7 @@ pub fn render(summary: &Summary) -> Value {
         "runs": summary.runs.iter().map(run).collect::<Value>(),
         "packages": summary.packages.iter().map(package).collect::<Value>(),
         "nodes": nodes.collect::<Value>(),
+        "domains": summary.domains.iter().map(domain).collect::<Value>(),
         "spread": spread,
         "regions": summary.regions.iter().map(region).collect::<Value>(),
         "gauges": events(false).collect::<Value>(),
@@ -85,11 +86,17 @@ fn package(package: &PackageSummary) -> Value {
     object([own, figure(package.energy)])
 }
 
+fn domain(domain: &DomainSummary) -> Value {
+    let own = json!({"host": domain.host, "domain": domain.domain.name(), "in_packages": domain.in_packages});
+    object([own, figure(domain.energy)])
+}
+
 fn region(region: &RegionSummary) -> Value {
     let own = json!({"name": region.name, "count": region.calls, "elapsed_s": region.elapsed_s()});
     let rest = json!({
         "work": region.work,
         "joules_per_work": region.joules_per_work(),
+        "domains": region.domains.iter().map(domain).collect::<Value>(),
         "below_resolution": region.short_calls,
         "unfinished": region.unfinished,
         "ranks": region.rank_seconds.count(),

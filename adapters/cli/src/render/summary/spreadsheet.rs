@@ -4,10 +4,11 @@ use anyhow::Result;
 use serde_json::Value;
 
 /// The kind of row, and the JSON array that holds such records.
-const KINDS: [(&str, &str); 6] = [
+const KINDS: [(&str, &str); 7] = [
     ("run", "runs"),
     ("node", "nodes"),
     ("package", "packages"),
+    ("domain", "domains"),
     ("region", "regions"),
     ("gauge", "gauges"),
     ("counter", "counters"),
@@ -17,7 +18,7 @@ const KINDS: [(&str, &str); 6] = [
 const COLUMNS: [(&str, &[&str]); 14] = [
     ("host", &["host"]),
     ("devices", &["devices", "device"]),
-    ("name", &["name", "event"]),
+    ("name", &["name", "event", "domain"]),
     ("elapsed_s", &["elapsed_s"]),
     ("energy_j", &["energy_j"]),
     ("quality", &["quality", "status"]),

@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use smitap::findings;
 use smitap::job::{PackageSummary, Summary};
+use smitap::{Domain, findings};
+use smitap_core::energy::Energy;
 
 use super::layout::{digits, joules, only_if, section, verdict};
 use super::{gpus, statistics};
@@ -53,6 +54,7 @@ pub fn render(summary: &Summary, extras: &Extras<'_>) -> Result<String> {
     if summary.nodes().count() == 1 || summary.packages.len() <= MAX_PACKAGES {
         gpus::render(&mut out, summary, extras.sparklines, extras.statistics)?;
     }
+    domains(&mut out, summary)?;
     // On one node the lines above show the spread already.
     if extras.statistics || summary.nodes().count() > 1 {
         spread(&mut out, summary)?;
@@ -139,6 +141,23 @@ fn spread(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
         0 => Ok(()),
         more => writeln!(out, "and {more} more outliers, which --json lists"),
     }
+}
+
+/// Each domain, summed over the nodes.
+fn domains(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
+    let row = |domain: Domain| {
+        let (parts, mut energy) =
+            (summary.domains.iter().filter(|part| part.domain == domain), Energy::default());
+        parts.clone().for_each(|part| energy.add(part.energy));
+        let note = match (domain, parts.clone().next()?.in_packages) {
+            (Domain::Node, _) => "includes the GPUs and all else",
+            (_, true) => "a part of the GPUs' joules",
+            (_, false) => "beside the GPUs' joules",
+        };
+        let nodes = only_if(summary.nodes().count() > 1, parts.count());
+        Some([domain.name().into(), nodes, joules(energy), verdict(energy), note.into()])
+    };
+    section(out, ["DOMAIN", "NODES", "JOULES", "VERDICT", "NOTE"], Domain::ALL.into_iter().filter_map(row))
 }
 
 fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {

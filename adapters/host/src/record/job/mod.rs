@@ -5,6 +5,7 @@
 //! after another, in any order.
 
 mod coverage;
+mod domains;
 mod history;
 mod metering;
 mod regions;
@@ -22,8 +23,8 @@ mod usage;
 pub(crate) use metering::METERED_EVENTS;
 pub use rows::{CallRow, Rows, SampleRow};
 pub use summary::{
-    CallPackage, CallSummary, EventSummary, NodeSummary, PackageSummary, RankSummary, RegionSummary,
-    RunSummary, Spread, Summary,
+    CallPackage, CallSummary, DomainSummary, EventSummary, NodeSummary, PackageSummary, RankSummary,
+    RegionSummary, RunSummary, Spread, Summary,
 };
 pub use thinner::{Budget, Thinner};
 pub use totals::Job;

@@ -7,6 +7,7 @@ use smitap_core::energy::Energy;
 use smitap_core::stats::{OutlierTest, Running, Sparkline};
 
 use crate::record::trace::{Column, Header};
+use crate::source::cpu::domains::Domain;
 
 /// What `smitap stat` and `smitap report` print.
 #[derive(Clone, Debug, Default)]
@@ -37,10 +38,25 @@ pub struct Summary {
     pub runs: Vec<RunSummary>,
     /// By host, then by device.
     pub packages: Vec<PackageSummary>,
+    /// The rest of each node, by host. `energy` includes only those that are [in the packages](DomainSummary::in_packages).
+    pub domains: Vec<DomainSummary>,
     /// Every event but the packages' energy, by host, then by device.
     pub events: Vec<EventSummary>,
     /// In order of first appearance.
     pub regions: Vec<RegionSummary>,
+}
+
+/// The CPUs, the memory or the whole of a node.
+#[derive(Clone, Debug)]
+pub struct DomainSummary {
+    /// Its node. In a region it is none, and the figure is the sum over all nodes.
+    pub host: Option<String>,
+    /// Which of them it is.
+    pub domain: Domain,
+    /// What it used.
+    pub energy: Energy,
+    /// Whether the energy of the GPUs' packages includes it, as on MI300A.
+    pub in_packages: bool,
 }
 
 /// The traces of one launch of a program.
@@ -166,6 +182,8 @@ pub struct RegionSummary {
     pub work: Option<f64>,
     /// What the packages used while at least one call was open on them.
     pub energy: Energy,
+    /// What the rest of the nodes used meanwhile.
+    pub domains: Vec<DomainSummary>,
     /// For each rank, the time during which at least one of its calls was open.
     pub rank_seconds: Running,
     /// For each rank, what its packages used in that time. Ranks on one package each see all of it.

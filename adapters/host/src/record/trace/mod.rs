@@ -7,6 +7,7 @@ mod counters;
 mod decoder;
 mod digest;
 mod header;
+mod host;
 mod packets;
 pub(crate) mod proto;
 mod reader;

@@ -1,0 +1,97 @@
+//! The host's own energy counters at the two edges of a job.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, from_value, json};
+use smitap::job::{DomainSummary, Launch};
+use smitap::{Domain, HostCounter, Smitap, Status, now_ns};
+use smitap_core::energy::{Energy, Verdict};
+
+/// One of the host's counters at a job's begin.
+#[derive(Clone, Debug)]
+pub struct HostBegin {
+    event: String,
+    time_ns: u64,
+    microjoules: Option<i64>,
+    /// Whether it counts the work of CPUs or GPUs that are not the job's.
+    pub shared: bool,
+}
+
+impl HostBegin {
+    pub fn to_json(&self) -> Value {
+        json!([self.event, self.time_ns, self.microjoules, self.shared])
+    }
+
+    pub fn from_json(value: Value) -> serde_json::Result<Self> {
+        let (event, time_ns, microjoules, shared) = from_value(value)?;
+        Ok(Self { event, time_ns, microjoules, shared })
+    }
+}
+
+fn read(node: &Smitap, event: &str) -> Option<i64> {
+    let reading = node.set(&[event]).ok()?.read()[0];
+    reading.value().filter(|_| reading.status() == Status::Ok)
+}
+
+/// The fewest CPUs that the job has on a node, from a list such as `72(x2),36`.
+fn allocated_cpus() -> Option<usize> {
+    let list = std::env::var("SLURM_JOB_CPUS_PER_NODE").ok()?;
+    list.split(',').filter_map(|entry| entry.split('(').next()?.trim().parse().ok()).min()
+}
+
+/// Reads the counters that concern a job with these devices.
+pub fn begin(node: &Smitap, devices: &[usize]) -> Vec<HostBegin> {
+    let counters = node.host_counters(devices).counters;
+    // A prolog runs outside the job's cgroup, so only the scheduler can tell that the job lacks some CPUs.
+    let cpus_of = |domain| counters.iter().filter(|c| c.domain == Some(domain)).map(HostCounter::cpus).sum();
+    let lacks_cpus =
+        allocated_cpus().is_some_and(|own| Domain::ALL.into_iter().any(|domain| own < cpus_of(domain)));
+    let begin = |counter: &HostCounter| HostBegin {
+        event: counter.event.clone(),
+        time_ns: now_ns(),
+        microjoules: read(node, &counter.event),
+        shared: lacks_cpus || !counter.outsiders.is_empty(),
+    };
+    counters.iter().filter(|counter| counter.domain.is_some() && counter.concerns_job()).map(begin).collect()
+}
+
+/// What each domain has used since, and what is to be said about those without a figure.
+pub fn end(node: &Smitap, begins: &[HostBegin]) -> (Vec<DomainSummary>, Vec<String>) {
+    let (host, mut domains, mut warnings) = (node.host_counters(&[]), BTreeMap::new(), Vec::new());
+    for begin in begins {
+        let Some((counter, Some(domain))) =
+            host.counters.iter().find(|c| c.event == begin.event).map(|c| (c, c.domain))
+        else {
+            warnings.push(format!("{} has no joules: it can no longer be read", begin.event));
+            continue;
+        };
+        let ns = now_ns().saturating_sub(begin.time_ns);
+        let rise =
+            begin.microjoules.zip(read(node, &begin.event)).and_then(|(from, to)| match counter.wraps {
+                None => to.checked_sub(from),
+                Some((wraps_at_uj, lap_ns)) => {
+                    to.checked_sub(from)?.checked_rem_euclid(wraps_at_uj as i64).filter(|_| ns <= lap_ns)
+                }
+            });
+        let energy =
+            rise.map_or_else(Energy::lost, |rise| Energy::of_host_rise(rise, ns, counter.refresh_ns));
+        if energy.joules().is_none() {
+            let outlasted = counter.wraps.is_some_and(|(_, lap_ns)| ns > lap_ns);
+            let cause = if outlasted {
+                "it may have wrapped any number of times"
+            } else {
+                "it has stopped, restarted or jumped"
+            };
+            warnings.push(format!("{} has no joules: {cause}", begin.event));
+        }
+        let new = || DomainSummary {
+            host: Some(Launch::current().host),
+            domain,
+            energy: Energy::default(),
+            in_packages: counter.in_packages,
+        };
+        domains.entry(domain).or_insert_with(new).energy.add(energy.doubted(Verdict::SHARED, begin.shared));
+    }
+    warnings.extend(host.notice);
+    (domains.into_values().collect(), warnings)
+}
