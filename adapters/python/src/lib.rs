@@ -1,3 +1,53 @@
 //! `smitap._native`, the compiled part of the Python package. The doc comments of its classes are their docstrings.
 
 #![cfg(feature = "module")]
+
+mod columns;
+mod errors;
+mod fork;
+mod records;
+
+mod event;
+mod sampler;
+mod set;
+
+mod session;
+mod settler;
+
+mod node;
+mod region;
+mod trace;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use pyo3::prelude::*;
+
+/// Runs the `smitap` command in this process, and gives its exit status.
+#[pyfunction]
+fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    let code = py.detach(|| smitap_cli::main(arguments));
+    // Python's exit does not know of this buffer.
+    std::io::stdout().flush().ok();
+    (0..=u8::MAX).find(|status| ExitCode::from(*status) == code).unwrap_or(1)
+}
+
+#[pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        command,
+        event::Event,
+        fork::after_fork,
+        node::{Node, open},
+        region::{Region, region},
+        sampler::Sampler,
+        session::{finish, totals},
+        set::EventSet,
+        trace::TraceFiles,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

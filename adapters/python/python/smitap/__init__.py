@@ -1,0 +1,59 @@
+"""AMD GPU telemetry, and the joules of any part of a program.
+
+    with smitap.region("step", work=tokens) as step:
+        train()
+    print(step.joules, step.seconds, step.quality, step.joules_per_work)
+
+`open` gives the GPUs' power, temperature and other events, and `load` reads a trace. With no GPU, try
+`smitap.open(sim="mi300x")`.
+"""
+
+import os as _os
+
+from . import _frameworks, _native
+from ._columns import Column
+from ._errors import (
+    DeniedError,
+    Error,
+    InvalidError,
+    NoDeviceError,
+    StateError,
+    TraceError,
+    UnavailableError,
+    UnknownNameError,
+)
+from ._native import Event, EventSet, Node, Region, Sampler, finish, open, region, totals
+from ._records import Device, Frame, Process, Reading, Total
+from ._trace import Trace, load
+
+__version__ = _native.VERSION
+__all__ = [
+    "Column",
+    "DeniedError",
+    "Device",
+    "Error",
+    "Event",
+    "EventSet",
+    "Frame",
+    "InvalidError",
+    "NoDeviceError",
+    "Node",
+    "Process",
+    "Reading",
+    "Region",
+    "Sampler",
+    "StateError",
+    "Total",
+    "Trace",
+    "TraceError",
+    "UnavailableError",
+    "UnknownNameError",
+    "finish",
+    "load",
+    "open",
+    "region",
+    "totals",
+]
+
+_os.register_at_fork(after_in_child=_native.after_fork)
+_os.register_at_fork(after_in_child=_frameworks.forget_the_parents_runtimes)

@@ -1,0 +1,329 @@
+//! `smitap.region`
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyDict, PyString};
+use pyo3::{PyTraverseError, PyVisit, intern};
+use smitap::job::CallSummary;
+use smitap::{Call, MAX_REGION_NAME_BYTES, RegionError, RegionId, now_ns};
+
+use crate::errors::{StateError, exception, wrong_type};
+use crate::fork::generation;
+use crate::session::{self, Session};
+use crate::settler::Ended;
+
+/// What to wait for at an edge.
+pub enum Wait {
+    Nothing,
+    Frameworks,
+    Callable(Py<PyAny>),
+}
+
+impl Wait {
+    fn clone_ref(&self, py: Python<'_>) -> Self {
+        match self {
+            Self::Nothing => Self::Nothing,
+            Self::Frameworks => Self::Frameworks,
+            Self::Callable(function) => Self::Callable(function.clone_ref(py)),
+        }
+    }
+
+    fn wait(&self, py: Python<'_>) -> PyResult<()> {
+        static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+        static WAIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        match self {
+            Self::Nothing => Ok(()),
+            Self::Callable(function) => function.call0(py).map(drop),
+            Self::Frameworks => {
+                let modules = MODULES.import(py, "sys", "modules")?;
+                for name in [intern!(py, "torch"), intern!(py, "jax"), intern!(py, "cupy")] {
+                    if modules.contains(name)? {
+                        return WAIT.import(py, "smitap._frameworks", "wait_for_gpus")?.call0().map(drop);
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl FromPyObject<'_, '_> for Wait {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match given.cast::<PyBool>() {
+            Ok(flag) => Ok(if flag.is_true() { Self::Frameworks } else { Self::Nothing }),
+            Err(_) if given.is_callable() => Ok(Self::Callable(given.to_owned().unbind())),
+            Err(_) => Err(wrong_type("sync is True, False or a function", &given)),
+        }
+    }
+}
+
+enum Phase {
+    New,
+    /// The session is none if the library has not counted the begin.
+    Open {
+        call: Call,
+        session: Option<Arc<Session>>,
+        generation: u32,
+    },
+    /// `shown` is the figure that the program has seen, which stays so that its parts agree.
+    Ended {
+        call: Call,
+        ended: Option<Arc<Ended>>,
+        shown: Option<Arc<CallSummary>>,
+    },
+}
+
+/// One call of a named part of the program. `smitap.region` makes one.
+///
+/// Its figures are those so far while it is open. After its end, they stay as they were when first asked for.
+#[pyclass(module = "smitap")]
+pub struct Region {
+    name: Py<PyString>,
+    work: Option<f64>,
+    wait: Wait,
+    phase: Phase,
+    /// The calls of `with` statements that entered it while it was open, each with the address of its Python frame.
+    overlapping: Vec<(usize, Py<Region>)>,
+}
+
+fn checked_work(work: Option<f64>) -> PyResult<Option<f64>> {
+    match work {
+        Some(amount) if !(0.0..f64::INFINITY).contains(&amount) => {
+            Err(exception(RegionError::BadWork.into()))
+        }
+        _ => Ok(work),
+    }
+}
+
+/// Measures a part of the program, as `with smitap.region("step") as step:` or as a decorator.
+///
+/// `work` is an amount in any unit, such as tokens. With `sync=True`, both edges wait for the GPUs that PyTorch, JAX or
+/// CuPy is using; `sync=False` waits for nothing, and a function is called in place of that wait.
+#[pyfunction]
+#[pyo3(signature = (name, *, work = None, sync = Wait::Frameworks), text_signature = "(name, *, work=None, sync=True)")]
+pub fn region<'py>(name: &Bound<'py, PyAny>, work: Option<f64>, sync: Wait) -> PyResult<Bound<'py, PyAny>> {
+    let (py, work) = (name.py(), checked_work(work)?);
+    let named = |name: Bound<'py, PyString>| Bound::new(py, Region::new(name.unbind(), work, sync));
+    match name.cast::<PyString>() {
+        Ok(name) => Ok(named(name.clone())?.into_any()),
+        Err(_) if name.is_callable() => named(name.getattr("__qualname__")?.cast_into()?)?.call1((name,)),
+        Err(_) => Err(wrong_type("a region's name is a str", name)),
+    }
+}
+
+/// Tells which `with` statement is calling: its enter and its exit come from the same frame.
+fn calling_frame(py: Python<'_>) -> usize {
+    let frame = py.import("sys").and_then(|sys| sys.call_method0("_getframe"));
+    frame.map_or(0, |frame| frame.as_ptr().addr())
+}
+
+impl Region {
+    fn new(name: Py<PyString>, work: Option<f64>, wait: Wait) -> Self {
+        Self { name, work, wait, phase: Phase::New, overlapping: Vec::new() }
+    }
+
+    /// Only a name that cannot be used is an error. A call that the library refuses for another reason has no joules.
+    fn begin(&mut self, py: Python<'_>, session: Arc<Session>) -> PyResult<()> {
+        let name = self.name.bind(py).encode_utf8()?;
+        if !(1..=MAX_REGION_NAME_BYTES).contains(&name.as_bytes().len()) {
+            return Err(exception(RegionError::BadName.into()));
+        }
+        let begun = session.regions().map(|regions| regions.begin_call(regions.id(name.as_bytes())?));
+        let (call, session) = match begun {
+            Some(Ok(call)) => (call, Some(session)),
+            Some(Err(error @ smitap::Error::Region(RegionError::TooManyNames))) => {
+                return Err(exception(error));
+            }
+            _ => (Call { id: RegionId::from(0), begin_ns: now_ns(), end_ns: None }, None),
+        };
+        self.phase = Phase::Open { call, session, generation: generation() };
+        Ok(())
+    }
+
+    fn end(&mut self, py: Python<'_>) {
+        let Phase::Open { call, session, generation: began_in } = &mut self.phase else { return };
+        // A forked child leaves a call that its parent began to the parent.
+        let session = session.take().filter(|_| *began_in == generation());
+        if let Some(regions) = session.as_deref().and_then(Session::regions) {
+            self.work.map(|amount| regions.work(call.id, amount));
+            regions.end_call(call).ok();
+        }
+        let ended = session.filter(|_| call.end_ns.is_some()).map(|session| Ended::new(py, session, *call));
+        call.end_ns.get_or_insert_with(now_ns);
+        self.phase = Phase::Ended { call: *call, ended, shown: None };
+    }
+
+    fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open { .. })
+    }
+
+    /// No borrow is held while the GIL is released, so any thread may ask.
+    fn summary(this: &Bound<'_, Self>, settle: bool) -> PyResult<Arc<CallSummary>> {
+        let (py, region) = (this.py(), this.borrow());
+        let ended = match &region.phase {
+            Phase::New => return Err(not_begun()),
+            Phase::Open { call, session, generation: began_in } => {
+                let (call, session) = (*call, session.clone().filter(|_| *began_in == generation()));
+                drop(region);
+                return Ok(py.detach(|| session?.regions()?.measure(&call).ok()).unwrap_or_default().into());
+            }
+            Phase::Ended { shown: Some(shown), .. } if shown.settled || !settle => return Ok(shown.clone()),
+            Phase::Ended { ended: None, .. } => return Ok(Arc::default()),
+            Phase::Ended { ended: Some(ended), .. } => ended.clone(),
+        };
+        drop(region);
+        let summary = Arc::new(py.detach(|| ended.measure(settle)).unwrap_or_default());
+        if let Phase::Ended { ended: Some(own), shown, .. } = &mut this.borrow_mut().phase
+            && Arc::ptr_eq(own, &ended)
+        {
+            *shown = Some(summary.clone());
+        }
+        Ok(summary)
+    }
+}
+
+fn not_begun() -> PyErr {
+    StateError::new_err("the region has not begun; use it in a `with` statement")
+}
+
+#[pymethods]
+impl Region {
+    fn __enter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
+        let py = this.py();
+        // The start of the session comes first, or the GPU would idle between the wait and the begin.
+        let (session, wait) = (session::current(py)?, this.borrow().wait.clone_ref(py));
+        wait.wait(py)?;
+        if !this.borrow().is_open() {
+            return this.borrow_mut().begin(py, session).map(|()| this.clone());
+        }
+        let another = this.borrow().__copy__(py);
+        let (another, frame) = (Bound::new(py, another)?, calling_frame(py));
+        another.borrow_mut().begin(py, session)?;
+        this.borrow_mut().overlapping.push((frame, another.clone().unbind()));
+        Ok(another)
+    }
+
+    fn __exit__(
+        this: &Bound<'_, Self>,
+        _type: &Bound<'_, PyAny>,
+        error: &Bound<'_, PyAny>,
+        _traceback: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let py = this.py();
+        let wait = this.borrow().wait.clone_ref(py);
+        // Ctrl-C must not wait for a GPU that hangs.
+        let waited =
+            if error.is_none() || error.is_instance_of::<PyException>() { wait.wait(py) } else { Ok(()) };
+        let frame = if this.borrow().overlapping.is_empty() { 0 } else { calling_frame(py) };
+        let mut region = this.borrow_mut();
+        let last = region.overlapping.len().checked_sub(1).filter(|_| !region.is_open());
+        match region.overlapping.iter().rposition(|(own, _)| *own == frame).or(last) {
+            Some(place) => {
+                let (_, another) = region.overlapping.remove(place);
+                drop(region);
+                another.borrow_mut(py).end(py);
+            }
+            None if region.is_open() => region.end(py),
+            None => return Err(exception(RegionError::NotOpen.into())),
+        }
+        // The body's exception passes on, and not one that the wait raised because of it.
+        waited.or_else(|failure| {
+            if error.is_none() || !failure.is_instance_of::<PyException>(py) { Err(failure) } else { Ok(()) }
+        })
+    }
+
+    fn __call__<'py>(this: &Bound<'py, Self>, function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        if !function.is_callable() {
+            return Err(wrong_type("a region decorates a function", function));
+        }
+        this.py().import("smitap._decorator")?.call_method1("decorate", (this, function))
+    }
+
+    /// A region with the same name, work and wait, which has not begun.
+    fn __copy__(&self, py: Python<'_>) -> Self {
+        Self::new(self.name.clone_ref(py), self.work, self.wait.clone_ref(py))
+    }
+
+    /// Its name.
+    #[getter]
+    fn name(&self) -> &Py<PyString> {
+        &self.name
+    }
+
+    /// The call's amount of work, or None. It may be set until the end.
+    #[getter]
+    fn work(&self) -> Option<f64> {
+        self.work
+    }
+
+    #[setter]
+    fn set_work(&mut self, work: Option<f64>) -> PyResult<()> {
+        if let Phase::Ended { .. } = self.phase {
+            return Err(StateError::new_err("the region has ended, and its work has been counted"));
+        }
+        checked_work(work).map(|work| self.work = work)
+    }
+
+    /// The time between its edges.
+    #[getter]
+    fn seconds(&self) -> PyResult<f64> {
+        match &self.phase {
+            Phase::New => Err(not_begun()),
+            Phase::Open { call, .. } | Phase::Ended { call, .. } => Ok(call.seconds()),
+        }
+    }
+
+    /// What the process's GPUs used between its edges, or None if no sensor gave a value.
+    #[getter]
+    fn joules(this: &Bound<'_, Self>) -> PyResult<Option<f64>> {
+        Ok(Self::summary(this, false)?.energy.joules())
+    }
+
+    /// The verdict on `joules`: measured, estimated, shared, below_resolution, interrupted or unavailable.
+    #[getter]
+    fn quality(this: &Bound<'_, Self>) -> PyResult<&'static str> {
+        Ok(Self::summary(this, false)?.energy.quality())
+    }
+
+    /// Its joules divided by its work, or None if it lacks either.
+    #[getter]
+    fn joules_per_work(this: &Bound<'_, Self>) -> PyResult<Option<f64>> {
+        let (joules, work) = (Self::joules(this)?, this.borrow().work.filter(|work| *work > 0.0));
+        Ok(joules.zip(work).map(|(joules, work)| joules / work))
+    }
+
+    /// The joules of each GPU, by device number. Devices that share a package come once, under the first of them.
+    #[getter]
+    fn per_gpu<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
+        let shares = PyDict::new(this.py());
+        for package in &Self::summary(this, false)?.packages {
+            shares.set_item(package.devices.first(), package.energy.joules())?;
+        }
+        Ok(shares)
+    }
+
+    /// Waits up to 60 ms for the sensor's readings after the end, takes the figures from those, and returns itself.
+    fn settle<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
+        Self::summary(this, true).map(|_| this.clone())
+    }
+
+    fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
+        let name = this.borrow().name.clone_ref(this.py()).into_bound(this.py()).repr()?;
+        let Ok(seconds) = this.borrow().seconds() else { return Ok(format!("<Region {name}, not begun>")) };
+        let energy = Self::summary(this, false)?.energy;
+        let joules = energy.joules().map(|joules| format!("{joules:.3} J in ")).unwrap_or_default();
+        Ok(format!("<Region {name}: {joules}{seconds:.6} s, {}>", energy.quality()))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        if let Wait::Callable(function) = &self.wait {
+            visit.call(function)?;
+        }
+        self.overlapping.iter().try_for_each(|(_, another)| visit.call(another))
+    }
+}

@@ -1,0 +1,217 @@
+//! The regions of the process: which node they measure, and when they start and finish.
+
+use std::ffi::{CString, OsString};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pyo3::exceptions::PyRuntimeWarning;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use smitap::{Options, RegionOptions, Regions, Smitap};
+
+use crate::errors::{detached, exception, message};
+use crate::fork::{PerProcess, generation, lock};
+use crate::records;
+
+/// The arguments of `open` that bear on regions.
+#[derive(Clone, Default, PartialEq)]
+pub struct Choice {
+    pub source: Option<String>,
+    pub sim: Option<PathBuf>,
+    pub library: Option<PathBuf>,
+    pub gpus: Option<String>,
+    pub period: Option<Duration>,
+    pub output: Option<PathBuf>,
+}
+
+/// Regions that have been started, or have failed to.
+pub struct Session {
+    /// None if they could not start, and then every call is `unavailable`.
+    node: Option<Smitap>,
+    /// The last generation in which they were used.
+    attached: AtomicU32,
+}
+
+impl Session {
+    pub fn regions(&self) -> Option<&Regions> {
+        self.node.as_ref()?.started_regions()
+    }
+
+    /// A forked child starts threads and reads the GPUs at its first use, which should not hold the GIL.
+    fn attach(&self, py: Python<'_>) {
+        if self.attached.swap(generation(), Relaxed) != generation() {
+            py.detach(|| self.regions().map(|regions| regions.total("")));
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Setup {
+    choice: Choice,
+    options: Options,
+    /// The variables that pick the node and its GPUs, as they were at the `open` or the start.
+    variables: Vec<(OsString, OsString)>,
+}
+
+struct State {
+    setup: Option<Setup>,
+    running: Option<Arc<Session>>,
+    /// It keeps its totals until the next region begins.
+    finished: Option<Arc<Session>>,
+}
+
+/// Locked only briefly, under the GIL, and nothing that can wait is dropped meanwhile.
+static STATE: Mutex<State> = Mutex::new(State { setup: None, running: None, finished: None });
+
+/// Runs `change` while no other thread starts or finishes the regions.
+fn exclusively<T>(py: Python<'_>, change: impl FnOnce() -> T) -> T {
+    static CHANGING: PerProcess<Mutex<()>> = PerProcess::new();
+    let _turn = pyo3::sync::MutexExt::lock_py_attached(CHANGING.get(py), py);
+    change()
+}
+
+fn variables() -> Vec<(OsString, OsString)> {
+    let matters = |name: &str| name.starts_with("SMITAP_") || name.ends_with("_VISIBLE_DEVICES");
+    let mut found: Vec<_> =
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(matters)).collect();
+    found.sort();
+    found
+}
+
+impl Setup {
+    fn start(&self, traced: bool) -> smitap::Result<Smitap> {
+        let mut options = self.options.clone();
+        options.ignore_output = !traced || self.choice.output.is_some();
+        let node = Smitap::open_with(&options)?;
+        let Choice { gpus, period, output, .. } = self.choice.clone();
+        if (&gpus, period, &output) == (&None, None, &None) {
+            node.regions()?;
+        } else {
+            let period = period.unwrap_or(RegionOptions::default().period);
+            node.regions_with(&RegionOptions { gpus, period, output, ..RegionOptions::default() })?;
+        }
+        Ok(node)
+    }
+}
+
+fn install(py: Python<'_>, setup: Setup, node: Option<Smitap>) -> Arc<Session> {
+    let session = Arc::new(Session { node, attached: generation().into() });
+    let new = State { setup: Some(setup), running: Some(session.clone()), finished: None };
+    let old = std::mem::replace(&mut *lock(&STATE), new);
+    py.detach(|| drop(old));
+    session
+}
+
+/// The running session, which is started if there is none.
+#[inline]
+pub fn current(py: Python<'_>) -> PyResult<Arc<Session>> {
+    let running = lock(&STATE).running.clone();
+    running.map_or_else(|| start(py), Ok).inspect(|session| session.attach(py))
+}
+
+/// What keeps regions from being measured or stored is a warning, because the program's own work must go on.
+#[cold]
+fn start(py: Python<'_>) -> PyResult<Arc<Session>> {
+    let (session, warning) = exclusively(py, || {
+        let (running, setup) = {
+            let state = lock(&STATE);
+            (state.running.clone(), state.setup.clone())
+        };
+        if let Some(session) = running {
+            return (session, None);
+        }
+        let setup = Setup { variables: variables(), ..setup.unwrap_or_default() };
+        let (node, warning) = py.detach(|| match setup.start(true) {
+            Ok(node) => (Some(node), None),
+            Err(error) => match setup.start(false) {
+                Ok(node) => (Some(node), Some(format!("smitap writes no trace: {}", message(&error)))),
+                Err(error) => (None, Some(format!("smitap's regions have no joules: {}", message(&error)))),
+            },
+        });
+        (install(py, setup, node), warning)
+    });
+    if let Some(text) = warning {
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(text)?, 1)?;
+    }
+    Ok(session)
+}
+
+/// Points the regions at a node that has just been opened, and gives their session if it writes that node's `output`.
+///
+/// An `open` without arguments leaves an earlier choice alone, so a library that only reads does not move a program's regions.
+pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Option<Arc<Session>>> {
+    let mut setup = Setup { choice, options, variables: variables() };
+    exclusively(py, || {
+        let (old, has_failed) = {
+            let state = lock(&STATE);
+            (state.setup.clone(), state.running.as_ref().is_some_and(|session| session.node.is_none()))
+        };
+        let stays = old.is_some_and(|old| match old.choice == setup.choice {
+            true => old.variables == setup.variables,
+            false => setup.choice == Choice::default(),
+        });
+        if stays && !has_failed {
+            return Ok(None);
+        }
+        finish_running(py)?;
+        if setup.choice.output.is_none() {
+            lock(&STATE).setup = Some(setup);
+            let earlier = lock(&STATE).finished.take();
+            py.detach(|| drop(earlier));
+            return Ok(None);
+        }
+        let node = detached(py, || setup.start(true))?;
+        // Regions that start again after a finish must not replace the trace.
+        setup.choice.output = None;
+        Ok(Some(install(py, setup, Some(node))))
+    })
+    .and_then(|session| match std::env::var_os("SMITAP_OUTPUT") {
+        Some(output) if !output.is_empty() => current(py).map(|_| session),
+        _ => Ok(session),
+    })
+}
+
+fn finish_running(py: Python<'_>) -> PyResult<()> {
+    let Some(session) = lock(&STATE).running.take() else { return Ok(()) };
+    lock(&STATE).finished = Some(session.clone());
+    detached(py, || session.regions().map_or(Ok(()), Regions::finish))
+}
+
+/// Finishes this session, unless that has been done.
+pub fn finish_own(py: Python<'_>, session: &Arc<Session>) -> PyResult<()> {
+    exclusively(py, || {
+        let is_running = lock(&STATE).running.as_ref().is_some_and(|running| Arc::ptr_eq(running, session));
+        if is_running { finish_running(py) } else { Ok(()) }
+    })
+}
+
+/// Stops measuring regions and completes their trace, as the interpreter's exit would.
+///
+/// It raises OSError if the trace was not written in full. The totals remain until another region starts anew.
+#[pyfunction]
+pub fn finish(py: Python<'_>) -> PyResult<()> {
+    exclusively(py, || finish_running(py))
+}
+
+/// All calls of each of this process's regions so far, by name. It takes a sample and waits for it.
+#[pyfunction]
+pub fn totals(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    let (session, setup) = {
+        let state = lock(&STATE);
+        (state.running.clone().or(state.finished.clone()), state.setup.clone())
+    };
+    let regions = py.detach(|| match session.as_deref().map(Session::regions) {
+        Some(Some(regions)) => regions.totals(),
+        // This gives the reason why they did not start.
+        Some(None) => setup.unwrap_or_default().start(false).map(|_| Vec::new()),
+        None => Ok(Vec::new()),
+    });
+    let totals = PyDict::new(py);
+    for region in regions.map_err(exception)? {
+        totals.set_item(&region.name, records::total(py, &region)?)?;
+    }
+    Ok(totals)
+}
