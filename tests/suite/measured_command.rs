@@ -163,8 +163,8 @@ fn a_killed_recorder_leaves_a_readable_trace() {
 fn a_full_disk_is_reported_and_never_stops_the_command() {
     let folder = tempfile::tempdir().unwrap();
     for (file, cause) in [("run.pftrace", "too large"), ("/dev/full", "No space")] {
-        let script =
-            r#"ulimit -f 64; "$0" --sim mi250x:4 record -i 1ms -o "$1" -- sh -c 'sleep 1; echo done'"#;
+        let script = r#"ulimit -f 64; "$0" --sim mi250x:4 record -i 1ms -o "$1" -- timeout 60 sh -c '
+            until [ "$(stat -c %s run.pftrace)" -ge 32768 ]; do sleep 0.1; done; echo done'"#;
         let mut command = Command::new("sh");
         let output =
             command.current_dir(&folder).args(["-c", script]).arg(smitap_bin()).arg(file).output().unwrap();

@@ -79,22 +79,17 @@ impl Assembly {
 
     /// Publishes the frame, once every group has been placed.
     #[inline]
-    pub fn publish(&mut self, time_ns: u64, writer: &mut HistoryWriter) -> &[Reading] {
+    pub fn publish(&mut self, time_ns: u64, writer: &mut HistoryWriter) {
         self.times_ns.iter_mut().for_each(|ns| *ns = time_ns.min(*ns));
-        let readings = match &mut self.derived {
-            None => {
-                writer.publish(time_ns, &self.inputs, &self.times_ns);
-                &self.inputs[..]
-            }
+        match &mut self.derived {
+            None => writer.publish(time_ns, &self.inputs, &self.times_ns),
             Some(Derived { program, input_columns, register_times, result_times }) => {
                 let input_time = |input: usize| self.times_ns[input_columns[input]];
                 program.date_results(time_ns, input_time, register_times, result_times);
                 let results = program.update(&self.inputs, time_ns);
                 writer.publish(time_ns, results, result_times);
-                results
             }
-        };
+        }
         self.times_ns.fill(CURRENT);
-        readings
     }
 }

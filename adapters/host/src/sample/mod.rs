@@ -14,7 +14,7 @@ use assembly::Assembly;
 pub use frames::{Frame, Frames};
 pub use history::{FrameError, FrameReader};
 use smitap_core::{Claims, LifeCycle};
-use threads::{Observer, SamplerThreads};
+use threads::SamplerThreads;
 
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -66,25 +66,6 @@ impl Sampler {
         period: Duration,
         history: Duration,
     ) -> Result<Self> {
-        Self::observed(names, events, period, history, None)
-    }
-
-    pub(crate) fn start(
-        names: &Names,
-        events: Vec<Event>,
-        period: Duration,
-        observer: Observer,
-    ) -> Result<Self> {
-        Self::observed(names, events, period, HISTORY, Some(observer))
-    }
-
-    fn observed(
-        names: &Names,
-        events: Vec<Event>,
-        period: Duration,
-        history: Duration,
-        observer: Option<Observer>,
-    ) -> Result<Self> {
         check_period(period)?;
         let Linked { inputs, routes, sources, program } = names.link(&events)?;
         let mut claims = life_cycle(&names.node, &inputs, Access::Shared);
@@ -94,9 +75,8 @@ impl Sampler {
         let (groups, readings) = group::divide(&names.node, &inputs, routes)?;
         let (assembly, time_columns) = Assembly::new(&groups, readings, program);
         let (writer, reader) = history::new(events, sources, time_columns, period, history);
-        let threads =
-            SamplerThreads::start(groups, assembly, writer, reader.history.clone(), tables, observer)
-                .map_err(|error| Error::System("cannot start the sampler's thread".into(), error))?;
+        let threads = SamplerThreads::start(groups, assembly, writer, reader.history.clone(), tables)
+            .map_err(|error| Error::System("cannot start the sampler's thread".into(), error))?;
         Ok(Self { reader, threads: ManuallyDrop::new(Some(threads)), _claims: claims })
     }
 

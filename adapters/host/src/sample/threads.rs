@@ -7,8 +7,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use smitap_core::Pace;
 use smitap_core::schedule::{Cause, Collect, Cursor, GroupKind, Read, Requests, Role, Schedule, Tick};
-use smitap_core::{Pace, Reading};
 
 use super::assembly::Assembly;
 use super::group::ReadGroup;
@@ -26,15 +26,11 @@ const SHORT_PERIOD: Duration = Duration::from_millis(2);
 /// How long a stop waits for a thread that is stuck in the driver.
 const STOP_WAIT: Duration = Duration::from_millis(500);
 
-/// Sees each frame on the sampler's thread.
-pub(super) type Observer = Box<dyn FnMut(smitap_core::ring::Stamp, &[Reading]) + Send>;
-
 /// What the sampler's threads share. None holds its lock while it reads the driver.
 struct State {
     schedule: Schedule<Heap<{ usize::MAX }>>,
     assembly: Assembly,
     writer: HistoryWriter,
-    observer: Option<Observer>,
     leader_waits: bool,
     /// The threads that have begun and have not returned.
     threads: Vec<ThreadId>,
@@ -84,21 +80,13 @@ impl SamplerThreads {
         writer: HistoryWriter,
         history: Arc<History>,
         tables: Option<Arc<TableMemory>>,
-        observer: Option<Observer>,
     ) -> io::Result<Arc<Self>> {
         let started_ns = now_ns();
         let mut schedule = Schedule::new(Pace::aligned(started_ns, history.period.as_nanos() as u64));
         groups.iter().try_for_each(|group| schedule.add_group(group.kind)).expect("the list has no limit");
         let this = Arc::new(Self {
             groups: groups.into_iter().map(Mutex::new).collect(),
-            state: Mutex::new(State {
-                schedule,
-                assembly,
-                writer,
-                observer,
-                leader_waits: false,
-                threads: Vec::new(),
-            }),
+            state: Mutex::new(State { schedule, assembly, writer, leader_waits: false, threads: Vec::new() }),
             delivered: Condvar::new(),
             history,
             tables,
@@ -140,8 +128,6 @@ impl SamplerThreads {
         let handles = std::mem::take(&mut *lock(&self.handles));
         let ended = handles.into_iter().filter(|thread| all_ended() || thread.is_finished());
         ended.for_each(|thread| drop(thread.join()));
-        let observer = lock(&self.state).observer.take();
-        drop(observer);
     }
 
     fn end(&self, died: bool) {
@@ -273,10 +259,7 @@ impl SamplerThreads {
             return;
         }
         self.history.missed.store(state.schedule.pace().missed(), SeqCst);
-        let readings = state.assembly.publish(time_ns, &mut state.writer);
-        if let Some(observer) = &mut state.observer {
-            observer(smitap_core::ring::Stamp { number: 0, time_ns, complete: true }, readings);
-        }
+        state.assembly.publish(time_ns, &mut state.writer);
         if tick.cause == Cause::Request {
             self.answered_ns.store(tick.due_ns, SeqCst);
         }
