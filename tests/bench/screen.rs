@@ -8,8 +8,8 @@ use smitap_tests::{Rig, Terminal, eventually};
 
 use crate::measure::{Target, figure, ratio, time};
 
-/// Both refresh once a second, which is the most that `amd-smi` does.
-const REFRESHES: u32 = 15;
+/// Both refresh once a second, which is the most that `amd-smi` does. It sleeps that long after each, and so fits in fewer.
+const SECONDS: u32 = 15;
 
 /// The CPU time of all of a process's threads, in ns.
 fn cpu_ns(terminal: &Terminal) -> f64 {
@@ -31,9 +31,12 @@ pub fn refresh() {
         eventually("it has drawn", || String::from_utf8_lossy(&terminal.written()).contains("POWER"));
     }
     sleep(Duration::from_secs(2));
+    let headers = || String::from_utf8_lossy(&terminals[1].written()).matches("POWER").count() as f64;
+    let headers_before = headers();
     let before = terminals.each_ref().map(cpu_ns);
-    sleep(Duration::from_secs(REFRESHES.into()));
-    let [top, monitor] = [0, 1].map(|n| (cpu_ns(&terminals[n]) - before[n]) / f64::from(REFRESHES));
+    sleep(Duration::from_secs(SECONDS.into()));
+    let refreshes = [f64::from(SECONDS), headers() - headers_before];
+    let [top, monitor] = [0, 1].map(|n| (cpu_ns(&terminals[n]) - before[n]) / refreshes[n]);
     figure("amd-smi monitor, CPU time for each refresh", &time(monitor));
     ratio("smitap top, at 120 × 40", &time(top), top / monitor, "amd-smi monitor", Target::AtMost(0.1));
 }

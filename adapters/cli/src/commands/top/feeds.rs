@@ -16,6 +16,7 @@ use crate::render::processes::ProcessRow;
 use crate::render::top::Quantity;
 use crate::scope::is_first_to_show;
 
+const PROCESSES_EVERY: Duration = Duration::from_secs(2);
 const ERRORS_EVERY: Duration = Duration::from_secs(30);
 /// However many processes there are, listing them takes at most one part in this many of the time.
 const SURVEY_SHARE: u32 = 50;
@@ -83,7 +84,7 @@ pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) {
             if sender.send(Message::Survey(Survey { processes, unlisted: unlisted.len(), errors })).is_err() {
                 return;
             }
-            thread::sleep(period.max(cost * SURVEY_SHARE).min(ERRORS_EVERY));
+            thread::sleep(period.max(cost * SURVEY_SHARE).clamp(PROCESSES_EVERY, ERRORS_EVERY));
         }
     });
 }
