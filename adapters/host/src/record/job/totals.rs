@@ -1,6 +1,6 @@
 //! Adds frames up, for a live recording and for stored traces alike.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Read;
 
 use smitap_core::energy::Verdict;
@@ -8,14 +8,17 @@ use smitap_core::stats::RunningParts;
 use smitap_core::{Reading, Status};
 
 use super::coverage::Coverage;
+use super::domains::DomainView;
 use super::metering::Metering;
 use super::regions::{Regions, Watched};
 use super::runs::Runs;
 use super::usage::{Counted, Usage};
 use super::{
-    CallPackage, CallSummary, EventSummary, PackageSummary, RankSummary, RegionSummary, Summary, TraceIndex,
+    CallPackage, CallSummary, DomainSummary, EventSummary, PackageSummary, RankSummary, RegionSummary,
+    Summary, TraceIndex,
 };
 use crate::record::trace::{Column, ColumnDigest, Ending, Frame, Gpu, Header, Reader};
+use crate::source::cpu::domains::Domain;
 
 const LOST_PROCESS_CAUSES: &str =
     "the shared memory was damaged, could not be had, or came from another user or another release of smitap";
@@ -45,6 +48,8 @@ pub struct Job {
     events: Vec<(EventSummary, Coverage)>,
     event_numbers: HashMap<(String, Option<usize>, String), usize>,
     regions: Regions,
+    /// The rest of the nodes, each domain as a job of its own.
+    domains: BTreeMap<Domain, (DomainView, Job)>,
     trace: Trace,
 }
 
@@ -156,7 +161,37 @@ impl Job {
                 self.trace.events.push(Followed { column: index, event, last: None });
             }
         }
+        self.begin_domains(header);
         true
+    }
+
+    fn begin_domains(&mut self, header: &Header) {
+        for domain in header.host.counters.iter().filter_map(|counter| counter.domain) {
+            self.domains.entry(domain).or_default();
+        }
+        for (domain, (view, job)) in &mut self.domains {
+            job.regions.forgetful = self.regions.forgetful;
+            if let Some(header) = view.begin(header, &header.host.counters, *domain) {
+                job.begin(&Header { host: Default::default(), ..header });
+            }
+        }
+        let notice = header.host.notice.clone().filter(|notice| !self.totals.warnings.contains(notice));
+        self.totals.warnings.extend(notice);
+    }
+
+    /// Each host's domains.
+    fn domain_summaries(&self, is_complete: bool) -> Vec<DomainSummary> {
+        let mut summaries = Vec::new();
+        for (&domain, (view, job)) in &self.domains {
+            summaries.extend(job.summary().nodes().map(|node| {
+                let seconds = node.packages.iter().map(|package| package.elapsed_s).fold(0.0, f64::max);
+                let energy = node.energy.resolved((seconds * 1e9) as u64, view.refresh_ns);
+                let energy = energy.doubted(Verdict::INTERRUPTED, !is_complete);
+                DomainSummary { host: Some(node.host.into()), domain, energy, in_packages: view.in_packages }
+            }));
+        }
+        summaries.sort_by(|a, b| a.host.cmp(&b.host));
+        summaries
     }
 
     fn watch(&mut self, header: &Header, host: &str, owner: &Gpu) {
@@ -199,6 +234,7 @@ impl Job {
     /// # Panics
     /// If it has fewer readings than the header has columns.
     pub fn push(&mut self, frame: &Frame) {
+        self.domains.values_mut().for_each(|(view, job)| view.show(frame, |frame| job.push(frame)));
         let trace = &mut self.trace;
         if frame.trailing {
             trace.metering.push(frame);
@@ -235,6 +271,7 @@ impl Job {
 
     /// Adds the energy of the frames that have waited long enough for later tables, or `at_once` of all.
     fn charge_frames(&mut self, at_once: bool) {
+        self.domains.values_mut().filter(|_| at_once).for_each(|(_, job)| job.charge_frames(true));
         let Trace { regions_only, watched, metering, .. } = &mut self.trace;
         while let Some((frame, interval)) = metering.release(at_once) {
             for (watched, step) in watched.iter().zip(&metering.steps).filter(|_| !*regions_only) {
@@ -249,6 +286,7 @@ impl Job {
     /// Finishes the current trace.
     pub fn end(&mut self, ending: Ending) {
         self.charge_frames(true);
+        self.domains.values_mut().for_each(|(_, job)| job.end(Ending::default()));
         self.lost_processes = self.lost_processes.saturating_add(ending.lost_processes);
         let trace = std::mem::take(&mut self.trace);
         self.end_trace(&trace, ending);
@@ -293,7 +331,18 @@ impl Job {
 
     fn judged(&self, region: RegionSummary) -> RegionSummary {
         let energy = region.energy.doubted(Verdict::SHARED, self.runs.is_one_sharing_rank());
-        RegionSummary { energy: energy.doubted(Verdict::INTERRUPTED, self.lost_processes > 0), ..region }
+        let of_domain = |(&domain, (view, job)): (&Domain, &(DomainView, Job))| {
+            let own = job.regions.summary(&region.name)?;
+            let energy = own.energy.resolved(own.active_ns / own.calls, view.refresh_ns);
+            let energy = energy.doubted(Verdict::INTERRUPTED, self.lost_processes > 0);
+            Some(DomainSummary { host: None, domain, energy, in_packages: view.in_packages })
+        };
+        let domains = self.domains.iter().filter_map(of_domain).collect();
+        RegionSummary {
+            energy: energy.doubted(Verdict::INTERRUPTED, self.lost_processes > 0),
+            domains,
+            ..region
+        }
     }
 
     /// Makes [`call`](Self::call) work for the current trace.
@@ -348,6 +397,7 @@ impl Job {
         }
         summary.events = self.events.iter().map(|(event, _)| event.clone()).collect();
         summary.events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
+        summary.domains = self.domain_summaries(summary.complete);
         summary.regions = self.charged_regions();
         summary.warnings.extend(self.regions.estimated().map(|name| {
             format!("a thinned trace has too few of the calls of {name:?} to show how its ranks overlap, so that is estimated")

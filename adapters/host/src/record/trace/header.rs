@@ -1,7 +1,9 @@
 //! What a trace says about where, when and of what it was recorded.
 
+use super::host;
 use super::proto::{Dict, Lookup};
 use crate::os::launch::Launch;
+use crate::source::cpu::domains::HostCounters;
 
 /// The description at the start of a trace.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +34,8 @@ pub struct Header {
     pub gpus: Vec<Gpu>,
     /// The caps and clock limits of the job's GPUs when recording began.
     pub settings: Vec<Setting>,
+    /// The host's energy counters among the columns.
+    pub host: HostCounters,
     /// What each frame holds.
     pub columns: Vec<Column>,
 }
@@ -153,6 +157,8 @@ impl Header {
             .number("shift_ns", shift_ns)
             .list("gpus", self.gpus.iter().map(gpu))
             .list("settings", self.settings.iter().map(setting))
+            .list("host_counters", self.host.counters.iter().map(host::store))
+            .text("host_notice", &self.host.notice)
             .list("columns", self.columns.iter().map(column))
     }
 
@@ -209,6 +215,10 @@ impl Header {
             realtime_ns: stored.number("realtime_ns")?,
             gpus: stored.list("gpus", gpu)?,
             settings: stored.list("settings", setting).unwrap_or_default(),
+            host: HostCounters {
+                counters: stored.list("host_counters", host::load).unwrap_or_default(),
+                notice: stored.text("host_notice"),
+            },
             columns: stored.list("columns", column)?,
         })
     }
