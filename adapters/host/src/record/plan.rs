@@ -19,6 +19,7 @@ use crate::event::names::Names;
 use crate::os::clock::now_ns;
 use crate::os::launch::Launch;
 use crate::read::in_force::settings_in_force;
+use crate::source::cpu::domains::{HostCounter, HostCounters};
 
 const SUMMARY: [&str; 10] = [
     "power",
@@ -97,6 +98,11 @@ impl RecordingPlan {
         for listing in list_where(names, is_wanted)? {
             wanted.extend(listing.events().filter(on_job).map(|event| (event.clone(), is_detail(&event))));
         }
+        let mut host = HostCounters::find(&names.node.files, devices, &job);
+        host.counters.retain(HostCounter::concerns_job);
+        for counter in &host.counters {
+            wanted.push((names.event(&counter.event)?, true));
+        }
         for name in named {
             let events = names.events(name)?;
             let chosen = events.iter().filter(|event| events.len() == 1 || on_job(event));
@@ -120,7 +126,7 @@ impl RecordingPlan {
             settings.map(move |(event, value)| Setting { device, event, value: value.unsigned_abs() })
         };
         let settings = reporters[&Scope::Device].iter().flat_map(in_force).collect();
-        Ok(Self { header: Header { columns, settings, ..describe(names, &job, period) }, events })
+        Ok(Self { header: Header { columns, host, settings, ..describe(names, &job, period) }, events })
     }
 }
 
