@@ -14,6 +14,7 @@ mod derived;
 mod energy;
 mod examples;
 mod export;
+mod guard;
 mod health;
 mod jobs;
 mod measured_command;
