@@ -8,6 +8,7 @@ mod fork;
 mod records;
 
 mod event;
+mod guard;
 mod sampler;
 mod set;
 
@@ -40,10 +41,11 @@ mod _native {
         command,
         event::Event,
         fork::after_fork,
+        guard::Guard,
         node::{Node, open},
         region::{Region, region},
         sampler::Sampler,
-        session::{finish, totals},
+        session::{finish, totals, worker_variables},
         set::EventSet,
         trace::TraceFiles,
     };

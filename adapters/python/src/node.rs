@@ -12,6 +12,7 @@ use smitap_core::{Selector, split_name};
 use crate::errors::{InvalidError, closed, detached, wrong_type};
 use crate::event::{Event, Lookup, name_of, names_of, setting_of};
 use crate::fork::lock;
+use crate::guard::Guard;
 use crate::records::{self, record};
 use crate::sampler::Sampler;
 use crate::session::{self, Choice, Session};
@@ -275,7 +276,7 @@ impl Node {
 
     /// Sets a control on the job's GPUs, or on `gpus`, and reads it back. The setting outlasts the process.
     ///
-    /// The value is a whole number in the event's unit, or a word such as "min", "max" or "default". It is checked
+    /// The value is a whole number in the event's unit, or a text such as "400W", "min", "max" or "default". It is checked
     /// against every device before any is written.
     #[pyo3(signature = (name, value, *, gpus = None))]
     fn write<'py>(
@@ -294,6 +295,30 @@ impl Node {
             values.into_iter().enumerate().try_for_each(|(index, value)| set.write(index, value))?;
             Ok(Described::of_set(node, set))
         })
+    }
+
+    /// Sets controls until the end of a `with` block, as in `node.guard(power_cap="400W")`.
+    ///
+    /// The old settings come back even if the process is killed. Names that are no keywords go in a dict.
+    #[pyo3(signature = (settings = None, /, *, gpus = None, **more))]
+    fn guard(
+        &self,
+        py: Python<'_>,
+        settings: Option<Bound<'_, PyDict>>,
+        gpus: Option<DeviceList>,
+        more: Option<Bound<'_, PyDict>>,
+    ) -> PyResult<Guard> {
+        let mut texts = Vec::new();
+        for item in settings.iter().chain(&more).flat_map(PyDictMethods::items) {
+            let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item.extract()?;
+            texts.push((name_of(&name)?, setting_of(&value)?));
+        }
+        let Some((first, _)) = texts.first() else {
+            return Err(InvalidError::new_err("a guard needs a setting, such as power_cap=\"400W\""));
+        };
+        let gpus = self.controlled(first, gpus);
+        let pairs: Vec<_> = texts.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        self.with(py, |lookup| lookup.node.guard(&pairs, gpus.as_deref())).map(Guard::new)
     }
 
     /// Closes it, and completes the trace of its `output`. Its sets and samplers go on until they are closed.

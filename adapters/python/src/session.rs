@@ -133,6 +133,7 @@ fn start(py: Python<'_>) -> PyResult<Arc<Session>> {
         });
         (install(py, setup, node), warning)
     });
+    prepare_workers(py)?;
     if let Some(text) = warning {
         PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(text)?, 1)?;
     }
@@ -144,7 +145,7 @@ fn start(py: Python<'_>) -> PyResult<Arc<Session>> {
 /// An `open` without arguments leaves an earlier choice alone, so a library that only reads does not move a program's regions.
 pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Option<Arc<Session>>> {
     let mut setup = Setup { choice, options, variables: variables() };
-    exclusively(py, || {
+    let session = exclusively(py, || {
         let (old, has_failed) = {
             let state = lock(&STATE);
             (state.setup.clone(), state.running.as_ref().is_some_and(|session| session.node.is_none()))
@@ -154,7 +155,7 @@ pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Opti
             false => setup.choice == Choice::default(),
         });
         if stays && !has_failed {
-            return Ok(None);
+            return PyResult::Ok(None);
         }
         finish_running(py)?;
         if setup.choice.output.is_none() {
@@ -167,11 +168,40 @@ pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Opti
         // Regions that start again after a finish must not replace the trace.
         setup.choice.output = None;
         Ok(Some(install(py, setup, Some(node))))
-    })
-    .and_then(|session| match std::env::var_os("SMITAP_OUTPUT") {
-        Some(output) if !output.is_empty() => current(py).map(|_| session),
-        _ => Ok(session),
-    })
+    })?;
+    if std::env::var_os("SMITAP_OUTPUT").is_some_and(|output| !output.is_empty()) {
+        current(py)?;
+    }
+    prepare_workers(py).map(|()| session)
+}
+
+fn prepare_workers(py: Python<'_>) -> PyResult<()> {
+    let is_traced = recorder_variable(py).is_some();
+    py.import("smitap._workers")?.call_method1("prepare", (is_traced,)).map(drop)
+}
+
+fn recorder_variable(py: Python<'_>) -> Option<(&'static str, String)> {
+    let running = lock(&STATE).running.clone()?;
+    py.detach(|| running.regions()?.recorder_variable())
+}
+
+/// The variables with which a new interpreter measures the same GPUs as this one, and adds to its trace.
+#[pyfunction]
+pub fn worker_variables(py: Python<'_>) -> Vec<(&'static str, OsString)> {
+    let Choice { source, sim, library, gpus, period, .. } =
+        lock(&STATE).setup.as_ref().map(|setup| setup.choice.clone()).unwrap_or_default();
+    let chosen = [
+        ("SMITAP_SOURCE", source.map(OsString::from)),
+        ("SMITAP_SIM", sim.map(OsString::from)),
+        ("SMITAP_AMDSMI_LIB", library.map(OsString::from)),
+        ("SMITAP_GPUS", gpus.map(OsString::from)),
+        ("SMITAP_INTERVAL", period.map(|period| format!("{}ns", period.as_nanos()).into())),
+    ];
+    let mut variables: Vec<_> = chosen.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    if let Some((name, value)) = recorder_variable(py) {
+        variables.extend([(name, value.into()), ("SMITAP_OUTPUT", OsString::new())]);
+    }
+    variables
 }
 
 fn finish_running(py: Python<'_>) -> PyResult<()> {

@@ -38,8 +38,8 @@ def test_a_listing_agrees_with_the_command(command):
     listed = smitap.open().list("temp")
     assert {event.name for event in listed} == {row["event"] for row in command("list") if "temp" in row["event"]}
     assert {(event.unit, event.device) for event in listed if event.name == "temperature"} == {
-        ("degC", 0),
-        ("degC", 1),
+        ("mdegC", 0),
+        ("mdegC", 1),
     }
 
 
@@ -72,6 +72,26 @@ def test_a_write_reaches_the_drivers_file_only_if_every_check_passes():
     assert [reading.value for reading in node.write("power_cap", 400_000_000, gpus=1)] == [400_000_000]
     assert [int(file.read_text()) for file in files] == [before[0], 400_000_000]
     node.write("power_cap:device=1", before[1])
+
+
+def test_a_guard_puts_the_old_setting_back_after_an_exception_or_a_kill(run):
+    node = smitap.open()
+    file = next(Path("/sys/bus/pci/devices", node.devices[0].pci).glob("hwmon/*/power1_cap"))
+    before = int(file.read_text())
+    with pytest.raises(KeyError), node.guard(power_cap="400W"):
+        assert int(file.read_text()) == 400_000_000 != before
+        raise KeyError
+    assert int(file.read_text()) == before
+    script = f"""
+        with smitap.open().guard({{"power_cap:device=0": 300_000_000}}):
+            print(open("{file}").read().strip(), flush=True)
+            os.kill(os.getpid(), 9)
+    """
+    assert run(script, status=-signal.SIGKILL, SMITAP_SIM="").stdout == "300000000\n"
+    deadline = time.monotonic() + 20
+    while file.read_text().strip() != str(before):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def test_a_sampler_gives_each_frame_and_keeps_them_after_its_end(simulated):
@@ -119,6 +139,7 @@ BAD_INPUT = [
     (lambda node: node.write("power", 1), smitap.InvalidError, "read-only"),
     (lambda node: node.write("power_cap", 4e8), TypeError, "not float"),
     (lambda node: node.write("power_cap", 10**30), smitap.InvalidError, "power_cap"),
+    (lambda node: node.guard(), smitap.InvalidError, "needs a setting"),
     (lambda node: smitap.open(sim="h100"), smitap.InvalidError, "mi300x"),
     (lambda node: smitap.open(source="nvml"), smitap.InvalidError, "sysfs"),
     (lambda node: smitap.open(gpus="7"), smitap.InvalidError, "7"),

@@ -256,8 +256,24 @@ def test_the_regions_of_workers_are_counted(run, tmp_path, method, way):
     if way == "stat":
         summary = json.loads((tmp_path / "run.json").read_text())
     else:
-        summary = smitap.load(tmp_path.glob("*.pftrace*")).summary
+        summary = smitap.load(tmp_path / "run.pftrace").summary
     assert {r["name"]: (r["count"], r["work"]) for r in summary["regions"]} == {"all": (1, None), "task": (6, 6)}
+
+
+def test_spawned_workers_keep_their_parents_open(run, tmp_path):
+    opening = 'if __name__ == "__main__":\n        smitap.open(sim="mi210", gpus=1, output="run.pftrace")'
+    script = WORKERS.replace('if __name__ == "__main__":', opening).replace("task.joules", "min(task.per_gpu)")
+    run(script, METHOD="spawn", SMITAP_SIM="")
+    assert [region["count"] for region in smitap.load(tmp_path / "run.pftrace").summary["regions"]] == [1, 6]
+
+
+def test_a_worker_completes_a_trace_of_its_own(run, tmp_path):
+    script = """
+        import multiprocessing
+        multiprocessing.get_context("fork").Process(target=smitap.region("task")(lambda: None)).start()
+    """
+    run(script, SMITAP_OUTPUT="run.pftrace")
+    assert list(smitap.load(tmp_path / "run.pftrace").regions["name"]) == ["task"]
 
 
 def test_a_child_of_a_busy_parent_neither_hangs_nor_ends_the_parents_call(run):

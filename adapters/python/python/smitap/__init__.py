@@ -22,7 +22,7 @@ from ._errors import (
     UnavailableError,
     UnknownNameError,
 )
-from ._native import Event, EventSet, Node, Region, Sampler, finish, open, region, totals
+from ._native import Event, EventSet, Guard, Node, Region, Sampler, finish, open, region, totals
 from ._records import Device, Frame, Process, Reading, Total
 from ._trace import Trace, load
 
@@ -35,6 +35,7 @@ __all__ = [
     "Event",
     "EventSet",
     "Frame",
+    "Guard",
     "InvalidError",
     "NoDeviceError",
     "Node",

@@ -270,6 +270,11 @@ impl Regions {
         self.attached()?.recorder.after_a_sample(|job, _| job.region(name))
     }
 
+    /// If these regions write a trace, the variable and its value that make another program's regions go into it.
+    pub fn recorder_variable(&self) -> Option<(&'static str, String)> {
+        self.attached().ok()?.recorder.variable()
+    }
+
     /// Stops measuring and completes the trace, as closing the session or exiting would, and tells whether
     /// the trace was written in full, however often it is called. The totals remain.
     pub fn finish(&self) -> Result<()> {
