@@ -15,6 +15,7 @@ mod energy;
 mod examples;
 mod export;
 mod guard;
+mod findings;
 mod health;
 mod jobs;
 mod measured_command;

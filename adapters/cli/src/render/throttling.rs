@@ -12,6 +12,7 @@ pub struct Throttling {
     causes: Vec<usize>,
     /// The cycles and each cause's count at which the open stretch began.
     since: Option<(i64, Vec<Option<i64>>)>,
+    latest: Option<Reading>,
 }
 
 impl Throttling {
@@ -23,11 +24,18 @@ impl Throttling {
             |event: &str| Cause::of(event).is_some() && THROTTLE_FLAGS.contains(&event) == cycles.is_none();
         let causes: Vec<_> =
             own().filter(|(_, column)| fits(&column.event)).map(|(place, _)| place).collect();
-        (!causes.is_empty()).then_some(Self { cycles, causes, since: None })
+        (!causes.is_empty()).then_some(Self { cycles, causes, since: None, latest: None })
     }
 
-    /// The percentage of the greatest cause, if this frame completes a stretch. Its reading has no value in a gap.
+    /// The percentage of the greatest cause in the last whole stretch. The stretches of different GPUs end in different
+    /// frames, so each frame gets a value, or a mean over GPUs would be of now these and now those.
     pub fn next(&mut self, readings: &[Reading]) -> Option<Reading> {
+        self.latest = self.completed(readings).or(self.latest);
+        self.latest
+    }
+
+    /// The percentage of the stretch that this frame completes, if any. Its reading has no value in a gap.
+    fn completed(&mut self, readings: &[Reading]) -> Option<Reading> {
         let counts = self.causes.iter().map(|column| readings[*column].value());
         let Some(clock) = self.cycles.map(|column| readings[column]) else {
             return Some(counts.flatten().max().map_or(Reading::PENDING, Reading::ok));
