@@ -174,7 +174,7 @@ fn sample<'a>(row: &SampleRow<'a>) -> [Cell<'a>; SAMPLE_COLUMNS.len()] {
         Cell::Integer(row.reading.value().map(i128::from)),
         Cell::text(&row.column.unit),
         Cell::text(row.reading.status().name()),
-        Cell::Text(row.header.simulated.then_some("sim")),
+        Cell::Text(row.column.source.as_deref().or(row.header.simulated.then_some("sim"))),
         Cell::integer(row.unix_ns),
     ]
 }

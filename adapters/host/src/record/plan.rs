@@ -175,6 +175,7 @@ fn column(event: &Event) -> Column {
         device: event.device(),
         unit: event.unit().into(),
         scope: event.scope().name().into(),
+        source: None,
         counter: event.kind() == Kind::Counter,
         detail: false,
     }

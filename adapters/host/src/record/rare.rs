@@ -42,6 +42,7 @@ impl RareColumns {
             device: event.device(),
             unit: event.unit().into(),
             scope: event.scope().name().into(),
+            source: None,
             counter: event.kind() == Kind::Counter,
             detail: true,
         }));

@@ -105,7 +105,7 @@ impl Recorder {
     /// If it `listens`, other processes can join it.
     pub(crate) fn with_supply(
         supply: Supply,
-        header: Header,
+        mut header: Header,
         mut job: Job,
         destination: Option<Destination>,
         listens: bool,
@@ -113,6 +113,10 @@ impl Recorder {
         let no_thread = |error| Error::System("cannot start the recorder's thread".into(), error);
         // Without a feed the processes sample for themselves, and still hand over their edges.
         let (feed, feed_file) = listens.then(|| Feed::new(&header).ok()).flatten().unzip();
+        if let Supply::Sampling { frames, .. } = &supply {
+            let sources = header.columns.iter_mut().zip(frames.sources());
+            sources.for_each(|(column, source)| column.source = Some((*source).into()));
+        }
         let mut running = Running::default();
         let mut trace = None;
         if let Some(Destination { file, traces }) = destination {

@@ -81,6 +81,8 @@ pub struct Column {
     pub unit: String,
     /// What a reading is true of: `partition`, `device`, `package` or `node`.
     pub scope: String,
+    /// The backend that served it, if the trace says.
+    pub source: Option<String>,
     /// Whether it is a running total.
     pub counter: bool,
     /// Whether it is of minor interest: stored only when it changes, and left out of tables.
@@ -123,6 +125,7 @@ impl Header {
                 .number("device", column.device.map(|device| device as u64))
                 .text("unit", &column.unit)
                 .text("scope", &column.scope)
+                .text("source", &column.source)
                 .number("divisor", super::tracks::TrackStyle::of(column).divisor)
                 .flag("counter", column.counter)
                 .flag("detail", column.detail)
@@ -180,6 +183,7 @@ impl Header {
                 device: stored.number("device"),
                 unit: stored.text("unit")?,
                 scope: stored.text("scope")?,
+                source: stored.text("source"),
                 counter: stored.flag("counter"),
                 detail: stored.flag("detail"),
             })
