@@ -273,7 +273,8 @@ fn a_read_that_blocks(stage: &dyn Stage) {
         eventually(&format!("GPU 1 is {status}"), || {
             let frame = frames.wait_for(Duration::from_secs(10)).expect("frames keep coming").readings;
             let mut others = frame[..4].iter().chain(&frame[8..]);
-            assert!(others.all(|reading| reading.status() == Status::Ok), "{frame:?}");
+            // Behind a stuck call of the library their reads wait a while, and can be old enough to be estimates.
+            assert!(others.all(|reading| reading.value().is_some()), "{frame:?}");
             frame[4..8].iter().all(|reading| reading.status() == status)
         });
     };

@@ -106,7 +106,9 @@ impl Group {
             None => u64::MAX,
         };
         if matches!(self.placement, Placement::Offloaded { .. }) && !sleeps && usual_ns < CACHE_NS {
-            let overdue = silent_ns > CACHE_NS;
+            // After one long read of a quick group, its next result is worth more than an estimate.
+            let outdated = |last: ReadTimes| tick.began_ns.saturating_sub(last.taken_ns) > CACHE_NS;
+            let overdue = silent_ns > CACHE_NS || usual_ns < CACHE_NS / 2 && self.last.is_some_and(outdated);
             let patience_ns = match tick.cause {
                 super::Cause::Period => PATIENCE_NS.min(period_ns / 4 * 3),
                 _ => PATIENCE_NS,

@@ -189,6 +189,16 @@ fn a_slow_groups_readings_keep_their_time_then_are_estimates_and_then_are_gone()
 }
 
 #[test]
+fn a_quick_group_is_waited_for_after_one_long_read() {
+    let mut leader = Leader::new(MS, &[GroupKind::Parallel]);
+    assert_eq!((0..4).flat_map(|_| leader.frame(&[600 * US])).count(), 1);
+    leader.schedule.deliver(0, times(leader.now, 40 * MS));
+    leader.now += 41 * MS;
+    let tick = leader.tick();
+    assert_eq!(leader.schedule.collect(0, &tick, leader.now), Collect::WaitUntil(leader.now + 50 * MS));
+}
+
+#[test]
 fn no_frame_waits_for_a_group_that_sleeps() {
     let mut leader = Leader::new(100 * MS, &[GroupKind::Sleeping]);
     assert!(leader.schedule.offload(0));
