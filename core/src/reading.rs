@@ -12,6 +12,7 @@ pub type Raw = Result<i64, Gap>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Status {
     /// Read from the device.
     Ok = 0,

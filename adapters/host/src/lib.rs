@@ -26,6 +26,7 @@
 
 // These are the layers. Each imports only from those before it.
 mod limits;
+mod order;
 mod storage;
 
 mod error;

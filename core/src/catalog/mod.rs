@@ -68,6 +68,7 @@ worded! {
 
 worded! {
     /// The family of a metric.
+    #[non_exhaustive]
     Category {
         Power "power",
         Energy "energy",

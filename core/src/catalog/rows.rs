@@ -11,6 +11,7 @@ macro_rules! catalog {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         #[repr(u16)]
+        #[non_exhaustive]
         pub enum Metric { $($(#[doc = concat!("`", $pattern, "`")] $metric,)*)* }
 
         const COUNT: usize = [$($($pattern,)*)*].len();

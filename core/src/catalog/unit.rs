@@ -2,6 +2,7 @@
 
 super::worded! {
     /// The unit of an integer value.
+    #[non_exhaustive]
     Unit {
         Microwatt "uW",
         Milliwatt "mW",

@@ -8,6 +8,7 @@ use super::partitions::partitions;
 use super::topology::{KfdNode, Topology};
 use super::{Device, models};
 use crate::error::{Error, Result};
+use crate::order::Order;
 use crate::os::errno::gap_of;
 use crate::os::files::Files;
 
@@ -78,7 +79,7 @@ fn describe(files: &Files, pci: PciAddress, follows_first_die: bool) -> Device {
 pub(crate) fn discover(files: &Files) -> Result<Vec<Device>> {
     let mut addresses: Vec<_> =
         files.list(DRIVER).iter().filter_map(|name| PciAddress::parse(name)).collect();
-    addresses.sort();
+    addresses.order_with(Ord::cmp);
     if addresses.is_empty() {
         return Err(Error::NoDevice(DRIVER.into()));
     }

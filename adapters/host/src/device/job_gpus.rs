@@ -5,6 +5,7 @@ use rustix::io::Errno;
 
 use super::Device;
 use crate::error::{Error, Result};
+use crate::order::Order;
 use crate::os::launch::Launch;
 
 /// Chooses among the devices of a node.
@@ -157,7 +158,7 @@ fn is_prolog_or_epilog(variable: impl Fn(&str) -> Option<String>) -> bool {
 
 fn ordered_by(devices: &[Candidate], key: impl Fn(&Candidate) -> Option<u32>) -> Vec<usize> {
     let mut list: Vec<_> = (0..devices.len()).filter(|&index| key(&devices[index]).is_some()).collect();
-    list.sort_by_key(|&index| key(&devices[index]));
+    list.order_by(|&index| key(&devices[index]));
     list
 }
 

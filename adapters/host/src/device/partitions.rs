@@ -5,6 +5,7 @@ use smitap_core::decode::{Field, Table};
 use super::sleep::from_table_if_awake;
 use super::topology::KfdNode;
 use super::{Device, models};
+use crate::order::Order;
 use crate::os::files::Files;
 
 /// The compute dies of the whole GPU.
@@ -77,6 +78,6 @@ pub(super) fn partitions(
             devices.push(Device { partition, xcds, withheld_minor, ..gpu.clone() });
         }
     }
-    devices.sort_by_key(|device| device.partition);
+    devices.order_by(|device| device.partition);
     devices
 }

@@ -3,6 +3,7 @@
 use smitap_core::decode::text;
 
 use super::Device;
+use crate::order::Order;
 use crate::os::files::Files;
 
 pub(crate) const KFD: &str = "/sys/class/kfd/kfd";
@@ -62,7 +63,7 @@ impl Topology {
         // The driver numbers its nodes from 0 and leaves none out.
         let hides_nodes = numbers.iter().any(|&number| number as usize >= nodes.len());
         nodes.retain(|node| node.get("simd_count").is_some());
-        nodes.sort_by_key(|node| (node.location, node.number));
+        nodes.order_by(|node| (node.location, node.number));
         Self { nodes, hides_nodes }
     }
 }

@@ -10,6 +10,7 @@ use super::{Event, suggest};
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::limits::MAX_EVENTS;
+use crate::order::Order;
 use crate::source::node::Node;
 
 /// The names that can be used on a node: the catalog's, and those of derived events.
@@ -89,7 +90,7 @@ impl Names {
         let mut job = self.node.job().measured(None)?;
         let order = ["SMITAP_GPUS", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
         if order.iter().all(|name| std::env::var_os(name).is_none()) {
-            job.sort_unstable();
+            job.order_with(Ord::cmp);
         }
         Ok(job)
     }

@@ -52,6 +52,7 @@ pub fn reason(names: &Names, event: &Event, status: Status) -> String {
         }
         Status::Pending => "the firmware has not taken a new sample yet",
         Status::Undefined => "the formula gives None, divides by zero or is out of range",
+        _ => status.name(),
     }
     .into()
 }

@@ -2,6 +2,8 @@
 
 use smitap_core::Key;
 
+use crate::order::Order;
+
 const SUGGESTIONS: usize = 3;
 
 /// The nearest names of the catalog and of `others`, nearest first.
@@ -23,7 +25,7 @@ pub(crate) fn nearest<'a>(name: &str, others: impl Iterator<Item = &'a str>) -> 
             (if lower.starts_with(&typed) { edits.min(2) } else { edits }, candidate)
         })
         .collect();
-    ranked.sort_by_key(|(edits, _)| *edits);
+    ranked.order_by(|(edits, _)| *edits);
     ranked.into_iter().take(SUGGESTIONS).map(|(_, name)| name).collect()
 }
 

@@ -13,6 +13,7 @@ use smitap_core::{Claims, Gap};
 
 use super::descriptor::{HeldFile, Inode, Pass, open};
 use super::errno::{gap_of, gap_of_read};
+use crate::order::Order;
 
 /// The most that sysfs gives for one attribute.
 pub(crate) const PAGE: usize = 4096;
@@ -197,7 +198,7 @@ impl Files {
     pub fn list(&self, folder: &str) -> Vec<String> {
         let mut names = Vec::new();
         self.visit(folder, |name| names.push(name.to_owned()));
-        names.sort();
+        names.order_with(Ord::cmp);
         names
     }
 }

@@ -21,6 +21,7 @@ static REAL_CLAIMS: LazyLock<Arc<Claims>> = LazyLock::new(Arc::default);
 
 /// Where values come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// The driver's files for what they hold, and AMD SMI, loaded when first needed, for the rest.
     #[default]

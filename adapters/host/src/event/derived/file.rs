@@ -14,6 +14,7 @@ use toml_parser::lexer::TokenKind;
 
 use super::draft::{Document, Draft, Written};
 use crate::error::{Error, Result};
+use crate::order::Order;
 
 /// The format that this release writes about and reads.
 const VERSION: &str = "1";
@@ -58,7 +59,7 @@ impl Reader {
     fn entries<'a, 'i>(&self, table: &'a DeTable<'i>) -> Vec<(Written, &'a Value<'i>)> {
         let mut entries: Vec<_> =
             table.iter().map(|(key, value)| (self.written(key.get_ref(), key.span().start), value)).collect();
-        entries.sort_by_key(|(key, _)| key.start);
+        entries.order_by(|(key, _)| key.start);
         entries
     }
 
@@ -105,7 +106,7 @@ impl Reader {
         })?;
         let mut entries = self.entries(root.get_ref());
         // A newer file should be refused for its version, not for a key that it brought.
-        entries.sort_by_key(|(key, _)| !key.text.eq_ignore_ascii_case("version"));
+        entries.order_by(|(key, _)| !key.text.eq_ignore_ascii_case("version"));
         let (mut drafts, mut names) = (Vec::new(), HashSet::new());
         for (key, value) in entries {
             match &*key.text.to_ascii_lowercase() {

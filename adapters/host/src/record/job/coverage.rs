@@ -1,5 +1,7 @@
 //! Sets of time intervals.
 
+use crate::order::Order;
+
 /// A moment, with whatever its owner knows about it.
 pub type Edge<T> = (u64, T);
 
@@ -13,7 +15,7 @@ impl<T: Copy + Default> Coverage<T> {
     pub fn add(&mut self, spans: impl IntoIterator<Item = (Edge<T>, Edge<T>)>) {
         self.spans.extend(spans);
         // Both parts are sorted already, which this sort turns into one merge.
-        self.spans.sort_by_key(|(from, _)| from.0);
+        self.spans.order_by(|(from, _)| from.0);
         self.spans.dedup_by(|(from, to), (_, kept_to)| {
             let touches = from.0 <= kept_to.0;
             if touches && to.0 > kept_to.0 {

@@ -26,8 +26,11 @@ pub use summary::{
     CallPackage, CallSummary, DomainSummary, EventSummary, NodeSummary, PackageSummary, RankSummary,
     RegionSummary, RunSummary, Spread, Summary,
 };
+#[doc(hidden)]
 pub use thinner::{Budget, Thinner};
+#[doc(hidden)]
 pub use totals::Job;
+#[doc(hidden)]
 pub use trace_index::{Placement, TraceIndex};
 
 pub use crate::os::launch::Launch;

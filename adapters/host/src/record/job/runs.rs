@@ -9,6 +9,7 @@ use super::metering::Metering;
 use super::regions::Watched;
 use super::usage::{Counted, Usage};
 use super::{RankSummary, RunSummary};
+use crate::order::Order;
 use crate::os::launch::Launch;
 use crate::record::trace::Header;
 
@@ -112,7 +113,7 @@ impl Runs {
     /// The finished runs, the earliest first.
     pub fn summaries(&self) -> Vec<RunSummary> {
         let mut runs: Vec<_> = self.groups.values().flat_map(Group::runs).map(|run| summary(&run)).collect();
-        runs.sort_by_key(|run| run.start_ns);
+        runs.order_by(|run| run.start_ns);
         runs
     }
 }
@@ -130,7 +131,7 @@ impl Group {
         let is_named =
             self.traces.iter().any(|trace| trace.launch.job.is_some() && trace.launch.is_parallel());
         let mut traces: Vec<_> = self.traces.iter().collect();
-        traces.sort_by_key(|trace| trace.span_ns);
+        traces.order_by(|trace| trace.span_ns);
         let (mut runs, mut end_ns) = (Vec::<Vec<_>>::new(), 0);
         let (mut ranks, mut processes) = (HashSet::new(), HashSet::new());
         for trace in traces {

@@ -4,6 +4,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use crate::order::Order;
+
 /// With the most names that there may be, a chain has 16 on average.
 const CHAINS: usize = 4096;
 
@@ -65,7 +67,7 @@ impl NameTable {
     /// Every name, in the order of the ids.
     pub fn names(&self) -> Vec<&str> {
         let mut entries: Vec<_> = (0..CHAINS).flat_map(|number| self.chain(number)).collect();
-        entries.sort_unstable_by_key(|entry| entry.id);
+        entries.order_by(|entry| entry.id);
         entries.into_iter().map(|entry| &*entry.name).collect()
     }
 }

@@ -21,6 +21,7 @@ const REFRESH_NS: u64 = 1_000_000;
 
 /// A part of a node beside its GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Domain {
     /// The CPU sockets, or on MI300A the CPU cores.
     Cpu,
