@@ -1,6 +1,7 @@
 //! The `smitap` command. It is a library so that the Python package can carry it, and is no stable interface.
 
 mod commands;
+mod experiment;
 mod global;
 mod hints;
 mod interval;
@@ -13,8 +14,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
-    devices, doctor, export, health, job, list, manual, metrics, ps, read, record, report, serve, stat, top,
-    watch, write,
+    compare, devices, doctor, export, health, job, list, manual, metrics, ps, read, record, report, serve,
+    stat, top, watch, write,
 };
 use global::{Global, Usage};
 use smitap::Error;
@@ -62,6 +63,8 @@ enum Command {
     Record(record::Args),
     /// Show the summary of one or many traces
     Report(report::Args),
+    /// Compare the energy and time of two traces or JSON summaries
+    Compare(compare::Args),
     /// Write the samples or region calls of traces as CSV or JSON Lines
     Export(export::Args),
     /// Print a shell's completion script
@@ -133,6 +136,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Command::Record(args) => record::run(&args, &global),
         Command::Report(args) => report::run(&args, &global),
         Command::Export(args) => export::run(&args, &global),
+        Command::Compare(args) => compare::run(&args, &global),
         Command::Completions(args) => args.run(Cli::command()),
         Command::Man(args) => args.run(Cli::command()),
     };

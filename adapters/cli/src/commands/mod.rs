@@ -1,5 +1,6 @@
 //! A module for each command.
 
+pub mod compare;
 pub mod devices;
 pub mod doctor;
 pub mod export;

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use smitap::job::Summary;
 use smitap_core::stats::Running;
 
+use super::svg::{Svg, escaped, shortened, tick_step};
 use super::timeline::{BINS, Bin, MAX_LINES, PANELS, Timeline};
 
 const LEFT: f64 = 110.0;
@@ -28,12 +29,7 @@ pub fn render(summary: &Summary, timeline: &Timeline) -> Result<String, fmt::Err
         |n: usize| regions_top + rows as f64 * ROW_HEIGHT + 26.0 + n as f64 * (PANEL_HEIGHT + PANEL_GAP);
     let bottom = panel_top(panels.len()) - PANEL_GAP;
     let (width, height) = (RIGHT + 24.0, bottom + 46.0);
-    let mut svg = Svg(String::new());
-    writeln!(
-        svg.0,
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="#222">"##
-    )?;
-    writeln!(svg.0, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
+    let mut svg = Svg::new(width, height)?;
     svg.text(LEFT, 24.0, r#"font-size="15" font-weight="bold""#, &super::summary::table::headline(summary))?;
     svg.legend(timeline)?;
     svg.notes(&timeline.notes)?;
@@ -48,16 +44,10 @@ pub fn render(summary: &Summary, timeline: &Timeline) -> Result<String, fmt::Err
         svg.text(x, bottom + 18.0, r#"text-anchor="middle""#, &format!("{tick:.decimals$}"))?;
     }
     svg.text(LEFT.midpoint(RIGHT), bottom + 36.0, r#"text-anchor="middle""#, "Time (s)")?;
-    Ok(svg.0 + "</svg>\n")
+    Ok(svg.finish())
 }
 
-struct Svg(String);
-
 impl Svg {
-    fn text(&mut self, x: f64, y: f64, attributes: &str, text: &str) -> fmt::Result {
-        writeln!(self.0, r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{}</text>"#, escaped(text))
-    }
-
     fn legend(&mut self, timeline: &Timeline) -> fmt::Result {
         if timeline.is_pooled {
             self.text(RIGHT, 46.0, r#"text-anchor="end""#, "Mean and range of all GPUs")?;
@@ -156,26 +146,4 @@ impl Svg {
         }
         Ok(())
     }
-}
-
-/// The least of 1, 2 or 5 times a power of ten that reaches `at_least`, and the decimals that it needs.
-fn tick_step(at_least: f64) -> (f64, usize) {
-    let power = 10f64.powf(at_least.max(1e-9).log10().floor());
-    let step =
-        [1.0, 2.0, 5.0].map(|n| n * power).into_iter().find(|&step| step >= at_least).unwrap_or(10.0 * power);
-    (step, (-step.log10()).ceil() as usize)
-}
-
-fn shortened(text: &str, limit: usize) -> String {
-    if text.chars().count() <= limit {
-        text.into()
-    } else {
-        text.chars().take(limit - 1).chain(['…']).collect()
-    }
-}
-
-fn escaped(text: &str) -> String {
-    // XML has no way to write the last two.
-    let text = crate::render::text::plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

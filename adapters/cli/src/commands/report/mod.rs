@@ -120,12 +120,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
             "--merge and --plot cannot both go to standard output; write --plot run.svg instead".into()
         ));
     }
-    // One file mostly holds one trace, which has no other to overlap with.
-    let one_file = matches!(&args.files[..], [path] if path.is_file());
-    let job = Some(read(&args.files, one_file))
-        .filter(|job| !job.is_void())
-        .unwrap_or_else(|| read(&args.files, false));
-    let mut summary = job.summary();
+    let mut summary = summary_of(&args.files);
     summary.warnings.iter().for_each(|warning| warn(warning));
     if summary.traces == 0 {
         bail!("there is no trace to report on");
@@ -156,6 +151,12 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
     let alone = args.files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
     Ok(if summary.complete || alone { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub fn summary_of(files: &[PathBuf]) -> Summary {
+    // One file mostly holds one trace, which has no other to overlap with.
+    let one_file = matches!(files, [path] if path.is_file());
+    Some(read(files, one_file)).filter(|job| !job.is_void()).unwrap_or_else(|| read(files, false)).summary()
 }
 
 fn read(files: &[PathBuf], forget_calls: bool) -> Job {

@@ -38,6 +38,8 @@ const BY_TERMINAL: u8 = 0x80;
 static CHILD: AtomicI32 = AtomicI32::new(0);
 /// The socket into which the handler writes the number of each signal.
 static NOTICES: AtomicI32 = AtomicI32::new(-1);
+/// The latest signal that asks for an end, or 0.
+static ENDING: AtomicI32 = AtomicI32::new(0);
 static LEADS_SESSION: AtomicBool = AtomicBool::new(false);
 
 /// Passes on to the command the signals that it has not got by itself.
@@ -72,6 +74,10 @@ impl Relay {
                 set_action(signal, SIG_IGN);
             }
         }
+        // A limit on file size is then a failed write, which is reported. Unlike ignoring, a handler is not inherited.
+        if set_action(libc::SIGXFSZ, pass_over as *const () as sighandler_t) == SIG_IGN {
+            set_action(libc::SIGXFSZ, SIG_IGN);
+        }
         let early = self.take_notices(Duration::ZERO);
         let child = command.spawn()?;
         CHILD.store(child.id() as i32, SeqCst);
@@ -83,8 +89,6 @@ impl Relay {
             libc::sigaddset(&mut set, libc::SIGCHLD);
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
         }
-        // A limit on file size is then a failed write, which is reported.
-        set_action(libc::SIGXFSZ, SIG_IGN);
         Ok(child)
     }
 
@@ -92,6 +96,8 @@ impl Relay {
     pub fn wait(&mut self, mut child: Child) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = child.try_wait()? {
+                // What is still due was meant for this run, and not for the next.
+                self.received.clear();
                 return Ok(status);
             }
             let notices = self.take_notices(if self.received.is_empty() { IDLE_CHECK } else { SAME_SIGNAL });
@@ -148,6 +154,11 @@ fn send(child: &Child, signal: c_int) {
     unsafe { libc::kill(child.id() as i32, signal) };
 }
 
+/// The signal by which smitap has been asked to end since a command was first started, if any.
+pub fn ending_signal() -> Option<c_int> {
+    Some(ENDING.load(SeqCst)).filter(|signal| *signal != 0)
+}
+
 /// Ends as the command did. Dying of its signal, not just exiting, is what stops a shell's loop on Ctrl-C.
 pub fn exit_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else { return ExitCode::from(status.code().unwrap_or(1) as u8) };
@@ -162,8 +173,8 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
 
 /// Returns the previous handler.
 fn set_action(signal: c_int, handler: sighandler_t) -> sighandler_t {
-    // SAFETY: all zeros is a valid `sigaction`, both are live locals, and `handler` is a special value or
-    // `notice`, which has the signature that `SA_SIGINFO` asks for and is async-signal-safe.
+    // SAFETY: all zeros is a valid `sigaction`, both are live locals, and `handler` is a special value or one of
+    // those below, which have the signature that `SA_SIGINFO` asks for and are async-signal-safe.
     unsafe {
         let [mut new, mut old]: [libc::sigaction; 2] = std::mem::zeroed();
         (new.sa_sigaction, new.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_RESTART);
@@ -171,6 +182,8 @@ fn set_action(signal: c_int, handler: sighandler_t) -> sighandler_t {
         old.sa_sigaction
     }
 }
+
+extern "C" fn pass_over(_: c_int, _: *mut siginfo_t, _: *mut c_void) {}
 
 extern "C" fn notice(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel passes a valid `siginfo_t`; `si_pid` reads an integer of it whatever the cause.
@@ -181,6 +194,9 @@ extern "C" fn notice(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
             || (signal == libc::SIGHUP && !LEADS_SESSION.load(SeqCst)));
     let by_command = sender != 0 && sender == CHILD.load(SeqCst);
     if signal == libc::SIGCHLD || !by_command {
+        if matches!(signal, libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM) {
+            ENDING.store(signal, SeqCst);
+        }
         let notice = signal as u8 | if by_terminal { BY_TERMINAL } else { 0 };
         // SAFETY: `send` is async-signal-safe and reads one byte of a live local. The thread's `errno` is put back.
         unsafe {

@@ -2,6 +2,8 @@
 
 mod child;
 mod run;
+mod series;
+mod settings;
 mod witness;
 
 use std::io::{self, IsTerminal, Write};
@@ -9,8 +11,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-pub use child::exit_like;
-pub use run::{Measurement, Outcome};
+pub use run::Measurement;
+pub use series::{Repetition, Series, Sweep};
 
 use super::report::warn;
 use crate::global::Global;
@@ -21,6 +23,10 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
+    repetition: Repetition,
+    #[command(flatten)]
+    sweep: Sweep,
+    #[command(flatten)]
     measurement: Measurement,
 }
 
@@ -28,20 +34,17 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let (measurement, path) = (&args.measurement, args.output.as_deref());
     let format = measurement.format.for_file(global, path);
     let file = path.map(|path| measurement.reserve(global, path, format.content(global))).transpose()?;
-    let Some(Outcome { summary, status, .. }) = measurement.run(global, None)? else {
-        return Ok(ExitCode::from(127));
+    let results = Series { global, measurement, sweep: &args.sweep, repetition: &args.repetition }
+        .run(Vec::new(), |_, _| ())?;
+    let for_terminal = file.is_none() && io::stderr().is_terminal();
+    let Some(text) = results.render(&format, global, &measurement.events, for_terminal)? else {
+        return Ok(results.exit());
     };
-    let text = format.render_with(
-        &summary,
-        &measurement.events,
-        global,
-        file.is_none() && io::stderr().is_terminal(),
-    )?;
     let written =
         file.map(|file| file.write_whole(text.as_bytes()).inspect_err(|error| warn(&error.to_string())));
     // The run cannot be repeated for free, so a summary that the file did not take is shown.
     if written.is_none_or(|result| result.is_err()) {
         io::stderr().write_all(text.as_bytes()).ok();
     }
-    Ok(exit_like(status))
+    Ok(results.exit())
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
-use smitap::RegionOptions;
 use smitap::job::{Job, Launch, Summary};
-use smitap::trace::{Content, Depth, Destination, PendingFile};
+use smitap::trace::{Content, Depth, Destination, PendingFile, RecordingPlan};
+use smitap::{RegionOptions, Smitap};
 
 use super::child::Relay;
 use crate::commands::report::{FormatOption, warn};
@@ -31,6 +31,14 @@ pub struct Measurement {
     /// The command to run, with its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+/// What the runs of one command line share.
+pub struct Stage {
+    pub node: Smitap,
+    pub relay: Relay,
+    /// The settings in force, as options for a simulated node.
+    pub simulation_options: String,
 }
 
 pub struct Outcome {
@@ -56,29 +64,53 @@ impl Measurement {
         Ok(PendingFile::for_rank(&Launch::current(), pattern, content, &inputs)?)
     }
 
-    /// Gives nothing if the command cannot start, and has then said why.
-    pub fn run(&self, global: &Global, trace: Option<PendingFile>) -> Result<Option<Outcome>> {
-        let depth = if trace.is_some() { Depth::Timeline } else { Depth::Summary };
-        let smitap = global.open()?;
+    pub fn gpus(&self) -> Option<&str> {
+        self.gpus.as_deref()
+    }
+
+    fn plan(&self, node: &Smitap, depth: Depth) -> Result<RecordingPlan> {
         let chosen = self.interval.map_or_else(RegionOptions::inherited_period, |period| Ok(Some(period)))?;
         let period = chosen.unwrap_or(RegionOptions::default().period);
-        let mut plan = smitap.plan_recording(self.gpus.as_deref(), depth, &self.events, period)?;
+        let mut plan = node.plan_recording(self.gpus(), depth, &self.events, period)?;
         plan.header.thins = chosen.is_none();
         // Not its arguments: they may hold secrets, and traces get passed around.
         plan.header.command = Some(self.command[0].to_string_lossy().into_owned());
+        Ok(plan)
+    }
+
+    /// Measures in the same way, with no command.
+    pub fn idle(&self, node: &Smitap, time: Duration) -> Result<Summary> {
+        let recorder = node.start_recording(self.plan(node, Depth::Summary)?, Job::default(), None)?;
+        std::thread::sleep(time);
+        recorder.finish()?;
+        Ok(recorder.with_job(|job| job.summary())?)
+    }
+
+    /// Gives nothing if the command cannot start, and has then said why.
+    pub fn run(
+        &self,
+        global: &Global,
+        stage: &mut Stage,
+        trace: Option<PendingFile>,
+    ) -> Result<Option<Outcome>> {
+        let Stage { node: smitap, relay, simulation_options } = stage;
+        let plan = self.plan(smitap, if trace.is_some() { Depth::Timeline } else { Depth::Summary })?;
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         // A program that uses regions then measures the same GPUs in the same way.
         command.envs(self.interval.map(|period| ("SMITAP_INTERVAL", format!("{}ns", period.as_nanos()))));
         command.envs(self.gpus.iter().map(|gpus| ("SMITAP_GPUS", gpus)));
-        command.envs(global.sim.iter().map(|sim| ("SMITAP_SIM", sim)));
+        let sim =
+            global.sim.clone().or_else(|| std::env::var("SMITAP_SIM").ok()).filter(|_| smitap.is_simulated());
+        // A dump takes no options.
+        let options = |sim: &String| if Path::new(sim).is_file() { "" } else { simulation_options.as_str() };
+        command.envs(sim.iter().map(|sim| ("SMITAP_SIM", format!("{sim}{}", options(sim)))));
 
         if trace.as_ref().is_some_and(PendingFile::is_standard_output) {
             command.stdout(std::io::stderr());
         }
 
-        let mut relay = Relay::new().context("cannot watch for signals")?;
         let mut job = Job::default();
         job.forget_calls();
         let recorder =

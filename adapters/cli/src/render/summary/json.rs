@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 use smitap::findings::{self, Finding};
 use smitap::job::{DomainSummary, EventSummary, PackageSummary, RegionSummary, RunSummary, Summary};
+use smitap::trace::Setting;
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
 
@@ -30,6 +31,7 @@ pub fn render(summary: &Summary) -> Value {
         "packages": summary.packages.iter().map(package).collect::<Value>(),
         "nodes": nodes.collect::<Value>(),
         "domains": summary.domains.iter().map(domain).collect::<Value>(),
+        "settings": settings(summary),
         "spread": spread,
         "regions": summary.regions.iter().map(region).collect::<Value>(),
         "gauges": events(false).collect::<Value>(),
@@ -39,12 +41,12 @@ pub fn render(summary: &Summary) -> Value {
 }
 
 /// The members of several objects, in one.
-fn object<const N: usize>(parts: [Value; N]) -> Value {
+pub fn object<const N: usize>(parts: [Value; N]) -> Value {
     let members = |part| if let Value::Object(members) = part { members } else { Map::new() };
     Value::Object(parts.into_iter().flat_map(members).collect())
 }
 
-fn figure(figure: Energy) -> Value {
+pub fn figure(figure: Energy) -> Value {
     // Digits below a microjoule come from adding floats, not from the sensor.
     let joules = figure.joules().map(|joules| (joules * 1e6).round() / 1e6);
     json!({"energy_j": joules, "quality": figure.quality(), "doubts": figure.verdict().doubts().collect::<Value>()})
@@ -53,6 +55,16 @@ fn figure(figure: Energy) -> Value {
 fn statistics(values: &Running) -> Value {
     let stddev = values.variance().map(f64::sqrt);
     json!({"count": values.count(), "mean": values.mean(), "min": values.min(), "max": values.max(), "stddev": stddev})
+}
+
+/// One record for each device.
+fn settings(summary: &Summary) -> Value {
+    let all: Vec<_> = summary.settings.iter().collect();
+    let record = |own: &[&(String, Setting)]| {
+        let values = own.iter().map(|(_, setting)| (&setting.event, setting.value)).collect();
+        object([json!({"host": own[0].0, "device": own[0].1.device}), values])
+    };
+    all.chunk_by(|a, b| (&a.0, a.1.device) == (&b.0, b.1.device)).map(record).collect()
 }
 
 fn finding(finding: &Finding) -> Value {

@@ -2,7 +2,7 @@
 
 mod gpus;
 pub mod json;
-mod layout;
+pub mod layout;
 pub mod spreadsheet;
 mod statistics;
 pub mod table;

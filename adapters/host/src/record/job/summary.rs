@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use std::collections::BTreeSet;
+
 use smitap_core::Status;
 use smitap_core::energy::Energy;
 use smitap_core::stats::{OutlierTest, Running, Sparkline};
 
-use crate::record::trace::{Column, Header};
+use crate::record::trace::{Column, Header, Setting};
 use crate::source::cpu::domains::Domain;
 
 /// What `smitap stat` and `smitap report` print.
@@ -40,6 +42,8 @@ pub struct Summary {
     pub packages: Vec<PackageSummary>,
     /// The rest of each node, by host. `energy` includes only those that are [in the packages](DomainSummary::in_packages).
     pub domains: Vec<DomainSummary>,
+    /// The caps and clock limits at the start of each trace, with their hosts. Traces of format 1 have none.
+    pub settings: BTreeSet<(String, Setting)>,
     /// Every event but the packages' energy, by host, then by device.
     pub events: Vec<EventSummary>,
     /// In order of first appearance.

@@ -148,6 +148,9 @@ impl Job {
             Trace { shift_ns: placement.shift_ns, regions_only: header.regions_only, ..Trace::default() };
         self.regions.recorded_by = (header.launch.rank, RankSummary::of(header, &placement.host));
         self.totals.simulated |= header.simulated;
+        self.totals
+            .settings
+            .extend(header.settings.iter().map(|setting| (placement.host.clone(), setting.clone())));
         self.trace.metering = Metering::new(header, placement.shift_ns);
         header.owners().for_each(|owner| self.watch(header, &placement.host, owner));
         if !header.regions_only {

@@ -1,0 +1,149 @@
+//! The figures of one command, run again and again.
+
+use std::collections::HashMap;
+
+use smitap::job::Summary;
+use smitap_core::energy::Energy;
+use smitap_core::stats::Running;
+
+/// The whole run or one region, with a value for each run that had one.
+#[derive(Clone, Default)]
+pub struct Series {
+    pub joules: Running,
+    pub seconds: Running,
+    /// The energy of all runs together, which has the doubts of each.
+    pub energy: Energy,
+}
+
+impl Series {
+    fn push(&mut self, energy: Energy, seconds: f64) {
+        energy.joules().into_iter().for_each(|joules| self.joules.push(joules));
+        self.seconds.push(seconds);
+        self.energy.add(energy);
+    }
+}
+
+/// The GPUs while no command ran.
+#[derive(Clone, Copy)]
+pub struct Idle {
+    pub energy: Energy,
+    pub seconds: f64,
+}
+
+impl Idle {
+    pub fn watts(&self) -> Option<f64> {
+        self.energy.joules().filter(|_| self.seconds > 0.0).map(|joules| joules / self.seconds)
+    }
+
+    /// What a run used beyond what the idle GPUs would have in its time. Noise can make it negative.
+    pub fn joules_above(&self, run: &Summary) -> Option<f64> {
+        Some(run.energy.joules()? - self.watts()? * run.elapsed_s)
+    }
+}
+
+#[derive(Default)]
+pub struct Repeats {
+    pub total: Series,
+    /// Each run's joules times its seconds.
+    pub product: Running,
+    pub above_idle: Running,
+    /// In order of first appearance.
+    pub regions: Vec<(String, Series)>,
+    region_places: HashMap<String, usize>,
+    /// Each run's energy and seconds, in order.
+    pub runs: Vec<(Energy, f64)>,
+}
+
+impl Repeats {
+    pub fn push(&mut self, run: &Summary, idle: Option<&Idle>) {
+        self.total.push(run.energy, run.elapsed_s);
+        self.runs.push((run.energy, run.elapsed_s));
+        run.energy.joules().into_iter().for_each(|joules| self.product.push(joules * run.elapsed_s));
+        idle.and_then(|idle| idle.joules_above(run))
+            .into_iter()
+            .for_each(|joules| self.above_idle.push(joules));
+        for region in &run.regions {
+            let place = *self.region_places.entry(region.name.clone()).or_insert(self.regions.len());
+            if place == self.regions.len() {
+                self.regions.push((region.name.clone(), Series::default()));
+            }
+            self.regions[place].1.push(region.energy, region.elapsed_s());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::TAU;
+
+    use smitap::job::RegionSummary;
+    use smitap_core::energy::Step;
+
+    use super::super::statistics::{Estimate, Ratio};
+    use super::*;
+
+    /// A seeded load of 2 s at 400 W. Its time varies by 3 % from run to run, and its power by 2 %.
+    struct Load(u64);
+
+    impl Load {
+        fn uniform(&mut self) -> f64 {
+            self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            ((self.0 >> 11) + 1) as f64 / (1u64 << 53) as f64
+        }
+
+        fn normal(&mut self) -> f64 {
+            (-2.0 * self.uniform().ln()).sqrt() * (TAU * self.uniform()).cos()
+        }
+
+        fn repeats(&mut self, count: usize, scale: f64) -> Repeats {
+            let mut repeats = Repeats::default();
+            for _ in 0..count {
+                let elapsed_s = 2.0 * (1.0 + 0.03 * self.normal());
+                let joules = scale * 400.0 * (1.0 + 0.02 * self.normal()) * elapsed_s;
+                let region =
+                    RegionSummary { name: "half".into(), energy: energy(joules / 2.0), ..Default::default() };
+                let run = Summary {
+                    elapsed_s,
+                    energy: energy(joules),
+                    regions: vec![region],
+                    ..Default::default()
+                };
+                repeats.push(&run, None);
+            }
+            repeats
+        }
+    }
+
+    fn energy(joules: f64) -> Energy {
+        let (step, mut energy) = (
+            Step { to_ns: 1, totals: Some((0, (joules * 1e6) as i64)), ..Step::default() },
+            Energy::default(),
+        );
+        energy.add_part(&step, 1);
+        energy
+    }
+
+    #[test]
+    fn the_intervals_hold_the_truth_in_93_to_97_percent_of_1000_trials() {
+        for count in [3, 10] {
+            let (mut load, mut held) = (Load(count as u64), [0; 4]);
+            for _ in 0..1000 {
+                let (a, b) = (load.repeats(count, 1.0), load.repeats(count + 2, 0.9));
+                let mean = |values| Estimate::of(values).unwrap().interval();
+                let ratio = Ratio::new(Estimate::of(&a.total.joules), Estimate::of(&b.total.joules));
+                let intervals = [
+                    mean(&a.total.joules),
+                    mean(&a.total.seconds),
+                    mean(&b.regions[0].1.joules),
+                    ratio.interval,
+                ];
+                for ((held, interval), truth) in held.iter_mut().zip(intervals).zip([800.0, 2.0, 360.0, 0.9])
+                {
+                    *held += u32::from(interval.is_some_and(|[low, high]| (low..=high).contains(&truth)));
+                }
+            }
+            println!("{count} repeats: {held:?}");
+            assert!(held.iter().all(|held| (930..=970).contains(held)), "{count} repeats: {held:?}");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! A comparison, for people and for programs.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::notes::notes;
+use super::table::{count_of_runs, shown};
+use crate::experiment::comparison::{Comparison, Pair};
+use crate::experiment::statistics::{Difference, Ratio};
+use crate::render::summary::json::object;
+use crate::render::summary::layout::section;
+use crate::render::text::{or_dash, plain};
+
+pub fn json(comparison: &Comparison) -> Value {
+    let ratio = |ratio: &Ratio| {
+        let [a, b] = [ratio.a, ratio.b].map(|side| side.map(|side| side.mean));
+        json!({
+            "a": a,
+            "b": b,
+            "ratio": ratio.value,
+            "interval": ratio.interval,
+            "difference": ratio.difference().name(),
+            "counts": ([ratio.a, ratio.b].map(|side| side.map_or(0, |side| side.count))),
+        })
+    };
+    let pair = |pair: &Pair| {
+        let [a, b] = &pair.qualities;
+        json!({"energy_j": ratio(&pair.joules), "elapsed_s": ratio(&pair.seconds), "quality": {"a": a, "b": b}})
+    };
+    let regions: Value =
+        comparison.regions.iter().map(|(name, own)| object([json!({"name": name}), pair(own)])).collect();
+    let notes: Value =
+        notes(comparison).iter().map(|note| json!({"kind": note.kind, "text": note.text})).collect();
+    object([pair(&comparison.total), json!({"regions": regions, "notes": notes})])
+}
+
+/// B against A, in words.
+fn judgement(ratio: &Ratio) -> String {
+    let change = ratio.value.map_or(0.0, |value| 100.0 * (value - 1.0));
+    let places = if change.abs() < 1.0 { 2 } else { 1 };
+    let amount = match change {
+        0.0 => "the same".into(),
+        _ => format!("{:.places$} % {}", change.abs(), if change < 0.0 { "less" } else { "more" }),
+    };
+    match ratio.difference() {
+        Difference::Lower | Difference::Higher => amount,
+        Difference::WithinNoise => format!("within the noise ({amount})"),
+        Difference::OneRun => format!("{amount}, but this rests on one run"),
+        Difference::Unknown => match (ratio.a, ratio.b) {
+            (Some(_), Some(_)) => "no ratio, as A is zero",
+            (Some(_), None) => "only A has it",
+            (None, Some(_)) => "only B has it",
+            (None, None) => "neither has it",
+        }
+        .into(),
+    }
+}
+
+pub fn table(comparison: &Comparison, names: [String; 2]) -> Result<String> {
+    let (mut out, total) = (Vec::new(), &comparison.total);
+    for ((letter, name), seconds) in ["A", "B"].into_iter().zip(names).zip([total.seconds.a, total.seconds.b])
+    {
+        writeln!(
+            out,
+            "{letter}: {}, {}",
+            plain(&name),
+            count_of_runs(seconds.map_or(0, |seconds| seconds.count as usize))
+        )?;
+    }
+    writeln!(out, "\nB's energy: {}\nB's time: {}", judgement(&total.joules), judgement(&total.seconds))?;
+    notes(comparison).iter().try_for_each(|note| writeln!(out, "note: {}", plain(&note.text)))?;
+    let regions = comparison.regions.iter().map(|(name, pair)| (name.as_str(), pair));
+    let rows = [("(whole run)", total)].into_iter().chain(regions).flat_map(|(name, pair)| {
+        [("J", &pair.joules), ("s", &pair.seconds)].map(|(unit, ratio)| {
+            let value = or_dash(ratio.value.map(|value| format!("{value:.4}")));
+            let interval = or_dash(ratio.interval.map(|[low, high]| format!("{low:.4} to {high:.4}")));
+            [name.into(), unit.into(), shown(ratio.a), shown(ratio.b), value, interval, judgement(ratio)]
+        })
+    });
+    section(&mut out, ["REGION", "UNIT", "A", "B", "B / A", "95 % INTERVAL", "B AGAINST A"], rows)?;
+    Ok(String::from_utf8(out)?)
+}
