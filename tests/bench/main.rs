@@ -6,6 +6,7 @@
 mod formulas;
 mod measure;
 mod papi;
+mod python;
 mod reads;
 mod recording;
 mod regions;
@@ -44,6 +45,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("eval", None, formulas::eval),
     ("serve", None, scraping::under_load),
     ("scrapes", None, scraping::beside_node_exporter),
+    ("python", None, python::package),
     ("top", MI300X, screen::refresh),
 ];
 

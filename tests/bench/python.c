@@ -1,0 +1,18 @@
+/* The standard set from C, as a shared library, so that python.py can time it in turns with Python's read. */
+#include "smitap.h"
+#include "standard.h"
+
+static smitap_set *set;
+
+void open_standard_set(void) {
+    smitap *session;
+    find_standard_set("");
+    REQUIRE(smitap_open(NULL, &session) == SMITAP_OK);
+    REQUIRE(smitap_set_create(session, names, gpus * PER_GPU, &set) == SMITAP_OK && smitap_set_start(set) == SMITAP_OK);
+}
+
+void read_standard_set(int calls) {
+    static int64_t values[MAX_GPUS * PER_GPU];
+    static uint8_t statuses[MAX_GPUS * PER_GPU];
+    while (calls--) REQUIRE(smitap_set_read(set, values, statuses, gpus * PER_GPU) == SMITAP_OK);
+}
