@@ -103,8 +103,11 @@ fn perfetto_sees_the_regions_of_merged_hosts_as_slices_on_one_clock() {
     assert!(named(&tracks, "node1 rank 8 pid 1008 (simulated)")["unit"].is_null());
 }
 
-/// A trace of the noisy node, flushed as a recorder does it, and each frame's time and values.
-fn noisy_trace(samples: usize) -> (NoisyNode, Vec<u8>, Vec<(u64, Vec<i64>)>) {
+/// A time and its values.
+type Sample = (u64, Vec<i64>);
+
+/// A trace of the noisy node, flushed as a recorder does it, and its samples.
+fn noisy_trace(samples: usize) -> (NoisyNode, Vec<u8>, Vec<Sample>) {
     let (mut node, mut frames) = (NoisyNode::default(), Vec::new());
     let mut writer = Writer::new(&node.header, 0, 0);
     for sample in 0..samples {
