@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds smitap, and installs the command, its completions and man pages, the static and the shared library,
+# Builds smitap, and installs the command, its completions and man pages, the static, lite and shared libraries,
 # the header, a pkg-config file and a CMake package.
 set -euo pipefail
 
@@ -17,9 +17,20 @@ version=$(cargo pkgid --package smitap-ffi | sed 's/.*[#@]//')
 series=${version%%.*}
 [ "$series" != 0 ] || series=${version%.*}
 
-profile=${PROFILE:-release}
-SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "$profile" --package smitap-ffi --package smitap-cli
-built=$(cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/${profile/#dev/debug}
+target=$(cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
+case ${PROFILE:-release} in
+release) profiles=(release library lite) ;;
+dev) profiles=(dev dev dev) ;;
+*) echo "PROFILE must be release or dev" >&2 && exit 2 ;;
+esac
+folders=("${profiles[@]/#dev/debug}")
+built=$target/${folders[0]} full=$target/${folders[1]} lite=$target/${folders[2]}
+
+cargo build --locked --profile "${profiles[0]}" --package smitap-cli
+cargo rustc --locked --profile "${profiles[2]}" --package smitap-ffi --crate-type staticlib --no-default-features --features host
+ffi/seal.sh "$lite/libsmitap_ffi.a" "$lite/libsmitap-lite.a"
+SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi
+ffi/seal.sh "$full/libsmitap_ffi.a" "$full/libsmitap.a"
 
 put() { install -D --mode="$1" "$2" "$to/$3"; }
 fill() {
@@ -32,9 +43,9 @@ fill() {
 
 put 755 "$built/smitap" bin/smitap
 put 644 ffi/include/smitap.h include/smitap.h
-ffi/seal.sh "$built/libsmitap_ffi.a" "$built/libsmitap.a"
-put 644 "$built/libsmitap.a" lib/libsmitap.a
-put 755 "$built/libsmitap_ffi.so" "lib/libsmitap.so.$version"
+put 644 "$full/libsmitap.a" lib/libsmitap.a
+put 644 "$lite/libsmitap-lite.a" lib/libsmitap-lite.a
+put 755 "$full/libsmitap_ffi.so" "lib/libsmitap.so.$version"
 ln -sf "libsmitap.so.$version" "$to/lib/libsmitap.so.$series"
 ln -sf "libsmitap.so.$series" "$to/lib/libsmitap.so"
 fill smitap.pc lib/pkgconfig

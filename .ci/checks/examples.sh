@@ -26,7 +26,8 @@ example README.md 1 | sed -n 1p | prints '[0-9] W'
 
 echo "a C program, from the checkout and from the installed files"
 example docs/c-api.md 1 | prints '[0-9] W'
-example docs/c-api.md 2 | prints "in $work/.local"
+# In the checkout itself, whose builds the install check then finds done.
+(cd "$root" && unset "${!CARGO_PROFILE_RELEASE_@}" && example docs/c-api.md 2 | prints "in $work/.local")
 cp tests/c/outside/main.c "$work"
 example docs/c-api.md 3 | while read -r command; do
     (cd "$work" && PKG_CONFIG_PATH=$work/.local/lib/pkgconfig SMITAP_SIM=mi300x:2 prints 'is [0-9]* uW' <<<"$command"$'\n./a.out')

@@ -18,7 +18,9 @@ reads_power() {
 echo "a C project, with pkg-config and with CMake"
 prefix=$work/prefix
 ./install.sh "$prefix"
-nm --extern-only --defined-only --format=just-symbols "$prefix/lib/libsmitap.a" | awk '!/^smitap_/ { print; exit 1 }'
+symbols() { nm --extern-only --defined-only --format=just-symbols "$prefix/lib/$1"; }
+symbols libsmitap.a | awk '!/^smitap_/ { print; exit 1 }'
+diff <(symbols libsmitap.a) <(symbols libsmitap-lite.a)
 cp -r tests/c/outside "$work"
 cd "$work/outside"
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
@@ -33,6 +35,9 @@ for program in {pkg-config,cmake}-{static,shared}; do
     SMITAP_SIM=mi300x:2 valgrind --quiet --error-exitcode=1 --leak-check=full --show-leak-kinds=definite,indirect \
         --errors-for-leak-kinds=definite,indirect "./$program"
 done
+for source in sysfs amdsmi; do SMITAP_SOURCE=$source reads_power "$PWD/cmake-lite"; done
+cc -Wall -Wextra -Werror "$root/tests/c/lite.c" "${static[@]/#-lsmitap/-l:libsmitap-lite.a}" -o lacking
+"$root/tests/rig/rig" run "$work/node" -- ./lacking
 [ "$(readelf -d ./*-static ./*-shared | grep -c 'NEEDED.*\[libsmitap\.so\.[0-9]')" = 2 ]
 cc -D_GNU_SOURCE "$root/tests/c/stack.c" "${static[@]/#-lsmitap/-l:libsmitap.a}" -o small-stack
 SMITAP_SOURCE=amdsmi "$root/tests/rig/rig" run "$work/node" -- ./small-stack whole_node
@@ -54,7 +59,7 @@ cargo install --quiet --debug --locked --root "$work/from-git" --git "file://$wo
 reads_power "$work/from-git/bin/smitap" read power
 
 echo "cargo package"
-cargo package --quiet --no-verify --allow-dirty --workspace --exclude smitap-tests --target-dir "$work/packed"
+cargo package --quiet --no-verify --allow-dirty --workspace --exclude smitap-tests --exclude smitap-python --target-dir "$work/packed"
 mkdir "$work/crates"
 cd "$work/crates"
 for crate in "$work"/packed/package/*.crate; do tar -xf "$crate"; done

@@ -501,6 +501,10 @@ typedef struct smitap_call_energy {
    * For a package, the first of the job's devices on it. For all of them, -1.
    */
   int32_t device;
+  /**
+   * Room for later fields. It is zero.
+   */
+  uint64_t reserved[4];
 } smitap_call_energy;
 
 /**
@@ -700,6 +704,11 @@ typedef struct smitap_stamp {
  * The sampler's thread has died, so no frame tells about the present.
  */
 #define SMITAP_ERROR_DIED 27
+
+/**
+ * This build of the library lacks the feature that the call or a variable asks for.
+ */
+#define SMITAP_ERROR_FEATURE 28
 
 #ifdef __cplusplus
 extern "C" {

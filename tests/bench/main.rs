@@ -3,6 +3,7 @@
 //! Each figure is a ratio to something measured in the same run, on the rig or on a simulated node, so it
 //! shows software cost only. A missed target is marked and is no failure: timing is not a test.
 
+mod footprint;
 mod formulas;
 mod measure;
 mod papi;
@@ -30,6 +31,7 @@ const MI300X: Node = Some(("mi300x", &[]));
 #[rustfmt::skip]
 const SECTIONS: &[(&str, Node, fn())] = &[
     ("reads", None, reads::standard_set),
+    ("footprint", None, footprint::archives),
     ("papi", None, papi::standard_set),
     ("commands", MI300X, reads::whole_commands),
     ("sampler", MI300X, sampling::cost),

@@ -62,7 +62,9 @@ fn build(package: &str, targets: &str, ending: &str) -> PathBuf {
         // With the whole workspace's features, the libraries that the tests were built with are used again.
         cargo.arg("--workspace");
     } else {
-        cargo.args(["--release", "--package", package]);
+        // The profiles are those of install.sh.
+        let profile = if package == "smitap-ffi" { "library" } else { "release" };
+        cargo.args(["--profile", profile, "--package", package]);
     }
     stdout_of(&mut cargo)
         .lines()

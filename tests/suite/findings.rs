@@ -34,7 +34,10 @@ fn a_throttled_and_an_idle_gpu_are_named_and_a_sound_node_has_no_finding() {
         assert_eq!(found(model), json!([]), "{model}");
     }
     for model in ["mi300x:4", "mi250x:4"] {
-        assert_eq!(found(&format!("{model},hot=1,idle=3")), json!([["throttled", 1, null], ["idle", 3, null]]));
+        assert_eq!(
+            found(&format!("{model},hot=1,idle=3")),
+            json!([["throttled", 1, null], ["idle", 3, null]])
+        );
     }
     let partitions = found("mi300x:2,partition=DPX,hot=0,idle=1");
     assert_eq!(partitions, json!([["throttled", 0, null], ["idle", 2, null], ["idle", 3, null]]));
@@ -45,7 +48,10 @@ fn the_table_leads_with_energy_and_findings_and_has_a_line_for_each_gpu() {
     let table = stat("mi300x,hot=2,idle=5", &[]);
     let lines: Vec<_> = table.lines().filter(|line| !line.is_empty()).collect();
     assert!(lines[0].contains(" J in ") && lines.len() < 18, "{table}");
-    assert!(lines[1].starts_with("GPU 2 was throttled by its temperature 9") || lines[1].contains(" 89 %"), "{table}");
+    assert!(
+        lines[1].starts_with("GPU 2 was throttled by its temperature 9") || lines[1].contains(" 89 %"),
+        "{table}"
+    );
     assert!(lines[2].starts_with("GPU 5 was idle"), "{table}");
     assert_eq!(table.matches("/192").count(), 8, "{table}");
     assert!(!table.contains("umc_activity") && stat("mi210", &["--statistics"]).contains("umc_activity"));
@@ -77,7 +83,8 @@ fn error_counts_are_not_read_with_each_sample() {
     let period = std::time::Duration::from_millis(1);
     let plan = node.plan_recording(None, smitap::trace::Depth::Summary, &[], period).unwrap();
     let recorder = node.start_recording(plan, Default::default(), None).unwrap();
-    let (counts, table) = (|| simulation.reads(0, "ras/umc_err_count"), || simulation.reads(0, "gpu_metrics"));
+    let (counts, table) =
+        (|| simulation.reads(0, "ras/umc_err_count"), || simulation.reads(0, "gpu_metrics"));
     let before = (counts(), table());
     smitap_tests::eventually("20 samples are taken", || table() > before.1 + 20);
     assert_eq!(counts(), before.0);
@@ -120,7 +127,13 @@ fn write_rank(path: &Path, rank: u32, lasts: u64, solves: u64, activity: i64) {
         let edge = [(0, MarkKind::Begin), (solves, MarkKind::End)].into_iter().find(|(at, _)| *at == n);
         let mark = edge.map(|(_, kind)| Mark { time_ns, region: 0, kind });
         let new_regions = &std::mem::take(&mut names);
-        writer.frame(&Frame { time_ns, readings: &readings, new_regions, marks: mark.as_slice(), ..Frame::default() });
+        writer.frame(&Frame {
+            time_ns,
+            readings: &readings,
+            new_regions,
+            marks: mark.as_slice(),
+            ..Frame::default()
+        });
     }
     writer.end(Ending::default());
     std::fs::write(path, writer.bytes()).unwrap();
@@ -134,10 +147,15 @@ fn a_slow_rank_is_named_by_its_number_in_the_summary_and_the_plot() {
     (0..12).for_each(|rank| write_rank(paths[rank], rank as u32, 50, 20 + rank as u64 % 3, 80));
     assert_eq!(places(&report(&paths)), json!([]));
     // First it is slow in the region, and then only its whole trace is longer.
-    for (lasts, solves, sentence) in [(50, 42, "Rank 7 spent 4.20 s in the region solve"), (90, 21, "Rank 7 ran for 9.00 s")] {
+    for (lasts, solves, sentence) in
+        [(50, 42, "Rank 7 spent 4.20 s in the region solve"), (90, 21, "Rank 7 ran for 9.00 s")]
+    {
         write_rank(paths[7], 7, lasts, solves, 80);
         let summary = report(&paths);
-        assert_eq!((places(&summary), &summary["findings"][0]["host"]), (json!([["straggler", 0, 7]]), &json!("node7")));
+        assert_eq!(
+            (places(&summary), &summary["findings"][0]["host"]),
+            (json!([["straggler", 0, 7]]), &json!("node7"))
+        );
         let svg = plot(&paths);
         assert!(svg.contains(sentence) && svg.contains(">node7:0<"), "{summary}");
     }
@@ -146,7 +164,9 @@ fn a_slow_rank_is_named_by_its_number_in_the_summary_and_the_plot() {
 #[test]
 fn a_run_that_uses_no_gpu_is_told_so_only_if_it_is_long() {
     let trace = tempfile::NamedTempFile::new().unwrap();
-    for (lasts, activity, expected) in [(20, 0, json!([])), (200, 30, json!([])), (200, 0, json!([["idle", 0, null]]))] {
+    for (lasts, activity, expected) in
+        [(20, 0, json!([])), (200, 30, json!([])), (200, 0, json!([["idle", 0, null]]))]
+    {
         write_rank(trace.path(), 0, lasts, 1, activity);
         assert_eq!(places(&report(&[trace.path()])), expected);
     }
@@ -156,9 +176,17 @@ fn a_run_that_uses_no_gpu_is_told_so_only_if_it_is_long() {
 fn the_plot_has_clocks_and_throttling_and_names_the_gpu() {
     let trace = tempfile::Builder::new().suffix(".pftrace").tempfile().unwrap();
     let mut record = Command::new(smitap_bin());
-    stdout_of(record.args(["--sim", "mi300x:2,hot=1", "record", "-o"]).arg(trace.path()).args(["--", "sleep", "0.5"]));
+    stdout_of(
+        record
+            .args(["--sim", "mi300x:2,hot=1", "record", "-o"])
+            .arg(trace.path())
+            .args(["--", "sleep", "0.5"]),
+    );
     let svg = plot(&[trace.path()]);
-    assert!(["GFX clock (MHz)", "Throttled, by", "GPU 1 was throttled"].iter().all(|text| svg.contains(text)), "{svg}");
+    assert!(
+        ["GFX clock (MHz)", "Throttled, by", "GPU 1 was throttled"].iter().all(|text| svg.contains(text)),
+        "{svg}"
+    );
 }
 
 #[test]

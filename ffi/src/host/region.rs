@@ -70,12 +70,15 @@ pub struct CallEnergy {
     pub quality: [c_char; 20],
     /// For a package, the first of the job's devices on it. For all of them, -1.
     pub device: i32,
+    /// Room for later fields. It is zero.
+    pub reserved: [u64; 4],
 }
 
 impl CallEnergy {
     fn new(elapsed_s: f64, energy: Energy, device: Option<&usize>) -> Self {
         let word = energy.quality().as_bytes();
         Self {
+            reserved: [0; 4],
             elapsed_s,
             energy_j: energy.joules().unwrap_or(f64::NAN),
             doubts: DOUBTS.iter().filter(|(doubt, _)| energy.verdict().has(*doubt)).map(|(_, bit)| bit).sum(),
