@@ -122,7 +122,7 @@ impl Log {
         } else if id == MAX_REGION_NAMES {
             return Err(RegionError::TooManyNames);
         }
-        let queues = if id % BLOCK_REGIONS == 0 { self.queues.load(Relaxed) } else { 0 };
+        let queues = if id.is_multiple_of(BLOCK_REGIONS) { self.queues.load(Relaxed) } else { 0 };
         let (words, alignment) = (queues * BLOCK_WORDS + 2 + name.len().div_ceil(8), queues.min(1) * 7 + 1);
         let blocks = self.allocate(growth, words, alignment).map_err(|_| RegionError::NoRoom)?;
         for n in 0..queues {
