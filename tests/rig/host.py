@@ -1,6 +1,5 @@
 """The host's own energy counters: powercap zones, Cray's pm_counters and HSMP's table."""
 
-import os
 import struct
 
 from gpus import UPTIME
@@ -33,10 +32,6 @@ def fixed_files(state: State) -> dict[str, object]:
         files |= {f"{folder}/name": name, f"{folder}/max_energy_range_uj": HIGHEST_UJ}
     if state.host == "cray":
         files["cray/pm_counters/raw_scan_hz"] = 10
-    if state.host:
-        # The CPUs that this process may use are dealt out to the sockets, so that taskset can choose among them.
-        for place, cpu in enumerate(sorted(os.sched_getaffinity(0))):
-            files[f"devices/system/cpu/cpu{cpu}/topology/physical_package_id"] = place % len(SOCKET_WATTS)
     return files
 
 

@@ -5,8 +5,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::Value;
-use smitap::{Reading, Source, Status};
-use smitap_tests::{Rig, Server, opened, read_once, series_values, simulated, smitap_bin};
+use smitap::{Domain, Reading, Source, Status};
+use smitap_tests::{
+    Rig, Server, json_of, opened, read_once, series_values, simulated, smitap_bin, stdout_of,
+};
 
 const ZONE: &str = "sys/class/powercap/intel-rapl:0";
 
@@ -122,4 +124,121 @@ fn serve_has_the_hosts_counters_but_not_an_mi300as_socket_a_second_time() {
         ["energy_socket", "package_part_energy", "node_energy"].map(|name| count(&page, name)),
         [0, 8, 1]
     );
+}
+
+/// Checks a summary's domains against their watts and verdicts.
+#[track_caller]
+fn assert_domains(summary: &Value, expected: &[(&str, f64, &str)]) {
+    let (domains, seconds) = (summary["domains"].as_array().unwrap(), summary["elapsed_s"].as_f64().unwrap());
+    assert_eq!(domains.len(), expected.len(), "{domains:?}");
+    for (found, &(domain, watts, quality)) in domains.iter().zip(expected) {
+        let error = found["energy_j"].as_f64().unwrap() / seconds / watts - 1.0;
+        assert!(
+            found["domain"] == domain && found["quality"] == quality && error.abs() < 0.15,
+            "{found} in {seconds} s"
+        );
+    }
+}
+
+fn stat(mut smitap: Command, options: &[&str], seconds: &str) -> Value {
+    json_of(smitap.args(["stat", "--json", "-o", "-"]).args(options).args(["--", "sleep", seconds]))
+}
+
+#[test]
+fn a_run_has_its_domains_beside_the_gpus_energy() {
+    let summary = stat(simulating("mi210:1,host=powercap"), &[], "1");
+    assert_domains(&summary, &[("cpu", 380.0, "measured"), ("memory", 60.0, "measured")]);
+    assert_eq!(summary["energy_j"], summary["packages"][0]["energy_j"]);
+
+    // The node's counter has a GPU that is not the job's, and the CPU cores are those of the job's package alone.
+    let summary = stat(simulating("mi300a:2,host=cray"), &["--gpus", "1"], "4");
+    assert_domains(
+        &summary,
+        &[("cpu", 86.6, "measured"), ("memory", 52.0, "measured"), ("node", 1010.0, "shared")],
+    );
+    assert_eq!(
+        [0, 1, 2].map(|domain| summary["domains"][domain]["in_packages"] == true),
+        [true, true, false]
+    );
+    assert_eq!(stat(simulating("mi210,host=cray"), &[], "1")["domains"][2]["quality"], "below_resolution");
+
+    let summary = stat(simulating("mi210:1,host=denied"), &[], "0");
+    assert_domains(&summary, &[]);
+    assert!(
+        matches!(&summary["warnings"].as_array().unwrap()[..], [line] if line.as_str().unwrap().contains("needs root"))
+    );
+}
+
+#[test]
+fn ranks_that_read_the_same_socket_count_it_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let traces = ["0", "1"].map(|gpu| folder.path().join(format!("{gpu}.pftrace")));
+    let ranks = ["0", "1"].into_iter().zip(&traces).map(|(gpu, trace)| {
+        let mut record = simulating("mi210,host=powercap");
+        record.args(["record", "--gpus", gpu, "-o"]).arg(trace).args(["--", "sleep", "1"]);
+        record.stderr(std::process::Stdio::null()).spawn().unwrap()
+    });
+    assert!(ranks.collect::<Vec<_>>().iter_mut().all(|rank| rank.wait().unwrap().success()));
+    let summary = json_of(Command::new(smitap_bin()).args(["report", "--json"]).args(&traces));
+    assert_domains(&summary, &[("cpu", 380.0, "measured"), ("memory", 60.0, "measured")]);
+}
+
+#[test]
+fn a_region_has_the_domains_of_its_own_time() {
+    let (_, node) = simulated("mi210:1,host=powercap");
+    let regions = node.regions().unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    let call = regions.enter("solve").unwrap();
+    std::thread::sleep(Duration::from_secs(1));
+    drop(call);
+    let region = regions.totals().unwrap().remove(0);
+    let cpu = &region.domains[0];
+    let watts = cpu.energy.joules().unwrap() / region.elapsed_s();
+    assert!(cpu.domain == Domain::Cpu && (340.0..420.0).contains(&watts), "{region:?}");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_socket_is_shared_if_the_job_may_use_only_some_of_its_cpus() {
+    // The rig shows the real machine's CPUs.
+    let (rig, status) =
+        (Rig::new("mi210", &["--host", "powercap"]), fs::read_to_string("/proc/self/status").unwrap());
+    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim();
+    let cpu = allowed.split(['-', ',']).next().unwrap();
+    let siblings =
+        fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/core_siblings_list")).unwrap();
+    let mut pinned = rig.command("taskset");
+    pinned.args(["--cpu-list", cpu]).arg(smitap_bin());
+    let summary = stat(pinned, &[], "0");
+    let is_shared = |key: &str| summary[key][0]["doubts"].to_string().contains("shared");
+    assert_eq!([is_shared("domains"), is_shared("packages")], [siblings.trim() != cpu, false], "{summary}");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_job_has_its_domains_unless_a_counter_may_have_wrapped_unseen() {
+    let rig = Rig::new("mi210", &["--host", "powercap"]);
+    let job = |edge: &str| {
+        stdout_of(rig.smitap().env("SMITAP_JOBS_DIR", rig.folder()).args(["job", edge, "7", "--json"]))
+    };
+    let count =
+        |microjoules: &str| fs::write(rig.folder().join(ZONE).join("energy_uj"), microjoules).unwrap();
+    let cpu_joules = || {
+        rig.advance(1.0);
+        count("100000000\n");
+        serde_json::from_str::<Value>(&job("end")).unwrap()["domains"][0]["energy_j"]
+            .as_f64()
+            .unwrap()
+            .round()
+    };
+    // Socket 0 wraps with 50 J to go and counts 100 J more, and socket 1 draws 180 W.
+    count("65482610988\n");
+    job("begin");
+    assert_eq!(cpu_joules(), 150.0 + 180.0);
+
+    count("1\n");
+    fs::write(rig.folder().join(ZONE).join("max_energy_range_uj"), "100000000\n").unwrap();
+    job("begin");
+    std::thread::sleep(Duration::from_millis(200));
+    assert_eq!(cpu_joules(), 180.0);
 }
