@@ -18,7 +18,7 @@ use crate::sample::{Frames, Sampler};
 const HISTORY: Duration = Duration::from_millis(500);
 
 pub enum Supply {
-    Sampling { sampler: Sampler, frames: Frames, lost: u64, rare: Box<RareColumns> },
+    Sampling { sampler: Box<Sampler>, frames: Frames, lost: u64, rare: Box<RareColumns> },
     Following { follower: Box<Follower>, recorder: Address, names: Arc<Names> },
     Ended,
 }
@@ -26,7 +26,12 @@ pub enum Supply {
 impl Supply {
     pub fn sampling(names: &Names, events: Vec<Event>, period_ns: u64) -> Result<Self> {
         let sampler = Sampler::new(names, events, Duration::from_nanos(period_ns), HISTORY)?;
-        Ok(Self::Sampling { frames: sampler.frames(), sampler, lost: 0, rare: Box::default() })
+        Ok(Self::Sampling {
+            frames: sampler.frames(),
+            sampler: sampler.into(),
+            lost: 0,
+            rare: Box::default(),
+        })
     }
 
     /// Adds columns to the end of a sampler's frames.
