@@ -21,15 +21,21 @@ prints() {
 }
 example() { "$root/.ci/example.sh" "$root/$1" "$2"; }
 
+# Every build in the copy is offline, with nothing but the vendored crates.
+echo "the crates, for a machine with no network"
+example docs/installing.md 2 | bash -e 2>/dev/null
+online=$CARGO_HOME
+export CARGO_HOME=$work/empty CARGO_NET_OFFLINE=true
+
 echo "the README's first command"
 example README.md 1 | sed -n 1p | prints '[0-9] W'
 
 echo "a C program, from the checkout and from the installed files"
 example docs/c-api.md 1 | prints '[0-9] W'
 # In the checkout itself, whose builds the install check then finds done.
-(cd "$root" && unset "${!CARGO_PROFILE_RELEASE_@}" && example docs/c-api.md 2 | prints "in $work/.local")
+(cd "$root" && unset "${!CARGO_PROFILE_RELEASE_@}" && example docs/installing.md 1 | CARGO_HOME=$online prints "in $work/.local")
 cp tests/c/outside/main.c "$work"
-example docs/c-api.md 3 | while read -r command; do
+example docs/c-api.md 2 | while read -r command; do
     (cd "$work" && PKG_CONFIG_PATH=$work/.local/lib/pkgconfig SMITAP_SIM=mi300x:2 prints 'is [0-9]* uW' <<<"$command"$'\n./a.out')
 done
 

@@ -51,6 +51,9 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("top", MI300X, screen::refresh),
 ];
 
+/// The sections that read the recordings.
+const RECORDED: [&str; 1] = ["eval"];
+
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let names: Vec<_> = SECTIONS.iter().map(|(name, ..)| *name).collect();
@@ -62,7 +65,9 @@ fn main() {
     for (name, node, run) in
         SECTIONS.iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|w| w == name))
     {
-        if let (Some((model, options)), None) = (node, Rig::current()) {
+        if RECORDED.contains(name) && !smitap_tests::has_recordings() {
+            println!("\n{name}\n  left out, as this clone lacks the recordings; see docs/testing.md");
+        } else if let (Some((model, options)), None) = (node, Rig::current()) {
             // What is linked inside the node may not start outside.
             smitap_tests::smitap_bin();
             let rig = Rig::new(model, options);

@@ -30,15 +30,22 @@ pub use server::{Server, exchange, http_get, series_values};
 pub use terminal::Terminal;
 pub use traces::write_steady_trace;
 
+const RECORDINGS: &str = "../shared/recordings";
+
 /// The root of the workspace.
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is inside the workspace")
 }
 
+/// Whether this clone has the recordings. A folder that `SMITAP_RECORDINGS` names must exist.
+pub fn has_recordings() -> bool {
+    std::env::var_os("SMITAP_RECORDINGS").is_some() || workspace().join(RECORDINGS).exists()
+}
+
 /// The folder of data from real GPUs: `SMITAP_RECORDINGS`, or `../shared/recordings` beside the workspace.
 pub fn recordings() -> PathBuf {
-    let folder = std::env::var_os("SMITAP_RECORDINGS")
-        .map_or_else(|| workspace().join("../shared/recordings"), PathBuf::from);
+    let folder =
+        std::env::var_os("SMITAP_RECORDINGS").map_or_else(|| workspace().join(RECORDINGS), PathBuf::from);
     folder.canonicalize().unwrap_or_else(|error| panic!("no recordings at {}: {error}", folder.display()))
 }
 

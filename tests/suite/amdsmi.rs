@@ -100,7 +100,7 @@ fn read_all_quietly(rig: &Rig, source: &str) -> BTreeMap<String, Value> {
 
 #[test]
 #[ignore = "needs the rig and the recordings"]
-fn case_28_every_recorded_card_is_read_in_silence_and_the_backends_agree() {
+fn every_recorded_card_is_read_in_silence_and_the_backends_agree() {
     // The library has the power only from the table, which was recorded at another moment than hwmon.
     let sampled_apart = ["power", "package_power", "power_sensor_socket_microwatts_sensor=0"];
     for card in recorded_cards() {
@@ -115,7 +115,7 @@ fn case_28_every_recorded_card_is_read_in_silence_and_the_backends_agree() {
 
 #[test]
 #[ignore = "needs the rig and the recordings"]
-fn case_27_power_profiles_in_columns_do_not_abort() {
+fn power_profiles_in_columns_do_not_abort() {
     Rig::inside(recordings().join("radeon/rx7700s"), &[], |_| {
         for source in [Source::Auto, Source::Sysfs, Source::Amdsmi] {
             let node = opened(source);
@@ -161,7 +161,7 @@ fn overdrive_ranges_and_the_voltage_curve_are_those_of_the_drivers_file() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_14_all_ones_is_unsupported_and_not_listed() {
+fn all_ones_is_unsupported_and_not_listed() {
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
         let pinned = [
             ("curr_socket_power", -1, "power_current"),
@@ -210,7 +210,7 @@ fn the_table_that_the_library_kept_never_stands_in_for_one_that_cannot_be_read()
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_27_garbled_files_on_which_the_library_aborts_or_prints_are_malformed() {
+fn garbled_files_on_which_the_library_aborts_or_prints_are_malformed() {
     let garbled = [
         ("pp_dpm_mclk", "clk_freq_mem_count"),
         ("ras/features", "ecc_enabled_mask"),

@@ -26,11 +26,11 @@ macro_rules! cases {
 }
 
 cases! {
-    case_30_eight_processes_start_together: "start_together",
-    case_31_opening_and_closing_keeps_descriptors_and_memory_steady: "open_and_close",
-    case_32_a_forked_child_gets_a_true_value_or_an_error: "fork_while_reading",
-    case_33_exit_while_sampling_and_close_from_a_destructor_are_clean: "exits",
-    case_34_each_thread_gets_its_own_gpus_values: "thread_per_gpu",
-    case_35_a_signal_handler_reads_whole_frames: "read_in_a_handler",
+    eight_processes_start_together: "start_together",
+    opening_and_closing_keeps_descriptors_and_memory_steady: "open_and_close",
+    a_forked_child_gets_a_true_value_or_an_error: "fork_while_reading",
+    exit_while_sampling_and_close_from_a_destructor_are_clean: "exits",
+    each_thread_gets_its_own_gpus_values: "thread_per_gpu",
+    a_signal_handler_reads_whole_frames: "read_in_a_handler",
     the_samplers_threads_block_every_signal: "signal_masks",
 }

@@ -81,7 +81,7 @@ fn mi250x_counts_each_package_once_for_all_gpus_and_for_a_masked_job() {
 
 #[test]
 #[ignore = "needs the rig and the recordings"]
-fn case_01_an_mi100_is_estimated_from_its_power() {
+fn an_mi100_is_estimated_from_its_power() {
     let (rig, tables) = (Rig::new("mi210", &["--gpus", "1"]), recordings().join("mi100"));
     let (gpu, kfd) = (rig.gpu_folder(0), rig.folder().join("sys/class/kfd/kfd/topology/nodes/2/properties"));
     for file in [gpu.join("device"), gpu.join("uevent"), kfd] {
@@ -103,7 +103,7 @@ fn case_01_an_mi100_is_estimated_from_its_power() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_03_a_counter_that_freezes_under_load_is_flagged() {
+fn a_counter_that_freezes_under_load_is_flagged() {
     let rig = Rig::new("mi300x", &["--gpus", "2"]);
     let frozen = (counters(&rig)[1] * 65536.0) as i64;
     rig.pin(1, &[("energy_accumulator", frozen), ("curr_socket_power", 400)]);
@@ -129,7 +129,7 @@ fn a_counter_that_restarts_is_flagged_and_makes_no_huge_step() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_05_a_run_within_one_sensor_update_is_below_resolution() {
+fn a_run_within_one_sensor_update_is_below_resolution() {
     let rig = Rig::new("mi300x", &["--gpus", "1"]);
     let stat =
         |seconds| json_of(rig.smitap().args(["stat", "--json", "-o", "/dev/stdout", "sleep", seconds]));
@@ -140,7 +140,7 @@ fn case_05_a_run_within_one_sensor_update_is_below_resolution() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_06_a_second_die_gets_its_packages_energy_as_shared() {
+fn a_second_die_gets_its_packages_energy_as_shared() {
     let summary = expect(&Rig::new("mi250x", &[]), &[("ROCR_VISIBLE_DEVICES", "3")], &[(2, &[3])], "shared");
     assert_eq!(summary["packages"][0]["shared_with"], json!([2]));
     let power = summary["gauges"].as_array().unwrap().iter().find(|gauge| gauge["event"] == "power").unwrap();
@@ -149,7 +149,7 @@ fn case_06_a_second_die_gets_its_packages_energy_as_shared() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_07_eight_partitions_count_their_card_once() {
+fn eight_partitions_count_their_card_once() {
     let rig = Rig::new("mi300x", &["--gpus", "2", "--partition", "CPX"]);
     let devices: Vec<_> = (0..16).collect();
     let summary = expect(&rig, &[], &[(0, &devices[..8]), (1, &devices[8..])], "measured");
@@ -163,7 +163,7 @@ fn case_07_eight_partitions_count_their_card_once() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_09_visible_0_is_the_gpu_that_hip_visible_devices_names() {
+fn visible_0_is_the_gpu_that_hip_visible_devices_names() {
     let rig = Rig::new("mi300x", &[]);
     let read =
         json_of(rig.smitap().env("HIP_VISIBLE_DEVICES", "1").args(["read", "--json", "power:visible=0"]));
@@ -172,7 +172,7 @@ fn case_09_visible_0_is_the_gpu_that_hip_visible_devices_names() {
 
 #[test]
 #[ignore = "needs the rig and the recordings"]
-fn case_10_the_jobs_gpus_are_mapped_through_a_recorded_kfd_order() {
+fn the_jobs_gpus_are_mapped_through_a_recorded_kfd_order() {
     // The recorded nodes are on buses 63, 43, 03, 26, e3, c3, 83 and a3, so these are their places by address.
     let places = [3, 2, 0, 1, 7, 6, 4, 5];
     let rig = Rig::new("mi210", &["--gpus", "8"]);
@@ -192,7 +192,7 @@ fn case_10_the_jobs_gpus_are_mapped_through_a_recorded_kfd_order() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_11_slurm_job_gpus_alone_finds_the_jobs_gpus() {
+fn slurm_job_gpus_alone_finds_the_jobs_gpus() {
     let rig = Rig::new("mi300x", &[]);
     expect(&rig, &[("SLURM_JOB_GPUS", "2,5")], &[(2, &[2]), (5, &[5])], "measured");
 }

@@ -1,7 +1,9 @@
-//! Runs the examples in the README and the docs, in the rig.
+//! Runs the examples in the README and the docs, and those of the released manual, in the rig.
 //!
 //! A block marked `sh checkout` builds or installs. The scripts in `.ci/checks` run those.
 
+use std::collections::HashSet;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,7 +12,8 @@ use smitap_tests::{CProgram, Rig, recordings, smitap_bin, stdout_of, workspace};
 /// The page and the text of each block in a language.
 fn examples(language: &str) -> Vec<(PathBuf, String)> {
     let docs = std::fs::read_dir(workspace().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| path.is_file()).chain([workspace().join("README.md")]);
+    let others = ["README.md", "tests/data/released-examples.md"].map(|page| workspace().join(page));
+    let pages = docs.filter(|path| path.is_file()).chain(others);
     let blocks = |page: PathBuf| {
         let text = std::fs::read_to_string(&page).unwrap();
         let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
@@ -19,24 +22,27 @@ fn examples(language: &str) -> Vec<(PathBuf, String)> {
             .map(|(_, code)| (page.clone(), format!("{code}\n")))
             .collect::<Vec<_>>()
     };
-    let found: Vec<_> = pages.flat_map(blocks).collect();
+    let mut seen = HashSet::new();
+    let found: Vec<_> = pages.flat_map(blocks).filter(|(_, code)| seen.insert(code.clone())).collect();
     assert!(!found.is_empty(), "no example in {language}");
     found
 }
 
-/// A node whose folder holds the files that the examples name.
+/// The recorded files that examples name, and where they are among rocprofiler's recordings.
+const RECORDED: [(&str, &str); 3] = [
+    ("counter_defs.yaml", "counter_defs.yaml"),
+    ("gfx908", "gfx908"),
+    ("workloads/vcopy/MI100", "vcopy-mi100"),
+];
+
+fn names_a_recording(script: &str) -> bool {
+    RECORDED.iter().any(|(name, _)| script.contains(name))
+}
+
+/// A node whose folder holds the program that the examples measure.
 fn stage() -> Rig {
-    let (rig, recorded) = (Rig::new("mi300x", &["--gpus", "2"]), recordings().join("rocprofiler"));
-    std::fs::create_dir_all(rig.folder().join("workloads/vcopy")).unwrap();
-    let links = [
-        ("app", Path::new("/bin/true").into()),
-        ("counter_defs.yaml", recorded.join("counter_defs.yaml")),
-        ("gfx908", recorded.join("gfx908")),
-        ("workloads/vcopy/MI100", recorded.join("vcopy-mi100")),
-    ];
-    links
-        .iter()
-        .for_each(|(name, target)| std::os::unix::fs::symlink(target, rig.folder().join(name)).unwrap());
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    symlink("/bin/true", rig.folder().join("app")).unwrap();
     rig
 }
 
@@ -57,21 +63,40 @@ fn shell(rig: &Rig, script: &str) -> Command {
     command
 }
 
-#[test]
-#[ignore = "needs the rig, the recordings, Open MPI and curl"]
-fn shell_examples_succeed_and_print_what_the_page_shows() {
-    let rig = stage();
-    for (_, script) in examples("sh") {
-        stdout_of(&mut shell(&rig, &script));
+/// Runs the shell examples that name a recording, or those that name none.
+fn run_shell_examples(rig: &Rig, recorded: bool) {
+    let chosen = |language| {
+        examples(language).into_iter().filter(move |(_, code)| names_a_recording(code) == recorded)
+    };
+    for (_, script) in chosen("sh") {
+        stdout_of(&mut shell(rig, &script));
     }
-    for (page, session) in examples("console") {
-        let (typed, shown) = session.trim_start_matches("$ ").split_once('\n').unwrap();
+    for (page, transcript) in chosen("console") {
+        let (typed, shown) = transcript.trim_start_matches("$ ").split_once('\n').unwrap();
         let printed =
-            String::from_utf8(shell(&rig, &format!("{typed} 2>&1")).output().unwrap().stdout).unwrap();
+            String::from_utf8(shell(rig, &format!("{typed} 2>&1")).output().unwrap().stdout).unwrap();
         for line in shown.lines().filter(|line| *line != "...") {
             assert!(printed.contains(line), "{}: {line:?} is not in\n{printed}", page.display());
         }
     }
+}
+
+#[test]
+#[ignore = "needs the rig and the recordings"]
+fn examples_over_rocprofilers_files_succeed() {
+    let rig = stage();
+    std::fs::create_dir_all(rig.folder().join("workloads/vcopy")).unwrap();
+    for (name, file) in RECORDED {
+        symlink(recordings().join("rocprofiler").join(file), rig.folder().join(name)).unwrap();
+    }
+    run_shell_examples(&rig, true);
+}
+
+#[test]
+#[ignore = "needs the rig, Open MPI and curl"]
+fn shell_examples_succeed_and_print_what_the_page_shows() {
+    let rig = stage();
+    run_shell_examples(&rig, false);
     for (_, definitions) in examples("toml") {
         std::fs::write(rig.folder().join("events.toml"), definitions).unwrap();
         stdout_of(&mut shell(&rig, "smitap read --all --definitions events.toml"));
@@ -79,7 +104,7 @@ fn shell_examples_succeed_and_print_what_the_page_shows() {
 }
 
 #[test]
-#[ignore = "needs the rig and the recordings"]
+#[ignore = "needs the rig"]
 fn c_examples_compile_and_succeed() {
     let rig = stage();
     for (_, code) in examples("c") {
@@ -95,7 +120,7 @@ fn c_examples_compile_and_succeed() {
 }
 
 #[test]
-#[ignore = "needs the rig and the recordings"]
+#[ignore = "needs the rig"]
 fn rust_examples_compile_and_succeed() {
     let (rig, library) = (stage(), smitap_tests::rust_library());
     for (_, mut code) in examples("rust") {

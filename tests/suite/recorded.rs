@@ -57,7 +57,7 @@ fn every_radeon_agrees_with_its_own_hwmon_files() {
 
 #[test]
 #[ignore = "needs the rig and the recordings"]
-fn case_16_a_table_alone_agrees_with_hwmon_in_its_units() {
+fn a_table_alone_agrees_with_hwmon_in_its_units() {
     for card in ["phoenix", "strixpoint", "rx6900xt", "rx7800xt"] {
         Rig::inside(recordings().join("radeon").join(card), &[], |rig| {
             let folder = hwmon(rig);
@@ -75,7 +75,7 @@ fn case_16_a_table_alone_agrees_with_hwmon_in_its_units() {
 
 #[test]
 #[ignore = "needs the recordings"]
-fn case_01_mi100_energy_is_estimated_from_power() {
+fn mi100_energy_is_estimated_from_power() {
     let (simulation, node) = simulated("mi100:1");
     let load = |name| {
         simulation.set_file(0, "gpu_metrics", std::fs::read(recordings().join("mi100").join(name)).unwrap())

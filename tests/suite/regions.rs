@@ -80,7 +80,7 @@ fn exact_regions_nest_overlap_and_cross_threads_and_the_trace_agrees() {
 }
 
 #[test]
-fn case_05_a_region_within_one_sensor_update_is_below_resolution() {
+fn a_region_within_one_sensor_update_is_below_resolution() {
     let package = Package::new("all", false, None);
     package.regions().begin("between samples").unwrap();
     package.spend(5);
@@ -93,7 +93,7 @@ fn case_05_a_region_within_one_sensor_update_is_below_resolution() {
 }
 
 #[test]
-fn case_06_a_region_on_a_second_die_gets_the_packages_energy_as_shared() {
+fn a_region_on_a_second_die_gets_the_packages_energy_as_shared() {
     let package = Package::new("1", true, None);
     let _region = package.regions().enter("solve").unwrap();
     package.spend(7);

@@ -43,7 +43,7 @@ fn a_name_without_a_qualifier_is_the_first_device_that_has_it() {
 }
 
 #[test]
-fn case_22_one_bad_name_refuses_the_set_and_is_named() {
+fn one_bad_name_refuses_the_set_and_is_named() {
     let (_, node) = simulated("mi210");
     for (name, words) in [
         ("gfx_activty", ["gfx_activty", "gfx_activity"]),
@@ -72,7 +72,7 @@ fn a_set_holds_4096_events_on_128_devices_and_no_more() {
 }
 
 #[test]
-fn case_06_a_second_die_names_the_one_that_reports_for_it() {
+fn a_second_die_names_the_one_that_reports_for_it() {
     let (_, node) = simulated("mi250x:4");
     assert_eq!(node.devices().iter().map(|device| device.package).collect::<Vec<_>>(), [0, 0, 1, 1]);
     for name in ["power:device=3", "energy:device=3", "power_cap:device=3"] {
@@ -107,7 +107,7 @@ fn reset_zeroes_one_sets_view_only() {
 }
 
 #[test]
-fn case_17_a_file_that_gives_enodata_costs_its_own_events_only() {
+fn a_file_that_gives_enodata_costs_its_own_events_only() {
     let (simulation, node) = simulated("mi210:1");
     simulation.fail_file(0, "pcie_bw", libc::ENODATA);
     let mut set = node.set(&["pci_throughput_sent", "power"]).unwrap();
@@ -149,7 +149,7 @@ fn nothing_is_probed_until_it_is_asked_for() {
 }
 
 #[test]
-fn case_18_a_table_that_cannot_be_decoded_gives_way_to_hwmon() {
+fn a_table_that_cannot_be_decoded_gives_way_to_hwmon() {
     for length in [0, 2, 20, 100] {
         let (simulation, node) = simulated("mi210:1");
         simulation.pin(0, Field::average_socket_power, Some(94));
@@ -163,7 +163,7 @@ fn case_18_a_table_that_cannot_be_decoded_gives_way_to_hwmon() {
 }
 
 #[test]
-fn case_19_polling_neither_wakes_a_radeon_nor_keeps_it_awake() {
+fn polling_neither_wakes_a_radeon_nor_keeps_it_awake() {
     let (simulation, node) = simulated("radeon");
     let touches = || {
         ["gpu_metrics", "gpu_busy_percent", "hwmon/power1_average", "pp_dpm_sclk"]

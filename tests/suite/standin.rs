@@ -190,7 +190,7 @@ fn a_library_that_is_busy_at_first_is_tried_again() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_14_a_narrow_all_ones_and_each_error_code_are_a_status() {
+fn a_narrow_all_ones_and_each_error_code_are_a_status() {
     Standin::inside(|standin, _| {
         let node = standin.open(Source::Amdsmi);
         let mut set = node.set(&["temp_critical_sensor=1"]).unwrap();
@@ -218,7 +218,7 @@ fn case_14_a_narrow_all_ones_and_each_error_code_are_a_status() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_23_a_struct_that_grew_is_refused_and_overruns_nothing() {
+fn a_struct_that_grew_is_refused_and_overruns_nothing() {
     Standin::inside(|standin, _| {
         let node = standin.open(Source::Amdsmi);
         assert_values(&node, &[("vram_bus_width", 8192), ("power_current", 300)]);
@@ -232,7 +232,7 @@ fn case_23_a_struct_that_grew_is_refused_and_overruns_nothing() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_23_an_unknown_version_gets_only_the_calls_that_never_changed() {
+fn an_unknown_version_gets_only_the_calls_that_never_changed() {
     Standin::inside(|standin, _| {
         standin.set("major", 31);
         let node = standin.open(Source::Amdsmi);
@@ -249,7 +249,7 @@ fn case_23_an_unknown_version_gets_only_the_calls_that_never_changed() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_24_a_missing_symbol_costs_only_its_events() {
+fn a_missing_symbol_costs_only_its_events() {
     Standin::inside(|standin, _| {
         let whole = everything(&standin.open(Source::Amdsmi));
         let library = compile(
@@ -276,7 +276,7 @@ fn case_24_a_missing_symbol_costs_only_its_events() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_25_a_library_that_cannot_parse_the_table_costs_auto_nothing() {
+fn a_library_that_cannot_parse_the_table_costs_auto_nothing() {
     Standin::inside(|standin, _| {
         standin.set("old_tables", 1);
         let auto = everything(&standin.open(Source::Auto));
@@ -309,7 +309,7 @@ fn a_table_that_only_the_library_can_parse_is_read_through_it() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_26_rocm_smi_in_the_process_does_not_take_over_the_library() {
+fn rocm_smi_in_the_process_does_not_take_over_the_library() {
     Standin::inside(|standin, _| {
         let decoy = compile(&standin.0, "librocm_smi64.so", &["rocm_smi.c"], &[]);
         let decoy = CString::new(decoy.into_os_string().into_encoded_bytes()).unwrap();

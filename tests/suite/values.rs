@@ -128,7 +128,7 @@ fn mi300x_reads_true_in_every_table_version() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_13_mi210_and_mi250x_read_true_with_average_power_only() {
+fn mi210_and_mi250x_read_true_with_average_power_only() {
     for model in ["mi210", "mi250x"] {
         Rig::inside(model, &[], |rig| {
             reads_what_the_rig_shows(rig);
@@ -139,7 +139,7 @@ fn case_13_mi210_and_mi250x_read_true_with_average_power_only() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_29_eighty_gpus_read_true() {
+fn eighty_gpus_read_true() {
     Rig::inside("mi300x", &["--gpus", "80"], |rig| {
         reads_what_the_rig_shows(rig);
         agrees_with_amd_smi(rig, &[0, 64, 79]);
@@ -152,7 +152,7 @@ fn is_listed(node: &Smitap, name: &str) -> bool {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_14_a_field_of_all_ones_is_unsupported_and_not_listed() {
+fn a_field_of_all_ones_is_unsupported_and_not_listed() {
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
         rig.pin(0, &[("average_gfx_activity", -1), ("gfx_busy_inst", 65_535), ("curr_socket_power", -1)]);
         for node in [Source::Auto, Source::Sysfs, Source::Amdsmi].map(opened) {
@@ -172,7 +172,7 @@ fn case_14_a_field_of_all_ones_is_unsupported_and_not_listed() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_08_later_partitions_take_their_identity_from_the_parent() {
+fn later_partitions_take_their_identity_from_the_parent() {
     let rig = Rig::new("mi300x", &["--gpus", "2", "--partition", "CPX"]);
     let devices = json_of(rig.smitap().args(["devices", "--json"]));
     let theirs = json_of(rig.command("amd-smi").args(["list", "--json"]));
@@ -191,7 +191,7 @@ fn case_08_later_partitions_take_their_identity_from_the_parent() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_07_partitions_have_their_own_dies_and_share_the_package() {
+fn partitions_have_their_own_dies_and_share_the_package() {
     for version in ["1.8", "1.9"] {
         Rig::inside("mi300x", &["--gpus", "1", "--partition", "QPX", "--metrics", version], |rig| {
             let clocks = &rig.show()[0]["gpu_metrics"]["current_gfxclk"];
@@ -215,7 +215,7 @@ fn case_07_partitions_have_their_own_dies_and_share_the_package() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn case_12_telemetry_needs_no_device_node() {
+fn telemetry_needs_no_device_node() {
     let rig = Rig::new("mi210", &[]);
     std::fs::remove_dir_all(rig.folder().join("dev/dri")).unwrap();
     std::fs::remove_file(rig.folder().join("dev/kfd")).unwrap();

@@ -54,7 +54,7 @@ fn addresses_parse_with_and_without_a_domain() {
 }
 
 #[test]
-fn case_21_a_malformed_name_is_refused_with_the_part_at_fault() {
+fn a_malformed_name_is_refused_with_the_part_at_fault() {
     for (name, error) in [
         ("power:device=0:device=1", NameError::Repeated("device=1")),
         ("power:pci=0000:05:00.0:visible=1", NameError::Repeated("visible=1")),

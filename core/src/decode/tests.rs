@@ -42,7 +42,7 @@ fn a_decoder_follows_tags_that_change_under_the_same_header() {
 }
 
 #[test]
-fn case_14_all_ones_is_missing_at_the_firmwares_width_too() {
+fn all_ones_is_missing_at_the_firmwares_width_too() {
     let bytes = tagged(&[(40, 4, &[0xff, 0xff, 0, 0], 1), (9, 6, &[0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0], 1)]);
     let mut decoder = Decoder::NEW;
     let table = decoder.decode(TableFile::Device, &bytes).unwrap();
@@ -51,7 +51,7 @@ fn case_14_all_ones_is_missing_at_the_firmwares_width_too() {
 }
 
 #[test]
-fn case_18_a_cut_table_or_an_unknown_version_is_malformed() {
+fn a_cut_table_or_an_unknown_version_is_malformed() {
     let mut whole = vec![0; 120];
     whole[..4].copy_from_slice(&[120, 0, 1, 3]);
     let fails =
@@ -82,7 +82,7 @@ fn numbers_and_speeds_parse_as_the_driver_writes_them() {
 }
 
 #[test]
-fn case_20_deep_sleep_is_the_current_level_and_shifts_no_other() {
+fn deep_sleep_is_the_current_level_and_shifts_no_other() {
     let file = b"S: 19Mhz *\n0: 615Mhz\n1: 800Mhz\n";
     assert_eq!([levels::current(file, 0), levels::sleep(file, 0)], [Ok(19); 2]);
     assert_eq!(

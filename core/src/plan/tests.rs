@@ -114,13 +114,13 @@ fn a_full_plan_refuses_another_event() {
 }
 
 #[test]
-fn case_02_a_count_is_a_65536th_of_a_joule() {
+fn a_count_is_a_65536th_of_a_joule() {
     let readings = replay("energy_consumed", true, &[(0, 690_097_322_004, 41), (127, 690_439_604_676, 41)]);
     assert_eq!((readings[1].value().unwrap() - readings[0].value().unwrap()) / 100_000, 52_228);
 }
 
 #[test]
-fn case_03_a_counter_that_freezes_under_load_is_flagged_and_bridged() {
+fn a_counter_that_freezes_under_load_is_flagged_and_bridged() {
     let tables =
         [(0, 1000 * JOULE, 100), (2, 1000 * JOULE, 100), (3, 1050 * JOULE, 100), (4, 1150 * JOULE, 100)];
     assert_eq!(
@@ -134,7 +134,7 @@ fn case_03_a_counter_that_freezes_under_load_is_flagged_and_bridged() {
 }
 
 #[test]
-fn case_04_a_counter_of_all_ones_gives_an_estimate_from_power() {
+fn a_counter_of_all_ones_gives_an_estimate_from_power() {
     let tables = [(0, u64::MAX, 94), (10, u64::MAX, 94), (11, 5000 * JOULE, 94), (12, 5094 * JOULE, 94)];
     assert_eq!(
         replay("energy", true, &tables),

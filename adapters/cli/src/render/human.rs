@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn case_15_values_are_shown_in_the_units_that_people_read() {
+    fn values_are_shown_in_the_units_that_people_read() {
         for (number, unit, shown) in [
             (1_000_000_000, "uW", "1000 W"),
             (16_000, "MT/s", "16 GT/s"),

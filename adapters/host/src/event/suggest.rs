@@ -32,7 +32,7 @@ pub(crate) fn nearest<'a>(name: &str, others: impl Iterator<Item = &'a str>) -> 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn case_22_the_nearest_name_comes_first() {
+    fn the_nearest_name_comes_first() {
         for (typed, meant) in [
             ("pwoer", "power"),
             ("Temperatur", "temperature"),

@@ -45,7 +45,7 @@ fn field(form: &Value, name: &str) -> Option<(u16, u16, u16)> {
 }
 
 #[test]
-fn case_23_every_struct_has_the_layout_of_its_release() {
+fn every_struct_has_the_layout_of_its_release() {
     for (name, sizes, members) in structs::ALL {
         for (release, form) in reference(name) {
             assert_eq!(
@@ -62,7 +62,7 @@ fn case_23_every_struct_has_the_layout_of_its_release() {
 }
 
 #[test]
-fn case_23_the_metrics_struct_has_the_layout_of_its_release() {
+fn the_metrics_struct_has_the_layout_of_its_release() {
     for (release, form) in reference("gpu_metrics") {
         let (size, mut layout) = (form["size"].as_u64().unwrap() as usize, Layout::EMPTY);
         metrics::describe(size, None, &mut layout).unwrap();

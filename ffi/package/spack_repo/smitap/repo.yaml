@@ -1,0 +1,3 @@
+repo:
+  namespace: smitap
+  api: v2.0
