@@ -10,7 +10,9 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # For each crate, its top-level modules. Each may import only from those before it.
 LAYERS = {
-    "adapters/host/src": "limits order storage error os device source event read sample record findings options front".split(),
+    "adapters/host/src": (
+        "limits order storage error os device source event read sample record findings options front"
+    ).split(),
     "adapters/cli/src": "global hints interval scope experiment render commands bin".split(),
     "core/src": [],
     "ffi/src": [],

@@ -60,15 +60,15 @@ static void read_library_at_its_best(void) {
 
 static int64_t values[MAX_GPUS * PER_GPU];
 static uint8_t statuses[MAX_GPUS * PER_GPU];
-static smitap *session;
+static smitap *opened;
 static smitap_set *direct, *through_library;
 static smitap_sampler *sampler;
 
 static smitap_set *open_set(const char *source) {
     smitap_set *set;
     setenv("SMITAP_SOURCE", source, 1);
-    REQUIRE(smitap_open(NULL, &session) == SMITAP_OK);
-    REQUIRE(smitap_set_create(session, names, gpus * PER_GPU, &set) == SMITAP_OK && smitap_set_start(set) == SMITAP_OK);
+    REQUIRE(smitap_open(NULL, &opened) == SMITAP_OK);
+    REQUIRE(smitap_set_create(opened, names, gpus * PER_GPU, &set) == SMITAP_OK && smitap_set_start(set) == SMITAP_OK);
     return set;
 }
 
@@ -94,7 +94,7 @@ static void steady(int with_library) {
     };
     open_floor();
     direct = open_set("auto");
-    REQUIRE(smitap_sampler_start(session, names, gpus * PER_GPU, 1000000, &sampler) == SMITAP_OK);
+    REQUIRE(smitap_sampler_start(opened, names, gpus * PER_GPU, 1000000, &sampler) == SMITAP_OK);
     if (with_library) {
         open_library();
         through_library = open_set("amdsmi");

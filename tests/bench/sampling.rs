@@ -52,7 +52,7 @@ pub fn cost() {
     report_pace(&sampler, Duration::from_secs(5));
     let added = resident_bytes() - before;
     ratio(
-        "memory added by a session and its sampler",
+        "memory added by an open node and its sampler",
         &format!("{:.0} KB", added / 1e3),
         added / 2e6,
         "2 MB",

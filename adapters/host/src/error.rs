@@ -183,7 +183,7 @@ pub enum RegionError {
     #[error("there is no room for more names and threads of regions")]
     NoRoom,
     /// Options came too late.
-    #[error("the session's regions have been started already")]
+    #[error("the node's regions have been started already")]
     Started,
     /// The recording is over.
     #[error("the regions have been finished")]

@@ -23,7 +23,7 @@ use crate::record::plan::{Depth, RecordingPlan};
 #[cfg(feature = "record")]
 use crate::record::recorder::{Destination, Recorder};
 #[cfg(feature = "record")]
-use crate::record::region::{RegionOptions, Regions, SessionRegions};
+use crate::record::region::{LazyRegions, RegionOptions, Regions};
 use crate::sample::{HISTORY, Sampler};
 use crate::source::amdsmi::LibraryInfo;
 use crate::source::cpu::domains::HostCounters;
@@ -37,7 +37,7 @@ use crate::source::sim::dump;
 pub struct Smitap {
     names: Arc<Names>,
     #[cfg(feature = "record")]
-    regions: Arc<SessionRegions>,
+    regions: Arc<LazyRegions>,
 }
 
 impl Smitap {
@@ -56,7 +56,7 @@ impl Smitap {
         let names = Arc::new(Names::new(node, options.definitions.as_deref(), &options.defines)?);
         let node = Self {
             #[cfg(feature = "record")]
-            regions: Arc::new(SessionRegions::new(names.clone(), options.ignore_output)),
+            regions: Arc::new(LazyRegions::new(names.clone(), options.ignore_output)),
             names,
         };
         #[cfg(feature = "record")]

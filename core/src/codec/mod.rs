@@ -121,7 +121,7 @@ impl Code {
     /// They take the highest metric number, which the catalog leaves free.
     const DERIVED: u32 = (1 << (31 - INDEX_BITS - DEVICE_BITS)) - 1;
 
-    /// The code of a session's `number`th derived event, on a device or on none.
+    /// The code of a node's `number`th derived event, on a device or on none.
     pub fn derived(number: usize, device: Option<u8>) -> Option<Self> {
         const { assert!(Metric::ALL.len() <= Self::DERIVED as usize) };
         let on_device = Key::FIRST.on(device).filter(|_| number < Self::MAX_DERIVED)?;

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use smitap::{Code, Event, Smitap, Status};
 
-use super::node::{Node, session};
+use super::node::{Node, opened};
 use super::{Strings, entry, give_string};
 use crate::boundary::{self, Fallible, borrow, fail, guard, hand_out, store, take_back};
 use crate::codec::{self, SMITAP_NO_CODE, SMITAP_NO_DEVICE};
@@ -87,8 +87,8 @@ pub(super) unsafe fn hand_out_event(
 
 unsafe fn named<'a>(node: *const Node, name: *const c_char) -> Fallible<(&'a Smitap, Event)> {
     // SAFETY: the caller's terms.
-    let (session, name) = unsafe { (session(node)?, boundary::name(name)?) };
-    Ok((session, session.event(name)?))
+    let (opened, name) = unsafe { (opened(node)?, boundary::name(name)?) };
+    Ok((opened, opened.event(name)?))
 }
 
 /// The names that exist on a node.
@@ -119,7 +119,7 @@ pub unsafe extern "C" fn smitap_event_of_code(
             if Code(code).decode_derived().is_none() {
                 codec::decode(code)?;
             }
-            Ok((session(node)?.event_of(Code(code))?, None))
+            Ok((opened(node)?.event_of(Code(code))?, None))
         })
     })
 }
@@ -141,7 +141,7 @@ pub unsafe extern "C" fn smitap_event_exists(
 ) -> Outcome {
     // SAFETY: the header's terms.
     guard(|| unsafe {
-        store(exists, "exists", || named(node, name).map(|(session, event)| session.has(&event)))
+        store(exists, "exists", || named(node, name).map(|(opened, event)| opened.has(&event)))
     })
 }
 
@@ -157,7 +157,7 @@ pub unsafe extern "C" fn smitap_text(
     // SAFETY: the header's terms.
     guard(|| unsafe {
         give_string(buffer, size, needed, || {
-            named(node, name).and_then(|(session, event)| Ok(session.text(&event)?))
+            named(node, name).and_then(|(opened, event)| Ok(opened.text(&event)?))
         })
     })
 }
@@ -176,8 +176,8 @@ pub unsafe extern "C" fn smitap_reason(
     // SAFETY: the header's terms.
     guard(|| unsafe {
         give_string(buffer, size, needed, || {
-            let (session, event) = named(node, name)?;
-            Ok(session.reason(&event, Status::from_number(status).ok_or_else(unknown)?))
+            let (opened, event) = named(node, name)?;
+            Ok(opened.reason(&event, Status::from_number(status).ok_or_else(unknown)?))
         })
     })
 }
@@ -193,8 +193,8 @@ pub unsafe extern "C" fn smitap_range(
     // SAFETY: the header's terms.
     guard(|| unsafe {
         store(lowest, "lowest", || {
-            let (session, event) = named(node, name)?;
-            let range = session.range(&event)?;
+            let (opened, event) = named(node, name)?;
+            let range = opened.range(&event)?;
             store(highest, "highest", || Ok(*range.end())).map(|()| *range.start())
         })
     })
@@ -214,8 +214,8 @@ pub unsafe extern "C" fn smitap_setting(
     // SAFETY: the header's terms.
     guard(|| unsafe {
         store(value, "value", || {
-            let (session, event) = named(node, name)?;
-            Ok(session.setting(&event, boundary::text(text, "text", LONGEST, SMITAP_ERROR_RANGE)?)?)
+            let (opened, event) = named(node, name)?;
+            Ok(opened.setting(&event, boundary::text(text, "text", LONGEST, SMITAP_ERROR_RANGE)?)?)
         })
     })
 }
@@ -225,9 +225,7 @@ pub unsafe extern "C" fn smitap_setting(
 pub unsafe extern "C" fn smitap_list_create(node: *const Node, out: *mut *mut EventList) -> Outcome {
     let describe = |listing: &smitap::Listing| OwnedEvent::new(&listing.event, None, &listing.devices);
     // SAFETY: the header's terms.
-    guard(|| unsafe {
-        hand_out(out, || Ok(EventList(session(node)?.list()?.iter().map(describe).collect())))
-    })
+    guard(|| unsafe { hand_out(out, || Ok(EventList(opened(node)?.list()?.iter().map(describe).collect()))) })
 }
 
 /// How many names a list holds.

@@ -64,13 +64,13 @@ pub struct DeviceInfo {
 
 /// The GPUs of this machine, or of a simulated one.
 pub struct Node {
-    pub(super) session: Smitap,
+    pub(super) opened: Smitap,
     devices: Vec<DeviceInfo>,
     _strings: Strings,
 }
 
 impl Node {
-    fn new(session: Smitap) -> Self {
+    fn new(opened: Smitap) -> Self {
         let mut strings = Strings::default();
         let describe = |device: &Device| DeviceInfo {
             index: device.index as u32,
@@ -86,22 +86,22 @@ impl Node {
             vram_type: strings.keep_or_null(device.vram_type),
             vram_vendor: strings.keep_or_null(device.vram_vendor.as_ref()),
         };
-        Self { devices: session.devices().iter().map(describe).collect(), session, _strings: strings }
+        Self { devices: opened.devices().iter().map(describe).collect(), opened, _strings: strings }
     }
 }
 
 #[cfg(feature = "record")]
 impl Drop for Node {
-    /// Sets and samplers keep the session alive, and must not keep its trace unfinished.
+    /// Sets and samplers keep what it found alive, and must not keep its trace unfinished.
     fn drop(&mut self) {
-        self.session.started_regions().map(smitap::Regions::finish);
+        self.opened.started_regions().map(smitap::Regions::finish);
     }
 }
 
-/// The session behind a handle.
-pub(super) unsafe fn session<'a>(node: *const Node) -> Fallible<&'a Smitap> {
+/// The Rust crate's node behind a handle.
+pub(super) unsafe fn opened<'a>(node: *const Node) -> Fallible<&'a Smitap> {
     // SAFETY: the caller's terms.
-    unsafe { borrow(node, "node") }.map(|node| &node.session)
+    unsafe { borrow(node, "node") }.map(|node| &node.opened)
 }
 
 /// Fields that the caller's release lacks are unset, and those that this release lacks must be.
@@ -186,7 +186,7 @@ pub unsafe extern "C" fn smitap_close(node: *mut Node) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_is_simulated(node: *const Node, simulated: *mut bool) -> Outcome {
     // SAFETY: the header's terms.
-    guard(|| unsafe { store(simulated, "simulated", || Ok(session(node)?.is_simulated())) })
+    guard(|| unsafe { store(simulated, "simulated", || Ok(opened(node)?.is_simulated())) })
 }
 
 /// The driver's version.
@@ -200,7 +200,7 @@ pub unsafe extern "C" fn smitap_driver_version(
     let unknown = || fail(SMITAP_ERROR_UNAVAILABLE, "the driver does not give its version");
     // SAFETY: the header's terms.
     guard(|| unsafe {
-        give_string(buffer, size, needed, || session(node)?.driver_version().ok_or_else(unknown))
+        give_string(buffer, size, needed, || opened(node)?.driver_version().ok_or_else(unknown))
     })
 }
 
@@ -208,7 +208,7 @@ pub unsafe extern "C" fn smitap_driver_version(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_device_count(node: *const Node, count: *mut usize) -> Outcome {
     // SAFETY: the header's terms.
-    guard(|| unsafe { store(count, "count", || Ok(session(node)?.devices().len())) })
+    guard(|| unsafe { store(count, "count", || Ok(opened(node)?.devices().len())) })
 }
 
 /// Describes a device. The description belongs to the node, and lasts until `smitap_close`.

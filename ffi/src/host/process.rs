@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use smitap::{Gap, NO_VALUE, Process};
 
-use super::node::{Node, session};
+use super::node::{Node, opened};
 use super::{Strings, entry};
 use crate::boundary::{borrow, guard, hand_out, store, take_back};
 use crate::result::Outcome;
@@ -49,7 +49,7 @@ pub unsafe extern "C" fn smitap_processes_create(
     // SAFETY: the header's terms.
     guard(|| unsafe {
         hand_out(out, || {
-            let (node, mut strings) = (session(node)?, Strings::default());
+            let (node, mut strings) = (opened(node)?, Strings::default());
             let describe = |process: &Process| {
                 let owner = node.process_owner(process);
                 ProcessInfo {

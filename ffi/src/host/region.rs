@@ -8,7 +8,7 @@ use smitap::{Call, Error, MAX_REGION_NAME_BYTES, RegionError, RegionId, RegionOp
 use smitap_core::energy::{Energy, Verdict};
 
 use super::error::result_of;
-use super::node::{MAX_PATH_BYTES, Node, session};
+use super::node::{MAX_PATH_BYTES, Node, opened};
 use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, is_usable, offer, shield, store, text};
 use crate::result::*;
 
@@ -98,7 +98,7 @@ impl From<&CallTimes> for Call {
 #[inline]
 unsafe fn started<'a>(node: *const Node, otherwise: RegionError) -> Fallible<&'a Regions> {
     // SAFETY: the caller's terms.
-    Ok(unsafe { session(node) }?.started_regions().ok_or_else(|| Error::Region(otherwise))?)
+    unsafe { opened(node) }?.started_regions().ok_or_else(|| Error::Region(otherwise).into())
 }
 
 /// Makes an edge without leaving a message, as a signal handler needs it.
@@ -108,7 +108,7 @@ unsafe fn edge_by_id(node: *const Node, edge: impl FnOnce(&Regions) -> smitap::R
         return SMITAP_ERROR_NULL;
     }
     // SAFETY: it is aligned and not null, and the caller vouches for the rest.
-    shield(|| match unsafe { &*node }.session.started_regions().map(edge) {
+    shield(|| match unsafe { &*node }.opened.started_regions().map(edge) {
         Some(Ok(())) => SMITAP_OK,
         Some(Err(error)) => result_of(&error),
         None => SMITAP_ERROR_NO_REGION,
@@ -156,7 +156,7 @@ pub unsafe extern "C" fn smitap_regions_start(
             let path = bytes(output, "output", MAX_PATH_BYTES, SMITAP_ERROR_OPTION)?;
             options.output = Some(OsStr::from_bytes(path).into());
         }
-        Ok(session(node)?.regions_with(&options).map(drop)?)
+        Ok(opened(node)?.regions_with(&options).map(drop)?)
     })
 }
 
@@ -168,7 +168,7 @@ pub unsafe extern "C" fn smitap_region_begin(node: *const Node, name: *const c_c
     // SAFETY: the header's terms.
     guard(|| unsafe {
         let name = region_name(name)?;
-        Ok(session(node)?.regions()?.begin(name)?)
+        Ok(opened(node)?.regions()?.begin(name)?)
     })
 }
 
@@ -188,7 +188,7 @@ pub unsafe extern "C" fn smitap_region_id(node: *const Node, name: *const c_char
     // SAFETY: the header's terms.
     guard(|| unsafe {
         let name = region_name(name)?;
-        store(id, "id", || Ok(session(node)?.regions()?.id(name)?.into()))
+        store(id, "id", || Ok(opened(node)?.regions()?.id(name)?.into()))
     })
 }
 
@@ -213,7 +213,7 @@ pub unsafe extern "C" fn smitap_region_push(node: *const Node, name: *const c_ch
     // SAFETY: the header's terms.
     guard(|| unsafe {
         let name = region_name(name)?;
-        Ok(session(node)?.regions()?.push(name)?)
+        Ok(opened(node)?.regions()?.push(name)?)
     })
 }
 
@@ -299,7 +299,7 @@ pub unsafe extern "C" fn smitap_region_read(
         let mut joules = None;
         store(total, "total", || {
             let name = region_name(name)?;
-            let regions = session(node)?.started_regions().zip(str::from_utf8(name).ok());
+            let regions = opened(node)?.started_regions().zip(str::from_utf8(name).ok());
             let Some(region) = regions.map(|(regions, name)| regions.total(name)).transpose()?.flatten()
             else {
                 let name = String::from_utf8_lossy(name);
@@ -322,5 +322,5 @@ pub unsafe extern "C" fn smitap_region_read(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_regions_finish(node: *const Node) -> Outcome {
     // SAFETY: the header's terms.
-    guard(|| unsafe { Ok(session(node)?.started_regions().map_or(Ok(()), |regions| regions.finish())?) })
+    guard(|| unsafe { Ok(opened(node)?.started_regions().map_or(Ok(()), |regions| regions.finish())?) })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use smitap::{FrameError, Sampler, Smitap};
 
 use super::event::{EventInfo, hand_out_event};
-use super::node::{Node, session};
+use super::node::{Node, opened};
 use super::{entry, events};
 use crate::boundary::{borrow, frame, guard, hand_out, is_usable, offer, shield, take_back};
 use crate::result::*;
@@ -17,7 +17,7 @@ use crate::ring::SMITAP_LATEST;
 pub struct Sampling {
     sampler: Sampler,
     /// Keeps the node's library loaded after `smitap_close`.
-    _session: Smitap,
+    _opened: Smitap,
 }
 
 /// How far a sampler has come. Frames are numbered from 1.
@@ -80,10 +80,10 @@ pub unsafe extern "C" fn smitap_sampler_start(
     // SAFETY: the header's terms.
     guard(|| unsafe {
         hand_out(out, || {
-            let session = session(node)?;
+            let opened = opened(node)?;
             let sampler =
-                session.sampler_of(events(session, names, count)?, Duration::from_nanos(period_ns))?;
-            Ok(Sampling { sampler, _session: session.clone() })
+                opened.sampler_of(events(opened, names, count)?, Duration::from_nanos(period_ns))?;
+            Ok(Sampling { sampler, _opened: opened.clone() })
         })
     })
 }

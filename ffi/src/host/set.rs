@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 use smitap::{Access, Error, EventSet};
 
 use super::event::{EventInfo, hand_out_event};
-use super::node::{Node, session};
+use super::node::{Node, opened};
 use super::{entry, events};
 use crate::boundary::{Fallible, borrow, fail, frame, guard, hand_out, take_back};
 use crate::result::*;
@@ -36,8 +36,8 @@ unsafe fn create(
     // SAFETY: the caller's terms.
     guard(|| unsafe {
         hand_out(out, || {
-            let session = session(node)?;
-            Ok(Set(Mutex::new(session.create_set(events(session, names, count)?, access)?)))
+            let opened = opened(node)?;
+            Ok(Set(Mutex::new(opened.create_set(events(opened, names, count)?, access)?)))
         })
     })
 }

@@ -172,7 +172,7 @@ pub(crate) struct Choice {
 
 pub(crate) struct Definition {
     pub name: String,
-    /// Its place among the session's definitions.
+    /// Its place among the node's definitions.
     pub number: usize,
     pub unit: String,
     pub description: String,

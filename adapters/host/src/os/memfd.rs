@@ -3,21 +3,20 @@
 //! It has no name, so only a process that is handed its descriptor sees it, and it goes with its last mapping. It is
 //! sealed against shrinking and is not in `/dev/shm`, so no access can raise SIGBUS.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::io::Errno;
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 use smitap_core::ring::Word;
 
 const WORD: usize = size_of::<AtomicU64>();
-/// A multiple of every size of page that Linux has on machines with GPUs.
-const PAGE: usize = 64 << 10;
 
 /// A mapping of atomic words, which start as zeros.
 #[derive(Debug)]
@@ -35,27 +34,27 @@ unsafe impl Send for Memory {}
 unsafe impl Sync for Memory {}
 
 impl Memory {
-    fn map(bytes: usize, protection: c_int, file: Option<&OwnedFd>) -> io::Result<Self> {
-        let private = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1);
-        let (flags, fd) = file.map_or(private, |file| (libc::MAP_SHARED, file.as_raw_fd()));
+    fn map(bytes: usize, protection: ProtFlags, file: Option<&OwnedFd>) -> io::Result<Self> {
         // SAFETY: the kernel chooses the address, so nothing is replaced.
-        let start = unsafe { libc::mmap(null_mut(), bytes, protection, flags, fd, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
+        let start = unsafe {
+            match file {
+                Some(file) => mm::mmap(null_mut(), bytes, protection, MapFlags::SHARED, file, 0)?,
+                None => mm::mmap_anonymous(null_mut(), bytes, protection, MapFlags::PRIVATE)?,
+            }
+        };
         // SAFETY: this is the new mapping, and the advice only keeps it out of core dumps.
-        unsafe { libc::madvise(start, bytes, libc::MADV_DONTDUMP) };
+        unsafe { mm::madvise(start, bytes, Advice::LinuxDontDump).ok() };
         Ok(Self { start, bytes, reserved: AtomicUsize::new(0), is_shared: file.is_some() })
     }
 
     /// Room for `words` that only this process sees.
     pub fn private(words: usize) -> io::Result<Self> {
-        Self::map((words * WORD).next_multiple_of(PAGE), libc::PROT_NONE, None)
+        Self::map(words * WORD, ProtFlags::empty(), None)
     }
 
     /// Room for `words`, with the descriptor by which others can read them.
     pub fn shared(words: usize) -> io::Result<(Self, OwnedFd)> {
-        let bytes = (words * WORD).next_multiple_of(PAGE);
+        let bytes = (words * WORD).next_multiple_of(rustix::param::page_size());
         // Passing the limit on file size would raise SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes as u64) {
             return Err(Errno::FBIG.into());
@@ -63,7 +62,7 @@ impl Memory {
         let file = fs::memfd_create("smitap", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, bytes as u64)?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok((Self::map(bytes, libc::PROT_NONE, Some(&file))?, file))
+        Ok((Self::map(bytes, ProtFlags::empty(), Some(&file))?, file))
     }
 
     /// Maps another process's memory of at most `max_words`, for relaxed loads only.
@@ -73,7 +72,7 @@ impl Memory {
         if !is_sealed || bytes > max_words * WORD {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let memory = Self::map(bytes, libc::PROT_READ, Some(file))?;
+        let memory = Self::map(bytes, ProtFlags::READ, Some(file))?;
         memory.reserved.store(bytes / WORD, Release);
         Ok(memory)
     }
@@ -81,23 +80,21 @@ impl Memory {
     /// Makes the first `words` usable, or fails if there is no memory for them. Only one thread may call it at a time.
     pub fn reserve(&self, words: usize) -> io::Result<()> {
         let from = self.words().len() * WORD;
-        let to = (words * WORD).next_multiple_of(PAGE);
-        if to > self.bytes {
+        let to = (words * WORD).next_multiple_of(rustix::param::page_size());
+        if to > self.bytes.next_multiple_of(rustix::param::page_size()) {
             return Err(Errno::NOMEM.into());
         }
         if to > from {
             // SAFETY: the range is inside the mapping, and nothing refers to it yet.
-            let failed = unsafe {
-                let (start, bytes) = (self.start.byte_add(from), to - from);
-                libc::mprotect(start, bytes, libc::PROT_READ | libc::PROT_WRITE) != 0
-                    // Linux before 5.14 lacks this advice, and finds each page when it is first touched.
-                    || self.is_shared && libc::madvise(start, bytes, libc::MADV_POPULATE_WRITE) != 0
-                        && io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL)
-            };
-            if failed {
-                return Err(io::Error::last_os_error());
+            unsafe {
+                let start = self.start.byte_add(from);
+                mm::mprotect(start, to - from, MprotectFlags::READ | MprotectFlags::WRITE)?;
+                // Linux before 5.14 lacks this advice, and finds each page when it is first touched.
+                match self.is_shared.then(|| mm::madvise(start, to - from, Advice::LinuxPopulateWrite)) {
+                    Some(Err(errno)) if errno != Errno::INVAL => return Err(errno.into()),
+                    _ => self.reserved.store(to / WORD, Release),
+                }
             }
-            self.reserved.store(to / WORD, Release);
         }
         Ok(())
     }
@@ -119,6 +116,6 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: this is the whole mapping, and no borrow of it is left.
-        unsafe { libc::munmap(self.start, self.bytes) };
+        unsafe { mm::munmap(self.start, self.bytes).ok() };
     }
 }

@@ -1,63 +1,42 @@
 //! What the standard library lacks for Unix sockets: descriptors in messages, the peer, and a time limit on connecting.
 
-use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-/// Room for exactly one descriptor, laid out as `CMSG_DATA` expects.
-#[repr(C)]
-struct Control {
-    header: libc::cmsghdr,
-    fds: [RawFd; 1],
-}
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType,
+};
 
-// SAFETY: it only computes a size.
-const CONTROL_LENGTH: usize = unsafe { libc::CMSG_LEN(size_of::<RawFd>() as u32) } as usize;
-
-fn retried(mut call: impl FnMut() -> isize) -> io::Result<usize> {
-    loop {
-        match usize::try_from(call()).map_err(|_| io::Error::last_os_error()) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
-        }
-    }
-}
+const ONE_DESCRIPTOR: usize = rustix::cmsg_space!(ScmRights(1));
 
 /// Connects to an abstract name. No call on the socket waits for longer than `patience`.
 pub(crate) fn connect(name: &[u8], patience: Duration) -> io::Result<UnixStream> {
-    // SAFETY: the new descriptor has no other owner, zero is a valid address, and the length lies within it.
-    unsafe {
-        let fd = retried(|| libc::socket(libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0) as isize)?;
-        let socket = UnixStream::from_raw_fd(fd as RawFd);
-        socket.set_read_timeout(Some(patience))?;
-        socket.set_write_timeout(Some(patience))?;
-        let mut address = libc::sockaddr_un { sun_family: libc::AF_UNIX as _, ..std::mem::zeroed() };
-        address.sun_path[1..=name.len()].iter_mut().zip(name).for_each(|(to, from)| *to = *from as _);
-        let length = (std::mem::offset_of!(libc::sockaddr_un, sun_path) + 1 + name.len()) as libc::socklen_t;
-        retried(|| libc::connect(socket.as_raw_fd(), (&raw const address).cast(), length) as isize)?;
-        Ok(socket)
-    }
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let (socket, address) = (UnixStream::from(socket), SocketAddrUnix::new_abstract_name(name)?);
+    socket.set_read_timeout(Some(patience))?;
+    socket.set_write_timeout(Some(patience))?;
+    retry_on_intr(|| net::connect(&socket, &address))?;
+    Ok(socket)
 }
 
 /// The next connection to a listening socket.
-pub(crate) fn accept(socket: &impl AsRawFd) -> io::Result<OwnedFd> {
-    let (nowhere, flags) = (std::ptr::null_mut(), libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-    // SAFETY: null asks for no address, and the new descriptor has no other owner.
-    unsafe {
-        let fd = retried(|| libc::accept4(socket.as_raw_fd(), nowhere, nowhere.cast(), flags) as isize)?;
-        Ok(OwnedFd::from_raw_fd(fd as RawFd))
-    }
+pub(crate) fn accept(socket: &impl AsFd) -> io::Result<OwnedFd> {
+    Ok(retry_on_intr(|| net::accept_with(socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK))?)
 }
 
 /// Ends the socket for every process that has it.
-pub(crate) fn shut_down(socket: &impl AsRawFd) {
-    // SAFETY: the call takes only numbers.
-    unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
+pub(crate) fn shut_down(socket: &impl AsFd) {
+    net::shutdown(socket, Shutdown::Both).ok();
 }
 
 /// The process at the other end, by its id in this namespace or else 0, if it is this user's.
 pub(crate) fn peer_if_same_user(socket: &impl AsRawFd) -> Option<u32> {
+    // rustix holds the id in a type that cannot be 0.
     let (mut peer, mut size) =
         (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
     let (fd, level) = (socket.as_raw_fd(), libc::SOL_SOCKET);
@@ -67,32 +46,24 @@ pub(crate) fn peer_if_same_user(socket: &impl AsRawFd) -> Option<u32> {
 }
 
 /// Sends a few bytes, and a descriptor with them.
-pub(crate) fn send(socket: &impl AsRawFd, bytes: &[u8], file: Option<BorrowedFd>) -> io::Result<()> {
-    let mut data = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-    // SAFETY: zero is valid for both structs, and the message points to live locals of the sizes given.
-    unsafe {
-        let (mut message, mut control): (libc::msghdr, Control) = std::mem::zeroed();
-        (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
-        if let Some(file) = file {
-            (control.header.cmsg_level, control.header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-            (control.header.cmsg_len, control.fds) = (CONTROL_LENGTH as _, [file.as_raw_fd()]);
-            (message.msg_control, message.msg_controllen) = ((&raw mut control).cast(), CONTROL_LENGTH as _);
-        }
-        retried(|| libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL)).map(drop)
+pub(crate) fn send(socket: &impl AsFd, bytes: &[u8], file: Option<BorrowedFd>) -> io::Result<()> {
+    let mut room = [MaybeUninit::uninit(); ONE_DESCRIPTOR];
+    let mut control = SendAncillaryBuffer::new(&mut room);
+    if file.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
     }
+    retry_on_intr(|| net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL))?;
+    Ok(())
 }
 
-/// Gives how many bytes came, and the first descriptor among them. The kernel closes any others.
-pub(crate) fn receive(socket: &impl AsRawFd, bytes: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
-    let mut data = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-    // SAFETY: as in `send`. A descriptor that the kernel has put in the message has no other owner.
-    unsafe {
-        let (mut message, mut control): (libc::msghdr, Control) = std::mem::zeroed();
-        (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
-        (message.msg_control, message.msg_controllen) = ((&raw mut control).cast(), CONTROL_LENGTH as _);
-        let length = retried(|| libc::recvmsg(socket.as_raw_fd(), &mut message, libc::MSG_CMSG_CLOEXEC))?;
-        let has_file = control.header.cmsg_type == libc::SCM_RIGHTS
-            && control.header.cmsg_len as u64 == CONTROL_LENGTH as u64;
-        Ok((length, has_file.then(|| OwnedFd::from_raw_fd(control.fds[0]))))
-    }
+/// Gives how many bytes came, and the first descriptor among them. Any others are closed.
+pub(crate) fn receive(socket: &impl AsFd, bytes: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let mut room = [MaybeUninit::uninit(); ONE_DESCRIPTOR];
+    let (mut control, mut data) = (RecvAncillaryBuffer::new(&mut room), [IoSliceMut::new(bytes)]);
+    let received = retry_on_intr(|| net::recvmsg(socket, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC))?;
+    let file = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    Ok((received.bytes, file))
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::os::files::Files;
 use crate::os::fork::watch_forks;
 
-/// The machine's GPUs are the same to every session of the process.
+/// The machine's GPUs are the same however often a process opens them.
 static REAL_CLAIMS: LazyLock<Arc<Claims>> = LazyLock::new(Arc::default);
 
 /// Where values come from.
@@ -59,7 +59,7 @@ impl FromStr for Source {
     }
 }
 
-/// What a session found when it opened. Only the library comes later, so reading it takes no lock.
+/// What was found at the opening. Only the library comes later, so reading it takes no lock.
 pub(crate) struct Node {
     pub files: Files,
     pub source: Source,

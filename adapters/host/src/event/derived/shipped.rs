@@ -1,4 +1,4 @@
-//! The derived events that every session has.
+//! The derived events that every node has.
 
 use smitap_core::Kind;
 

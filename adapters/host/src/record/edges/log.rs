@@ -156,8 +156,7 @@ impl Log {
     /// Begins a call, and gives its time.
     #[inline(always)]
     pub fn begin(&self, id: u32, now_ns: impl Fn() -> u64) -> Result<u64, RegionError> {
-        self.edge(id, |totals, owner, region| {
-            let time_ns = now_ns();
+        self.edge(id, now_ns, |time_ns, totals, owner, region| {
             Some(Edge { time_ns, kind: EdgeKind::Begin, region, owner, count: totals.begin(time_ns) })
         })
     }
@@ -165,7 +164,7 @@ impl Log {
     /// Ends a call, this thread's own if it has one, and gives the time.
     #[inline(always)]
     pub fn end(&self, id: u32, now_ns: impl Fn() -> u64) -> Result<u64, RegionError> {
-        self.edge(id, |totals, owner, region| match totals.end(&now_ns) {
+        self.edge(id, &now_ns, |time_ns, totals, owner, region| match totals.end(|| time_ns) {
             Some((time_ns, count)) => Some(Edge { time_ns, kind: EdgeKind::End, region, owner, count }),
             None => self.end_anothers(region, &now_ns),
         })
@@ -183,15 +182,24 @@ impl Log {
     /// Adds work to a region. It counts from the next frame on, so it needs no time.
     #[inline]
     pub fn add_work(&self, id: u32, amount: f64) -> Result<(), RegionError> {
-        let edge = self.edge(id, |totals, owner, region| {
-            totals.add_work(amount);
-            Some(Edge { time_ns: 0, kind: EdgeKind::Work, region, owner, count: 0 })
-        });
+        let edge = self.edge(
+            id,
+            || 0,
+            |time_ns, totals, owner, region| {
+                totals.add_work(amount);
+                Some(Edge { time_ns, kind: EdgeKind::Work, region, owner, count: 0 })
+            },
+        );
         edge.map(drop)
     }
 
     #[inline(always)]
-    fn edge(&self, id: u32, make: impl FnOnce(Totals, u8, u16) -> Option<Edge>) -> Result<u64, RegionError> {
+    fn edge(
+        &self,
+        id: u32,
+        now_ns: impl Fn() -> u64,
+        make: impl FnOnce(u64, Totals, u8, u16) -> Option<Edge>,
+    ) -> Result<u64, RegionError> {
         if id >= self.usable.load(Acquire) {
             return Err(if self.is_closed() { RegionError::Finished } else { RegionError::UnknownId });
         }
@@ -200,8 +208,10 @@ impl Log {
             let number = if held & !0xff == self.key { held as u8 } else { self.find_queue(&mut held)? };
             // A signal handler on this thread must find the mark for as long as the queue is in use.
             compiler_fence(SeqCst);
+            // The clock waits for every load before it, so the loads that find the totals come after it.
+            let now_ns = now_ns();
             let time_ns = Part::of(self.memory.words(), number).and_then(|part| {
-                let edge = make(part.totals(id as u16)?, number, id as u16)?;
+                let edge = make(now_ns, part.totals(id as u16)?, number, id as u16)?;
                 part.queue().push(edge);
                 Some(edge.time_ns)
             });

@@ -13,7 +13,7 @@ use crate::record::trace::Header;
 static TRACES: Mutex<Traces> = Mutex::new(Traces { inherited: Vec::new(), unfinished: None });
 
 struct Traces {
-    /// The file of each trace that `SMITAP_OUTPUT` asked for. Later sessions add to it.
+    /// The file of each trace that `SMITAP_OUTPUT` asked for. Nodes that are opened later add to it.
     inherited: Vec<PathBuf>,
     /// `None` until the exit handler is registered.
     unfinished: Option<Vec<Weak<Recorder>>>,

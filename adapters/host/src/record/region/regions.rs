@@ -275,7 +275,7 @@ impl Regions {
         self.attached().ok()?.recorder.variable()
     }
 
-    /// Stops measuring and completes the trace, as closing the session or exiting would, and tells whether
+    /// Stops measuring and completes the trace, as closing the node or exiting would, and tells whether
     /// the trace was written in full, however often it is called. The totals remain.
     pub fn finish(&self) -> Result<()> {
         self.finished.store(true, SeqCst);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
 thread_local! {
-    /// The session and the id of each. It has no destructor, so it still works in the host's static destructors.
+    /// The number of each one's `Regions`, and its id. It has no destructor, so it still works in the host's static destructors.
     static STACK: RefCell<ManuallyDrop<Vec<(u32, u32)>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
     static CLEANER: Cleaner = const { Cleaner };
 }
@@ -19,19 +19,19 @@ impl Drop for Cleaner {
 }
 
 #[inline]
-pub fn push(session: u32, id: u32) {
+pub fn push(owner: u32, id: u32) {
     STACK.with_borrow_mut(|stack| {
         if stack.capacity() == 0 {
             CLEANER.try_with(|_| ()).ok();
         }
-        stack.push((session, id));
+        stack.push((owner, id));
     });
 }
 
 #[inline]
-pub fn pop(session: u32) -> Option<u32> {
+pub fn pop(owner: u32) -> Option<u32> {
     STACK.with_borrow_mut(|stack| match stack.last() {
-        Some(last) if last.0 == session => stack.pop().map(|entry| entry.1),
-        _ => stack.iter().rposition(|entry| entry.0 == session).map(|at| stack.remove(at).1),
+        Some(last) if last.0 == owner => stack.pop().map(|entry| entry.1),
+        _ => stack.iter().rposition(|entry| entry.0 == owner).map(|at| stack.remove(at).1),
     })
 }

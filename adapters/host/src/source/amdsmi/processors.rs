@@ -106,9 +106,8 @@ pub(super) fn list(locked: &mut LibraryLock, buffer: &mut Buffer) -> Vec<Process
         found.push(Processor { handle, subject: Subject::Socket(number as u16), mark: socket });
         sockets += 1;
         // SAFETY: the library has just listed the handle, if there is one, under this lock.
-        for (place, handle) in
-            (0..).zip(unsafe { handles(locked, Function::ProcessorsOfType, group, TYPE_CORE, buffer) })
-        {
+        let listed = unsafe { handles(locked, Function::ProcessorsOfType, group, TYPE_CORE, buffer) };
+        for (place, handle) in (0..).zip(listed) {
             let subject = Subject::Core(number as u16, place);
             // SAFETY: the library has just listed the handle, if there is one, under this lock.
             cores.extend(unsafe { mark(locked, handle, false, buffer) }.map(|mark| Processor {

@@ -131,7 +131,7 @@ fn the_backend_serves_every_name_that_papi_reads_from_the_library() {
         })
         .filter_map(|(pattern, served)| (!served).then_some(pattern))
         .collect();
-    // The session answers these itself, for both backends, or reads them under their plain names.
+    // smitap answers these itself, for both backends, or reads them under their plain names.
     let above = [
         "NUMDevices",
         "energy_resolution",

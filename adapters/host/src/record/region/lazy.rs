@@ -1,4 +1,4 @@
-//! A session's own regions, and the trace that the environment asks for.
+//! A node's regions, and the trace that the environment asks for.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,7 +14,7 @@ use crate::os::signals::BlockedSignals;
 use crate::os::thread::{lock, lock_briefly};
 
 /// Started at the first use, or at the opening if there is a trace to write.
-pub(crate) struct SessionRegions {
+pub(crate) struct LazyRegions {
     names: Arc<Names>,
     output: Option<PathBuf>,
     in_use: OnceLock<Regions>,
@@ -23,7 +23,7 @@ pub(crate) struct SessionRegions {
     generation: u32,
 }
 
-impl SessionRegions {
+impl LazyRegions {
     pub fn new(names: Arc<Names>, ignore_output: bool) -> Self {
         let output = variable("SMITAP_OUTPUT").filter(|_| !ignore_output).map(PathBuf::from);
         Self {
