@@ -188,6 +188,7 @@ fn gpu(device: &Device, in_job: bool) -> Gpu {
         name: device.name.clone(),
         arch: device.arch.clone(),
         vram_bytes: device.vram_bytes,
+        kfd_node: device.kfd_node,
         package_owner: device.package_owner,
         in_job,
     }

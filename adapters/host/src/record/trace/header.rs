@@ -53,6 +53,8 @@ pub struct Gpu {
     pub arch: Option<String>,
     /// Its memory.
     pub vram_bytes: Option<u64>,
+    /// Its node in the compute driver's topology, by which profilers may name it.
+    pub kfd_node: Option<u32>,
     /// The device that reports its package's power and energy.
     pub package_owner: usize,
     /// Whether it is the job's, and not only on the same package.
@@ -116,6 +118,7 @@ impl Header {
                 .text("name", &gpu.name)
                 .text("arch", &gpu.arch)
                 .number("vram_bytes", gpu.vram_bytes)
+                .number("kfd_node", gpu.kfd_node.map(u64::from))
                 .number("package_owner", gpu.package_owner as u64)
                 .flag("in_job", gpu.in_job)
         };
@@ -173,6 +176,7 @@ impl Header {
                 name: stored.text("name")?,
                 arch: stored.text("arch"),
                 vram_bytes: stored.number("vram_bytes"),
+                kfd_node: stored.number("kfd_node"),
                 package_owner: stored.number("package_owner")?,
                 in_job: stored.flag("in_job"),
             })

@@ -14,6 +14,7 @@ mod reader;
 mod slices;
 #[cfg(test)]
 pub(crate) mod tests;
+mod timelines;
 pub(crate) mod tracks;
 mod values;
 mod writer;

@@ -14,6 +14,7 @@ pub const INSTANT: i32 = 3;
 pub const CLOCK_REALTIME: u32 = 1;
 pub const CLOCK_BOOTTIME: u32 = 6;
 pub const INCREMENTAL_STATE_CLEARED: u32 = 1;
+pub const NEEDS_INCREMENTAL_STATE: u32 = 2;
 
 /// `ChildTracksOrdering.EXPLICIT`
 pub const BY_RANK: i32 = 3;
@@ -34,6 +35,8 @@ pub enum Track {
     Regions,
     /// The group of another process's regions.
     Process(usize),
+    /// Slices that a merge has taken from another tool.
+    Timeline(usize),
     Column(usize),
     Derived(usize),
     Region(usize),
@@ -50,6 +53,7 @@ impl Track {
             Self::Samples => (3, 0),
             Self::Regions => (4, 0),
             Self::Process(index) => (index + 5, 0),
+            Self::Timeline(index) => (index + (1 << 29), 0),
             Self::Column(index) => (index, 1),
             Self::Derived(index) => (index, 2),
             Self::Region(index) => (index, 3),
@@ -61,11 +65,15 @@ impl Track {
     pub fn index(self) -> usize {
         match self {
             Self::Root | Self::Notes | Self::Samples | Self::Regions => 0,
-            Self::Process(index) | Self::Column(index) | Self::Derived(index) | Self::Region(index) => index,
+            Self::Process(index)
+            | Self::Timeline(index)
+            | Self::Column(index)
+            | Self::Derived(index)
+            | Self::Region(index) => index,
         }
     }
 
-    /// `None` for a process's group, which readers do not need.
+    /// `None` for a process's group or a timeline, which readers do not need.
     pub fn from_uuid(uuid: u64) -> Option<Self> {
         let index = (uuid as u32 >> 2) as usize;
         match uuid & 3 {
@@ -114,6 +122,8 @@ pub struct Packet {
     pub trusted_packet_sequence_id: u32,
     #[prost(message, optional, tag = "11")]
     pub track_event: Option<TrackEvent>,
+    #[prost(message, optional, boxed, tag = "12")]
+    pub interned_data: Option<Box<InternedData>>,
     #[prost(uint32, tag = "13")]
     pub sequence_flags: u32,
     #[prost(message, optional, boxed, tag = "59")]
@@ -126,6 +136,21 @@ pub struct Packet {
     pub process: Option<Box<Process>>,
     #[prost(message, optional, boxed, tag = "3005")]
     pub digest: Option<Box<StoredDigest>>,
+}
+
+/// Names that later events of the sequence give by their number.
+#[derive(Message)]
+pub struct InternedData {
+    #[prost(message, repeated, tag = "2")]
+    pub event_names: Vec<InternedName>,
+}
+
+#[derive(Message)]
+pub struct InternedName {
+    #[prost(uint64, tag = "1")]
+    pub iid: u64,
+    #[prost(string, tag = "2")]
+    pub name: String,
 }
 
 /// The reading that a column's track shows as 0 from here on.
@@ -210,6 +235,8 @@ pub struct TrackEvent {
     pub debug_annotations: Vec<Annotation>,
     #[prost(int32, tag = "9")]
     pub r#type: i32,
+    #[prost(uint64, tag = "10")]
+    pub name_iid: u64,
     #[prost(uint64, tag = "11")]
     pub track_uuid: u64,
     #[prost(string, tag = "23")]

@@ -4,6 +4,7 @@ use super::counters::Counters;
 use super::packets::{Band, Packets};
 use super::proto::{self, Clock, ClockSnapshot, Dict, Packet, Track};
 use super::slices::Slices;
+use super::timelines::Timelines;
 use super::{Ending, FORMAT_VERSION, Frame, Header};
 
 /// From this many in a frame, marks are most of the work.
@@ -15,6 +16,7 @@ pub struct Writer {
     packets: Packets,
     counters: Counters,
     slices: Slices,
+    timelines: Timelines,
     time_ns: u64,
     is_thinned: bool,
 }
@@ -42,7 +44,8 @@ impl Writer {
         }
         packets.note(header.start_ns, proto::HEADER_EVENT, header.store(shift_ns));
         let counters = Counters::new(&mut packets, &header.columns);
-        Self { packets, counters, slices: Slices::default(), time_ns: header.start_ns, is_thinned: false }
+        let (slices, timelines) = Default::default();
+        Self { packets, counters, slices, timelines, time_ns: header.start_ns, is_thinned: false }
     }
 
     /// What is ready for the file, and has not been taken out by the caller.
@@ -80,6 +83,16 @@ impl Writer {
         let samples = frame.digest.map_or(u64::from(!frame.trailing), |digest| digest.samples);
         self.counters.close_frame(packets, frame.time_ns, samples);
         self.time_ns = frame.time_ns;
+    }
+
+    /// Adds a track for [`slice`](Self::slice), and gives its number. Only a viewer shows it: readers skip it.
+    pub fn timeline(&mut self, title: &str) -> usize {
+        self.timelines.describe(&mut self.packets, title)
+    }
+
+    /// Adds a slice to a timeline, by `CLOCK_BOOTTIME`. It must not begin before that timeline's last has ended.
+    pub fn slice(&mut self, timeline: usize, name: &str, begin_ns: u64, end_ns: u64) {
+        self.timelines.write(&mut self.packets, timeline, name, begin_ns, end_ns);
     }
 
     /// Marks the trace as whole, and flushes it.
