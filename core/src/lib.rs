@@ -20,6 +20,7 @@ mod reading;
 pub mod region;
 pub mod ring;
 mod sampler;
+pub mod scale;
 pub mod schedule;
 mod set;
 pub mod share;

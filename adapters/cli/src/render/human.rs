@@ -1,22 +1,29 @@
 //! Values in the units that people read.
 
 use smitap::{Reading, Status};
+use smitap_core::scale;
 
-/// An event's unit, the unit to show, and how many of the first make one of the second.
-const SHOWN: &[(&str, &str, i64)] = &[
-    ("uW", "W", 1_000_000),
-    ("mW", "W", 1000),
-    ("uJ", "J", 1_000_000),
-    ("mdegC", "°C", 1000),
-    ("degC", "°C", 1),
-    ("ppm", "%", 10_000),
-    ("Hz", "MHz", 1_000_000),
-    ("ns", "s", 1_000_000_000),
-    ("T/s", "GT/s", 1_000_000_000),
-    ("MT/s", "GT/s", 1000),
-    ("0.1 GT/s", "GT/s", 10),
+/// An event's unit, and the unit to show.
+const SHOWN: &[(&str, &str)] = &[
+    ("uW", "W"),
+    ("mW", "W"),
+    ("uJ", "J"),
+    ("mdegC", "°C"),
+    ("degC", "°C"),
+    ("ppm", "%"),
+    ("Hz", "MHz"),
+    ("ns", "s"),
+    ("T/s", "GT/s"),
+    ("MT/s", "GT/s"),
+    ("0.1 GT/s", "GT/s"),
 ];
 const BYTES: [(&str, i64); 4] = [("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+
+/// The unit to show, and how many of the event's make one of it.
+fn shown(unit: &str) -> Option<(&'static str, i64)> {
+    let (_, to) = SHOWN.iter().find(|(from, _)| *from == unit)?;
+    Some((to, scale::per(unit, to)? as i64))
+}
 
 fn decimal(value: i64, per_unit: i64, places: usize) -> String {
     let text = format!("{:.places$}", value as f64 / per_unit as f64);
@@ -25,12 +32,11 @@ fn decimal(value: i64, per_unit: i64, places: usize) -> String {
 
 /// `520 W` for 520000000 uW.
 pub fn value(value: i64, unit: &str) -> String {
-    let shown = SHOWN.iter().find(|(from, _, per_unit)| {
-        *from == unit && (value == 0 || value.unsigned_abs() >= *per_unit as u64 / 1000)
-    });
+    let shown =
+        shown(unit).filter(|(_, per_unit)| value == 0 || value.unsigned_abs() >= *per_unit as u64 / 1000);
     let in_bytes = BYTES.iter().find(|(_, size)| unit == "bytes" && value >= *size);
     match (shown, in_bytes, unit) {
-        (Some((_, to, per_unit)), ..) => format!("{} {to}", decimal(value, *per_unit, 3)),
+        (Some((to, per_unit)), ..) => format!("{} {to}", decimal(value, per_unit, 3)),
         (_, Some((to, size)), _) => format!("{} {to}", decimal(value, *size, 2)),
         (.., "mask") => format!("{value:#x}"),
         (.., "count" | "index" | "flag" | "enum" | "id" | "version" | "hash" | "") => value.to_string(),
@@ -40,9 +46,8 @@ pub fn value(value: i64, unit: &str) -> String {
 
 /// A mean or the like, which need not be a whole number of the event's unit.
 pub fn statistic(number: f64, unit: &str) -> String {
-    let scaled = SHOWN.iter().find(|(from, ..)| *from == unit);
-    match (scaled, unit) {
-        (Some((_, to, per_unit)), _) => format!("{:.1} {to}", number / *per_unit as f64),
+    match (shown(unit), unit) {
+        (Some((to, per_unit)), _) => format!("{:.1} {to}", number / per_unit as f64),
         (_, "bytes" | "mask") => value(number.round() as i64, unit),
         _ => value(0, unit).replacen('0', &format!("{number:.1}"), 1),
     }

@@ -102,8 +102,8 @@ impl Svg {
     }
 
     fn panel(&mut self, panel: usize, top: f64, timeline: &Timeline) -> fmt::Result {
-        let (title, lines) = (PANELS[panel].1, &timeline.panels[panel]);
-        self.text(LEFT, top - 8.0, r#"font-weight="bold""#, title)?;
+        let ((_, title, unit), lines) = (PANELS[panel], &timeline.panels[panel]);
+        self.text(LEFT, top - 8.0, r#"font-weight="bold""#, &format!("{title} ({unit})"))?;
         let mut all = Running::default();
         lines.values().flatten().for_each(|bin| all.merge(&bin.values));
         let Some((min, max)) = all.min().zip(all.max()) else {

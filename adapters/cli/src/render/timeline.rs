@@ -7,6 +7,7 @@ use smitap::Reading;
 use smitap::findings;
 use smitap::job::{Summary, TraceIndex};
 use smitap::trace::{ColumnDigest, MarkKind, Reader};
+use smitap_core::scale;
 use smitap_core::stats::{Running, RunningParts};
 
 use super::throttling::Throttling;
@@ -18,13 +19,13 @@ pub const MAX_LINES: usize = 8;
 const MAX_SINGLED_OUT: usize = 4;
 pub const MAX_REGIONS: usize = 12;
 
-/// Event, title, and how many of the event's units make one of the title's.
-pub const PANELS: [(&str, &str, f64); 5] = [
-    ("power", "Power (W)", 1e6),
-    ("activity", "GFX activity (%)", 1.0),
-    ("temperature", "Temperature (°C)", 1e3),
-    ("clk_sys_current", "GFX clock (MHz)", 1.0),
-    ("", "Throttled, by the greatest cause (%)", 1.0),
+/// Event, title and unit.
+pub const PANELS: [(&str, &str, &str); 5] = [
+    ("power", "Power", "W"),
+    ("activity", "GFX activity", "%"),
+    ("temperature", "Temperature", "°C"),
+    ("clk_sys_current", "GFX clock", "MHz"),
+    ("", "Throttled, by the greatest cause", "%"),
 ];
 /// The panel that is worked out from several events.
 const THROTTLED: usize = 4;
@@ -48,6 +49,8 @@ struct Series {
     lines: Vec<usize>,
     column: usize,
     throttling: Option<Throttling>,
+    /// How many of the column's units make one of the panel's.
+    divisor: f64,
 }
 
 impl Series {
@@ -159,11 +162,18 @@ impl Timeline {
             };
             let plain = columns.filter_map(|(index, column)| {
                 let panel = panel_of(&column.event, has_activity)?;
-                Some(Series { panel, lines: lines(column.device), throttling: None, column: index })
+                let divisor = scale::per(&column.unit, PANELS[panel].2)?;
+                Some(Series { panel, lines: lines(column.device), throttling: None, column: index, divisor })
             });
             let throttled = header.gpus.iter().filter(|_| !header.regions_only).filter_map(|gpu| {
                 let throttling = Some(Throttling::of(&header.columns, gpu.device)?);
-                Some(Series { panel: THROTTLED, lines: lines(Some(gpu.device)), throttling, column: 0 })
+                Some(Series {
+                    panel: THROTTLED,
+                    lines: lines(Some(gpu.device)),
+                    throttling,
+                    column: 0,
+                    divisor: 1.0,
+                })
             });
             let mut series: Vec<_> = plain.chain(throttled).collect();
             self.add_frames(&mut reader, placement.shift_ns, &mut series);
@@ -194,7 +204,7 @@ impl Timeline {
                 let digest = frame.digest.filter(|_| series.throttling.is_none());
                 let values = digest.map_or(own, |digest| digest.column(series.column, reading)).values;
                 let (values, samples) =
-                    (divided(values, PANELS[panel].2), digest.map_or(1, |digest| digest.samples));
+                    (divided(values, series.divisor), digest.map_or(1, |digest| digest.samples));
                 for line in &series.lines {
                     let bins = self.panels[panel].entry(*line).or_insert_with(|| vec![Bin::default(); BINS]);
                     bins[first..=bin].iter_mut().for_each(|bin| bin.values.merge(&values));

@@ -1,49 +1,7 @@
 //! From an event to a Prometheus metric: a name that ends in its base unit, and a label for each index.
 
 use smitap::{Device, Event, Kind};
-use smitap_core::{Key, Metric};
-
-/// An event's unit, the base unit's word, and how many base units the first is, as a fraction.
-const UNITS: &[(&str, &str, f64, f64)] = &[
-    ("uW", "watts", 1.0, 1e6),
-    ("mW", "watts", 1.0, 1e3),
-    ("W", "watts", 1.0, 1.0),
-    ("pJ", "joules", 1.0, 1e12),
-    ("uJ", "joules", 1.0, 1e6),
-    ("mJ", "joules", 1.0, 1e3),
-    ("J", "joules", 1.0, 1.0),
-    ("mdegC", "celsius", 1.0, 1e3),
-    ("degC", "celsius", 1.0, 1.0),
-    ("mV", "volts", 1.0, 1e3),
-    ("mA", "amperes", 1.0, 1e3),
-    ("%", "ratio", 1.0, 100.0),
-    ("ppm", "ratio", 1.0, 1e6),
-    ("%*ms", "busy_seconds", 1.0, 1e5),
-    ("Hz", "hertz", 1.0, 1.0),
-    ("MHz", "hertz", 1e6, 1.0),
-    ("RPM", "rpm", 1.0, 1.0),
-    ("ns", "seconds", 1.0, 1e9),
-    ("us", "seconds", 1.0, 1e6),
-    ("ms", "seconds", 1.0, 1e3),
-    ("s", "seconds", 1.0, 1.0),
-    ("bits", "bytes", 1.0, 8.0),
-    ("bytes", "bytes", 1.0, 1.0),
-    // The XGMI counters' kilobyte, which amd-smi takes as 1024 bytes.
-    ("KB", "bytes", 1024.0, 1.0),
-    ("MiB", "bytes", 1_048_576.0, 1.0),
-    ("bytes/s", "bytes_per_second", 1.0, 1.0),
-    ("KB/s", "bytes_per_second", 1024.0, 1.0),
-    ("Mb/s", "bytes_per_second", 1e6, 8.0),
-    ("Gb/s", "bytes_per_second", 1e9, 8.0),
-    ("MB/s", "bytes_per_second", 1e6, 1.0),
-    ("GB/s", "bytes_per_second", 1e9, 1.0),
-    ("T/s", "transfers_per_second", 1.0, 1.0),
-    ("MT/s", "transfers_per_second", 1e6, 1.0),
-    ("0.1 GT/s", "transfers_per_second", 1e8, 1.0),
-    ("messages/s", "messages_per_second", 1.0, 1.0),
-    ("lanes", "lanes", 1.0, 1.0),
-    ("cycles", "cycles", 1.0, 1.0),
-];
+use smitap_core::{Key, Metric, scale};
 
 /// The metrics of the usual page whose PAPI names would read badly.
 const STEMS: &[(Metric, &str)] = &[
@@ -113,9 +71,10 @@ impl Naming {
     }
 
     fn new(stem: &str, unit: &str, kind: Kind, help: String) -> Self {
-        let base = UNITS.iter().find(|(name, ..)| *name == unit);
+        let base = scale::of(unit);
         let mut family = format!("smitap_{stem}");
-        if let Some((_, word, ..)) = base.filter(|(_, word, ..)| !family.ends_with(&format!("_{word}"))) {
+        if let Some(word) = base.map(|scale| scale.base).filter(|word| !family.ends_with(&format!("_{word}")))
+        {
             family = format!("{family}_{word}");
         }
         let reserved =
@@ -129,7 +88,7 @@ impl Naming {
             family,
             help,
             labels: Vec::new(),
-            scale: base.map_or((1.0, 1.0), |&(.., times, over)| (times, over)),
+            scale: base.map_or((1.0, 1.0), |scale| (scale.times, scale.over)),
         }
     }
 }

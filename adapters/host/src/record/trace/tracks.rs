@@ -1,23 +1,23 @@
 //! The names and units under which Perfetto shows columns, and the tracks that are worked out from them.
 
-use smitap_core::{Reading, Status};
+use smitap_core::{Reading, Status, scale};
 
 use super::Column;
 
-/// Event, title, unit, and how many of the event's own units make one. The first six are those of
+/// Event, title and unit. The first six are those of
 /// rocprofiler-systems, whose megabytes are of 10^6 bytes.
-const TITLES: [(&str, &str, &str, u64); 11] = [
-    ("gfx_activity", "GFX Busy", "%", 1),
-    ("umc_activity", "UMC Busy", "%", 1),
-    ("mm_activity", "MM Busy", "%", 1),
-    ("temperature", "Temperature", "deg C", 1000),
-    ("power", "Current Power", "watts", 1_000_000),
-    ("mem_usage_VRAM", "Memory Usage", "megabytes", 1_000_000),
-    ("activity", "Activity", "%", 1),
-    ("memory_used", "Compute Memory", "megabytes", 1_000_000),
-    ("energy", "Energy", "joules", 1_000_000),
-    ("clk_sys_current", "GFX Clock", "MHz", 1),
-    ("clk_mem_current", "Memory Clock", "MHz", 1),
+const TITLES: [(&str, &str, &str); 11] = [
+    ("gfx_activity", "GFX Busy", "%"),
+    ("umc_activity", "UMC Busy", "%"),
+    ("mm_activity", "MM Busy", "%"),
+    ("temperature", "Temperature", "deg C"),
+    ("power", "Current Power", "watts"),
+    ("mem_usage_VRAM", "Memory Usage", "megabytes"),
+    ("activity", "Activity", "%"),
+    ("memory_used", "Compute Memory", "megabytes"),
+    ("energy", "Energy", "joules"),
+    ("clk_sys_current", "GFX Clock", "MHz"),
+    ("clk_mem_current", "Memory Clock", "MHz"),
 ];
 
 pub const ENGINES: [(&str, &str); 2] = [("vcn_activity_engine=", "VCN"), ("jpeg_activity_engine=", "JPEG")];
@@ -47,10 +47,8 @@ pub struct TrackStyle {
 impl TrackStyle {
     pub fn of(column: &Column) -> Self {
         let titled = TITLES.iter().find(|(event, ..)| *event == column.event);
-        let (title, unit, divisor) = match titled {
-            Some(&(_, title, unit, divisor)) => (title, unit, divisor),
-            None => (column.event.as_str(), column.unit.as_str(), 1),
-        };
+        let (_, title, unit) = titled.copied().unwrap_or(("", &column.event, &column.unit));
+        let divisor = scale::per(&column.unit, unit).map_or(1, |per| per as u64);
         let engine = ENGINES.iter().find_map(|(prefix, kind)| Some((kind, title.strip_prefix(prefix)?)));
         let name = match engine.zip(column.device) {
             Some(((kind, engine), device)) => format!("GPU [{device}] {kind} Activity [{engine:0>2}] (S)"),
