@@ -26,6 +26,8 @@ pub struct Options {
     pub ignore_output: bool,
     /// A TOML file of derived events (`SMITAP_DEFINITIONS`).
     pub definitions: Option<PathBuf>,
+    /// Whether to load no such file although `SMITAP_DEFINITIONS` names one.
+    pub ignore_definitions: bool,
     /// More derived events, each as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`.
     pub defines: Vec<String>,
 }
@@ -93,7 +95,8 @@ impl Options {
             return Err(Error::missing_feature(name, feature));
         }
         self.library = self.library.or_else(|| variable("SMITAP_AMDSMI_LIB").map(PathBuf::from));
-        self.definitions = self.definitions.or_else(|| variable("SMITAP_DEFINITIONS").map(PathBuf::from));
+        let inherited = variable("SMITAP_DEFINITIONS").filter(|_| !self.ignore_definitions);
+        self.definitions = self.definitions.or(inherited.map(PathBuf::from));
         Ok(self)
     }
 }

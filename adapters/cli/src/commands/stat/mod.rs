@@ -1,5 +1,6 @@
 //! `smitap stat`, and the measured run that it shares with `record`.
 
+mod annotations;
 mod child;
 mod run;
 mod series;

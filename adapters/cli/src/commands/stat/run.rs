@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,6 +11,7 @@ use smitap::job::{Job, Launch, Summary};
 use smitap::trace::{Content, Depth, Destination, PendingFile, RecordingPlan};
 use smitap::{RegionOptions, Smitap};
 
+use super::annotations::Annotations;
 use super::child::Relay;
 use crate::commands::report::{FormatOption, warn};
 use crate::global::Global;
@@ -26,6 +27,8 @@ pub struct Measurement {
     /// The devices to measure, such as 0,1,5-7, all, or local for this rank's [default: the job's] [env: SMITAP_GPUS]
     #[arg(long, value_name = "LIST")]
     gpus: Option<String>,
+    #[command(flatten)]
+    annotations: Annotations,
     #[command(flatten)]
     pub format: FormatOption,
     /// The command to run, with its arguments
@@ -96,8 +99,7 @@ impl Measurement {
         let Stage { node: smitap, relay, simulation_options } = stage;
         let plan = self.plan(smitap, if trace.is_some() { Depth::Timeline } else { Depth::Summary })?;
 
-        let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]);
+        let mut command = self.annotations.command(&self.command)?;
         // A program that uses regions then measures the same GPUs in the same way.
         command.envs(self.interval.map(|period| ("SMITAP_INTERVAL", format!("{}ns", period.as_nanos()))));
         command.envs(self.gpus.iter().map(|gpus| ("SMITAP_GPUS", gpus)));
@@ -134,7 +136,7 @@ impl Measurement {
         if let Err(error) = &trace {
             warn(&format!("{error}; the trace is cut short, but the summary is whole"));
         }
-        let summary = recorder.with_job(|job| job.summary())?;
+        let summary = self.annotations.checked(recorder.with_job(|job| job.summary())?);
         Ok(Some(Outcome { summary, status, trace_is_whole: trace.is_ok(), kept }))
     }
 }

@@ -4,6 +4,7 @@
 //! the times that earlier traces covered, and takes only the rest from the next. So traces are read one
 //! after another, in any order.
 
+mod annotations;
 mod coverage;
 mod domains;
 mod history;
@@ -20,6 +21,8 @@ mod totals;
 mod trace_index;
 mod usage;
 
+#[doc(hidden)]
+pub use annotations::AnnotationCounter;
 pub(crate) use metering::METERED_EVENTS;
 pub use rows::{CallRow, Rows, SampleRow};
 pub use summary::{

@@ -271,6 +271,11 @@ impl Regions {
         self.sum_up(&self.names[*self.numbers.get(name)?])
     }
 
+    /// The work of one name in the finished traces, whether or not it has calls.
+    pub fn work(&self, name: &str) -> Option<f64> {
+        self.names[*self.numbers.get(name)?].sums.work
+    }
+
     fn sum_up(&self, name: &Name) -> Option<RegionSummary> {
         let mut sums = name.sums.clone();
         name.tracks.iter().filter_map(|n| self.trace.tracks.get(n)).for_each(|track| track.add_to(&mut sums));

@@ -7,6 +7,7 @@ use smitap_core::energy::Verdict;
 use smitap_core::stats::RunningParts;
 use smitap_core::{Reading, Status};
 
+use super::annotations::AnnotationCounter;
 use super::coverage::Coverage;
 use super::domains::DomainView;
 use super::metering::Metering;
@@ -405,6 +406,7 @@ impl Job {
         summary.warnings.extend(self.regions.estimated().map(|name| {
             format!("a thinned trace has too few of the calls of {name:?} to show how its ranks overlap, so that is estimated")
         }));
+        summary.warnings.extend(AnnotationCounter::warnings(|name| self.regions.work(name)));
         if self.lost_processes > 0 {
             let (count, plural) = (self.lost_processes, if self.lost_processes > 1 { "es" } else { "" });
             summary

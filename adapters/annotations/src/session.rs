@@ -1,0 +1,205 @@
+//! This process's regions, which start at its first range.
+
+use std::ffi::{CStr, c_char};
+use std::fmt::Write;
+use std::hash::{DefaultHasher, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+
+use smitap::job::AnnotationCounter;
+use smitap::{Error, MAX_REGION_NAME_BYTES, Options, RegionError, RegionId, Regions, Smitap};
+
+use crate::hip;
+use crate::stack::{self, Key};
+use crate::table::Table;
+
+/// Stands for a range that is not recorded, where a table has a region's id.
+const NO_REGION: u32 = u32::MAX;
+/// The ranges that any thread may end.
+static STARTED: Table = Table::new();
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    Roctx,
+    Kokkos,
+}
+
+pub struct Session {
+    regions: &'static Regions,
+    /// Whether each [`Source`] is wanted.
+    sources: [bool; 2],
+    /// Whether each edge waits for the GPU.
+    pub syncs: bool,
+    has_ranges: AtomicBool,
+}
+
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().trim().to_lowercase()).filter(|value| !value.is_empty())
+}
+
+/// The session, if this source is to be recorded.
+#[inline]
+pub fn of(source: Source) -> Option<&'static Session> {
+    static SESSION: OnceLock<Option<Session>> = OnceLock::new();
+
+    /// The start is outside the `OnceLock`: a fork during it would leave the child waiting for ever.
+    #[cold]
+    fn start() -> &'static Option<Session> {
+        static STARTER: AtomicU32 = AtomicU32::new(0);
+        // SAFETY: the C library gives the place of this thread's `errno`.
+        let errno = unsafe { *libc::__errno_location() };
+        if STARTER.swap(std::process::id(), SeqCst) != std::process::id() {
+            // This library has its own copy of the standard library, and so its own hook.
+            std::panic::set_hook(Box::new(|_| ()));
+            SESSION.set(catch_unwind(Session::open).unwrap_or(None)).ok();
+        }
+        // The wait must end, as a signal handler may have interrupted the start on this very thread.
+        for _ in (0..30_000).take_while(|_| SESSION.get().is_none()) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        // SAFETY: as above.
+        unsafe { *libc::__errno_location() = errno };
+        SESSION.get().unwrap_or(&None)
+    }
+    SESSION.get().unwrap_or_else(start).as_ref().filter(|session| session.sources[source as usize])
+}
+
+/// A panic must not end the program.
+#[inline(always)]
+fn shield<T: Default>(work: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_default()
+}
+
+/// A region as 32 bits of a table's value.
+pub fn packed(region: Option<RegionId>) -> u64 {
+    region.map_or(NO_REGION, u32::from).into()
+}
+
+pub fn unpacked(value: u64) -> Option<RegionId> {
+    Some(value as u32).filter(|id| *id != NO_REGION).map(RegionId::from)
+}
+
+impl Session {
+    fn open() -> Option<Self> {
+        // With neither of these, nobody would see the regions.
+        variable("SMITAP_RECORDERS").or_else(|| variable("SMITAP_OUTPUT"))?;
+        let wanted = variable("SMITAP_ANNOTATIONS");
+        let sources = ["roctx", "kokkos"].map(|name| wanted.as_ref().is_none_or(|list| list.contains(name)));
+        let syncs =
+            variable("SMITAP_SYNC").is_some_and(|value| !["0", "false", "no", "off"].contains(&&*value));
+        let mut options = Options::default();
+        options.ignore_definitions = true;
+        let regions = Box::leak(Box::new(Smitap::open_with(&options).ok()?)).regions().ok()?;
+        // The counters get their names while there is room for them.
+        AnnotationCounter::ALL.iter().try_for_each(|counter| regions.id(counter.name()).map(drop)).ok()?;
+        Some(Self { regions, sources, syncs, has_ranges: AtomicBool::new(false) })
+    }
+
+    #[cold]
+    pub fn count(&self, counter: AnnotationCounter) {
+        shield(|| self.regions.id(counter.name()).and_then(|id| self.regions.work(id, 1.0)).ok());
+    }
+
+    /// The region of a name, which is null or a string.
+    #[inline]
+    pub unsafe fn region(&self, name: *const c_char) -> Option<RegionId> {
+        // SAFETY: the caller's terms.
+        let name = if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() };
+        shield(|| self.regions.id(name).map_or_else(|error| self.refused(name, error), Some))
+    }
+
+    #[cold]
+    fn refused(&self, name: &[u8], error: Error) -> Option<RegionId> {
+        match error {
+            _ if name.is_empty() => self.count(AnnotationCounter::Unnamed),
+            Error::Region(RegionError::BadName) => {
+                let id = self.regions.id(usable_name(name));
+                return id.inspect_err(|_| self.count(AnnotationCounter::OverLimit)).ok();
+            }
+            _ => self.count(AnnotationCounter::OverLimit),
+        }
+        None
+    }
+
+    #[inline]
+    fn wait(&self) {
+        if self.syncs && !hip::synchronize() {
+            self.count(AnnotationCounter::FailedWaits);
+        }
+    }
+
+    /// Gives the region back if it has begun.
+    #[inline]
+    fn begin(&self, region: Option<RegionId>) -> Option<RegionId> {
+        let region = region?;
+        if !self.syncs && !self.has_ranges.load(Relaxed) && !self.has_ranges.swap(true, Relaxed) {
+            self.count(AnnotationCounter::HostTimes);
+        }
+        self.wait();
+        self.regions.begin_id(region).ok().map(|()| region)
+    }
+
+    /// `open` is `None` if nothing was begun, and `Some(None)` if it was not recorded.
+    #[inline]
+    fn end(&self, open: Option<Option<RegionId>>) {
+        match open {
+            None => self.count(AnnotationCounter::Unmatched),
+            Some(None) => {}
+            Some(Some(region)) => {
+                self.wait();
+                // It fails only for a range from before a fork, and once the trace is complete.
+                self.regions.end_id(region).ok();
+            }
+        }
+    }
+
+    /// Begins a range on this thread's stack.
+    #[inline]
+    pub fn push(&self, key: Key, region: Option<RegionId>) {
+        shield(|| stack::push(key, self.begin(region)));
+    }
+
+    #[inline]
+    pub fn pop(&self, key: Key) {
+        shield(|| self.end(stack::pop(key)));
+    }
+
+    /// Begins a range that any thread may stop by this id.
+    #[inline]
+    pub fn start(&self, id: u64, region: Option<RegionId>) {
+        shield(|| match STARTED.insert(id, packed(region)) {
+            true => _ = self.begin(region),
+            false => self.count(AnnotationCounter::OverLimit),
+        });
+    }
+
+    pub fn is_started(&self, id: u64) -> bool {
+        STARTED.get(id).is_some()
+    }
+
+    #[inline]
+    pub fn stop(&self, id: u64) {
+        shield(|| self.end(STARTED.remove(id).map(unpacked)));
+    }
+}
+
+/// A name with `\xNN` for each byte that is not UTF-8. If it is too long, a hash of all of it replaces its end.
+fn usable_name(name: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in name[..name.len().min(MAX_REGION_NAME_BYTES + 1)].utf8_chunks() {
+        text.push_str(chunk.valid());
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    }
+    if text.len() > MAX_REGION_NAME_BYTES {
+        // Its keys are fixed, so all ranks and runs get the same name.
+        let mut hasher = DefaultHasher::new();
+        hasher.write(name);
+        let ending = format!("...{:016x}", hasher.finish());
+        let fits = (0..=MAX_REGION_NAME_BYTES - ending.len()).rfind(|at| text.is_char_boundary(*at));
+        text.replace_range(fits.unwrap_or(0).., &ending);
+    }
+    text
+}

@@ -1,0 +1,50 @@
+//! A map from ids to values for all threads. It has no lock, which a forked child could find taken.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Twice the number of entries that are promised to fit.
+const SLOTS: usize = 1 << 17;
+/// Ids count up, so neighbours share cache lines, and a long stride leaves a run of taken slots at once.
+const STRIDE: usize = 81_007;
+const PROBES: usize = 64;
+
+struct Slot {
+    /// The id plus 1, or 0.
+    key: AtomicU64,
+    value: AtomicU64,
+}
+
+/// Only the pages that are used take memory. An id may be in it several times.
+pub struct Table([Slot; SLOTS]);
+
+impl Table {
+    pub const fn new() -> Self {
+        Self([const { Slot { key: AtomicU64::new(0), value: AtomicU64::new(0) } }; SLOTS])
+    }
+
+    #[inline]
+    fn slots(&self, id: u64) -> impl Iterator<Item = &Slot> {
+        let probes = if id == u64::MAX { 0 } else { PROBES };
+        (0..probes).map(move |n| &self.0[(id as usize).wrapping_add(n * STRIDE) % SLOTS])
+    }
+
+    /// Tells whether there was room. Other threads may ask for the id once this has returned.
+    #[inline]
+    pub fn insert(&self, id: u64, value: u64) -> bool {
+        let free = self.slots(id).find(|slot| slot.key.compare_exchange(0, id + 1, Acquire, Relaxed).is_ok());
+        free.map(|slot| slot.value.store(value, Release)).is_some()
+    }
+
+    pub fn get(&self, id: u64) -> Option<u64> {
+        self.slots(id).find(|slot| slot.key.load(Acquire) == id + 1).map(|slot| slot.value.load(Acquire))
+    }
+
+    #[inline]
+    pub fn remove(&self, id: u64) -> Option<u64> {
+        self.slots(id).filter(|slot| slot.key.load(Acquire) == id + 1).find_map(|slot| {
+            let value = slot.value.load(Acquire);
+            slot.key.compare_exchange(id + 1, 0, Release, Relaxed).ok().map(|_| value)
+        })
+    }
+}
