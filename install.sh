@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds smitap, and installs the command, its completions and man pages, the static, lite and shared libraries,
-# the header, a pkg-config file and a CMake package.
+# the annotations library, the header, the Fortran module, a pkg-config file and a CMake package.
 set -euo pipefail
 
 if [ $# -ne 1 ] || [ -z "$1" ] || [[ $1 == -* ]]; then
@@ -31,6 +31,7 @@ cargo rustc --locked --profile "${profiles[2]}" --package smitap-ffi --crate-typ
 ffi/seal.sh "$lite/libsmitap_ffi.a" "$lite/libsmitap-lite.a"
 SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi
 ffi/seal.sh "$full/libsmitap_ffi.a" "$full/libsmitap.a"
+cargo build --locked --profile "${profiles[1]}" --package smitap-annotations
 
 put() { install -D --mode="$1" "$2" "$to/$3"; }
 fill() {
@@ -43,6 +44,8 @@ fill() {
 
 put 755 "$built/smitap" bin/smitap
 put 644 ffi/include/smitap.h include/smitap.h
+put 644 ffi/fortran/smitap.f90 include/smitap.f90
+put 755 "$full/libsmitap_annotations.so" lib/libsmitap-annotations.so
 put 644 "$full/libsmitap.a" lib/libsmitap.a
 put 644 "$lite/libsmitap-lite.a" lib/libsmitap-lite.a
 put 755 "$full/libsmitap_ffi.so" "lib/libsmitap.so.$version"

@@ -42,6 +42,10 @@ cc -Wall -Wextra -Werror "$root/tests/c/lite.c" "${static[@]/#-lsmitap/-l:libsmi
 cc -D_GNU_SOURCE "$root/tests/c/stack.c" "${static[@]/#-lsmitap/-l:libsmitap.a}" -o small-stack
 SMITAP_SOURCE=amdsmi "$root/tests/rig/rig" run "$work/node" -- ./small-stack whole_node
 reads_power "$prefix/bin/smitap" read power
+roctx=$("$root/tests/rig/rig" roctx)
+cc "$root/tests/annotations/ranges.c" -I"$roctx/include" -L"$roctx/lib" -Wl,-rpath,"$roctx/lib" -lroctx64 -o annotated
+"$prefix/bin/smitap" --sim mi300x:1 stat -o - --annotations roctx -- ./annotated phases | grep '^inner '
+gfortran -c "$prefix/include/smitap.f90"
 grep -q 'smitap\\-watch' "$prefix/share/man/man1/smitap.1"
 bash -c 'source "$0"; COMP_WORDS=(smitap wat) COMP_CWORD=1; _smitap smitap wat smitap; [ "${COMPREPLY[*]}" = watch ]' \
     "$prefix/share/bash-completion/completions/smitap"

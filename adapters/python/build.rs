@@ -1,0 +1,28 @@
+//! Builds the annotations library into `OUT_DIR`, from where maturin puts it into the wheel.
+//!
+//! It cannot be a part of the extension module, which loads only into Python.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    if env::var_os("CARGO_FEATURE_MODULE").is_none() {
+        return;
+    }
+    for sources in ["../annotations", "../host", "../../core"] {
+        println!("cargo::rerun-if-changed={sources}");
+    }
+    let variable = |name| env::var_os(name).expect("cargo sets it");
+    let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
+    let (profile, folder) =
+        if variable("PROFILE") == "release" { ("library", "library") } else { ("dev", "debug") };
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo.args(["build", "--manifest-path", "../annotations/Cargo.toml", "--profile", profile]);
+    // The outer build holds the lock on its own folder. The linker that maturin has chosen is inherited.
+    cargo.arg("--target").arg(&target).arg("--target-dir").arg(out.join("target"));
+    assert!(cargo.status().is_ok_and(|status| status.success()), "the annotations library does not build");
+    let built = out.join("target").join(target).join(folder).join("libsmitap_annotations.so");
+    std::fs::copy(built, out.join("libsmitap-annotations.so")).expect("cargo has built the library");
+}
