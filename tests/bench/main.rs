@@ -3,6 +3,7 @@
 //! Each figure is a ratio to something measured in the same run, on the rig or on a simulated node, so it
 //! shows software cost only. A missed target is marked and is no failure: timing is not a test.
 
+mod annotations;
 mod footprint;
 mod formulas;
 mod measure;
@@ -40,6 +41,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("regions", MI300X, recording::region_cost),
     ("regions-c", None, regions::edges_from_c),
     ("regions-job", None, regions::eight_processes),
+    ("annotations", None, annotations::ranges),
     ("record", None, recording::level_memory),
     ("traces", None, traces::sizes),
     ("report", None, recording::report_scaling),

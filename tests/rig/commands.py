@@ -22,6 +22,12 @@ def setup(args: argparse.Namespace) -> None:
     print(install.PREFIX)
 
 
+def roctx(args: argparse.Namespace) -> None:
+    if not install.ROCTX.exists():
+        install.setup_roctx(args.mirror, args.suite)
+    print(install.ROCTX)
+
+
 def node(args: argparse.Namespace) -> None:
     if args.dir.exists() and any(args.dir.iterdir()):
         sys.exit(f"rig: {args.dir} is not empty")
@@ -110,6 +116,9 @@ def main() -> None:
     add("--suite", default="forky")
     add("--mirror", help="default: the one apt uses here")
     add("--force", action="store_true", help="download again")
+    add = command(roctx, "unpack Debian's libroctx64 into $RIG_HOME and print its prefix")
+    add("--suite", default="forky")
+    add("--mirror", help="default: the one apt uses here")
     add = command(node, "write a node")
     add("name", help=f"{', '.join(models.MODELS)}, or the folder of a recorded card")
     add("dir", type=Path)

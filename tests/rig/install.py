@@ -13,6 +13,7 @@ HERE = Path(__file__).resolve().parent
 HOME = Path(os.environ.get("RIG_HOME") or Path.home() / ".cache/amdsmi-rig").resolve()
 PACKAGES = HOME / "packages"  # Debian's files, unpacked
 PREFIX = HOME / "amdsmi"  # bin, include and lib, laid out like a ROCm install
+ROCTX = HOME / "roctx"  # include and lib
 READY = HOME / "ready"  # written last; holds the packages' versions
 LIBDIR = f"usr/lib/{platform.machine()}-linux-gnu"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -32,8 +33,8 @@ def host_mirror() -> str:
     sys.exit("rig: apt knows no Debian mirror; name one with --mirror")
 
 
-def download(folder: Path, mirror: str, suite: str) -> dict[str, Path]:
-    """Fetches the library and all it depends on, leaving the host's apt state alone."""
+def download(folder: Path, mirror: str, suite: str, wanted: tuple[str, ...] = WANTED) -> dict[str, Path]:
+    """Fetches the packages and all they depend on, leaving the host's apt state alone."""
     for path in "lists/partial", "archives/partial":
         (folder / path).mkdir(parents=True)
     (folder / "status").touch()
@@ -48,7 +49,7 @@ def download(folder: Path, mirror: str, suite: str) -> dict[str, Path]:
     }
     apt = ["apt-get", "-qq"] + [f"-o{key}={value}" for key, value in settings.items()]
     output(*apt, "--error-on=any", "update")
-    output(*apt, "install", "--download-only", "--no-install-recommends", *WANTED)
+    output(*apt, "install", "--download-only", "--no-install-recommends", *wanted)
     return {deb.name.split("_")[0]: deb for deb in folder.glob("archives/*.deb")}
 
 
@@ -94,3 +95,17 @@ def setup(mirror: str | None, suite: str) -> None:
     )
     launcher.chmod(0o755)
     READY.write_text(json.dumps(versions) + "\n")
+
+
+def setup_roctx(mirror: str | None, suite: str) -> None:
+    """The library needs only a libc that every supported Debian has, so it also runs outside a node."""
+    HOME.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=HOME) as name:
+        scratch = Path(name)
+        for package, deb in download(scratch, mirror or host_mirror(), suite, ("libroctx-dev",)).items():
+            if package.startswith("libroctx"):
+                output("dpkg-deb", "-x", deb, scratch / "files")
+        (scratch / "prefix").mkdir()
+        (scratch / "files" / LIBDIR).rename(scratch / "prefix/lib")
+        (scratch / "files/usr/include/roctracer").rename(scratch / "prefix/include")
+        (scratch / "prefix").rename(ROCTX)

@@ -1,6 +1,7 @@
 //! Helpers for the tests and benchmarks that cross crates. They panic on any failure, with its cause.
 
 mod allocations;
+mod annotated;
 mod c;
 mod intercept;
 mod nodes;
@@ -18,6 +19,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 pub use allocations::{Counting, allocated_by_all, allocations};
+pub use annotated::{annotations_library, roctx_flags};
 pub use c::{CProgram, papi, static_library};
 pub use intercept::{Syscall, Verdict, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
@@ -70,7 +72,8 @@ fn build(package: &str, targets: &str, ending: &str) -> PathBuf {
         cargo.arg("--workspace");
     } else {
         // The profiles are those of install.sh.
-        let profile = if package == "smitap-ffi" { "library" } else { "release" };
+        let profile =
+            if ["smitap-ffi", "smitap-annotations"].contains(&package) { "library" } else { "release" };
         cargo.args(["--profile", profile, "--package", package]);
     }
     stdout_of(&mut cargo)

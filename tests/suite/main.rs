@@ -2,6 +2,7 @@
 
 mod amdsmi;
 mod amdsmi_host;
+mod annotations;
 mod c_api;
 mod c_guest;
 mod c_linking;
@@ -17,6 +18,7 @@ mod examples;
 mod experiments;
 mod export;
 mod findings;
+mod fortran;
 mod guard;
 mod health;
 mod jobs;
