@@ -5,8 +5,11 @@ mod experiment;
 mod global;
 mod hints;
 mod interval;
+#[doc(hidden)]
+pub mod kernels;
 mod render;
 mod scope;
+mod sheet;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -8,7 +8,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use anyhow::{Error, Result, anyhow, bail};
 use smitap_core::formula::Value;
 
-use super::sheet::Sheet;
+use crate::sheet::Sheet;
 
 /// The columns by which rocprofiler-compute tells dispatches apart, besides `Dispatch_ID`.
 const IDENTITY: [&str; 4] = ["Kernel_Name", "Grid_Size", "Workgroup_Size", "LDS_Per_Workgroup"];

@@ -9,7 +9,6 @@ mod panel;
 mod program;
 mod recording;
 mod report;
-mod sheet;
 mod summary;
 mod yaml;
 

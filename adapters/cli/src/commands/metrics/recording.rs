@@ -8,7 +8,7 @@ use smitap_core::formula::Value;
 
 use super::long::Pivot;
 use super::program::Column;
-use super::sheet::Sheet;
+use crate::sheet::Sheet;
 
 /// The sheet of `pmc_perf.csv`.
 pub const MAIN: usize = 0;

@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 
 use smitap::trace::{Header, Reader, Writer};
 
+use crate::kernels::Kernels;
+
 const FLUSH_BYTES: usize = 1 << 16;
 
 /// A file that traces are added to.
@@ -11,11 +13,18 @@ pub struct Merged<W> {
     pub output: W,
     /// How many traces it holds.
     pub traces: u32,
+    /// Whether it gets a profile's kernels, besides its ranges.
+    pub shows_kernels: bool,
 }
 
 impl<W: Write> Merged<W> {
     /// Adds each trace of `input` for which `shift` gives what to add to its times. A cut trace stays cut.
-    pub fn add(&mut self, input: impl Read, mut shift: impl FnMut(&Header) -> Option<u64>) -> io::Result<()> {
+    pub fn add(
+        &mut self,
+        input: impl Read,
+        kernels: Option<&Kernels>,
+        mut shift: impl FnMut(&Header) -> Option<u64>,
+    ) -> io::Result<()> {
         let mut reader = Reader::new(input);
         // What cannot be read has been reported when the summary was made.
         while let Ok(Some(header)) = reader.next_trace() {
@@ -25,15 +34,29 @@ impl<W: Write> Merged<W> {
             };
             let mut writer = Writer::new(&header, self.traces, shift_ns);
             self.traces += 1;
+            let mut addition = kernels.map_or(Ok(None), |kernels| kernels.addition(&header))?;
             while let Some(frame) = reader.next_frame() {
-                writer.frame(&frame);
-                if writer.bytes().len() >= FLUSH_BYTES {
-                    self.output.write_all(writer.bytes().drain(..).as_slice())?;
+                match &mut addition {
+                    Some(addition) => addition.ranges.show(&frame, |frame| writer.frame(frame))?,
+                    None => writer.frame(&frame),
                 }
+                self.drain_if_full(&mut writer)?;
+            }
+            while let Some(addition) = addition.as_mut().filter(|_| self.shows_kernels)
+                && addition.write_next(&mut writer)?
+            {
+                self.drain_if_full(&mut writer)?;
             }
             reader.outcome().into_iter().for_each(|ending| writer.end(ending));
             writer.flush();
             self.output.write_all(writer.bytes())?;
+        }
+        Ok(())
+    }
+
+    fn drain_if_full(&mut self, writer: &mut Writer) -> io::Result<()> {
+        if writer.bytes().len() >= FLUSH_BYTES {
+            self.output.write_all(writer.bytes().drain(..).as_slice())?;
         }
         Ok(())
     }

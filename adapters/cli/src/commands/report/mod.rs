@@ -1,23 +1,26 @@
 //! `smitap report`, and the forms of the summary that `stat` and `record` print too.
 
 mod merge;
+mod profiles;
 mod progress;
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-pub use merge::Merged;
+use merge::Merged;
+use profiles::ProfileOptions;
 use progress::Progress;
 use smitap::job::{Job, Summary, TraceIndex};
 use smitap::trace::{Content, PendingFile};
 
 use crate::global::{Global, Usage};
+use crate::kernels::{KernelReport, Kernels};
 use crate::render::plot;
 pub use crate::render::summary::table::headline;
-use crate::render::summary::{json, spreadsheet, table};
+use crate::render::summary::{json, kernels, spreadsheet, table};
 use crate::render::text::plain;
 use crate::render::timeline::Timeline;
 
@@ -34,6 +37,8 @@ pub struct Args {
     /// Write one trace that has all of them, on a common clock
     #[arg(long, value_name = "FILE")]
     merge: Option<PathBuf>,
+    #[command(flatten)]
+    profiles: ProfileOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -102,6 +107,26 @@ impl FormatOption {
             Format::Csv => spreadsheet::render(&json::render(summary)),
         }
     }
+
+    fn render_with_kernels(
+        &self,
+        summary: &Summary,
+        report: Option<&KernelReport>,
+        global: &Global,
+        for_terminal: bool,
+    ) -> Result<String> {
+        let Some(report) = report else { return self.render(summary, global, for_terminal) };
+        if self.is_table(global) {
+            return Ok(self.render(summary, global, for_terminal)? + &kernels::table(report)?);
+        }
+        let mut json = json::render(summary);
+        kernels::add_to_json(&mut json, report);
+        if self.chosen(global) == Format::Csv {
+            spreadsheet::render(&json)
+        } else {
+            Ok(format!("{json:#}\n"))
+        }
+    }
 }
 
 /// One line on standard error, in one write so that ranks do not mix theirs.
@@ -110,8 +135,18 @@ pub fn warn(message: &str) {
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
+    let is_read_again = args.merge.is_some() || args.plot.is_some() || !args.profiles.kernels.is_empty();
+    if let Some(pipe) =
+        args.files.iter().find(|file| is_read_again && file.exists() && !file.is_file() && !file.is_dir())
+    {
+        bail!(Usage(format!(
+            "--plot, --merge and --kernels read each trace twice, so {} must be a file",
+            pipe.display()
+        )));
+    }
+    let inputs: Vec<_> = args.files.iter().chain(&args.profiles.kernels).map(PathBuf::as_path).collect();
     let reserve = |path: &Option<PathBuf>, content| {
-        path.as_deref().map(|path| reserve(path, content, &args.files)).transpose()
+        path.as_deref().map(|path| PendingFile::open(path, content, &inputs)).transpose()
     };
     let (merged, plot) = (reserve(&args.merge, Content::Merge)?, reserve(&args.plot, Content::Plot)?);
     let on_stdout = merged.iter().chain(&plot).filter(|file| file.is_standard_output()).count();
@@ -125,28 +160,45 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     if summary.traces == 0 {
         bail!("there is no trace to report on");
     }
+    let shown = summary.warnings.len();
+    let kernels = args.profiles.read(&args.files, &mut summary)?;
+    let report = kernels.as_ref().map(|kernels| kernels.report(&mut summary)).transpose()?;
+    summary.warnings[shown..].iter().for_each(|warning| warn(warning));
     if let Some(mut file) = merged {
-        merge(&args.files, &mut file).with_context(|| format!("cannot write {}", file.path().display()))?;
+        write_merge(&args.files, kernels.as_ref(), &mut file)
+            .with_context(|| format!("cannot write {}", file.path().display()))?;
         file.kept().inspect(|kept| warn(&format!("the earlier merge is now {}", kept.display())));
     }
     if let Some(file) = plot {
         let mut timeline = Timeline::new(&summary);
-        read_again("plotting", &args.files, |input| {
-            timeline.add(input);
-            Ok(())
-        })?;
+        if report.as_ref().is_some_and(|report| report.ranges > 0) {
+            // A merge has the ranges as regions.
+            let mut file = tempfile::tempfile()?;
+            merge(
+                &args.files,
+                kernels.as_ref(),
+                Merged { output: &mut file, traces: 0, shows_kernels: false },
+            )?;
+            file.rewind()?;
+            timeline.add(&mut file);
+        } else {
+            read_again("plotting", &args.files, |input| {
+                timeline.add(input);
+                Ok(())
+            })?;
+        }
         file.write_whole(plot::render(&summary, &timeline)?.as_bytes())?;
     }
     if args.format.is_table(global) {
         // They have just been shown.
         summary.warnings.clear();
     }
+    let render =
+        |for_terminal| args.format.render_with_kernels(&summary, report.as_ref(), global, for_terminal);
     if on_stdout == 0 {
-        io::stdout()
-            .write_all(args.format.render(&summary, global, io::stdout().is_terminal())?.as_bytes())?;
+        io::stdout().write_all(render(io::stdout().is_terminal())?.as_bytes())?;
     } else {
-        io::stderr()
-            .write_all(args.format.render(&summary, global, io::stderr().is_terminal())?.as_bytes())?;
+        io::stderr().write_all(render(io::stderr().is_terminal())?.as_bytes())?;
     }
     // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
     let alone = args.files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
@@ -173,24 +225,16 @@ fn read(files: &[PathBuf], forget_calls: bool) -> Job {
     job
 }
 
-fn reserve(output: &Path, content: Content, inputs: &[PathBuf]) -> Result<PendingFile> {
-    let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).collect();
-    if let Some(pipe) = inputs.iter().find(|input| input.exists() && !input.is_file() && !input.is_dir()) {
-        bail!(Usage(format!(
-            "--plot and --merge read each trace twice, so {} must be a file",
-            pipe.display()
-        )));
-    }
-    Ok(PendingFile::open(output, content, &inputs)?)
+fn write_merge(files: &[PathBuf], kernels: Option<&Kernels>, output: &mut PendingFile) -> io::Result<()> {
+    merge(files, kernels, Merged { output: output.claim(false)?, traces: 0, shows_kernels: true })?;
+    output.finish()
 }
 
-fn merge(files: &[PathBuf], output: &mut PendingFile) -> io::Result<()> {
-    let (mut merged, mut trace_index) =
-        (Merged { output: output.claim(false)?, traces: 0 }, TraceIndex::default());
+fn merge(files: &[PathBuf], kernels: Option<&Kernels>, mut merged: Merged<impl Write>) -> io::Result<()> {
+    let mut trace_index = TraceIndex::default();
     read_again("merging", files, |input| {
-        merged.add(input, |header| Some(trace_index.admit(header)?.shift_ns))
-    })?;
-    output.finish()
+        merged.add(input, kernels, |header| Some(trace_index.admit(header)?.shift_ns))
+    })
 }
 
 /// Files that cannot be opened have been named already.

@@ -2,6 +2,7 @@
 
 mod gpus;
 pub mod json;
+pub mod kernels;
 pub mod layout;
 pub mod spreadsheet;
 mod statistics;

@@ -4,12 +4,13 @@ use anyhow::Result;
 use serde_json::Value;
 
 /// The kind of row, and the JSON array that holds such records.
-const KINDS: [(&str, &str); 7] = [
+const KINDS: [(&str, &str); 8] = [
     ("run", "runs"),
     ("node", "nodes"),
     ("package", "packages"),
     ("domain", "domains"),
     ("region", "regions"),
+    ("kernel", "kernels"),
     ("gauge", "gauges"),
     ("counter", "counters"),
 ];

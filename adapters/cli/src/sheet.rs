@@ -1,18 +1,18 @@
-//! A CSV file of numbers, read a row at a time, as rocprofiler-compute or a spreadsheet saves it.
+//! A CSV file of numbers, read a row at a time, as a profiler or a spreadsheet saves it.
 
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 use smitap_core::formula::Value;
 
-pub struct Sheet {
+pub struct Sheet<R = File> {
     pub path: PathBuf,
-    reader: Reader<BufReader<File>>,
+    reader: Reader<BufReader<R>>,
     delimiter: u8,
     header: Vec<String>,
     /// By name in lower case.
@@ -23,9 +23,16 @@ pub struct Sheet {
 impl Sheet {
     /// Opens the file and reads its header.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::new(path, File::open(path).with_context(|| path.display().to_string())?)
+    }
+}
+
+impl<R: Read> Sheet<R> {
+    /// Reads the header of the file at `path`, whose content is `input`.
+    pub fn new(path: &Path, input: R) -> Result<Self> {
         let context = || path.display().to_string();
         // The first fill must hold the whole header, which can name thousands of counters.
-        let mut file = BufReader::with_capacity(1 << 20, File::open(path).with_context(context)?);
+        let mut file = BufReader::with_capacity(1 << 20, input);
         let start = file.fill_buf().with_context(context)?;
         // The reader's own choice of terminator miscounts CRLF lines. Fields are trimmed of the CR.
         let terminator = if start.contains(&b'\r') && !start.contains(&b'\n') { b'\r' } else { b'\n' };
@@ -109,9 +116,12 @@ impl Sheet {
 
     /// The current row's number in a column. An empty field has no value.
     pub fn number(&self, column: usize) -> Result<Value> {
-        parse_number(self.field(column), self.delimiter).map_err(|problem| {
-            self.error(format!("'{}' in column {} {problem}", self.text(column), self.header[column]))
-        })
+        parse_number(self.field(column), self.delimiter).map_err(|problem| self.refusal(column, problem))
+    }
+
+    /// An error that quotes a field of the current row.
+    pub fn refusal(&self, column: usize, problem: &str) -> Error {
+        self.error(format!("'{}' in column {} {problem}", self.text(column), self.header[column]))
     }
 
     /// The current row's `Dispatch_ID`. A row of totals or notes would otherwise count as a dispatch.
