@@ -20,7 +20,7 @@ fn kinds(comparison: &Value) -> Vec<&str> {
 /// The count, mean and deviation of the energy. The time is 2 s with some noise.
 fn series(name: &str, (count, mean, stddev): (u32, f64, f64)) -> Value {
     let seconds = json!({"mean": 2.0, "stddev": 0.1});
-    json!({"name": name, "count": count, "energy_j": {"mean": mean, "stddev": stddev}, "elapsed_s": seconds, "quality": "measured"})
+    json!({"name": name, "count": f64::from(count), "energy_j": {"mean": mean, "stddev": stddev}, "elapsed_s": seconds, "quality": "measured"})
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn repeats_give_the_ratios_and_intervals_of_scipy_in_all_and_for_each_region() {
     ] {
         let mut repeats = series("", total);
         repeats["regions"] = json!(regions);
-        // An editor may add a byte order mark and CRLF.
+        // An editor may add a byte order mark and CRLF, and a script may write the counts with a point.
         let text = format!("\u{feff}\n{:#}", json!({"repeats": repeats})).replace('\n', "\r\n");
         fs::write(folder.path().join(file), text).unwrap();
     }

@@ -72,6 +72,31 @@ fn repeats_leave_out_the_warm_up_and_show_the_energy_above_idle() {
 }
 
 #[test]
+fn regions_and_the_rest_of_the_node_are_averaged_over_the_runs() {
+    const ROLE: &str = "SMITAP_TEST_MEASURED";
+    if std::env::var_os(ROLE).is_some() {
+        let node = smitap::Smitap::open().unwrap();
+        let _region = node.regions().unwrap().enter("solve").unwrap();
+        return std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = smitap(
+        folder.path(),
+        "stat -o s.json -r 2 --idle 200ms --set power_cap=300W --sim mi300x:1,host=powercap --",
+    );
+    command.arg(std::env::current_exe().unwrap()).args([std::thread::current().name().unwrap(), "--exact"]);
+    smitap_tests::stdout_of(command.env(ROLE, "1"));
+    let summary: Value = serde_json::from_slice(&fs::read(folder.path().join("s.json")).unwrap()).unwrap();
+    let (region, cpu) = (&summary["repeats"]["regions"][0], &summary["repeats"]["domains"][0]);
+    // The simulated sockets draw 380 W whether a command runs or not.
+    for (figures, name, watts) in [(region, &region["name"], 300.0), (cpu, &cpu["domain"], 380.0)] {
+        let found = number(&figures["energy_j"]["mean"]) / number(&figures["elapsed_s"]["mean"]);
+        assert!(figures["count"] == 2 && (found / watts - 1.0).abs() < 0.2, "{name}: {figures}");
+    }
+    assert!(number(&cpu["above_idle_j"]["mean"]).abs() < 0.3 * number(&cpu["energy_j"]["mean"]), "{cpu}");
+}
+
+#[test]
 fn every_run_reads_its_input_file_from_the_start_and_a_terminal_shows_progress() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("input"), "line\n").unwrap();
@@ -79,6 +104,7 @@ fn every_run_reads_its_input_file_from_the_start_and_a_terminal_shows_progress()
     let output = smitap(folder.path(), "stat -r 3 --format csv cat").stdin(input).output().unwrap();
     assert_eq!(output.stdout, b"line\n".repeat(3));
     assert!(stderr(&output).lines().any(|row| row.starts_with("mean,")), "{output:?}");
+    assert!(!stderr(&output).contains('{'), "no cell holds JSON: {output:?}");
 
     let terminal = Terminal::start(smitap(folder.path(), "stat -r 2 -w 1 true"), 120, 50);
     let shown = || String::from_utf8_lossy(&terminal.written()).into_owned();

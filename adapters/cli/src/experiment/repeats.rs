@@ -1,7 +1,8 @@
 //! The figures of one command, run again and again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use smitap::Domain;
 use smitap::job::Summary;
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
@@ -23,22 +24,26 @@ impl Series {
     }
 }
 
-/// The GPUs while no command ran.
-#[derive(Clone, Copy)]
-pub struct Idle {
-    pub energy: Energy,
-    pub seconds: f64,
-}
+/// The summary of a time in which no command ran.
+pub struct Idle(pub Summary);
 
 impl Idle {
-    pub fn watts(&self) -> Option<f64> {
-        self.energy.joules().filter(|_| self.seconds > 0.0).map(|joules| joules / self.seconds)
+    /// The mean power of the GPUs, or of a domain.
+    pub fn watts(&self, domain: Option<Domain>) -> Option<f64> {
+        joules(&self.0, domain).filter(|_| self.0.elapsed_s > 0.0).map(|joules| joules / self.0.elapsed_s)
     }
 
-    /// What a run used beyond what the idle GPUs would have in its time. Noise can make it negative.
-    pub fn joules_above(&self, run: &Summary) -> Option<f64> {
-        Some(run.energy.joules()? - self.watts()? * run.elapsed_s)
+    /// What a run used beyond what the idle node would have in its time. Noise can make it negative.
+    pub fn joules_above(&self, run: &Summary, domain: Option<Domain>) -> Option<f64> {
+        Some(joules(run, domain)? - self.watts(domain)? * run.elapsed_s)
     }
+}
+
+/// A live run has one host, and so each domain once.
+fn joules(run: &Summary, domain: Option<Domain>) -> Option<f64> {
+    domain
+        .map_or(Some(run.energy), |domain| Some(run.domains.iter().find(|own| own.domain == domain)?.energy))?
+        .joules()
 }
 
 #[derive(Default)]
@@ -47,6 +52,8 @@ pub struct Repeats {
     /// Each run's joules times its seconds.
     pub product: Running,
     pub above_idle: Running,
+    /// The rest of the node, each part with its joules above idle.
+    pub domains: BTreeMap<Domain, (Series, Running)>,
     /// In order of first appearance.
     pub regions: Vec<(String, Series)>,
     region_places: HashMap<String, usize>,
@@ -59,9 +66,13 @@ impl Repeats {
         self.total.push(run.energy, run.elapsed_s);
         self.runs.push((run.energy, run.elapsed_s));
         run.energy.joules().into_iter().for_each(|joules| self.product.push(joules * run.elapsed_s));
-        idle.and_then(|idle| idle.joules_above(run))
-            .into_iter()
-            .for_each(|joules| self.above_idle.push(joules));
+        let above = |domain| idle.and_then(|idle| idle.joules_above(run, domain)).into_iter();
+        above(None).for_each(|joules| self.above_idle.push(joules));
+        for part in &run.domains {
+            let (series, above_idle) = self.domains.entry(part.domain).or_default();
+            series.push(part.energy, run.elapsed_s);
+            above(Some(part.domain)).for_each(|joules| above_idle.push(joules));
+        }
         for region in &run.regions {
             let place = *self.region_places.entry(region.name.clone()).or_insert(self.regions.len());
             if place == self.regions.len() {

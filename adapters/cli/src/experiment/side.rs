@@ -41,6 +41,11 @@ fn amount(record: &Value, key: &str) -> Result<Option<f64>> {
     }
 }
 
+/// Some tools write 3 as 3.0.
+fn whole_number(value: &Value) -> Option<u64> {
+    value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64)
+}
+
 fn list<'a>(record: &'a Value, key: &str) -> Result<&'a [Value]> {
     match &record[key] {
         Value::Null => Ok(&[]),
@@ -53,7 +58,7 @@ fn estimate(record: &Value, key: &str, is_repeated: bool) -> Result<Option<Estim
         return Ok(amount(record, key)?.map(Estimate::of_one_run));
     }
     let figures = record.get(key).with_context(|| format!("its repeats have no {key}"))?;
-    let count = figures.get("count").or(record.get("count")).and_then(Value::as_u64);
+    let count = figures.get("count").or(record.get("count")).and_then(whole_number);
     let count = count.context("its repeats have no count that is a whole number")?;
     let [mean, stddev] = ["mean", "stddev"]
         .map(|name| amount(figures, name).with_context(|| format!("in the repeats' {key}")));
@@ -101,8 +106,7 @@ impl Side {
         }
         let settings = list(summary, "settings")?.iter().filter_map(Value::as_object).flatten();
         for (name, value) in settings.filter(|(name, _)| *name != "device") {
-            value
-                .as_u64()
+            whole_number(value)
                 .into_iter()
                 .for_each(|value| _ = side.settings.entry(name.clone()).or_default().insert(value));
         }

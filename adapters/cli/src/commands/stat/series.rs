@@ -47,7 +47,7 @@ pub struct Repetition {
     /// First run the command N times without counting them
     #[arg(short, long, value_name = "N", default_value_t = 0, hide_default_value = true, value_parser = clap::value_parser!(u32).range(0..=MAX_RUNS))]
     warmup: u32,
-    /// First measure the idle GPUs for this long, and show the energy above that
+    /// First measure the idle node for this long, and show the energy above that
     #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "5s", value_parser = parse_idle)]
     idle: Option<Duration>,
 }
@@ -113,10 +113,10 @@ impl Series<'_> {
         let mut results = Results { last: None, experiment, status: exited(0) };
         let mut warnings = Vec::new();
         if let Some(time) = repetition.idle {
-            progress(&format!("measuring the idle GPUs for {}", humantime::format_duration(time)));
+            progress(&format!("measuring the idle node for {}", humantime::format_duration(time)));
             let idle = measurement.idle(&node, time)?;
             warnings.extend(busy_while_idle(&idle));
-            results.experiment.idle = Some(Idle { energy: idle.energy, seconds: idle.elapsed_s });
+            results.experiment.idle = Some(Idle(idle));
         }
 
         let relay = Relay::new().context("cannot watch for signals")?;

@@ -13,7 +13,8 @@ use crate::render::summary::json::{self, figure, object};
 pub fn render(last: &Summary, experiment: &Experiment) -> Value {
     let mut summary = json::render(last);
     if let Some(baseline) = &experiment.idle {
-        (summary["idle"], summary["above_idle_j"]) = (idle(baseline), baseline.joules_above(last).into());
+        (summary["idle"], summary["above_idle_j"]) =
+            (idle(baseline), baseline.joules_above(last, None).into());
     }
     if let Some(own) = experiment.repeats() {
         summary["repeats"] = repeats(own, experiment);
@@ -32,7 +33,14 @@ pub fn render(last: &Summary, experiment: &Experiment) -> Value {
 }
 
 fn idle(idle: &Idle) -> Value {
-    object([json!({"elapsed_s": idle.seconds, "mean_power_w": idle.watts()}), figure(idle.energy)])
+    let domains = idle.0.domains.iter().map(|part| {
+        object([
+            json!({"domain": part.domain.name(), "mean_power_w": idle.watts(Some(part.domain))}),
+            figure(part.energy),
+        ])
+    });
+    let own = json!({"elapsed_s": idle.0.elapsed_s, "mean_power_w": idle.watts(None)});
+    object([own, figure(idle.0.energy), json!({"domains": domains.collect::<Value>()})])
 }
 
 fn statistics(values: &Running) -> Value {
@@ -56,13 +64,18 @@ fn repeats(repeats: &Repeats, experiment: &Experiment) -> Value {
     let regions = repeats.regions.iter().map(|(name, own)| object([json!({"name": name}), series(own)]));
     let runs =
         repeats.runs.iter().map(|(energy, seconds)| object([json!({"elapsed_s": seconds}), figure(*energy)]));
+    let above_idle = |joules| experiment.idle.as_ref().map(|_| statistics(joules));
+    let domains = repeats.domains.iter().map(|(domain, (own, above))| {
+        object([json!({"domain": domain.name()}), series(own), json!({"above_idle_j": above_idle(above)})])
+    });
     let planned = experiment.planned.unwrap_or(1);
     let rest = json!({
         "energy_delay_js": statistics(&repeats.product),
-        "above_idle_j": experiment.idle.map(|_| statistics(&repeats.above_idle)),
+        "above_idle_j": above_idle(&repeats.above_idle),
         "planned": planned,
         "complete": repeats.runs.len() == planned as usize,
         "warmup": experiment.warmup,
+        "domains": domains.collect::<Value>(),
         "regions": regions.collect::<Value>(),
         "runs": runs.collect::<Value>(),
     });
@@ -87,7 +100,7 @@ fn point(point: &Point, experiment: &Experiment) -> Value {
 
 /// The columns that [`records`] fill beyond those of a run.
 pub const COLUMNS: [&str; 9] = [
-    "settings",
+    "point",
     "energy_stddev_j",
     "energy_low_j",
     "energy_high_j",
@@ -105,7 +118,7 @@ pub fn records(experiment: &Experiment) -> Vec<(&'static str, Value)> {
         let record = |series: &Series, own: Value| {
             let (joules, seconds) = (statistics(&series.joules), statistics(&series.seconds));
             let figures = json!({
-                "settings": label,
+                "point": label,
                 "count": series.seconds.count(),
                 "quality": series.energy.quality(),
                 "energy_j": joules["mean"],
@@ -125,6 +138,9 @@ pub fn records(experiment: &Experiment) -> Vec<(&'static str, Value)> {
             "complete": experiment.stopped.is_none(),
         });
         records.push(("mean", record(&repeats.total, own)));
+        records.extend(repeats.domains.iter().map(|(domain, (own, above))| {
+            ("domain_mean", record(own, json!({"name": domain.name(), "above_idle_j": above.mean()})))
+        }));
         records.extend(
             repeats.regions.iter().map(|(name, own)| ("region_mean", record(own, json!({"name": name})))),
         );

@@ -38,7 +38,9 @@ pub fn render(last: &Summary, run: &str, experiment: &Experiment) -> Result<Stri
         idle(
             &mut out,
             experiment,
-            Some(or_dash(experiment.idle.and_then(|idle| idle.joules_above(last)).map(signed))),
+            Some(or_dash(
+                experiment.idle.as_ref().and_then(|idle| idle.joules_above(last, None)).map(signed),
+            )),
         )?;
         write!(out, "{rest}")?;
     }
@@ -78,8 +80,8 @@ fn with_margin(values: &Running) -> String {
 fn idle(out: &mut Vec<u8>, experiment: &Experiment, above: Option<String>) -> io::Result<()> {
     let Some(idle) = &experiment.idle else { return Ok(()) };
     let above = above.map(|joules| format!("{joules} J above idle. ")).unwrap_or_default();
-    let (watts, seconds) = (or_dash(idle.watts().map(digits)), digits(idle.seconds));
-    writeln!(out, "{above}Idle: {watts} W for {seconds} s, {}", verdict(idle.energy))
+    let (watts, seconds) = (or_dash(idle.watts(None).map(digits)), digits(idle.0.elapsed_s));
+    writeln!(out, "{above}Idle: {watts} W for {seconds} s, {}", verdict(idle.0.energy))
 }
 
 fn statistics(out: &mut Vec<u8>, repeats: &Repeats) -> io::Result<()> {
@@ -109,8 +111,16 @@ fn statistics(out: &mut Vec<u8>, repeats: &Repeats) -> io::Result<()> {
     };
     let above_idle = (repeats.above_idle.count() > 0)
         .then(|| row("(above idle)", "J", &repeats.above_idle, String::new()));
+    let domains = repeats.domains.iter().flat_map(|(domain, (series, above))| {
+        let above = (above.count() > 0)
+            .then(|| row(&format!("({} above idle)", domain.name()), "J", above, String::new()));
+        [row(&format!("({})", domain.name()), "J", &series.joules, verdict(series.energy))]
+            .into_iter()
+            .chain(above)
+    });
     let regions = repeats.regions.iter().flat_map(|(name, series)| both(name, series));
-    let rows = both("(whole run)", &repeats.total).into_iter().chain(above_idle).chain(regions);
+    let rows =
+        both("(whole run)", &repeats.total).into_iter().chain(above_idle).chain(domains).chain(regions);
     section(out, ["REGION", "UNIT", "RUNS", "MEAN", "95 % INTERVAL", "STDDEV", "MIN", "MAX", "VERDICT"], rows)
 }
 
@@ -161,6 +171,9 @@ pub fn best_points(experiment: &Experiment) -> impl Iterator<Item = String> {
         let ties =
             only_if(!ties.is_empty(), format_args!("; within the noise of {}{more}", named.join(", ")));
         let doubt = only_if(rests_on_one_run, "; this rests on one run, and -r 5 would show the noise");
-        Some(format!("{}: {}{ties}{doubt}", goal.name, point.label))
+        let energy = point.repeats.total.energy;
+        let is_doubtful = goal.key != "elapsed_s" && energy.quality() != "measured";
+        let quality = only_if(is_doubtful, format_args!(" ({})", verdict(energy)));
+        Some(format!("{}: {}{quality}{ties}{doubt}", goal.name, point.label))
     })
 }
