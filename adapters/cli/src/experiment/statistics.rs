@@ -155,8 +155,18 @@ mod tests {
             let [low, high] = found.interval().unwrap();
             assert_close([found.mean, found.stddev.unwrap(), low, high], expected);
         }
-        let many = Estimate { count: 100_000, mean: 0.0, stddev: Some(100_000f64.sqrt()) };
-        assert_close([many.margin().unwrap()], [1.9599877077718442]);
+        for (count, quantile) in [
+            (10, 2.2621572),
+            (30, 2.0452296),
+            (100, 1.9842170),
+            (1_000, 1.9623415),
+            (10_000, 1.9602013),
+            (100_000, 1.9599877),
+            (1_000_000_000, 1.9599640),
+        ] {
+            let margin = Estimate { count, mean: 0.0, stddev: Some((count as f64).sqrt()) }.margin().unwrap();
+            assert!((margin - quantile).abs() < 5e-5, "{count} runs: {margin}");
+        }
     }
 
     /// The ends are the r at which SciPy 1.17.1's `stats.ttest_ind(b, r * a, equal_var=False)` gives p = 0.05.
