@@ -7,8 +7,6 @@ use crate::error::{Error, Result};
 use crate::os::env::variable;
 
 pub(super) const DEFAULT_PERIOD: Duration = Duration::from_millis(10);
-const UNITS: [(&str, f64); 7] =
-    [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0)];
 
 /// How to measure regions.
 #[derive(Clone, Debug)]
@@ -37,13 +35,8 @@ impl RegionOptions {
     /// The period that `SMITAP_INTERVAL` gives, if it is set.
     pub fn inherited_period() -> Result<Option<Duration>> {
         let Some(text) = variable("SMITAP_INTERVAL") else { return Ok(None) };
-        let text = text.to_string_lossy();
-        let in_unit = |(unit, seconds): (&str, f64)| {
-            Duration::try_from_secs_f64(text.trim().strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
-                .ok()
-        };
         let refusal =
-            || Error::Option(format!("SMITAP_INTERVAL is {text:?}, not a time such as 10ms or 0.5s"));
-        UNITS.into_iter().find_map(in_unit).map(Some).ok_or_else(refusal)
+            |_| Error::Option(format!("SMITAP_INTERVAL is {text:?}, not a time such as 10ms or 0.5s"));
+        humantime::parse_duration(text.to_string_lossy().trim()).map(Some).map_err(refusal)
     }
 }

@@ -3,6 +3,7 @@
 //! A trace is a [`Header`], any number of [`Frame`]s and an [`Ending`]. A file may hold several in a row.
 
 mod blocks;
+mod column;
 mod counters;
 mod decoder;
 mod digest;
@@ -21,8 +22,9 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use column::Column;
 pub use digest::{ColumnDigest, Digest, RegionDigest, TrackSums};
-pub use header::{Column, Gpu, Header, Setting};
+pub use header::{Gpu, Header, Setting};
 pub use reader::Reader;
 use smitap_core::Reading;
 pub use writer::Writer;
