@@ -6,6 +6,7 @@
 mod annotations;
 mod footprint;
 mod formulas;
+mod kernels;
 mod measure;
 mod papi;
 mod python;
@@ -45,6 +46,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("record", None, recording::level_memory),
     ("traces", None, traces::sizes),
     ("report", None, recording::report_scaling),
+    ("kernels", None, kernels::scaling),
     ("derived", MI300X, formulas::derived),
     ("eval", None, formulas::eval),
     ("serve", None, scraping::under_load),

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// What a ratio is held against.
@@ -77,6 +78,22 @@ pub fn resident_bytes_of(process: &str) -> f64 {
         .lines()
         .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
     kib.expect("a VmRSS line") * 1024.0
+}
+
+/// The most resident memory that a run of smitap has, in bytes.
+pub fn peak_bytes(smitap: &mut Command) -> f64 {
+    let mut child = smitap.stdout(Stdio::null()).spawn().expect("smitap starts");
+    let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0.0);
+    let high_water = |text: String| {
+        text.lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
+    };
+    while let Some(kib) = std::fs::read_to_string(&status).ok().and_then(high_water) {
+        peak = kib * 1024.0;
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    assert!(child.wait().expect("smitap ends").success());
+    peak
 }
 
 /// The least that reading the standard set can cost: two `pread`s for each GPU, and no decoding.

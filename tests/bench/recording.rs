@@ -2,14 +2,13 @@
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::process::Command;
 
 use rustix::time::{ClockId, clock_gettime};
 use smitap::{RegionOptions, Smitap};
 use smitap_tests::{allocations, simulated, smitap_bin, stdout_of, write_steady_trace};
 
-use crate::measure::{Target, figure, interleaved, ratio, resident_bytes, time};
+use crate::measure::{Target, figure, interleaved, peak_bytes, ratio, resident_bytes, time};
 
 const MILLION: u64 = 1_000_000;
 
@@ -64,7 +63,7 @@ pub fn report_scaling() {
     let [short, long] = [MILLION / 10, MILLION].map(|frames| [write(format!("{frames}-frames"), 0, frames)]);
     compare(("100,000 frames", &short), ("a million frames", &long));
     let [short_peak, long_peak] =
-        [&short, &long].map(|files| peak_bytes(files, &folder.path().join("plot.svg")));
+        [&short, &long].map(|files| peak_with_plot(files, &folder.path().join("plot.svg")));
     figure("peak memory with --plot, 100,000 frames", &megabytes(short_peak));
     ratio("a million frames", &megabytes(long_peak), long_peak / short_peak, "that", Target::AtMost(1.1));
 
@@ -72,7 +71,7 @@ pub fn report_scaling() {
     compare(("102 ranks of 1,000 frames", &ranks[..102]), ("1,024 ranks", &ranks));
     figure(
         "peak memory with --plot, 1,024 ranks",
-        &megabytes(peak_bytes(&ranks, &folder.path().join("plot.svg"))),
+        &megabytes(peak_with_plot(&ranks, &folder.path().join("plot.svg"))),
     );
 }
 
@@ -91,20 +90,8 @@ fn compare((small, few): (&str, &[PathBuf]), (large, many): (&str, &[PathBuf])) 
     ratio(large, &time(one), one / (ten / 10.0), "that", Target::AtMost(11.0));
 }
 
-fn peak_bytes(files: &[PathBuf], plot: &Path) -> f64 {
-    let mut child =
-        report(files).arg("--plot").arg(plot).stdout(Stdio::null()).spawn().expect("smitap starts");
-    let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0.0);
-    let high_water = |text: String| {
-        text.lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
-    };
-    while let Some(kib) = std::fs::read_to_string(&status).ok().and_then(high_water) {
-        peak = kib * 1024.0;
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    assert!(child.wait().expect("smitap ends").success());
-    peak
+fn peak_with_plot(files: &[PathBuf], plot: &Path) -> f64 {
+    peak_bytes(report(files).arg("--plot").arg(plot))
 }
 
 fn megabytes(bytes: f64) -> String {

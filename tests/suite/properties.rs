@@ -34,4 +34,4 @@ macro_rules! properties {
     )*};
 }
 
-properties!(names 300 decoders 1000 event_sets 200 formulas 2000 traces 500 dumps 30 shared_tables 500 edges 100);
+properties!(names 300 decoders 1000 event_sets 200 formulas 2000 traces 500 dumps 30 shared_tables 500 edges 100 kernels 1000);

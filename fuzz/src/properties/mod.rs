@@ -5,6 +5,7 @@ pub mod dumps;
 pub mod edges;
 pub mod event_sets;
 pub mod formulas;
+pub mod kernels;
 pub mod names;
 pub mod shared_tables;
 pub mod traces;

@@ -142,7 +142,8 @@ fn add(profiles: &mut Profiles, event: Event) -> Result<()> {
 }
 
 fn number(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| labelled_number(value.as_str()?))
+    let whole = value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0);
+    whole.map(|number| number as u64).or_else(|| labelled_number(value.as_str()?))
 }
 
 /// The base keeps a time below 2^43 µs, where a float still tells nanoseconds apart. Its product with 1000 may not.

@@ -82,6 +82,8 @@ fn columns<const N: usize>(sheet: &Sheet<impl Read>, names: [&str; N]) -> Result
 fn whole(sheet: &Sheet<impl Read>, column: usize) -> Result<u64> {
     match sheet.number(column)? {
         Value::Integer(number) if number >= 0 => Ok(number as u64),
+        // Below 2^53, a float has lost no digit.
+        Value::Real(number) if number.fract() == 0.0 && (0.0..9e15).contains(&number) => Ok(number as u64),
         _ => Err(sheet.refusal(column, "is not a whole number from 0 up")),
     }
 }

@@ -1,0 +1,3 @@
+#![no_main]
+
+smitap_fuzz::target!(kernels);
