@@ -107,7 +107,7 @@ static void whole_node(void) {
     OK(smitap_sampler_start(node, names, count / 8, 10000000, &sampler));
     smitap_sampler_stop(sampler);
     const char *unknown = nest("", "power", "", "", 50);
-    FAILS(smitap_set_create(node, &unknown, 1, &set), SMITAP_ERROR_UNKNOWN_EVENT, "nearest");
+    FAILS(smitap_set_create(node, &unknown, 1, &set), SMITAP_ERROR_UNKNOWN_EVENT, "no event");
     OK(smitap_regions_start(node, NULL, 0, SMITAP_REGIONS_EXACT, "run.pftrace"));
     for (int call = 0; call < 5; call++) OK(smitap_region_begin(node, "solve"));
     CHECK(smitap_region_read(node, "solve", &total) <= SMITAP_PARTIAL && total.calls == 5);

@@ -26,11 +26,11 @@ pub enum Error {
     #[error("{0}")]
     MalformedName(String),
     /// No event has this name.
-    #[error("no event is called {name:?}; nearest: {}", nearest.join(", "))]
+    #[error("no event is called {name:?}; {}", advice(nearest))]
     UnknownName {
         /// The name as given, without its qualifier.
         name: String,
-        /// The names that are spelt most like it.
+        /// The names that are spelt like it or mean the same, nearest first. There may be none.
         nearest: Vec<String>,
     },
     /// A qualifier names a device that this node lacks.
@@ -101,6 +101,14 @@ pub enum ErrorKind {
     Unavailable,
     /// The system refused a file or a thread, and [`source`](std::error::Error::source) says why.
     System,
+}
+
+fn advice(nearest: &[String]) -> String {
+    if nearest.is_empty() {
+        "`smitap list` shows the names".into()
+    } else {
+        format!("nearest: {}", nearest.join(", "))
+    }
 }
 
 impl Error {

@@ -6,6 +6,7 @@ pub(crate) mod listing;
 pub(crate) mod names;
 pub(crate) mod reason;
 mod suggest;
+mod synonyms;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
