@@ -83,7 +83,8 @@ pub fn whole_commands() {
     let rig = Rig::current().expect("a node");
     let wall = |command: &mut Command| {
         let start = Instant::now();
-        assert!(command.stdout(Stdio::null()).status().is_ok_and(|status| status.success()), "{command:?}");
+        let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
+        assert!(status.is_ok_and(|status| status.success()), "{command:?}");
         start.elapsed().as_nanos() as f64
     };
     let round = |_| {
@@ -91,12 +92,14 @@ pub fn whole_commands() {
             wall(rig.command("amd-smi").arg("metric")),
             wall(rig.smitap().arg("list")),
             wall(rig.smitap().args(["read", "--all"])),
+            wall(rig.smitap().args(["read", "--all", "--complete"])),
         ]
     };
     let rounds: Vec<_> = (0..7).map(round).collect();
-    let [theirs, list, all] =
-        [0, 1, 2].map(|command| median(rounds.iter().map(|round| round[command]).collect()));
+    let [theirs, list, all, complete] =
+        [0, 1, 2, 3].map(|command| median(rounds.iter().map(|round| round[command]).collect()));
     figure("amd-smi metric", &time(theirs));
-    ratio("smitap list", &time(list), list / theirs, "that", Target::AtMost(0.25));
-    ratio("smitap read --all", &time(all), all / theirs, "that", Target::AtMost(0.25));
+    ratio("smitap list", &time(list), list / theirs, "that", Target::AtMost(1.0 / 30.0));
+    ratio("smitap read --all", &time(all), all / theirs, "that", Target::AtMost(1.0 / 30.0));
+    ratio("smitap read --all --complete", &time(complete), complete / theirs, "that", Target::AtMost(0.25));
 }

@@ -4,7 +4,7 @@
 #include "smitap.h"
 
 int main(void) {
-    const char *names[] = {"power", "compute_units"};
+    const char *names[] = {"power", "uuid_length"};
     smitap *node;
     smitap_set *set;
     int64_t values[2];

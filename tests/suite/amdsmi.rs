@@ -39,11 +39,12 @@ fn compare() -> (String, usize) {
 #[ignore = "needs the rig"]
 fn both_backends_agree_on_every_instinct_node() {
     // The library has no call for the first. Of table 1.8 it misreads all after the first partition's block.
-    let always = "mem_usage_PREEMPT";
-    let on_1_8 = "mem_usage_PREEMPT pcie_other_end_recovery_count";
+    // It has the width of the bus from an ioctl, which the rig cannot answer.
+    let always = "mem_usage_PREEMPT vram_bus_width";
+    let on_1_8 = "mem_usage_PREEMPT pcie_other_end_recovery_count vram_bus_width";
     let on_1_8_partitioned = "gfx_activity_xcd gfx_below_limit_idle_acc_xcd gfx_below_limit_ppt_acc_xcd \
         gfx_below_limit_thermal_acc_xcd gfx_below_limit_total_acc_xcd jpeg_activity_engine mem_usage_PREEMPT \
-        pcie_other_end_recovery_count util_counter_dec util_counter_gfx_xcd vcn_activity_engine";
+        pcie_other_end_recovery_count util_counter_dec util_counter_gfx_xcd vcn_activity_engine vram_bus_width";
     for (model, table, partition, only_in_files) in [
         ("mi210", "1.3", "SPX", always),
         ("mi250x", "1.3", "SPX", always),
@@ -204,7 +205,8 @@ fn the_table_that_the_library_kept_never_stands_in_for_one_that_cannot_be_read()
         fs::rename(cards.join("card1"), cards.join("card99")).unwrap();
         rig.pin(0, &[("curr_socket_power", 77)]);
         assert_eq!(set.read(), [Reading::ok(77), sound[1]]);
-        assert_eq!(read(&node, "compute_units:device=0").status(), Status::Lost);
+        assert_eq!(read(&node, "uuid_length:device=0").status(), Status::Lost);
+        assert_eq!(read(&node, "compute_units:device=0"), Reading::ok(304));
     });
 }
 

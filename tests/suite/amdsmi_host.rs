@@ -137,7 +137,7 @@ fn the_hosts_copy_is_used_and_keeps_its_cpus_when_smitap_starts_it_first() {
         host.start(CPUS | GPUS);
         assert_eq!(host.sockets(), 4);
         host.stop();
-        assert_values(&node, &[("compute_units:device=1", 304), ("power_socket=0", 215_000)]);
+        assert_values(&node, &[("uuid_length:device=1", 36), ("power_socket=0", 215_000)]);
     });
 }
 
@@ -148,11 +148,11 @@ fn a_host_that_starts_the_library_again_gets_its_new_flags_and_events_return() {
         let host = Host::new(rig);
         host.start(CPUS);
         let node = opened(Source::Amdsmi);
-        let mut set = node.set(&["power:device=1", "compute_units:device=1", "power_socket=1"]).unwrap();
+        let mut set = node.set(&["power:device=1", "uuid_length:device=1", "power_socket=1"]).unwrap();
         let values = |read: &[Reading]| read.iter().map(|reading| reading.value()).collect::<Vec<_>>();
         for (flags, sockets, expected) in [
-            (GPUS, 2, [Some(523_000_000), Some(304), None]),
-            (CPUS | GPUS, 4, [Some(523_000_000), Some(304), Some(215_001)]),
+            (GPUS, 2, [Some(523_000_000), Some(36), None]),
+            (CPUS | GPUS, 4, [Some(523_000_000), Some(36), Some(215_001)]),
         ] {
             host.stop();
             host.start(flags);
@@ -185,7 +185,7 @@ fn cpus_that_the_host_left_out_appear_with_its_next_start() {
 fn events_return_after_a_shutdown_that_takes_smitaps_own_start_away() {
     Rig::inside("mi300x", &["--gpus", "2"], |rig| {
         let host = Host::new(rig);
-        let mut set = opened(Source::Auto).set(&["xgmi_error_status:device=1"]).unwrap();
+        let mut set = opened(Source::Amdsmi).set(&["xgmi_error_status:device=1"]).unwrap();
         assert_eq!(set.read(), [Reading::ok(0)]);
         host.stop();
         assert_eq!(host.sockets(), 0);

@@ -103,7 +103,7 @@ fn no_gpu_and_no_library_say_where_smitap_looked() {
         "{message}"
     );
     let rig = Rig::new("mi210", &[]);
-    for arguments in [["read", "power", "--source=amdsmi"], ["read", "power", "L1_dcache_size_type_0"]] {
+    for arguments in [["read", "power", "--source=amdsmi"], ["read", "power", "uuid_hash"]] {
         let (status, message) =
             failure(rig.smitap().args(arguments).env("SMITAP_AMDSMI_LIB", "/nowhere/lib.so"));
         assert!(status == 1 && message.contains("/nowhere/lib.so") && message.contains("--sim"), "{message}");
@@ -186,7 +186,8 @@ fn a_dump_replays_every_value_and_holds_no_serial_number() {
         let values = |command: &mut Command| {
             let all = json_of(command.args(["read", "--all", "--json", "--source", "sysfs"]));
             let public = all.as_array().unwrap().iter().filter(|row| {
-                !["board_serial_hash", "board_fru_id_hash"].contains(&row["event"].as_str().unwrap())
+                !["board_serial_hash", "board_fru_id_hash", "xgmi_hive_id", "xgmi_node_id"]
+                    .contains(&row["event"].as_str().unwrap())
             });
             public
                 .map(|row| format!("{} {} {} {}", row["event"], row["device"], row["value"], row["status"]))

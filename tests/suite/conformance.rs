@@ -405,7 +405,7 @@ fn what_is_made_while_a_gpu_sleeps_reads_the_others_and_later_everything() {
         let library_is_loaded = || std::fs::read_to_string("/proc/self/maps").unwrap().contains("libamd_smi");
         rig.pin(0, &[("average_socket_power", 77)]);
         stage.fault(Some(Fault::Suspended));
-        let (node, names) = (stage.open(), ["power:device=0", "power:device=1", "compute_units:device=0"]);
+        let (node, names) = (stage.open(), ["power:device=0", "power:device=1", "uuid_length:device=0"]);
         let mut set = node.set(&names).unwrap();
         let sampler = node.sampler(&names, Duration::from_millis(5)).unwrap();
         let mut both = || {
@@ -422,8 +422,7 @@ fn what_is_made_while_a_gpu_sleeps_reads_the_others_and_later_everything() {
         eventually("every event has a value", || {
             both().as_flattened().iter().all(|r| r.status() == Status::Ok)
         });
-        // An MI210 has 104 compute units.
-        assert_eq!(both().map(|readings| readings[2]), [Reading::ok(104); 2]);
+        assert_eq!(both().map(|readings| readings[2]), [Reading::ok(36); 2]);
     });
 }
 

@@ -50,6 +50,7 @@ mod standin;
 mod tables;
 mod thinning;
 mod top;
+mod topology;
 mod traces;
 mod values;
 mod writes;

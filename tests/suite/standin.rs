@@ -176,14 +176,15 @@ fn a_library_that_is_busy_at_first_is_tried_again() {
     Standin::inside(|standin, _| {
         standin.set("init_status", BUSY);
         let node = standin.open(Source::Amdsmi);
-        let mut set = node.set(&["vram_bus_width:device=1", "power_current"]).unwrap();
+        let mut set = node.set(&["vram_type:device=1", "power_current"]).unwrap();
         assert_eq!((set.read()[0].status(), set.read()[1]), (Status::Busy, Reading::ok(520)));
         standin.set("init_status", 0);
         let mut again = (0..200).map(|_| {
             std::thread::sleep(Duration::from_millis(25));
             set.read()[0]
         });
-        assert_eq!(again.find_map(Reading::value), Some(8193));
+        // HBM3 is the fourth kind in `amdsmi_vram_type_t`.
+        assert_eq!(again.find_map(Reading::value), Some(4));
         assert_values(&node, &[("power_current:device=1", 301)]);
     });
 }

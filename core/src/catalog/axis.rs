@@ -44,7 +44,8 @@ impl Axis {
 
     /// The word for a value.
     pub fn word(&self, value: u16) -> Option<&'static str> {
-        self.words().nth(value.into())
+        let word = self.words.as_bytes().split(|byte| *byte == b' ').nth(value.into())?;
+        str::from_utf8(word).ok().filter(|word| !word.is_empty())
     }
 }
 

@@ -7,6 +7,7 @@ use regex_lite::{Regex, RegexBuilder};
 use serde_json::json;
 use smitap::{Category, Listing};
 
+use super::overview::Overview;
 use crate::global::Global;
 use crate::render::text::{or_dash, print_json, print_table, ranges};
 
@@ -18,6 +19,9 @@ pub struct Args {
     /// Only this category, such as power or temperature; may be repeated
     #[arg(short, long, value_parser = category, value_delimiter = ',')]
     category: Vec<Category>,
+    /// Start AMD SMI for the few events that only it gives, as --json and the filters always do
+    #[arg(long)]
+    complete: bool,
 }
 
 fn category(text: &str) -> Result<Category, String> {
@@ -27,7 +31,9 @@ fn category(text: &str) -> Result<Category, String> {
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
-    let node = global.open()?;
+    let is_filtered = args.regex.is_some() || !args.category.is_empty();
+    let overview = Overview::open(global, args.complete || is_filtered)?;
+    let node = &overview.node;
     let listings = node.list_where(|event| {
         (args.category.is_empty() || args.category.contains(&event.category()))
             && args.regex.as_ref().is_none_or(|regex| regex.is_match(event.name()))
@@ -54,10 +60,11 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
             vec![event.name().into(), event.unit().into(), kind, scope, devices, event.description()]
         };
         print_table(
-            &node,
+            node,
             &["EVENT", "UNIT", "KIND", "SCOPE", "DEVICES", "DESCRIPTION"],
             listings.iter().map(row),
         )?;
     }
+    overview.note_omissions();
     Ok(ExitCode::SUCCESS)
 }

@@ -9,6 +9,7 @@ pub mod job;
 pub mod list;
 pub mod manual;
 pub mod metrics;
+mod overview;
 pub mod ps;
 pub mod read;
 pub mod record;

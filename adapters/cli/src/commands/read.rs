@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use smitap::{Event, Kind, Reading, Sample, Smitap, Status};
 
+use super::overview::Overview;
 use crate::global::Global;
 use crate::render::human;
 use crate::render::text::{or_dash, print_json, print_table, ranges, reading_json};
@@ -21,6 +22,9 @@ pub struct Args {
     /// Every event that exists, but for those whose read sleeps or takes two readings
     #[arg(long, conflicts_with = "events")]
     all: bool,
+    /// Start AMD SMI for the few events that only it gives, as --json always does
+    #[arg(long, conflicts_with = "events")]
+    complete: bool,
 }
 
 /// The events that names stand for on the command line.
@@ -64,11 +68,13 @@ impl Asked {
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
-    let node = global.open()?;
     if args.all {
-        print(&node, &node.read_all()?, global.json)?;
+        let overview = Overview::open(global, args.complete)?;
+        print(&overview.node, &overview.node.read_all()?, global.json)?;
+        overview.note_omissions();
         return Ok(ExitCode::SUCCESS);
     }
+    let node = global.open()?;
     let asked = Asked::new(&node, &args.events)?;
     let mut set = node.set_of(asked.events.clone())?;
     if asked.events.iter().any(Event::spans_readings) {

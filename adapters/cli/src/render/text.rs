@@ -23,15 +23,22 @@ pub fn table(
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> io::Result<()> {
     let header = header.iter().map(|title| (*title).to_owned()).collect();
-    let clean = |row: Vec<String>| row.iter().map(|cell| plain(cell)).collect::<Vec<_>>();
+    let clean = |row: Vec<String>| {
+        let clean = |cell: String| if cell.contains(char::is_control) { plain(&cell) } else { cell };
+        row.into_iter().map(clean).collect::<Vec<_>>()
+    };
     let rows: Vec<_> = std::iter::once(header).chain(rows).map(clean).collect();
     let width = |column| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
     };
     let widths: Vec<_> = (0..).map_while(width).collect();
+    let (blanks, mut line) = (" ".repeat(widths.iter().max().map_or(0, |widest| widest + 2)), String::new());
     rows.iter().try_for_each(|row| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        writeln!(out, "{}", cells.join("  ").trim_end())
+        line.clear();
+        for (cell, width) in row.iter().zip(&widths) {
+            line.extend([cell.as_str(), &blanks[..width + 2 - cell.chars().count()]]);
+        }
+        writeln!(out, "{}", line.trim_end())
     })
 }
 

@@ -109,6 +109,6 @@ impl Device {
 
     /// A file in the PCI device's folder.
     pub(crate) fn path(&self, file: &str) -> String {
-        format!("{}/{file}", self.folder.display())
+        [self.folder.to_str().unwrap_or_default(), "/", file].concat()
     }
 }

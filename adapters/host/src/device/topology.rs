@@ -2,17 +2,13 @@
 
 use smitap_core::decode::text;
 
-use super::Device;
 use crate::order::Order;
 use crate::os::files::Files;
 
 pub(crate) const KFD: &str = "/sys/class/kfd/kfd";
-/// The `type` of an XGMI link, and the `weight` that the driver gives it for each hop.
-const XGMI: u64 = 11;
-const WEIGHT_PER_HOP: u64 = 15;
 
 /// A line of a `properties` file, unless it holds 0.
-fn property(file: &[u8], name: &str) -> Option<u64> {
+pub(crate) fn property(file: &[u8], name: &str) -> Option<u64> {
     text::named(file, name.as_bytes())?.ok().map(|value| value as u64).filter(|value| *value != 0)
 }
 
@@ -66,16 +62,4 @@ impl Topology {
         nodes.order_by(|node| (node.location, node.number));
         Self { nodes, hides_nodes }
     }
-}
-
-/// The XGMI links on the way between two GPUs. The weights between partitions do not tell.
-pub(crate) fn xgmi_hops(files: &Files, from: &Device, to: &Device) -> Option<i64> {
-    let peer = to.kfd_node.filter(|_| from.partitions == 1 && to.partitions == 1)?;
-    let folder = format!("{KFD}/topology/nodes/{}/io_links", from.kfd_node?);
-    let read = |name: String| files.read(&format!("{folder}/{name}/properties")).ok();
-    let leads_there = |link: &Vec<u8>| {
-        property(link, "node_to").unwrap_or(0) == u64::from(peer) && property(link, "type") == Some(XGMI)
-    };
-    let weight = property(&files.list(&folder).into_iter().filter_map(read).find(leads_there)?, "weight")?;
-    weight.is_multiple_of(WEIGHT_PER_HOP).then_some((weight / WEIGHT_PER_HOP) as i64)
 }

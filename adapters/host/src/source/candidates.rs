@@ -22,11 +22,11 @@ pub(crate) struct Candidates {
     pub others: Vec<Candidate>,
 }
 
-fn in_table(key: Key, gpu: &Device, table: &Request) -> Vec<Candidate> {
+fn in_table(key: Key, gpu: &Device, table: impl Fn() -> Request) -> Vec<Candidate> {
     match violation::extractor(key) {
-        Some(extractor) => vec![Candidate { request: Request::Throttling(table.clone().into()), extractor }],
+        Some(extractor) => vec![Candidate { request: Request::Throttling(table().into()), extractor }],
         None => table_extractors(key, gpu.traits())
-            .map(|extractor| Candidate { request: table.clone(), extractor })
+            .map(|extractor| Candidate { request: table(), extractor })
             .collect(),
     }
 }
@@ -37,7 +37,7 @@ impl Candidates {
         let candidate = |(file, extractor)| Candidate { request: Request::File(file), extractor };
         let mut tables = Vec::new();
         if !binder.only_partition_table_tells(key, gpu) {
-            tables = in_table(key, gpu, &Request::table(gpu));
+            tables = in_table(key, gpu, || Request::table(gpu));
         }
         tables.extend(Binder::in_partition_table(key, gpu).into_iter().map(candidate));
         let others: Vec<_> = binder.in_text_files(key, gpu).into_iter().map(candidate).collect();
@@ -54,7 +54,8 @@ impl Candidates {
             };
             Some(Candidate { request, extractor })
         };
-        let tables = gpu.and_then(|gpu| Some(in_table(key, gpu, &Request::Call(library.table(gpu)?))));
+        let table = gpu.and_then(|gpu| Some((gpu, library.table(gpu)?)));
+        let tables = table.map(|(gpu, call)| in_table(key, gpu, || Request::Call(call.clone())));
         Self {
             tables: tables.unwrap_or_default(),
             others: library.bindings(key, gpu).into_iter().filter_map(candidate).collect(),

@@ -6,10 +6,11 @@ use smitap_core::decode::{Layout, Table};
 use smitap_core::{Gap, Response};
 
 use super::request::{Buffers, Request};
+use super::sysfs::{FileRequest, Form};
 use crate::device::Device;
 use crate::device::discover::is_gone;
 use crate::device::sleep::is_asleep;
-use crate::os::files::Files;
+use crate::os::files::{Files, PAGE};
 
 /// A copy of a response.
 struct CachedResponse(Vec<u8>, Option<Box<Layout>>);
@@ -35,11 +36,14 @@ pub(super) struct Probes<'a> {
     responses: HashMap<Request, Result<CachedResponse, Gap>>,
     /// For each device.
     presence: Vec<Option<Presence>>,
+    /// For each device, the name of its folder in `hwmon`.
+    hwmon: Vec<Option<String>>,
 }
 
 impl<'a> Probes<'a> {
     pub fn new(files: &'a Files, devices: usize) -> Self {
-        Self { files, buffers: Box::default(), responses: HashMap::new(), presence: vec![None; devices] }
+        let (presence, hwmon) = (vec![None; devices], vec![None; devices]);
+        Self { files, buffers: Box::default(), responses: HashMap::new(), presence, hwmon }
     }
 
     fn presence(&mut self, gpu: &Device) -> Presence {
@@ -58,9 +62,33 @@ impl<'a> Probes<'a> {
         self.responses[request].as_ref().map(CachedResponse::response).map_err(|gap| *gap)
     }
 
+    /// A listing tries hundreds of such files, so they are read without the work of holding them open.
+    fn read_text(&mut self, file: &FileRequest, gpu: &Device) -> Result<CachedResponse, Gap> {
+        let (files, mut page) = (self.files, vec![0; PAGE]);
+        let length = match file.path.split_once('*') {
+            Some((folder, below)) => {
+                let first =
+                    || files.list(folder.trim_end_matches('/')).into_iter().next().unwrap_or_default();
+                let name = self.hwmon[gpu.index].get_or_insert_with(first);
+                files.read_sensor(&[folder, name, below].concat(), &mut page)
+            }
+            None => files.read_sensor(&file.path, &mut page),
+        };
+        match length {
+            Err(Gap::Unsupported) if self.presence(gpu) == Presence::Gone => Err(Gap::Lost),
+            length => Ok(CachedResponse(page[..length?].to_vec(), None)),
+        }
+    }
+
     fn try_once(&mut self, request: &Request, gpu: Option<&Device>) -> Result<CachedResponse, Gap> {
         let asleep =
             request.wakes() && gpu.is_some_and(|gpu| gpu.may_sleep && self.presence(gpu) == Presence::Asleep);
+        if let (Request::File(file), Some(gpu)) = (request, gpu)
+            && file.form == Form::Text
+            && !(asleep || file.has_effect())
+        {
+            return self.read_text(file, gpu);
+        }
         let mut open = request.open(self.files).map_err(|_| Gap::Busy)?;
         match open.file().and_then(|file| file.closed()) {
             Some(Gap::Unsupported) if gpu.is_some_and(|gpu| self.presence(gpu) == Presence::Gone) => {

@@ -12,10 +12,9 @@ use super::cpu::{self, HostFiles};
 use super::node::{Node, Source};
 use super::probe::Probes;
 use super::request::Request;
-use super::sysfs::{Binder, FileRequest, Form, is_per_engine};
+use super::sysfs::{Binder, FileRequest, Form, TopologyReader, is_per_engine};
 use super::{amdsmi, kfd, library_faults};
 use crate::device::Device;
-use crate::device::topology::xgmi_hops;
 
 /// How an event will be read.
 pub(crate) struct Route {
@@ -60,6 +59,7 @@ pub(crate) struct Router<'a> {
     node: &'a Node,
     binder: Binder<'a>,
     probes: Probes<'a>,
+    topology: TopologyReader<'a>,
     library_delay: Option<Option<Gap>>,
     host: Option<HostFiles>,
 }
@@ -67,7 +67,8 @@ pub(crate) struct Router<'a> {
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node) -> Self {
         let probes = Probes::new(&node.files, node.devices.len());
-        Self { node, binder: Binder::new(&node.files), probes, library_delay: None, host: None }
+        let topology = TopologyReader::new(&node.files, &node.devices);
+        Self { node, binder: Binder::new(&node.files), probes, topology, library_delay: None, host: None }
     }
 
     /// Finds the event's source, and takes one reading.
@@ -99,7 +100,14 @@ impl<'a> Router<'a> {
 
     /// Whether the driver's files hold this kind of event.
     pub fn is_in_files(&mut self, key: Key, gpu: &Device) -> bool {
-        Candidates::in_files(&mut self.binder, key, gpu).is_some()
+        self.constant(key, gpu).is_some() || Candidates::in_files(&mut self.binder, key, gpu).is_some()
+    }
+
+    /// An event of the driver's files that is worked out once, and has nothing to run.
+    fn constant(&mut self, key: Key, gpu: &Device) -> Option<Route> {
+        let reading =
+            self.binder.known(key, gpu).map(Reading::ok).or_else(|| self.topology.read(key, gpu))?;
+        Some(Route::fixed(Some(gpu), reading, Source::Sysfs))
     }
 
     /// One value from the driver's files, whatever the node's source is.
@@ -165,8 +173,8 @@ impl<'a> Router<'a> {
     /// None if the source does not hold this kind of event.
     fn by(&mut self, source: Source, key: Key, gpu: Option<&Device>) -> Option<Route> {
         let Candidates { tables, others } = if source == Source::Sysfs {
-            if let Some(value) = Binder::known(key, gpu?) {
-                return Some(Route::fixed(gpu, Reading::ok(value), source));
+            if let Some(route) = self.constant(key, gpu?) {
+                return Some(route);
             }
             Candidates::in_files(&mut self.binder, key, gpu?)?
         } else if self.node.is_simulated() || !amdsmi::serves(key) {
@@ -214,13 +222,15 @@ impl<'a> Router<'a> {
 
     /// Gives a route through the library its fallback, which also stands in for the probe if that has failed.
     fn backed_by_files(&mut self, mut route: Route, key: Key, gpu: &Device, for_reading: bool) -> Route {
-        // The library counts every way over XGMI as one hop.
-        if key.metric() == Metric::LinkHops && route.reading.value().is_some() {
-            let peer = self.node.devices.get(usize::from(key.indices()[0]));
-            let hops = peer.and_then(|peer| xgmi_hops(&self.node.files, gpu, peer));
-            return hops.map_or(route, |hops| Route::fixed(Some(gpu), Reading::ok(hops), Source::Sysfs));
-        }
         let has_failed = matches!(route.reading.status(), Status::Busy | Status::Lost);
+        // The library counts every way over XGMI as one hop.
+        let miscounts = key.metric() == Metric::LinkHops && route.reading.value().is_some();
+        if (has_failed || miscounts)
+            && let Some(in_files) = self.constant(key, gpu).filter(|files| files.reading.value().is_some())
+            && in_files.reading != route.reading
+        {
+            return in_files;
+        }
         let Some((request, extractor)) = route.live.as_mut().filter(|_| for_reading || has_failed) else {
             return route;
         };

@@ -108,12 +108,6 @@ pub(super) fn form_factor(bytes: &[u8], place: u32) -> Raw {
     nonzero(bytes, spot(PCIE_SPEED, 0)).and(unless(number(bytes, place), |form| form > 2))
 }
 
-/// The driver's own word for it, as in `type : oam`.
-pub(super) fn board_form(file: &[u8], _: u32) -> Raw {
-    text::choice(text::words(file).last().ok_or(Gap::Malformed)?, &["pcie", "oam", "cem"])
-        .map_err(|_| Gap::Unsupported)
-}
-
 /// The kernel gives 255 for a width that it does not know.
 pub(super) fn lanes(bytes: &[u8], place: u32) -> Raw {
     unless(nonzero(bytes, place), |lanes| lanes > 32)

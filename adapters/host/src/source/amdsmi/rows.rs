@@ -12,7 +12,8 @@ use super::functions::Function::*;
 use super::locators::*;
 use super::structs::*;
 use crate::source::sysfs::levels::{self as selectable, LEVEL_FILES};
-use crate::source::sysfs::overdrive;
+use crate::source::sysfs::settings::board_form;
+use crate::source::sysfs::{clock_limit, overdrive};
 
 /// What the choice of a call's numbers may depend on.
 pub(super) struct Arguments {
@@ -157,6 +158,7 @@ pub(super) static ROWS: &[(Metric, Method, Take, Scale)] = &[
     (Clock, With(ClockFrequencies, AT_ITS_LEVEL), At(level::current, LEVELS_LIST), Over(MEGA)),
     (ClockMin, With(ClockFrequencies, MAIN_CLOCK), Worked(level::lowest), Over(MEGA)),
     (ClockMax, With(ClockFrequencies, MAIN_CLOCK), Worked(level::highest), Over(MEGA)),
+    (ClockLimit, OVERDRIVE, Worked(clock_limit::upper_end), One),
     (ClockSleep, With(ClockFrequencies, MAIN_CLOCK), Worked(level::sleep), Over(MEGA)),
     (ClockLevels, LEVELS, Levels(selectable::count), One),
     (ClockLevelCurrent, With(ClockFrequencies, ANY_CLOCK), At(level::current, LEVELS_LIST), One),

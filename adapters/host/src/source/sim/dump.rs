@@ -11,12 +11,13 @@ use crate::device::Device;
 use crate::device::sleep::{is_asleep, wakes};
 use crate::error::{Error, Result};
 use crate::os::files::{Files, Log, PAGE};
+use crate::source::sysfs::LINK_ERRORS;
 
 const HEADER: &str = "smitap-dump";
 const VERSION: &str = "1";
 const MAX_BYTES: u64 = 64 << 20;
 /// Files, and lines of the topology, that tell one card from another.
-const PRIVATE: [&str; 4] = ["serial_number", "unique_id", "fru_id", "hive_id"];
+const PRIVATE: [&str; 5] = ["serial_number", "unique_id", "fru_id", "hive_id", "xgmi_device_id"];
 
 /// The present content of the files in a log, as the text of a dump.
 pub(crate) fn write(files: &Files, devices: &[Device], log: &Log) -> String {
@@ -32,7 +33,8 @@ pub(crate) fn write(files: &Files, devices: &[Device], log: &Log) -> String {
             (Some(_), _) => writeln!(text, "{path}"),
             (None, Err(Errno::NOENT | Errno::NOTDIR)) => continue,
             (None, Ok(_)) if wakes => writeln!(text, "{path} error {}", Errno::BUSY.raw_os_error()),
-            (None, Ok(_)) if path.ends_with("/pcie_bw") => {
+            // A read of the first would sleep, and one of the second would clear its errors.
+            (None, Ok(_)) if path.ends_with("/pcie_bw") || path.ends_with(LINK_ERRORS) => {
                 writeln!(text, "{path} error {}", Errno::NODATA.raw_os_error())
             }
             (None, file) => match file.and_then(|mut file| whole(&mut file)) {

@@ -23,8 +23,8 @@ impl<'a> Binder<'a> {
         Self { files, labels: HashMap::new() }
     }
 
-    /// What discovery has already found out.
-    pub fn known(key: Key, device: &Device) -> Option<i64> {
+    /// What discovery has already found out, and what the names in a folder tell.
+    pub fn known(&self, key: Key, device: &Device) -> Option<i64> {
         let pci = device.pci;
         Some(match key.metric() {
             Metric::GpuAddress => device.bdf_id(),
@@ -34,8 +34,18 @@ impl<'a> Binder<'a> {
             Metric::KfdNode | Metric::HsaId => device.kfd_node?.into(),
             Metric::KfdPartition => device.partition.into(),
             Metric::RenderMinor => device.render_minor?.into(),
+            Metric::CardMinor => self.card_minor(device)?,
             _ => return None,
         })
+    }
+
+    /// A later partition's card is beside its render node, in a folder of its own.
+    fn card_minor(&self, device: &Device) -> Option<i64> {
+        let folder = match device.partition {
+            0 => device.path("drm"),
+            _ => format!("/sys/class/drm/renderD{}/device/drm", device.render_minor?),
+        };
+        self.files.list(&folder).iter().find_map(|name| name.strip_prefix("card")?.parse().ok())
     }
 
     /// Whether the driver gives error counts as `ras/aca_BLOCK`.
@@ -68,11 +78,16 @@ impl<'a> Binder<'a> {
             if device.instinct && device.vram_bytes.is_none() && name.starts_with("mem_info_vram_") {
                 return None;
             }
+            // An Instinct may be a module, so its link tells nothing about its form.
+            if device.instinct && metric == Metric::PcieSlot && name != "board_info" {
+                return None;
+            }
             let locator = match parse {
                 _ if is_never_zero(metric, device) => Locator::Number(text::nonzero, 0),
                 Parse::Number(parse, argument) => Locator::Number(parse, argument),
                 Parse::Indexed(parse, argument) => Locator::Number(parse, argument(key.indices()).into()),
                 Parse::Levels(parse) => Locator::Number(parse, super::levels::argument(key, device)),
+                Parse::OfPartition(parse) => Locator::Number(parse, device.partition.into()),
                 Parse::Text(parse) => Locator::Text(parse, 0),
             };
             let extractor = Extractor::new(key, locator, scale);
@@ -89,10 +104,11 @@ impl<'a> Binder<'a> {
                 .get(usize::from(key.indices()[0]))
                 .filter(|name| !name.is_empty())
                 .map(|name| (*name).into()),
-            File::ByWord(names) => names
-                .iter()
-                .find(|(word, _)| *word == key.word(0))
-                .map(|(_, name)| format!("fw_version/{name}_fw_version")),
+            File::ByWord(names) => {
+                let wanted = key.word(0);
+                let (_, name) = names.iter().find(|(word, _)| *word == wanted)?;
+                Some(format!("fw_version/{name}_fw_version"))
+            }
             File::Around(before, after) => {
                 Some(format!("{before}{}{after}", key.word(0).to_ascii_lowercase()))
             }

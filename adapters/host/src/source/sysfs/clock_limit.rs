@@ -20,7 +20,7 @@ pub(super) fn ends(file: &[u8]) -> Result<[i64; 2], Gap> {
     Ok([overdrive::setting(file, 0)?, overdrive::setting(file, UPPER)?])
 }
 
-pub(super) fn upper_end(file: &[u8], _: u32) -> Raw {
+pub(crate) fn upper_end(file: &[u8], _: u32) -> Raw {
     ends(file).map(|[_, upper]| upper)
 }
 

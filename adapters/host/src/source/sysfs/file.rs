@@ -16,6 +16,9 @@ const LONG_FILE_BYTES: usize = 28 << 14;
 /// How often a file that is gone is looked for again.
 const RETRY_NS: u64 = 100_000_000;
 
+/// The driver clears the errors that this file reports, so only a real read may touch it.
+pub(crate) const LINK_ERRORS: &str = "xgmi_error";
+
 /// What a file holds, and so how it is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
@@ -44,7 +47,12 @@ impl FileRequest {
             ERROR_FILES => Form::Joined,
             _ => Form::Text,
         };
-        Self { path: device.path(name), form }
+        Self { path: if name.starts_with('/') { name.into() } else { device.path(name) }, form }
+    }
+
+    /// Whether a read sleeps or changes something, so that a probe only opens the file.
+    pub fn has_effect(&self) -> bool {
+        self.form == Form::SlowText || self.path.ends_with(LINK_ERRORS)
     }
 
     /// The files that the path stands for now.
@@ -198,12 +206,12 @@ impl OpenFile {
             .ok_or(Gap::Malformed)
     }
 
-    /// As `fetch`, but it never sleeps: an event that would gets no value.
+    /// As `fetch`, but it never sleeps or clears a count: an event that would gets no value.
     pub fn probe<'a>(&'a mut self, files: &Files, buffers: &'a mut FileBuffers) -> Result<Response<'a>, Gap> {
-        match (self.closed(), self.request.form) {
-            (Some(gap), _) => Err(gap),
-            (None, Form::SlowText) => Err(Gap::Pending),
-            (None, _) => self.fetch(files, buffers),
+        match self.closed() {
+            Some(gap) => Err(gap),
+            None if self.request.has_effect() => Err(Gap::Pending),
+            None => self.fetch(files, buffers),
         }
     }
 

@@ -5,13 +5,15 @@ use smitap_core::Scale::{self, One, Over, Times};
 use smitap_core::decode::{levels, ras, text};
 use smitap_core::{Gap, Key, Metric, Raw, TextFn};
 
+use super::file::LINK_ERRORS;
 use super::levels::{self as selectable, LEVEL_FILES};
-use super::{clock_limit, overdrive};
+use super::{clock_limit, overdrive, settings};
+use crate::device::discover::MODULE_VERSION;
 
 /// Which file a metric is in.
 #[derive(Clone, Copy)]
 pub(super) enum File {
-    /// Below the PCI device's folder.
+    /// Below the PCI device's folder, unless the path is absolute.
     At(&'static str),
     /// The name's first index chooses one. An empty name has no file.
     Among(&'static [&'static str]),
@@ -33,6 +35,8 @@ pub(super) enum Parse {
     Indexed(fn(&[u8], u32) -> Raw, fn([u16; 3]) -> u16),
     /// With the argument for a clock's levels.
     Levels(fn(&[u8], u32) -> Raw),
+    /// With the number of the partition.
+    OfPartition(fn(&[u8], u32) -> Raw),
     Text(TextFn),
 }
 use Parse::*;
@@ -42,6 +46,8 @@ const SENSOR: Parse = Number(text::sensor, 0);
 /// The driver shows 0 for a sensor or a limit that is not there, and for firmware that is not loaded.
 const NONZERO: Parse = Number(text::nonzero, 0);
 const LABEL: Parse = Text(text::label);
+/// The first two indices, a byte each.
+const BOTH: fn([u16; 3]) -> u16 = |[first, second, _]| second << 8 | first;
 const MIB: Scale = Over(1 << 20);
 const MEGA: Scale = Times(1_000_000);
 
@@ -78,6 +84,7 @@ const LEVELS: File = Among(&LEVEL_FILES);
 const MAIN_LEVELS: File = Among(&["pp_dpm_sclk", "pp_dpm_mclk"]);
 /// Of these, [`Form::Joined`](super::Form::Joined) takes one file of counts for each block.
 pub(super) const ERROR_FILES: &str = "ras/*";
+const OVERDRIVE: File = At(overdrive::FILE);
 const BAD_PAGES: File = At("ras/gpu_vram_bad_pages");
 
 #[rustfmt::skip]
@@ -118,6 +125,9 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (PowerCapDpm, At("pp_dpm_sclk"), Levels(selectable::last_number), One),
     (PowerProfiles, At("pp_power_profile_mode"), Number(levels::profile_count, 0), One),
     (PowerProfile, At("pp_power_profile_mode"), Number(levels::profile_in_use, 0), One),
+    (PowerManaged, At("pp_features"), Number(settings::any_feature, 0), One),
+    (SocPstate, At("pm_policy/soc_pstate"), Number(settings::policy_in_use, 0), One),
+    (SocPstates, At("pm_policy/soc_pstate"), Number(settings::policy_count, 0), One),
 
     (Temperature, Channel("temp", |_| Some(("junction", "input"))), NONZERO, One),
     (Temperature, Channel("temp", |_| Some(("edge", "input"))), NONZERO, One),
@@ -143,7 +153,7 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (Clock, MAIN_LEVELS, Number(levels::current, 0), One),
     (ClockMin, MAIN_LEVELS, Number(levels::bound, 0), One),
     (ClockMax, MAIN_LEVELS, Number(levels::bound, 1), One),
-    (ClockLimit, At(overdrive::FILE), Number(clock_limit::upper_end, 0), One),
+    (ClockLimit, OVERDRIVE, Number(clock_limit::upper_end, 0), One),
     (ClockSleep, MAIN_LEVELS, Number(levels::sleep, 0), One),
     (ClockLevels, LEVELS, Levels(selectable::count), One),
     (ClockLevelCurrent, LEVELS, Number(levels::current, 0), MEGA),
@@ -152,6 +162,13 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (PerfLevel, At("power_dpm_force_performance_level"), Number(perf_level, 0), One),
     (Overdrive, At("pp_sclk_od"), PLAIN, One),
     (MemOverdrive, At("pp_mclk_od"), PLAIN, One),
+    (OdRange, OVERDRIVE, Indexed(overdrive::setting, BOTH), MEGA),
+    (OdLimit, OVERDRIVE, Indexed(overdrive::limit, BOTH), MEGA),
+    (CurveRegions, OVERDRIVE, Number(overdrive::region_count, 0), One),
+    (CurveRegionClock, OVERDRIVE, Indexed(overdrive::region::<0>, BOTH), MEGA),
+    (CurveRegionVoltage, OVERDRIVE, Indexed(overdrive::region::<1>, BOTH), One),
+    (CurvePointClock, OVERDRIVE, Indexed(overdrive::point::<0>, BOTH), MEGA),
+    (CurvePointVoltage, OVERDRIVE, Indexed(overdrive::point::<1>, BOTH), One),
 
     (MemTotal, Around("mem_info_", "_total"), PLAIN, One),
     (MemUsed, Around("mem_info_", "_used"), PLAIN, One),
@@ -175,6 +192,15 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (PciSent, At("pcie_bw"), Number(throughput, 1), One),
     (PciMaxPacket, At("pcie_bw"), Number(throughput, 2), One),
     (PciReplays, At("pcie_replay_count"), PLAIN, One),
+    (PcieSlot, At("board_info"), Number(settings::board_form, 0), One),
+    // A Radeon has no `board_info`. One that has a link is a PCIe card.
+    (PcieSlot, At("max_link_speed"), Number(|file, _| text::link_speed(file, 0).map(|_| 0), 0), One),
+
+    (XgmiNode, At("xgmi_device_id"), PLAIN, One),
+    (XgmiIndex, At("xgmi_physical_id"), PLAIN, One),
+    (XgmiErrors, At(LINK_ERRORS), PLAIN, One),
+    (XgmiPolicy, At("pm_policy/xgmi_plpd"), Number(settings::policy_in_use, 0), One),
+    (XgmiPolicies, At("pm_policy/xgmi_plpd"), Number(settings::policy_count, 0), One),
 
     (EccTotal, At(ERROR_FILES), Indexed(ras::error_total, |[class, ..]| class), One),
     (EccCount, Around("ras/aca_", ""), Indexed(ras::error_count, |[_, class, _]| class), One),
@@ -208,4 +234,9 @@ pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
     (BoardMaker, At("manufacturer"), LABEL, One),
     (ComputePartition, At("current_compute_partition"), LABEL, One),
     (MemoryPartition, At("current_memory_partition"), LABEL, One),
+    (ProcessIsolation, At("enforce_isolation"), OfPartition(text::nth_number), One),
+    (DriverName, At("uevent"), Text(settings::driver_name), One),
+    (DriverVersion, At(MODULE_VERSION), LABEL, One),
+    // The driver inside the kernel has the kernel's version.
+    (DriverVersion, At("/proc/sys/kernel/osrelease"), LABEL, One),
 ];
