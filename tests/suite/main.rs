@@ -22,6 +22,7 @@ mod fortran;
 mod guard;
 mod health;
 mod jobs;
+mod kernels;
 mod measured_command;
 mod metrics;
 mod node_energy;
