@@ -13,7 +13,7 @@ LAYERS = {
     "adapters/host/src": (
         "limits order storage error os device source event read sample record findings options front"
     ).split(),
-    "adapters/cli/src": "global hints interval scope sheet kernels experiment render commands bin".split(),
+    "adapters/cli/src": "global help hints interval scope sheet kernels experiment render commands bin".split(),
     "core/src": [],
     "ffi/src": [],
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod experiment;
 mod global;
+mod help;
 mod hints;
 mod interval;
 #[doc(hidden)]
@@ -98,7 +99,7 @@ fn is_usage(error: &anyhow::Error) -> bool {
 fn parse_arguments(arguments: &[OsString]) -> Cli {
     let root = Cli::command();
     let define: Vec<_> = root.get_arguments().filter(|option| option.get_id() == "define").cloned().collect();
-    let root = || Cli::command().mut_subcommands(|command| command.args(&define));
+    let root = || help::grouped(Cli::command()).mut_subcommands(|command| command.args(&define));
     let matches = root().try_get_matches_from(arguments).unwrap_or_else(|error| {
         // Not even a mistyped option may fail a prolog, which would drain the node.
         let partial = root().ignore_errors(true).try_get_matches_from(arguments).unwrap_or_default();

@@ -40,7 +40,7 @@ pub struct Log {
     usable: AtomicU32,
     queues: AtomicUsize,
     /// The thread that has each queue, or 0.
-    owners: [AtomicI32; MAX_QUEUES],
+    owners: Box<[AtomicI32]>,
     growth: Mutex<Growth>,
 }
 
@@ -79,7 +79,7 @@ impl Log {
             key: LOGS.fetch_add(1, Relaxed) << 9,
             usable: AtomicU32::new(0),
             queues: AtomicUsize::new(0),
-            owners: [const { AtomicI32::new(0) }; MAX_QUEUES],
+            owners: (0..MAX_QUEUES).map(|_| AtomicI32::new(0)).collect(),
             growth: Mutex::new(Growth { used: HEADER_WORDS, names: 0, link: FIRST_NAME }),
         };
         (0..SPARES).try_for_each(|_| log.add_queue(&mut lock(&log.growth)).map(drop))?;

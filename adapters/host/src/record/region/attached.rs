@@ -16,7 +16,7 @@ use crate::record::handover::Address;
 use crate::record::job::Job;
 use crate::record::plan::{Depth, RecordingPlan, describe};
 use crate::record::rare::RareColumns;
-use crate::record::recorder::Recorder;
+use crate::record::recorder::{Destination, Recorder};
 use crate::record::supply::Supply;
 use crate::record::trace::Header;
 
@@ -35,6 +35,27 @@ pub fn check(names: &Names, options: &RegionOptions) -> Result<Header> {
     RegionOptions::inherited_period()?;
     crate::sample::check_period(options.period)?;
     Ok(describe(names, &names.node.job().measured(options.gpus.as_deref())?, options.period))
+}
+
+// These steps are functions of their own so that their large values are not on a small stack all at once.
+#[inline(never)]
+fn sample_and_record(
+    names: &Arc<Names>,
+    mut plan: RecordingPlan,
+    options: &RegionOptions,
+    destination: Option<Destination>,
+) -> Result<Arc<Recorder>> {
+    plan.header.thins = options.period == DEFAULT_PERIOD && RegionOptions::inherited_period()?.is_none();
+    let rare = RareColumns::add_to(&mut plan.header, names)?;
+    let supply = Supply::sampling(names, plan.events, plan.header.period_ns)?.with_rare(rare);
+    record(supply, plan.header, destination)
+}
+
+#[inline(never)]
+fn record(supply: Supply, header: Header, destination: Option<Destination>) -> Result<Arc<Recorder>> {
+    let (mut job, listens) = (Job::default(), destination.is_some());
+    job.forget_calls();
+    Ok(Arc::new(Recorder::with_supply(supply, header, job, destination, listens)?))
 }
 
 impl Attached {
@@ -65,23 +86,17 @@ impl Attached {
         }
         drop(file);
 
-        let supply = match followed {
+        let recorder = match followed {
             Some((follower, recorder)) => {
                 (header.columns, header.period_ns) = (follower.columns.clone(), follower.period_ns);
-                Supply::Following { follower, recorder, names: names.clone() }
+                record(Supply::Following { follower, recorder, names: names.clone() }, header, destination)?
             }
             None => {
                 let depth = if traced { Depth::Timeline } else { Depth::Energy };
                 let plan = RecordingPlan::new(names, options.gpus.as_deref(), depth, &[], options.period)?;
-                let thins = options.period == DEFAULT_PERIOD && RegionOptions::inherited_period()?.is_none();
-                header = Header { thins, ..plan.header };
-                let rare = RareColumns::add_to(&mut header, names)?;
-                Supply::sampling(names, plan.events, header.period_ns)?.with_rare(rare)
+                sample_and_record(names, plan, options, destination)?
             }
         };
-        let mut job = Job::default();
-        job.forget_calls();
-        let recorder = Arc::new(Recorder::with_supply(supply, header, job, destination, traced)?);
         recorder.add_own(LogReader::new(log.memory()).expect("a new log is whole"), options.exact)?;
         recorder.commit();
         if traced {
