@@ -9,8 +9,10 @@ use std::ops::Range;
 use tempfile::SpooledTempFile;
 
 const SPAN_BYTES: usize = 24;
-/// So many spans are sorted in memory at a time, and the buffers of a merge hold as many together.
+/// So many spans are sorted in memory at a time.
 const RUN_SPANS: usize = 1 << 16;
+/// What the buffers of a merge hold together, and each at least.
+const BUFFERED_SPANS: usize = 1 << 13;
 const LEAST_BUFFERED_SPANS: usize = 32;
 
 /// One call of a kernel, a copy or a range. Its name and its lane are numbers.
@@ -84,7 +86,7 @@ impl Spool {
 
     /// The spans of these runs in order of their begins, each shifted by the time that comes with its run.
     pub fn merge(&self, runs: Vec<(Run, i64)>) -> io::Result<Merge<'_>> {
-        let buffered = (RUN_SPANS / runs.len().max(1)).max(LEAST_BUFFERED_SPANS);
+        let buffered = (BUFFERED_SPANS / runs.len().max(1)).max(LEAST_BUFFERED_SPANS);
         let sources = runs.into_iter().map(|(rest, shift_ns)| Source { rest, shift_ns, buffer: Vec::new() });
         let mut merge = Merge { spool: self, buffered, sources: sources.collect(), heads: BinaryHeap::new() };
         (0..merge.sources.len()).try_for_each(|source| merge.advance(source))?;
