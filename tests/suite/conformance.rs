@@ -181,7 +181,7 @@ impl Watch {
 
 fn a_reset(stage: &dyn Stage) {
     let mut watch = Watch::new(stage);
-    for (old_driver, restart) in [(true, 1000), (false, 10)] {
+    for (old_driver, restart) in [(true, 1400), (false, 10)] {
         let before = watch.read();
         stage.fault(Some(Fault::Resetting { old_driver }));
         watch.expect_gap(Status::Busy);

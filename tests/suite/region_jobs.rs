@@ -49,7 +49,7 @@ impl Job {
 fn summary_of(command: &mut Command) -> (Value, String) {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{output:?}");
-    let summary = serde_json::from_str(stderr(&output)).expect(stderr(&output));
+    let summary = serde_json::from_str(stderr(&output)).unwrap_or_else(|_| panic!("{}", stderr(&output)));
     (summary, String::from_utf8(output.stdout).unwrap())
 }
 

@@ -21,5 +21,10 @@ pub fn message(error: &anyhow::Error) -> String {
             text = format!("{text}: {cause}");
         }
     }
+    with_options(text)
+}
+
+/// A text of the library's, with the command's options named in it.
+pub fn with_options(text: String) -> String {
     HINTS.iter().fold(text, |text, (library, command)| text.replace(library, command))
 }

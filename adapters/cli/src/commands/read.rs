@@ -8,6 +8,7 @@ use smitap::{Event, Kind, Reading, Sample, Smitap, Status};
 
 use super::overview::Overview;
 use crate::global::Global;
+use crate::hints::with_options;
 use crate::render::human;
 use crate::render::text::{or_dash, print_json, print_table, ranges, reading_json};
 
@@ -61,7 +62,7 @@ impl Asked {
             let devices: Vec<_> = alike.iter().filter_map(|(event, ..)| event.device()).collect();
             let place =
                 if devices.is_empty() { String::new() } else { format!(" on device {}", ranges(&devices)) };
-            eprintln!("smitap: {}{place} is {status}: {reason}", event.name());
+            eprintln!("smitap: {}{place} is {status}: {}", event.name(), with_options(reason.to_string()));
         }
         ExitCode::from(u8::from(!missing.is_empty()))
     }

@@ -68,6 +68,15 @@ pub struct Device {
 }
 
 impl Device {
+    /// The first of the node's `devices` that shows the same values of this scope. Counting only that one counts each value once.
+    pub fn reporter(&self, scope: Scope, devices: &[Device]) -> usize {
+        match scope {
+            Scope::Package => self.package_owner,
+            Scope::Device => devices.iter().position(|other| other.pci == self.pci).unwrap_or(self.index),
+            Scope::Partition | Scope::Node => self.index,
+        }
+    }
+
     /// Whether another device reports its package's power and energy.
     pub fn shares_package(&self) -> bool {
         self.second_die || self.package_owner != self.index

@@ -77,7 +77,7 @@ impl RecordingPlan {
         period: Duration,
     ) -> Result<Self> {
         let (devices, job) = (names.devices(), names.node.job().measured(gpus)?);
-        let of_scope = |&scope| (scope, job.iter().map(|&n| reporter(devices, n, scope)).collect());
+        let of_scope = |&scope| (scope, job.iter().map(|&n| devices[n].reporter(scope, devices)).collect());
         let reporters: HashMap<_, BTreeSet<_>> = Scope::ALL.iter().map(of_scope).collect();
         let on_job = |event: &Event| event.device().is_none_or(|n| reporters[&event.scope()].contains(&n));
 
@@ -107,7 +107,7 @@ impl RecordingPlan {
             let events = names.events(name)?;
             let chosen = events.iter().filter(|event| events.len() == 1 || on_job(event));
             for event in chosen {
-                let device = event.device().map(|n| reporter(devices, n, event.scope()));
+                let device = event.device().map(|n| devices[n].reporter(event.scope(), devices));
                 wanted.push((event.on(device), false));
             }
         }
@@ -157,15 +157,6 @@ fn misleads(event: &str, device: &Device) -> bool {
         "gfx_activity" => device.partitions > 1,
         "mem_usage_VRAM" => device.unified_bytes.is_some(),
         _ => false,
-    }
-}
-
-/// The first of the devices that show the same values of this scope as device `index`.
-fn reporter(devices: &[Device], index: usize, scope: Scope) -> usize {
-    match scope {
-        Scope::Package => devices[index].package_owner,
-        Scope::Device => devices.iter().position(|other| other.pci == devices[index].pci).unwrap_or(index),
-        Scope::Partition | Scope::Node => index,
     }
 }
 

@@ -93,9 +93,9 @@ fn events_of<'a>(node: &Smitap, names: impl IntoIterator<Item = &'a str>) -> Res
         events.extend(node.events(name)?.into_iter().filter(|event| {
             let device = event.device().map(|device| &node.devices()[device]);
             let first = device.map(|device| match event.scope() {
-                Scope::Package if event.name().starts_with("package_") => device.package_owner,
-                Scope::Device => node.devices().partition_point(|other| other.pci < device.pci),
-                _ => device.index,
+                // On a package's other devices these give the status `shared`, and no value to count twice.
+                Scope::Package if !event.name().starts_with("package_") => device.index,
+                scope => device.reporter(scope, node.devices()),
             });
             seen.insert((event.name().to_owned(), first))
         }));
