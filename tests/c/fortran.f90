@@ -1,6 +1,6 @@
 ! Every call of the Fortran module, in a rig node of two GPUs whose first is pinned at 432 W.
 program calls
-  use, intrinsic :: iso_fortran_env
+  use, intrinsic :: iso_fortran_env, only: error_unit, int64, real64
   use smitap
   implicit none
   type(smitap_node) :: node

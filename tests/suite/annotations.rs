@@ -316,3 +316,13 @@ fn an_installation_works_with_a_space_in_its_path_and_for_a_sanitised_program() 
     install(annotations_library(), "my tools/lib/libsmitap-annotations.so");
     assert_phases(&folder.run(&mut stat).0, 1);
 }
+
+#[test]
+fn only_an_old_kokkos_gets_the_variable_that_a_new_one_would_warn_of() {
+    let folder = Folder::new();
+    folder.compile("variables.c", "old", &[]).compile("variables.c", "new", &[&["-DNEW"]]);
+    // An old Kokkos stops if the variable differs from the option, which a script hides from the command.
+    for (script, expected) in [("./old", "old"), ("./new", "new"), ("./old --kokkos-tools-library=x", "")] {
+        assert_eq!(folder.run(folder.stat("--annotations kokkos -- sh -c").arg(script)).1, expected);
+    }
+}

@@ -49,9 +49,12 @@ fn is_old_kokkos(object: &dl_phdr_info, file: &CStr) -> bool {
 }
 
 pub fn serve_old_kokkos() {
+    // An old Kokkos stops if its option names other tools than the variable does.
+    let has_option = || env::args_os().any(|word| word.as_bytes().starts_with(b"--kokkos-tools-library"));
     if env::var_os(OLD).is_none()
         && tools_after(NEW, 0).is_some()
         && let Some(list) = env::var_os(NEW)
+        && !has_option()
         && any_object(is_old_kokkos)
     {
         // SAFETY: an old Kokkos loads no tool without this variable, so the library was preloaded, and the
