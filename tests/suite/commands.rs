@@ -150,7 +150,7 @@ fn doctor_reports_the_library_and_finds_a_difference_between_the_backends() {
     assert!(column(&report["missing"], "category").contains(&&json!("fan")));
 
     let only = report["backends"]["only"].as_array().unwrap();
-    assert!(only.contains(&json!({"event": "vram_type", "devices": [0], "source": "amdsmi"})), "{only:?}");
+    assert!(only.contains(&json!({"event": "uuid_hash", "devices": [0], "source": "amdsmi"})), "{only:?}");
     assert!(report["measured"][0]["refresh_ms"].is_null() && report["measured"][0]["read_us"].is_f64());
 
     // A block that the library does not know counts in one total and not in the other.

@@ -117,3 +117,14 @@ fn a_table_of_everything_starts_no_library_and_names_what_that_leaves_out() {
     }
     assert!(names(&stdout_of(rig.smitap().args(["list", "uuid"]))).contains("uuid_hash"));
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn hips_numbers_have_no_gap_where_a_cgroup_withholds_a_gpu() {
+    Rig::inside("mi210", &["--gpus", "3", "--allow", "0,2"], |_| {
+        for node in [Source::Sysfs, Source::Amdsmi].map(opened) {
+            let ids = [0, 1, 2].map(|device| read(&node, &format!("enum_hip_id:device={device}")).value());
+            assert_eq!(ids, [Some(0), None, Some(1)]);
+        }
+    });
+}

@@ -103,7 +103,7 @@ mod tests {
     fn the_words_of_other_tools_and_of_speech_lead_to_the_event() {
         assert_first(&[
             ("utilization utilisation util usage load busy gpu_busy_percent utilization.gpu", "activity"),
-            ("DCGM_FI_DEV_GPU_UTIL nvmlDeviceGetUtilizationRates showuse gpuutil", "activity"),
+            ("DCGM_FI_DEV_GPU_UTIL nvmlDeviceGetUtilizationRates showuse gpuutil GPU%", "activity"),
             (
                 "sclk gfxclk gfx_clk freq frequency clock clocks.sm MHz DCGM_FI_DEV_SM_CLOCK",
                 "clk_sys_current",

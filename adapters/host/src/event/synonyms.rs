@@ -10,7 +10,7 @@ const POWER: &str = "power pwr watt wattage";
 const ENERGY: &str = "energy joule kwh";
 const CLOCK: &str = "clock clk freq frequency mhz ghz hz speed";
 const BUSY: &str = "util utilization activity busy load active";
-const USED: &str = "usage use used allocated alloc free available";
+const USED: &str = "usage use used allocated alloc free available percent pct";
 const LIMIT: &str = "limit cap max maximum peak enforced rated critical";
 const THROTTLE: &str = "throttle throttling throttled violation slowdown reason";
 const PCIE: &str = "pcie pci";
@@ -90,7 +90,11 @@ fn spaced(name: &str) -> String {
         if last.is_ascii_lowercase() && letter.is_ascii_uppercase() {
             spaced.push(' ');
         }
-        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+        match letter {
+            '%' => spaced.push_str(" percent "),
+            _ if letter.is_ascii_alphabetic() => spaced.push(letter.to_ascii_lowercase()),
+            _ => spaced.push(' '),
+        }
         last = letter;
     }
     spaced

@@ -223,8 +223,9 @@ impl<'a> Router<'a> {
     /// Gives a route through the library its fallback, which also stands in for the probe if that has failed.
     fn backed_by_files(&mut self, mut route: Route, key: Key, gpu: &Device, for_reading: bool) -> Route {
         let has_failed = matches!(route.reading.status(), Status::Busy | Status::Lost);
-        // The library counts every way over XGMI as one hop.
-        let miscounts = key.metric() == Metric::LinkHops && route.reading.value().is_some();
+        // The library counts every way over XGMI as one hop, and the GPUs that a cgroup withholds among HIP's.
+        let miscounts =
+            matches!(key.metric(), Metric::LinkHops | Metric::HipId) && route.reading.value().is_some();
         if (has_failed || miscounts)
             && let Some(in_files) = self.constant(key, gpu).filter(|files| files.reading.value().is_some())
             && in_files.reading != route.reading

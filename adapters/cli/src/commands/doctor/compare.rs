@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use smitap::{Event, Kind, Options, Smitap, Source};
+use smitap::{Category, Event, Kind, Options, Smitap, Source};
 
 use super::Section;
 use crate::render::human;
@@ -13,6 +13,11 @@ use crate::render::human;
 const TRIES: usize = 5;
 /// A gauge that the two take from different files may differ by this share.
 const GAUGE_TOLERANCE: i64 = 20;
+
+/// Releases of the library group the caches, and word the version of the kernel's own driver, each in their way.
+fn depends_on_release(event: &Event) -> bool {
+    event.category() == Category::Cache || event.name() == "driver_version_hash"
+}
 
 /// The two values, if the library's never lies between one from the files before it and one after.
 fn difference(files: &Smitap, library: &Smitap, event: &Event) -> Result<Option<(i64, i64)>> {
@@ -80,6 +85,9 @@ pub(super) fn backends(node: &Smitap, options: &Options) -> Result<(Section, boo
             only.push((Source::Amdsmi, event));
             continue;
         };
+        if depends_on_release(&event) {
+            continue;
+        }
         compared += 1;
         if first != second {
             differences.extend(difference(&files, &library, &event)?.map(|values| (event, values)));

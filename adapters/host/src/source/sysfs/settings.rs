@@ -28,7 +28,7 @@ pub(super) fn policy_in_use(file: &[u8], _: u32) -> Raw {
     policies(file).find(|(_, line)| line.ends_with(b"*")).map(|(id, _)| id).ok_or(Gap::Unsupported)
 }
 
-/// The name of the driver that is bound, from `uevent`.
-pub(super) fn driver_name(file: &[u8], _: u32) -> Result<&[u8], Gap> {
-    text::lines(file).find_map(|line| line.strip_prefix(b"DRIVER=")).ok_or(Gap::Unsupported)
+/// Devices are found in this driver's folder, so it is that of every device whose `uevent` can still be read.
+pub(super) fn driver_name(_: &[u8], _: u32) -> Result<&[u8], Gap> {
+    Ok(b"amdgpu")
 }
