@@ -14,6 +14,7 @@ LAYERS = {
         "limits order storage error os device source event read sample record findings options front"
     ).split(),
     "adapters/cli/src": "global help hints interval scope sheet kernels experiment render commands bin".split(),
+    "adapters/annotations/src": [],
     "core/src": [],
     "ffi/src": [],
 }
