@@ -29,7 +29,11 @@ def compare(jobs: dict[str, Job], rounds: int = 101) -> None:
 
     for job in jobs.values():
         job(1)
-    sizes = {name: next(2**n for n in range(30) if batch(job, 2**n) > 2e6) for name, job in jobs.items()}
+    # Each size is tried several times, because one disturbed batch would leave a job with too few calls to warm the caches.
+    sizes = {
+        name: next(2**n for n in range(30) if all(batch(job, 2**n) > 2e6 for _ in range(5)))
+        for name, job in jobs.items()
+    }
     times = [{name: batch(job, sizes[name]) / sizes[name] for name, job in jobs.items()} for _ in range(rounds)]
     for name in jobs:
         print(name, statistics.median(each[name] for each in times))

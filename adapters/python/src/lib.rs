@@ -14,6 +14,7 @@ mod set;
 
 mod session;
 mod settler;
+mod wait;
 
 mod node;
 mod region;

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyDict, PyString};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::types::{IntoPyDict, PyDict, PyString, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 use smitap::job::CallSummary;
 use smitap::{Call, MAX_REGION_NAME_BYTES, RegionError, RegionId, now_ns};
 
@@ -14,51 +13,23 @@ use crate::errors::{StateError, exception, wrong_type};
 use crate::fork::generation;
 use crate::session::{self, Session};
 use crate::settler::Ended;
+use crate::wait::Wait;
 
-/// What to wait for at an edge.
-pub enum Wait {
-    Nothing,
-    Frameworks,
-    Callable(Py<PyAny>),
+/// What the program sees of a call's energy. Python pickles it as a dict.
+#[derive(Clone, FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct Figures {
+    joules: Option<f64>,
+    quality: String,
+    per_gpu: Vec<(usize, Option<f64>)>,
+    settled: bool,
 }
 
-impl Wait {
-    fn clone_ref(&self, py: Python<'_>) -> Self {
-        match self {
-            Self::Nothing => Self::Nothing,
-            Self::Frameworks => Self::Frameworks,
-            Self::Callable(function) => Self::Callable(function.clone_ref(py)),
-        }
-    }
-
-    fn wait(&self, py: Python<'_>) -> PyResult<()> {
-        static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-        static WAIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        match self {
-            Self::Nothing => Ok(()),
-            Self::Callable(function) => function.call0(py).map(drop),
-            Self::Frameworks => {
-                let modules = MODULES.import(py, "sys", "modules")?;
-                for name in [intern!(py, "torch"), intern!(py, "jax"), intern!(py, "cupy")] {
-                    if modules.contains(name)? {
-                        return WAIT.import(py, "smitap._frameworks", "wait_for_gpus")?.call0().map(drop);
-                    }
-                }
-                Ok(())
-            }
-        }
-    }
-}
-
-impl FromPyObject<'_, '_> for Wait {
-    type Error = PyErr;
-
-    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        match given.cast::<PyBool>() {
-            Ok(flag) => Ok(if flag.is_true() { Self::Frameworks } else { Self::Nothing }),
-            Err(_) if given.is_callable() => Ok(Self::Callable(given.to_owned().unbind())),
-            Err(_) => Err(wrong_type("sync is True, False or a function", &given)),
-        }
+impl From<Option<CallSummary>> for Figures {
+    fn from(summary: Option<CallSummary>) -> Self {
+        let CallSummary { energy, packages, settled, .. } = summary.unwrap_or_default();
+        let shares = packages.iter().filter_map(|one| Some((*one.devices.first()?, one.energy.joules())));
+        Self { joules: energy.joules(), quality: energy.quality().into(), per_gpu: shares.collect(), settled }
     }
 }
 
@@ -74,7 +45,7 @@ enum Phase {
     Ended {
         call: Call,
         ended: Option<Arc<Ended>>,
-        shown: Option<Arc<CallSummary>>,
+        shown: Option<Arc<Figures>>,
     },
 }
 
@@ -163,27 +134,29 @@ impl Region {
     }
 
     /// No borrow is held while the GIL is released, so any thread may ask.
-    fn summary(this: &Bound<'_, Self>, settle: bool) -> PyResult<Arc<CallSummary>> {
+    fn figures(this: &Bound<'_, Self>, settle: bool) -> PyResult<Arc<Figures>> {
         let (py, region) = (this.py(), this.borrow());
         let ended = match &region.phase {
             Phase::New => return Err(not_begun()),
             Phase::Open { call, session, generation: began_in } => {
                 let (call, session) = (*call, session.clone().filter(|_| *began_in == generation()));
                 drop(region);
-                return Ok(py.detach(|| session?.regions()?.measure(&call).ok()).unwrap_or_default().into());
+                return Ok(Arc::new(py.detach(|| session?.regions()?.measure(&call).ok()).into()));
             }
             Phase::Ended { shown: Some(shown), .. } if shown.settled || !settle => return Ok(shown.clone()),
-            Phase::Ended { ended: None, .. } => return Ok(Arc::default()),
+            Phase::Ended { ended: None, shown, .. } => {
+                return Ok(shown.clone().unwrap_or(Arc::new(None.into())));
+            }
             Phase::Ended { ended: Some(ended), .. } => ended.clone(),
         };
         drop(region);
-        let summary = Arc::new(py.detach(|| ended.measure(settle)).unwrap_or_default());
+        let figures = Arc::new(Figures::from(py.detach(|| ended.measure(settle))));
         if let Phase::Ended { ended: Some(own), shown, .. } = &mut this.borrow_mut().phase
             && Arc::ptr_eq(own, &ended)
         {
-            *shown = Some(summary.clone());
+            *shown = Some(figures.clone());
         }
-        Ok(summary)
+        Ok(figures)
     }
 }
 
@@ -249,6 +222,23 @@ impl Region {
         Self::new(self.name.clone_ref(py), self.work, self.wait.clone_ref(py))
     }
 
+    /// A call that has ended keeps its figures. Any other arrives as one that has not begun.
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        let (py, region) = (this.py(), this.borrow());
+        let (name, work, sync) = (region.name.clone_ref(py), region.work, region.wait.argument(py));
+        let call = if let Phase::Ended { call, .. } = region.phase { Some(call) } else { None };
+        drop(region);
+        let state =
+            |call: Call| Ok((call.begin_ns, call.end_ns, Figures::clone(&*Self::figures(this, false)?)));
+        let state: PyResult<_> = call.map(state).transpose();
+        (py.import("smitap._decorator")?.getattr("unpickle")?, (name, work, sync), state?).into_pyobject(py)
+    }
+
+    fn __setstate__(&mut self, state: (u64, u64, Figures)) {
+        let call = Call { id: RegionId::from(0), begin_ns: state.0, end_ns: Some(state.1) };
+        self.phase = Phase::Ended { call, ended: None, shown: Some(Arc::new(state.2)) };
+    }
+
     /// Its name.
     #[getter]
     fn name(&self) -> &Py<PyString> {
@@ -262,11 +252,12 @@ impl Region {
     }
 
     #[setter]
-    fn set_work(&mut self, work: Option<f64>) -> PyResult<()> {
-        if let Phase::Ended { .. } = self.phase {
+    fn set_work(this: &Bound<'_, Self>, work: Option<f64>) -> PyResult<()> {
+        let mut region = this.borrow_mut();
+        if let Phase::Ended { .. } = region.phase {
             return Err(StateError::new_err("the region has ended, and its work has been counted"));
         }
-        checked_work(work).map(|work| self.work = work)
+        checked_work(work).map(|work| region.work = work)
     }
 
     /// The time between its edges.
@@ -281,13 +272,13 @@ impl Region {
     /// What the process's GPUs used between its edges, or None if no sensor gave a value.
     #[getter]
     fn joules(this: &Bound<'_, Self>) -> PyResult<Option<f64>> {
-        Ok(Self::summary(this, false)?.energy.joules())
+        Ok(Self::figures(this, false)?.joules)
     }
 
     /// The verdict on `joules`: measured, estimated, shared, below_resolution, interrupted or unavailable.
     #[getter]
-    fn quality(this: &Bound<'_, Self>) -> PyResult<&'static str> {
-        Ok(Self::summary(this, false)?.energy.quality())
+    fn quality(this: &Bound<'_, Self>) -> PyResult<String> {
+        Ok(Self::figures(this, false)?.quality.clone())
     }
 
     /// Its joules divided by its work, or None if it lacks either.
@@ -300,24 +291,20 @@ impl Region {
     /// The joules of each GPU, by device number. Devices that share a package come once, under the first of them.
     #[getter]
     fn per_gpu<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
-        let shares = PyDict::new(this.py());
-        for package in &Self::summary(this, false)?.packages {
-            shares.set_item(package.devices.first(), package.energy.joules())?;
-        }
-        Ok(shares)
+        Self::figures(this, false)?.per_gpu.iter().copied().into_py_dict(this.py())
     }
 
     /// Waits up to 60 ms for the sensor's readings after the end, takes the figures from those, and returns itself.
     fn settle<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
-        Self::summary(this, true).map(|_| this.clone())
+        Self::figures(this, true).map(|_| this.clone())
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
         let name = this.borrow().name.clone_ref(this.py()).into_bound(this.py()).repr()?;
         let Ok(seconds) = this.borrow().seconds() else { return Ok(format!("<Region {name}, not begun>")) };
-        let energy = Self::summary(this, false)?.energy;
-        let joules = energy.joules().map(|joules| format!("{joules:.3} J in ")).unwrap_or_default();
-        Ok(format!("<Region {name}: {joules}{seconds:.6} s, {}>", energy.quality()))
+        let figures = Self::figures(this, false)?;
+        let joules = figures.joules.map(|joules| format!("{joules:.3} J in ")).unwrap_or_default();
+        Ok(format!("<Region {name}: {joules}{seconds:.6} s, {}>", figures.quality))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

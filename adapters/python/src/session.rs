@@ -157,14 +157,19 @@ pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Opti
         if stays && !has_failed {
             return PyResult::Ok(None);
         }
-        finish_running(py)?;
         if setup.choice.output.is_none() {
+            finish_running(py)?;
             lock(&STATE).setup = Some(setup);
             let earlier = lock(&STATE).finished.take();
             py.detach(|| drop(earlier));
             return Ok(None);
         }
+        // The new trace may have the old one's file. Otherwise, a refusal leaves the regions as they were.
+        if recorder_variable(py).is_some() {
+            finish_running(py)?;
+        }
         let node = detached(py, || setup.start(true))?;
+        finish_running(py)?;
         // Regions that start again after a finish must not replace the trace.
         setup.choice.output = None;
         Ok(Some(install(py, setup, Some(node))))

@@ -7,7 +7,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from . import _native
 from ._native import Region
+
+
+def unpickle(name: str, work: float | None, sync: Any) -> Region:
+    """Makes a region again. cloudpickle sends one along with each function that it decorates."""
+    return _native.region(name, work=work, sync=sync)
 
 
 def decorate(region: Region, function: Any) -> Any:

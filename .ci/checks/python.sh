@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# The Python package: its linters, its wheel in a new environment in the rig, and pip install from source.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+root=$PWD
+package=$root/adapters/python
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+tools=$root/target/python-tools
+python3 -m venv "$tools"
+"$tools/bin/pip" -q install maturin==1.17.3 ziglang==0.17.1 ruff==0.14.0
+export PATH=$tools/bin:$PATH PIP_DISABLE_PIP_VERSION_CHECK=1
+
+cargo fmt --package smitap-python --check
+cargo clippy --locked --package smitap-python --features module --no-deps -- -D warnings
+ruff check "$package"
+ruff format --check "$package"
+
+# The builds are unoptimised and alike, so that they compile the dependencies once. zig links for the older glibc.
+export CARGO_TARGET_DIR=$root/target CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
+export MATURIN_PEP517_ARGS="--profile dev --zig --compatibility manylinux_2_28"
+
+echo "the wheel, which pip builds from a git URL"
+git init --quiet "$work/repository"
+git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/repository"
+git -C "$work/repository" add --all
+git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit --quiet --message "The tree under test"
+cd "$work"
+pip -q wheel --no-build-isolation --wheel-dir wheels "git+file://$work/repository#subdirectory=adapters/python"
+python3 -m venv environment
+environment/bin/pip -q install --no-index wheels/smitap-*-cp39-abi3-manylinux_2_28_*.whl
+environment/bin/pip -q install pytest==9.2.0 pandas==3.1.2 mypy==1.18.2
+
+echo "its types and its tests"
+environment/bin/mypy --strict --package smitap
+environment/bin/mypy --strict "$root/tests/bench/python.py"
+environment/bin/stubtest smitap._native
+"$root/tests/rig/rig" node mi300x node --gpus 2 >/dev/null
+SMITAP_RIG_NODE=$work/node "$root/tests/rig/rig" run node -- environment/bin/pytest -q -p no:cacheprovider "$package/tests"
+
+echo "pip install from the source package"
+maturin sdist --manifest-path "$package/Cargo.toml" --out source >/dev/null
+pip -q install --no-build-isolation --target installed source/smitap-*.tar.gz
+PYTHONPATH=installed installed/bin/smitap --sim mi300x:1 read power | grep '[0-9] W'
