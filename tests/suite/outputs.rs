@@ -1,6 +1,7 @@
 //! The one rule for the files that smitap writes. The GPUs are simulated.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -213,8 +214,10 @@ fn a_pipe_that_nobody_reads_is_an_error_and_one_that_is_read_gets_the_trace() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     stdout_of(Command::new("mkfifo").current_dir(folder).args(["unopened", "unread", "read"]));
-    let _reader =
+    let reader =
         fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(folder.join("unread")).unwrap();
+    // SAFETY: the call takes only numbers. A pipe of one page is full long before the run ends.
+    assert!(unsafe { libc::fcntl(reader.as_raw_fd(), libc::F_SETPIPE_SZ, 4096) } > 0);
     let recorders = ["unopened", "unread"].map(|name| {
         let mut record = simulated(folder, &format!("record -i 1ms -o {name} -- sleep 1"));
         record.stderr(Stdio::piped()).spawn().unwrap()

@@ -4,7 +4,7 @@ use rustix::io::Errno;
 use smitap_core::decode::{Decoder, TableFile, ras};
 use smitap_core::{Gap, Response};
 
-use super::rows::ERROR_FILES;
+use super::rows::{ERROR_FILES, LINK_ERRORS};
 use super::shared::{Place, SampledRead};
 use crate::device::Device;
 use crate::os::descriptor::Pass;
@@ -15,9 +15,6 @@ use crate::os::files::{Files, Handle, PAGE};
 const LONG_FILE_BYTES: usize = 28 << 14;
 /// How often a file that is gone is looked for again.
 const RETRY_NS: u64 = 100_000_000;
-
-/// The driver clears the errors that this file reports, so only a real read may touch it.
-pub(crate) const LINK_ERRORS: &str = "xgmi_error";
 
 /// What a file holds, and so how it is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -13,6 +13,6 @@ mod topology;
 
 pub(crate) use bind::{Binder, is_in_tables, is_per_engine};
 pub(crate) use controls::{ControlFiles, gap_of_write};
-pub(crate) use file::{FileBuffers, FileRequest, Form, LINK_ERRORS, OpenFile};
-pub(crate) use rows::PERF_LEVELS;
+pub(crate) use file::{FileBuffers, FileRequest, Form, OpenFile};
+pub(crate) use rows::{LINK_ERRORS, PERF_LEVELS};
 pub(crate) use topology::TopologyReader;

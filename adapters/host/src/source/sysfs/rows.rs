@@ -5,7 +5,6 @@ use smitap_core::Scale::{self, One, Over, Times};
 use smitap_core::decode::{levels, ras, text};
 use smitap_core::{Gap, Key, Metric, Raw, TextFn};
 
-use super::file::LINK_ERRORS;
 use super::levels::{self as selectable, LEVEL_FILES};
 use super::{clock_limit, overdrive, settings};
 use crate::device::discover::MODULE_VERSION;
@@ -84,6 +83,8 @@ const LEVELS: File = Among(&LEVEL_FILES);
 const MAIN_LEVELS: File = Among(&["pp_dpm_sclk", "pp_dpm_mclk"]);
 /// Of these, [`Form::Joined`](super::Form::Joined) takes one file of counts for each block.
 pub(super) const ERROR_FILES: &str = "ras/*";
+/// The driver clears the errors that this file reports, so only a real read may touch it.
+pub(crate) const LINK_ERRORS: &str = "xgmi_error";
 const OVERDRIVE: File = At(overdrive::FILE);
 const BAD_PAGES: File = At("ras/gpu_vram_bad_pages");
 
