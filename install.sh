@@ -29,9 +29,8 @@ built=$target/${folders[0]} full=$target/${folders[1]} lite=$target/${folders[2]
 cargo build --locked --profile "${profiles[0]}" --package smitap-cli
 cargo rustc --locked --profile "${profiles[2]}" --package smitap-ffi --crate-type staticlib --no-default-features --features host
 ffi/seal.sh "$lite/libsmitap_ffi.a" "$lite/libsmitap-lite.a"
-SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi
+SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi --package smitap-annotations
 ffi/seal.sh "$full/libsmitap_ffi.a" "$full/libsmitap.a"
-cargo build --locked --profile "${profiles[1]}" --package smitap-annotations
 
 put() { install -D --mode="$1" "$2" "$to/$3"; }
 fill() {

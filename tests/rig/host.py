@@ -15,7 +15,7 @@ POWERCAP = "class/powercap"
 
 def zones(state: State) -> dict[str, tuple[str, int]]:
     """Each powercap folder's name and watts. A core's zone is a part of its package's."""
-    found = {}
+    found: dict[str, tuple[str, int]] = {}
     for socket, watts in enumerate(SOCKET_WATTS if state.host == "powercap" else ()):
         folder = f"{POWERCAP}/intel-rapl:{socket}"
         found |= {
