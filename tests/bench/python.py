@@ -19,17 +19,20 @@ FIRST_VALUE = {
 }
 
 
-def compare(jobs: dict[str, Job], rounds: int = 101) -> None:
-    """Prints the median time of one call of each job. They take turns, in batches of at least 2 ms."""
+def compare(jobs: dict[str, Job], rounds: int = 101, clock: Callable[[], int] = time.thread_time_ns) -> None:
+    """Prints the median time of one call of each job. They take turns, in batches of at least 2 ms.
+
+    Jobs that never wait are timed by the thread's CPU time, which leaves out what else the machine does.
+    """
 
     def batch(job: Job, calls: int) -> int:
-        start = time.perf_counter_ns()
+        start = clock()
         job(calls)
-        return time.perf_counter_ns() - start
+        return clock() - start
 
     for job in jobs.values():
         job(1)
-    # Each size is tried several times, because one disturbed batch would leave a job with too few calls to warm the caches.
+    # Each size is tried several times, because one disturbed batch would leave too few calls to warm the caches.
     sizes = {
         name: next(2**n for n in range(30) if all(batch(job, 2**n) > 2e6 for _ in range(5)))
         for name, job in jobs.items()
@@ -104,7 +107,9 @@ def main(library: str, short_trace: str, long_trace: str, *names: str) -> None:
 
     compare({"empty": empty, "region": region})
     peers = {"zeus": zeus_window()} if importlib.util.find_spec("zeus") else {}
-    compare({"joules": region_with_joules, "window": lambda calls: energies(2 * calls), **peers})
+    compare(
+        {"joules": region_with_joules, "window": lambda calls: energies(2 * calls), **peers}, clock=time.perf_counter_ns
+    )
     smitap.finish()
 
     # Ten of the short to one of the long, so that both are equally likely to be disturbed.
