@@ -135,18 +135,39 @@ impl<'a> Router<'a> {
         let gpu = device.map(|device| &devices[device]);
         let key = canonical(key, gpu);
         let sources = self.sources(key.unwrap_or(Key::FIRST), gpu);
-        let unsupported = Route::fixed(gpu, Reading::missing(Gap::Unsupported), sources[0]);
         let Some(key) = key.filter(|key| !gpu.is_some_and(|gpu| self.pools_engines(*key, gpu))) else {
-            return unsupported;
+            return Route::fixed(gpu, Reading::missing(Gap::Unsupported), sources[0]);
         };
-        if let Some(reading) = known(devices, key, gpu) {
-            return Route { reading, ..unsupported };
-        } else if let Some(route) = gpu.and_then(|gpu| self.by_compute_driver(key, gpu)) {
+        // The steps are functions of their own, so that their frames are not on a caller's small stack together.
+        if let Some(route) = self.without_choice(key, gpu, sources) {
             return route;
-        } else if cpu::gives(key) {
-            return self.by_host(key, sources);
         }
         let first = self.by(sources[0], key, gpu);
+        self.or_second(first, key, gpu, sources, for_reading)
+    }
+
+    /// The route of an event that does not go through the list of sources.
+    fn without_choice(&mut self, key: Key, gpu: Option<&Device>, sources: &[Source]) -> Option<Route> {
+        if let Some(reading) = known(&self.node.devices, key, gpu) {
+            Some(Route::fixed(gpu, reading, sources[0]))
+        } else if cpu::gives(key) {
+            Some(self.by_host(key, sources))
+        } else {
+            self.by_compute_driver(key, gpu?)
+        }
+    }
+
+    /// The first source's route, or the second's where that has to stand in.
+    fn or_second(
+        &mut self,
+        first: Option<Route>,
+        key: Key,
+        gpu: Option<&Device>,
+        sources: &[Source],
+        for_reading: bool,
+    ) -> Route {
+        let devices = &self.node.devices;
+        let unsupported = Route::fixed(gpu, Reading::missing(Gap::Unsupported), sources[0]);
         let Some(&second) = sources.get(1) else { return first.unwrap_or(unsupported) };
         let route = match (first, gpu) {
             (None, _) if second == Source::Amdsmi => self.by(second, key, gpu),
