@@ -4,20 +4,18 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 target=aarch64-unknown-linux-gnu
 
-flags=
 if [ ! -d "$(rustc --print target-libdir --target $target)" ]; then
-    version=$(rustc --version | cut -d ' ' -f 2)
-    std=${SMITAP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/smitap}/rust-aarch64-$version
-    if [ ! -d "$std/lib/rustlib/$target" ]; then
+    toolchain=${SMITAP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/smitap}/rust-1.94.0-aarch64
+    if [ ! -d "$toolchain/lib/rustlib/$target" ]; then
         command -v micromamba >/dev/null || { echo "run: rustup target add $target" >&2 && exit 1; }
-        micromamba create --yes --quiet --no-deps --prefix "$std" --channel conda-forge "rust-std-$target=$version"
+        micromamba create --yes --quiet --prefix "$toolchain" --channel conda-forge rust=1.94.0 "rust-std-$target=1.94.0"
     fi
-    flags=--sysroot=$std
+    PATH=$toolchain/bin:$PATH
 fi
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_{LINKER=aarch64-linux-gnu-gcc,RUSTFLAGS="$flags"}
-CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo build --quiet --locked --target $target --package smitap-cli --package smitap-ffi
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+cargo build --quiet --locked --target $target --target-dir target/aarch64 --package smitap-cli --package smitap-ffi
 
-built=target/$target/debug
+built=target/aarch64/$target/debug
 CROSS_COMPILE=aarch64-linux-gnu- ffi/seal.sh $built/libsmitap_ffi.a $built/libsmitap.a
 aarch64-linux-gnu-gcc -Wall -Werror -Iffi/include ffi/examples/read.c $built/libsmitap.a -o $built/read
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu SMITAP_SIM=mi300x:2
