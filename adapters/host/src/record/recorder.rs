@@ -81,8 +81,9 @@ struct State {
 struct Sinks {
     header: Header,
     merger: Merger,
-    job: Job,
-    trace: Option<TraceSink>,
+    /// These two are large, and would be copied several times on a caller's small stack.
+    job: Box<Job>,
+    trace: Option<Box<TraceSink>>,
     feed: Option<Feed>,
     /// The time of the last frame, and whether the recording has ended there.
     last_ns: u64,
@@ -121,12 +122,20 @@ impl Recorder {
         let mut trace = None;
         if let Some(Destination { file, traces }) = destination {
             let output = running.output.insert(Output::start(file, traces > 0).map_err(no_thread)?);
-            trace = Some(TraceSink::new(&header, traces, output.backlog.clone()));
+            trace = Some(Box::new(TraceSink::new(&header, traces, output.backlog.clone())));
         }
         job.begin(&header);
         let mut alarm =
             if let Supply::Sampling { frames, .. } = &supply { Some(frames.clone()) } else { None };
-        let sinks = Sinks { header, merger: Merger::default(), job, trace, feed, last_ns: 0, ended: false };
+        let sinks = Sinks {
+            header,
+            merger: Merger::default(),
+            job: job.into(),
+            trace,
+            feed,
+            last_ns: 0,
+            ended: false,
+        };
         let mut state = State { supply, sinks };
         state.catch_up();
         let shared =

@@ -26,7 +26,8 @@ pub struct HeldFrame {
 pub struct Metered {
     /// Where a frame has each of [`METERED_EVENTS`].
     columns: [Option<usize>; 4],
-    meter: Meter,
+    /// It is large, and a recording may start on a small stack.
+    meter: Box<Meter>,
     /// The whole trace so far.
     pub window: Window,
     /// The running total at its first and its last frame, if that is the hardware's own.
@@ -58,7 +59,7 @@ impl Metering {
             let [energy, power, system, firmware] = METERED_EVENTS.map(column);
             Metered {
                 columns: [energy, power, system, system.and(firmware)],
-                meter: Meter::new(header.period_ns),
+                meter: Meter::new(header.period_ns).into(),
                 window: Window::default(),
                 totals: [None; 2],
                 is_measured: false,
@@ -123,7 +124,7 @@ impl Metering {
             let released_ns = self.span.map(|(_, ns)| ns.wrapping_sub(self.shift_ns));
             let start = released_ns.is_none_or(|ns| ns < begin_ns).then_some(begin_ns);
             for (package, sum) in self.packages.iter().zip(&mut sums) {
-                let mut meter = package.meter.clone();
+                let mut meter = Meter::clone(&package.meter);
                 start.map(|ns| meter.step_to(ns));
                 add(sum, &meter.step_to(end_ns).shifted(self.shift_ns), from_ns);
             }
@@ -139,7 +140,7 @@ impl Metering {
 
     /// Gives the oldest frame, once its steps are settled or if `at_once`, with the interval that it ends.
     pub fn release(&mut self, at_once: bool) -> Option<(HeldFrame, (u64, u64))> {
-        let meters = || self.packages.iter().map(|package| &package.meter);
+        let meters = || self.packages.iter().map(|package| &*package.meter);
         let &HeldFrame { time_ns, ref digest, .. } = self.held.front()?;
         // The recorder has metered a thinned frame already, and no more tables will come for those before it.
         let at_once = at_once || self.held.back()?.digest.is_some();
