@@ -142,7 +142,10 @@ impl<'a> Router<'a> {
         if let Some(route) = self.without_choice(key, gpu, sources) {
             return route;
         }
-        let first = self.by(sources[0], key, gpu);
+        let mut first = self.by(sources[0], key, gpu);
+        if first.is_none() && sources.get(1) == Some(&Source::Amdsmi) {
+            first = self.by(Source::Amdsmi, key, gpu);
+        }
         self.or_second(first, key, gpu, sources, for_reading)
     }
 
@@ -157,7 +160,7 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// The first source's route, or the second's where that has to stand in.
+    /// The route that was found first, or the second source's where that has to stand in.
     fn or_second(
         &mut self,
         first: Option<Route>,
@@ -170,7 +173,6 @@ impl<'a> Router<'a> {
         let unsupported = Route::fixed(gpu, Reading::missing(Gap::Unsupported), sources[0]);
         let Some(&second) = sources.get(1) else { return first.unwrap_or(unsupported) };
         let route = match (first, gpu) {
-            (None, _) if second == Source::Amdsmi => self.by(second, key, gpu),
             (Some(first), Some(gpu))
                 if second == Source::Amdsmi && self.table_is_newer_than_ours(&first, gpu) =>
             {
