@@ -30,6 +30,8 @@ pub(crate) trait VirtualFiles: Debug + Send + Sync {
     /// The claims on its devices, which are apart from those on the machine's.
     fn claims(&self) -> Arc<Claims>;
     fn open(&self, path: &str) -> Result<Box<dyn VirtualFile>, Errno>;
+    /// Opens a file and reads its start, without allocating. The outer error is the opening's.
+    fn open_and_read(&self, path: &str, buffer: &mut [u8]) -> Result<Result<usize, Errno>, Errno>;
     fn visit(&self, folder: &str, visit: &mut dyn FnMut(&str));
     fn write(&self, path: &str, text: &str) -> Result<(), Errno>;
 }
@@ -136,10 +138,10 @@ impl Files {
     }
 
     fn open_and_read(&self, path: &str, buffer: &mut [u8]) -> Result<Result<usize, Errno>, Errno> {
-        if self.simulation.is_some() {
-            return Ok(self.open(path)?.read_at(buffer, 0));
-        }
         self.note(|| path.into());
+        if let Some(simulation) = &self.simulation {
+            return simulation.open_and_read(path, buffer);
+        }
         let file = open(path, OFlags::RDONLY)?;
         Ok(rustix::io::retry_on_intr(|| rustix::io::pread(&file, &mut *buffer, 0)))
     }

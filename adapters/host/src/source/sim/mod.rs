@@ -178,6 +178,10 @@ impl VirtualFiles for Simulation {
         Ok(Box::new(self.find(path)?))
     }
 
+    fn open_and_read(&self, path: &str, buffer: &mut [u8]) -> Result<Result<usize, Errno>, Errno> {
+        Ok(self.find(path)?.read_at(buffer, 0))
+    }
+
     fn visit(&self, folder: &str, visit: &mut dyn FnMut(&str)) {
         let (state, mut last) = (self.state(), "");
         let from = state.paths.range::<str, _>((Bound::Included(folder), Bound::Unbounded));
