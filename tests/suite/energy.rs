@@ -141,7 +141,10 @@ fn a_run_within_one_sensor_update_is_below_resolution() {
 #[test]
 #[ignore = "needs the rig"]
 fn a_second_die_gets_its_packages_energy_as_shared() {
-    let summary = expect(&Rig::new("mi250x", &[]), &[("ROCR_VISIBLE_DEVICES", "3")], &[(2, &[3])], "shared");
+    let rig = Rig::new("mi250x", &[]);
+    let summary = expect(&rig, &[("ROCR_VISIBLE_DEVICES", "3")], &[(2, &[3])], "shared");
+    let samples = stdout_of(rig.smitap().arg("export").arg(rig.folder().join("run.pftrace")));
+    assert!(samples.contains(",firmware_timestamp,2,"), "the first die's clock dates the energy");
     assert_eq!(summary["packages"][0]["shared_with"], json!([2]));
     let power = summary["gauges"].as_array().unwrap().iter().find(|gauge| gauge["event"] == "power").unwrap();
     assert!(power["min"].as_f64().unwrap() > 370e6, "{power}");

@@ -79,7 +79,12 @@ impl RecordingPlan {
         let (devices, job) = (names.devices(), names.node.job().measured(gpus)?);
         let of_scope = |&scope| (scope, job.iter().map(|&n| devices[n].reporter(scope, devices)).collect());
         let reporters: HashMap<_, BTreeSet<_>> = Scope::ALL.iter().map(of_scope).collect();
-        let on_job = |event: &Event| event.device().is_none_or(|n| reporters[&event.scope()].contains(&n));
+        let on_job = |event: &Event| {
+            // A package's energy is dated by the clocks of the die that reports it, which need not be the job's.
+            let dates_energy =
+                |n| METERED_EVENTS.contains(&event.name()) && reporters[&Scope::Package].contains(&n);
+            event.device().is_none_or(|n| reporters[&event.scope()].contains(&n) || dates_energy(n))
+        };
 
         let mut wanted: Vec<_> =
             names.events("energy")?.into_iter().filter(on_job).map(|e| (e, false)).collect();
