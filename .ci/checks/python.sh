@@ -37,7 +37,7 @@ environment/bin/mypy --strict --package smitap
 environment/bin/mypy --strict "$root/tests/bench/python.py"
 environment/bin/stubtest smitap._native
 "$root/tests/rig/rig" node mi300x node --gpus 2 >/dev/null
-SMITAP_RIG_NODE=$work/node "$root/tests/rig/rig" run node -- environment/bin/pytest -q -p no:cacheprovider "$package/tests"
+SMITAP_RIG_NODE=$work/node "$root/tests/rig/rig" run node -- timeout 600 environment/bin/pytest -q -p no:cacheprovider "$package/tests"
 
 echo "pip install from the source package"
 maturin sdist --manifest-path "$package/Cargo.toml" --out source >/dev/null
