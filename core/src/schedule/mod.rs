@@ -22,7 +22,7 @@ use crate::{Full, List, Storage};
 /// Slow groups are offloaded after this many ticks in a row whose reads took over half the period.
 const OVERRUNS: u32 = 4;
 /// The watchdog's looks are half a period apart, within these bounds. Each costs about as much as a tick.
-const LOOK_NS: (u64, u64) = (60_000_000, 200_000_000);
+const LOOK_NS: (u64, u64) = (60_000_000, 500_000_000);
 /// A read that the watchdog has seen is stuck if it is still there this much later.
 const STUCK_NS: u64 = 25_000_000;
 /// How long a frame waits, once, before it goes on without workers that are overdue. Their threads may only have

@@ -16,7 +16,7 @@ use crate::render::processes::ProcessRow;
 use crate::render::top::Quantity;
 use crate::scope::is_first_to_show;
 
-const PROCESSES_EVERY: Duration = Duration::from_secs(2);
+const PROCESSES_EVERY: Duration = Duration::from_secs(3);
 const ERRORS_EVERY: Duration = Duration::from_secs(30);
 /// However many processes there are, listing them takes at most one part in this many of the time.
 const SURVEY_SHARE: u32 = 50;

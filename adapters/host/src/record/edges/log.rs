@@ -203,25 +203,23 @@ impl Log {
         if id >= self.usable.load(Acquire) {
             return Err(if self.is_closed() { RegionError::Finished } else { RegionError::UnknownId });
         }
-        OWN.with(|own| {
-            let mut held = own.replace(BUSY);
-            let number = if held & !0xff == self.key { held as u8 } else { self.find_queue(&mut held)? };
-            // A signal handler on this thread must find the mark for as long as the queue is in use.
-            compiler_fence(SeqCst);
-            // The clock waits for every load before it, so the loads that find the totals come after it.
-            let now_ns = now_ns();
-            let time_ns = Part::of(self.memory.words(), number).and_then(|part| {
-                let edge = make(now_ns, part.totals(id as u16)?, number, id as u16)?;
-                part.queue().push(edge);
-                Some(edge.time_ns)
-            });
-            compiler_fence(SeqCst);
-            own.set(held);
-            if usize::from(number) < SPARES {
-                self.owners[usize::from(number)].store(0, Release);
-            }
-            time_ns.ok_or(RegionError::NotOpen)
-        })
+        let mut held = OWN.replace(BUSY);
+        let number = if held & !0xff == self.key { held as u8 } else { self.find_queue(&mut held)? };
+        // A signal handler on this thread must find the mark for as long as the queue is in use.
+        compiler_fence(SeqCst);
+        // The clock waits for every load before it, so the loads that find the totals come after it.
+        let now_ns = now_ns();
+        let time_ns = Part::of(self.memory.words(), number).and_then(|part| {
+            let edge = make(now_ns, part.totals(id as u16)?, number, id as u16)?;
+            part.queue().push(edge);
+            Some(edge.time_ns)
+        });
+        compiler_fence(SeqCst);
+        OWN.set(held);
+        if usize::from(number) < SPARES {
+            self.owners[usize::from(number)].store(0, Release);
+        }
+        time_ns.ok_or(RegionError::NotOpen)
     }
 
     /// Gives the thread's own queue, which it notes in `held`, or else borrows a spare one.

@@ -35,7 +35,7 @@ impl LazyRegions {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn regions(&self) -> Result<&Regions> {
         self.in_use.get().map_or_else(|| self.start_regions(None), Ok)
     }
@@ -44,7 +44,7 @@ impl LazyRegions {
         self.start_regions(Some(options))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn started_regions(&self) -> Option<&Regions> {
         self.in_use.get().or_else(|| self.output.as_ref().and_then(|_| self.regions().ok()))
     }

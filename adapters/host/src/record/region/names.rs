@@ -23,7 +23,7 @@ pub struct NameTable {
 
 /// A multiply for every eight bytes. The names are the program's own, so nobody picks them to collide,
 /// and the standard hasher would cost as much as reading the clock.
-#[inline]
+#[inline(always)]
 fn hash(bytes: &[u8]) -> u64 {
     let mix = |hash: u64, word: u64| {
         let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
@@ -40,7 +40,7 @@ impl NameTable {
         Self { chains: (0..CHAINS).map(|_| AtomicPtr::new(null_mut())).collect() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn chain(&self, number: usize) -> impl Iterator<Item = &Entry> {
         // SAFETY: each pointer is null or to an entry that was whole when it was stored, and lives as long as the table.
         let entry = |pointer: *mut Entry| unsafe { pointer.as_ref() };
@@ -48,7 +48,7 @@ impl NameTable {
         std::iter::from_fn(move || entry(next).inspect(|entry| next = entry.next))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: &[u8]) -> Option<u32> {
         let hash = hash(name);
         self.chain(hash as usize)

@@ -115,7 +115,7 @@ impl Regions {
         unsafe { &*self.attached.load(Acquire) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn attached(&self) -> Result<&Attached> {
         let latest = self.latest();
         if latest.generation == fork_generation() { Ok(latest) } else { self.attach_after_fork() }
@@ -138,7 +138,7 @@ impl Regions {
 
     /// The id of a name, which stays the same in a forked child. A name may come as bytes, which are checked to be
     /// UTF-8 only when it is new.
-    #[inline]
+    #[inline(always)]
     pub fn id(&self, name: impl AsRef<[u8]>) -> Result<RegionId> {
         self.table.get(name.as_ref()).map_or_else(|| self.add_name(name.as_ref()), Ok).map(RegionId)
     }
@@ -161,13 +161,13 @@ impl Regions {
     }
 
     /// Begins a call that lasts until [`end`](Self::end).
-    #[inline]
+    #[inline(always)]
     pub fn begin(&self, name: impl AsRef<[u8]>) -> Result<()> {
         self.begin_id(self.id(name)?)
     }
 
     /// Ends a call of this name, on whichever thread it began.
-    #[inline]
+    #[inline(always)]
     pub fn end(&self, name: impl AsRef<[u8]>) -> Result<()> {
         self.end_id(RegionId(self.table.get(name.as_ref()).ok_or(RegionError::NotOpen)?))
     }
@@ -217,14 +217,14 @@ impl Regions {
     }
 
     /// Begins a call, and puts it on this thread's stack.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, name: impl AsRef<[u8]>) -> Result<()> {
         let id = self.id(name)?;
         self.begin_id(id).map(|()| stack::push(self.number, id.0))
     }
 
     /// Ends the call that this thread has pushed last.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&self) -> Result<()> {
         self.end_id(RegionId(stack::pop(self.number).ok_or(RegionError::NotPushed)?))
     }
