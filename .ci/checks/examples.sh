@@ -7,7 +7,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export CARGO_HOME=${CARGO_HOME:-$HOME/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}
 
-# In a copy and unoptimised: the examples make three release builds, and the install check makes a true one.
+# In a copy and unoptimised: the examples make three release builds, and only the C libraries' profile is tried as it is.
 mkdir "$work/smitap" "$work/papi"
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/smitap"
 cd "$work/smitap"
@@ -33,7 +33,7 @@ example README.md 1 | sed -n 1p | prints '[0-9] W'
 echo "a C program, from the checkout and from the installed files"
 example docs/c-api.md 1 | prints '[0-9] W'
 # In the checkout itself, whose builds the install check then finds done.
-(cd "$root" && unset "${!CARGO_PROFILE_RELEASE_@}" && example docs/installing.md 1 | CARGO_HOME=$online prints "in $work/.local")
+(cd "$root" && example docs/installing.md 1 | CARGO_HOME=$online prints "in $work/.local")
 cp tests/c/outside/main.c "$work"
 example docs/c-api.md 2 | while read -r command; do
     (cd "$work" && PKG_CONFIG_PATH=$work/.local/lib/pkgconfig SMITAP_SIM=mi300x:2 prints 'is [0-9]* uW' <<<"$command"$'\n./a.out')

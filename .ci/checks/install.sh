@@ -17,7 +17,8 @@ reads_power() {
 
 echo "a C project, with pkg-config and with CMake"
 prefix=$work/prefix
-./install.sh "$prefix"
+# The libraries are optimised, as their stack and symbols depend on that. The command need not be.
+(export CARGO_PROFILE_RELEASE_{OPT_LEVEL=0,LTO=off,CODEGEN_UNITS=256,DEBUG=false} && ./install.sh "$prefix")
 symbols() { nm --extern-only --defined-only --format=just-symbols "$prefix/lib/$1"; }
 symbols libsmitap.a | awk '!/^smitap_/ { print; exit 1 }'
 diff <(symbols libsmitap.a) <(symbols libsmitap-lite.a)
