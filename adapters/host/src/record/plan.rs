@@ -165,7 +165,7 @@ fn misleads(event: &str, device: &Device) -> bool {
     }
 }
 
-fn column(event: &Event) -> Column {
+pub(super) fn column(event: &Event) -> Column {
     Column {
         event: event.name().into(),
         device: event.device(),

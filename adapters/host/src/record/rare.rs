@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use smitap_core::{Kind, Reading};
+use smitap_core::Reading;
 
+use super::plan::column;
 use super::trace::{Column, Header};
 use crate::error::Result;
 use crate::event::evidence::ERROR_EVENTS;
@@ -37,15 +38,7 @@ impl RareColumns {
                 }
             }
         }
-        header.columns.extend(events.iter().map(|event| Column {
-            event: event.name().into(),
-            device: event.device(),
-            unit: event.unit().into(),
-            scope: event.scope().name().into(),
-            source: None,
-            counter: event.kind() == Kind::Counter,
-            detail: true,
-        }));
+        header.columns.extend(events.iter().map(|event| Column { detail: true, ..column(event) }));
         if events.is_empty() {
             return Ok(Self::default());
         }
