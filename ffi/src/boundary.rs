@@ -47,10 +47,11 @@ pub(crate) fn is_usable<T>(pointer: *const T) -> bool {
 
 #[inline]
 fn require<T>(pointer: *const T, what: &str) -> Fallible {
-    if is_usable(pointer) {
-        return Ok(());
+    #[cold]
+    fn refuse(what: &str) -> Failure {
+        fail(SMITAP_ERROR_NULL, format_args!("`{what}` is null or misaligned"))
     }
-    Err(fail(SMITAP_ERROR_NULL, format_args!("`{what}` is null or misaligned")))
+    if is_usable(pointer) { Ok(()) } else { Err(refuse(what)) }
 }
 
 #[cfg(feature = "host")]
@@ -63,11 +64,15 @@ pub(crate) unsafe fn borrow<'a, T>(pointer: *const T, what: &str) -> Fallible<&'
 /// An array of no entries may be null.
 #[inline]
 pub(crate) unsafe fn array<'a, T>(pointer: *const T, count: usize, what: &str) -> Fallible<&'a [T]> {
+    #[cold]
+    fn refuse(count: usize, what: &str) -> Failure {
+        fail(SMITAP_ERROR_COUNT, format_args!("`{what}` cannot have {count} entries"))
+    }
     if count == 0 {
         return Ok(&[]);
     }
     if count > isize::MAX as usize / size_of::<T>().max(1) {
-        return Err(fail(SMITAP_ERROR_COUNT, format_args!("`{what}` cannot have {count} entries")));
+        return Err(refuse(count, what));
     }
     // SAFETY: it is aligned and not null, and the caller vouches for the rest.
     require(pointer, what).map(|()| unsafe { core::slice::from_raw_parts(pointer, count) })

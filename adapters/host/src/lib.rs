@@ -97,7 +97,7 @@ pub mod trace {
     #[doc(hidden)]
     pub mod shared {
         pub use crate::os::memfd::Memory;
-        pub use crate::record::edges::{Log, LogReader, Merger};
+        pub use crate::record::edges::{Action, Log, LogReader, Merger};
         pub use crate::record::feed::{Feed, Follower};
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smitap::Reading;
 use smitap::job::Job;
-use smitap::trace::shared::{Feed, Follower, Log, LogReader, Memory, Merger};
+use smitap::trace::shared::{Action, Feed, Follower, Log, LogReader, Memory, Merger};
 use smitap::trace::{Column, Frame, Gpu, Header};
 
 const PERIOD_NS: u64 = 10_000_000;
@@ -34,9 +34,9 @@ fn check_log(header: &Header, overwrites: impl Iterator<Item = (usize, u64)>) {
     let (log, _) = Log::new(false, Some(1), &[1], 0).unwrap();
     for (id, name) in [(0, "outer"), (1, "inner")] {
         log.add_name(name).unwrap();
-        (1..4).for_each(|n| assert!(log.begin(id, || n * PERIOD_NS / 2).is_ok()));
-        log.end(id, || 2 * PERIOD_NS).unwrap();
-        log.add_work(id, 1.5).unwrap();
+        (1..4).for_each(|n| assert!(log.edge(id, Action::Begin, &|| n * PERIOD_NS / 2).is_ok()));
+        log.edge(id, Action::End, &|| 2 * PERIOD_NS).unwrap();
+        log.edge(id, Action::Work(1.5), &|| 0).unwrap();
     }
     let (memory, mut merger, mut job) = (log.memory(), Merger::default(), Job::default());
     merger.add(LogReader::new(log.memory()).unwrap(), None);

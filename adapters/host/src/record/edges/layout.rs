@@ -7,6 +7,7 @@
 //! | queue | the head on a cache line of its own, the place of each block of totals, the entries |
 //! | block | the [`Totals`] of 64 regions |
 
+use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -44,16 +45,16 @@ pub const QUEUE_WORDS: usize = ENTRIES + ENTRY_WORDS;
 /// One thread's part of a log.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
-    all: &'a [AtomicU64],
-    own: &'a [AtomicU64; QUEUE_WORDS],
+    /// The whole log.
+    pub all: &'a [AtomicU64],
+    pub own: &'a [AtomicU64; QUEUE_WORDS],
 }
 
 impl<'a> Part<'a> {
     /// The part with this number, if there is one.
     #[inline]
     pub fn of(all: &'a [AtomicU64], number: u8) -> Option<Self> {
-        let place = all.get(QUEUES + usize::from(number))?.load(Relaxed) as usize;
-        Some(Self { all, own: all.get(place..).filter(|_| place != 0)?.first_chunk()? })
+        Some(Self { all, own: follow(all, all.get(QUEUES + usize::from(number))?, 0)? })
     }
 
     #[inline]
@@ -64,8 +65,19 @@ impl<'a> Part<'a> {
     #[inline]
     pub fn totals(self, region: u16) -> Option<Totals<'a>> {
         let region = usize::from(region);
-        let block = self.own[BLOCKS + region / BLOCK_REGIONS].load(Relaxed) as usize;
-        let place = block.wrapping_add(region % BLOCK_REGIONS * Totals::WORDS);
-        Some(Totals(self.all.get(place..).filter(|_| block != 0)?.first_chunk()?))
+        let block = &self.own[BLOCKS + region / BLOCK_REGIONS];
+        follow(self.all, block, region % BLOCK_REGIONS * Totals::WORDS).map(Totals)
     }
+}
+
+/// The words at an offset from the place that `link` holds.
+#[inline(always)]
+fn follow<'a, const N: usize>(
+    all: &'a [AtomicU64],
+    link: &AtomicU64,
+    offset: usize,
+) -> Option<&'a [AtomicU64; N]> {
+    // Every place fits 32 bits, and then no sum needs a check for overflow.
+    let start = NonZeroU32::new(link.load(Relaxed) as u32)?.get() as usize + offset;
+    all.get(start..start + N)?.first_chunk()
 }

@@ -1,16 +1,16 @@
 //! The writing side of a process's edges. An edge takes no lock, allocates nothing and makes no system call.
 
-use std::cell::Cell;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use smitap_core::MAX_DEVICES;
 use smitap_core::region::{Edge, EdgeKind, Totals};
 
 use super::layout::*;
+use super::own::Own;
 use crate::error::RegionError;
 use crate::limits::MAX_REGION_NAMES;
 use crate::os::memfd::Memory;
@@ -21,20 +21,13 @@ use crate::os::thread::lock;
 /// for which there is no room.
 const SPARES: usize = 2;
 const MIN_WORDS: usize = 1 << 17;
-/// In [`OWN`]: the thread is making an edge. Logs are numbered from 1, so this names none.
-const BUSY: u64 = 1;
-/// In [`OWN`]: there was no room for a queue of the thread's own.
-const NO_QUEUE: u64 = 1 << 8;
-
-thread_local! {
-    /// The log that this thread used last, above the number of its queue there.
-    static OWN: Cell<u64> = const { Cell::new(0) };
-}
+/// Beside a key in [`Own::log`]: there was no room for a queue of the thread's own.
+const NO_QUEUE: u64 = 1;
 
 /// The names, queues and totals of one process's regions.
 pub struct Log {
     memory: Arc<Memory>,
-    /// Its number in this process, shifted as in [`OWN`].
+    /// Its number in this process, from 1, shifted to leave room for [`NO_QUEUE`].
     key: u64,
     /// Ids below this may be used. It is 0 once the log is closed.
     usable: AtomicU32,
@@ -42,6 +35,17 @@ pub struct Log {
     /// The thread that has each queue, or 0.
     owners: Box<[AtomicI32]>,
     growth: Mutex<Growth>,
+}
+
+/// What an edge does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// It begins a call.
+    Begin,
+    /// It ends a call, this thread's own if it has one.
+    End,
+    /// It adds work, which counts from the next frame on and so needs no time.
+    Work(f64),
 }
 
 struct Growth {
@@ -76,7 +80,7 @@ impl Log {
         memory.words().iter().zip(header).for_each(|(word, value)| word.store(value, Relaxed));
         let log = Self {
             memory: Arc::new(memory),
-            key: LOGS.fetch_add(1, Relaxed) << 9,
+            key: LOGS.fetch_add(1, Relaxed) << 1,
             usable: AtomicU32::new(0),
             queues: AtomicUsize::new(0),
             owners: (0..MAX_QUEUES).map(|_| AtomicI32::new(0)).collect(),
@@ -153,96 +157,77 @@ impl Log {
         self.memory.words()[CLOSED].load(Relaxed) != 0
     }
 
-    /// Begins a call, and gives its time.
+    /// Makes the usual kind of edge and gives its time, or does nothing if it takes more: this thread must have a queue
+    /// of its own that no edge is using, and must itself have begun a call that it ends.
     #[inline(always)]
-    pub fn begin(&self, id: u32, now_ns: impl Fn() -> u64) -> Result<u64, RegionError> {
-        self.edge(id, now_ns, |time_ns, totals, owner, region| {
-            Some(Edge { time_ns, kind: EdgeKind::Begin, region, owner, count: totals.begin(time_ns) })
-        })
+    pub fn try_edge(&self, id: u32, action: Action, now_ns: impl Fn() -> u64) -> Option<u64> {
+        let own = Own::enter().filter(|own| own.log.get() == self.key && id < self.usable.load(Acquire))?;
+        // The clock waits for every load before it, so the loads that find the totals come after it.
+        let time_ns = now_ns();
+        // SAFETY: the key shows that `own_number` stored it for this log, whose memory stays in place.
+        let part = Part { all: self.memory.words(), own: unsafe { &*own.words.get() } };
+        write(part, own.number.get(), id as u16, action, time_ns).map(|()| time_ns)
     }
 
-    /// Ends a call, this thread's own if it has one, and gives the time.
-    #[inline(always)]
-    pub fn end(&self, id: u32, now_ns: impl Fn() -> u64) -> Result<u64, RegionError> {
-        self.edge(id, &now_ns, |time_ns, totals, owner, region| match totals.end(|| time_ns) {
-            Some((time_ns, count)) => Some(Edge { time_ns, kind: EdgeKind::End, region, owner, count }),
-            None => self.end_anothers(region, &now_ns),
-        })
-    }
-
-    #[cold]
-    fn end_anothers(&self, region: u16, now_ns: &dyn Fn() -> u64) -> Option<Edge> {
-        // The number of queues is read at each step, as a call may move to a new thread's meanwhile.
-        let numbers = (0..MAX_QUEUES).take_while(|n| *n < self.queues.load(Acquire));
-        let all = numbers.filter_map(|n| Part::of(self.memory.words(), n as u8)?.totals(region));
-        let (owner, (time_ns, count)) = Totals::end_any(all, now_ns)?;
-        Some(Edge { time_ns, kind: EdgeKind::End, region, owner: owner as u8, count })
-    }
-
-    /// Adds work to a region. It counts from the next frame on, so it needs no time.
-    #[inline]
-    pub fn add_work(&self, id: u32, amount: f64) -> Result<(), RegionError> {
-        let edge = self.edge(
-            id,
-            || 0,
-            |time_ns, totals, owner, region| {
-                totals.add_work(amount);
-                Some(Edge { time_ns, kind: EdgeKind::Work, region, owner, count: 0 })
-            },
-        );
-        edge.map(drop)
-    }
-
-    #[inline(always)]
-    fn edge(
-        &self,
-        id: u32,
-        now_ns: impl Fn() -> u64,
-        make: impl FnOnce(u64, Totals, u8, u16) -> Option<Edge>,
-    ) -> Result<u64, RegionError> {
+    /// Makes any edge, and gives its time.
+    pub fn edge(&self, id: u32, action: Action, now_ns: &dyn Fn() -> u64) -> Result<u64, RegionError> {
         if id >= self.usable.load(Acquire) {
             return Err(if self.is_closed() { RegionError::Finished } else { RegionError::UnknownId });
         }
-        let mut held = OWN.replace(BUSY);
-        let number = if held & !0xff == self.key { held as u8 } else { self.find_queue(&mut held)? };
-        // A signal handler on this thread must find the mark for as long as the queue is in use.
-        compiler_fence(SeqCst);
-        // The clock waits for every load before it, so the loads that find the totals come after it.
-        let now_ns = now_ns();
-        let time_ns = Part::of(self.memory.words(), number).and_then(|part| {
-            let edge = make(now_ns, part.totals(id as u16)?, number, id as u16)?;
-            part.queue().push(edge);
-            Some(edge.time_ns)
-        });
-        compiler_fence(SeqCst);
-        OWN.set(held);
-        if usize::from(number) < SPARES {
+        let own = Own::enter();
+        let own_number = own.as_deref().and_then(|own| self.own_number(own));
+        let number = own_number.or_else(|| self.borrow_a_spare()).ok_or(RegionError::NoRoom)?;
+        let time_ns = self.write_or_end_anothers(number, id as u16, action, now_ns);
+        if own_number.is_none() {
             self.owners[usize::from(number)].store(0, Release);
         }
         time_ns.ok_or(RegionError::NotOpen)
     }
 
-    /// Gives the thread's own queue, which it notes in `held`, or else borrows a spare one.
-    #[cold]
-    fn find_queue(&self, held: &mut u64) -> Result<u8, RegionError> {
-        if *held != BUSY && *held != self.key | NO_QUEUE {
-            let own = self.own_queue();
-            *held = self.key | own.map_or(NO_QUEUE, u64::from);
-            if let Some(own) = own {
-                return Ok(own);
-            }
+    /// The number of this thread's own queue, which it looks for only once.
+    fn own_number(&self, own: &Own) -> Option<u8> {
+        if own.log.get() & !NO_QUEUE != self.key {
+            own.log.set(self.key | NO_QUEUE);
+            let number = self.own_queue()?;
+            own.words.set(self.part(number)?.own);
+            own.number.set(number);
+            own.log.set(self.key);
         }
+        (own.log.get() == self.key).then(|| own.number.get())
+    }
+
+    fn part(&self, number: u8) -> Option<Part<'_>> {
+        Part::of(self.memory.words(), number)
+    }
+
+    fn write_or_end_anothers(
+        &self,
+        number: u8,
+        region: u16,
+        action: Action,
+        now_ns: &dyn Fn() -> u64,
+    ) -> Option<u64> {
+        let (part, time_ns) = (self.part(number)?, now_ns());
+        let written = write(part, number, region, action, time_ns);
+        if written.is_some() || action != Action::End {
+            return written.map(|()| time_ns);
+        }
+        // The number of queues is read at each step, as a call may move to a new thread's meanwhile.
+        let numbers = (0..MAX_QUEUES).take_while(|n| *n < self.queues.load(Acquire));
+        let all = numbers.filter_map(|n| self.part(n as u8)?.totals(region));
+        let (owner, (time_ns, count)) = Totals::end_any(all, now_ns)?;
+        part.queue().push(Edge { time_ns, kind: EdgeKind::End, region, owner: owner as u8, count });
+        Some(time_ns)
+    }
+
+    fn borrow_a_spare(&self) -> Option<u8> {
         let is_borrowed =
             |n: &u8| self.owners[usize::from(*n)].compare_exchange(0, -1, Acquire, Relaxed).is_ok();
-        let borrow = |_| {
+        // Handlers that have interrupted one another on this thread may hold them all, so the wait must end.
+        (0..100_000).find_map(|_| {
             let spare = (0..SPARES as u8).find(is_borrowed);
             spare.is_none().then(std::thread::yield_now);
             spare
-        };
-        // Handlers that have interrupted one another on this thread may hold them all, so the wait must end.
-        (0..100_000).find_map(borrow).ok_or_else(|| {
-            OWN.set(*held);
-            RegionError::NoRoom
         })
     }
 
@@ -265,4 +250,20 @@ impl Log {
         self.owners[usize::from(number)].store(thread, Relaxed);
         Some(number)
     }
+}
+
+/// Writes an edge to the totals and the queue of one part. It fails if that part has no call to end.
+#[inline(always)]
+fn write(part: Part, owner: u8, region: u16, action: Action, time_ns: u64) -> Option<()> {
+    let totals = part.totals(region)?;
+    let (kind, count) = match action {
+        Action::Begin => (EdgeKind::Begin, totals.begin(time_ns)),
+        Action::End => (EdgeKind::End, totals.end(|| time_ns)?.1),
+        Action::Work(amount) => {
+            totals.add_work(amount);
+            (EdgeKind::Work, 0)
+        }
+    };
+    part.queue().push(Edge { time_ns, kind, region, owner, count });
+    Some(())
 }

@@ -7,11 +7,12 @@
 mod layout;
 mod log;
 mod merge;
+mod own;
 mod reader;
 #[cfg(test)]
 mod tests;
 
 pub use layout::MAX_WORDS;
-pub use log::Log;
+pub use log::{Action, Log};
 pub use merge::Merger;
 pub use reader::LogReader;

@@ -41,8 +41,8 @@ impl Recording {
     /// Calls of 400 ns, one each microsecond.
     fn calls(&self, id: u32, from_ns: u64, count: u64) {
         for begin_ns in (0..count).map(|n| from_ns + n * 1000) {
-            self.log.begin(id, || begin_ns).unwrap();
-            self.log.end(id, || begin_ns + 400).unwrap();
+            self.log.edge(id, Action::Begin, &|| begin_ns).unwrap();
+            self.log.edge(id, Action::End, &|| begin_ns + 400).unwrap();
         }
     }
 
@@ -61,9 +61,9 @@ fn a_flood_is_folded_without_loss_and_leaves_the_call_around_it_measured() {
     recording.calls(0, 0, 8000);
     assert_eq!(recording.frame(10 * MS, 10 * MS), 8192 + 1);
     // These lap the queue, and the reader comes late for five frames.
-    recording.log.begin(1, || 12 * MS).unwrap();
+    recording.log.edge(1, Action::Begin, &|| 12 * MS).unwrap();
     recording.calls(0, 12 * MS, 45_000);
-    recording.log.end(1, || 58 * MS).unwrap();
+    recording.log.edge(1, Action::End, &|| 58 * MS).unwrap();
     (2..=6).for_each(|n| assert!(recording.frame(n * 10 * MS, 60 * MS) < 4));
     recording.assert_total("hot", 53_000, 0.0212, "below_resolution");
     recording.assert_total("outer", 1, 0.046, "measured");

@@ -46,7 +46,12 @@ impl LazyRegions {
 
     #[inline(always)]
     pub fn started_regions(&self) -> Option<&Regions> {
-        self.in_use.get().or_else(|| self.output.as_ref().and_then(|_| self.regions().ok()))
+        self.in_use.get().or_else(|| self.take_early())
+    }
+
+    #[cold]
+    fn take_early(&self) -> Option<&Regions> {
+        self.output.as_ref().and_then(|_| self.regions().ok())
     }
 
     #[cold]

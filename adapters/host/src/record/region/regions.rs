@@ -15,6 +15,7 @@ use crate::limits::MAX_REGION_NAME_BYTES;
 use crate::os::clock::now_ns;
 use crate::os::fork::fork_generation;
 use crate::os::signals::{BlockedSignals, ForkSafeLock};
+use crate::record::edges::Action;
 use crate::record::handover::Address;
 use crate::record::job::{CallSummary, RegionSummary};
 
@@ -115,7 +116,6 @@ impl Regions {
         unsafe { &*self.attached.load(Acquire) }
     }
 
-    #[inline(always)]
     fn attached(&self) -> Result<&Attached> {
         let latest = self.latest();
         if latest.generation == fork_generation() { Ok(latest) } else { self.attach_after_fork() }
@@ -181,15 +181,13 @@ impl Regions {
     /// As [`end`](Self::end), and as safe in a signal handler as [`begin_id`](Self::begin_id).
     #[inline(always)]
     pub fn end_id(&self, id: RegionId) -> Result<()> {
-        self.end_edge(id).map(drop)
+        self.edge(id, Action::End, now_ns).map(drop)
     }
 
     /// Begins a call that can be measured by itself.
     #[inline(always)]
     pub fn begin_call(&self, id: RegionId) -> Result<Call> {
-        let attached = self.attached()?;
-        let begin_ns = self.time_of_edge(attached, attached.log.begin(id.0, now_ns)?);
-        Ok(Call { id, begin_ns, end_ns: None })
+        Ok(Call { id, begin_ns: self.edge(id, Action::Begin, now_ns)?, end_ns: None })
     }
 
     /// Ends it.
@@ -198,22 +196,30 @@ impl Regions {
         if call.end_ns.is_some() {
             return Err(RegionError::NotOpen.into());
         }
-        self.end_edge(call.id).map(|end_ns| call.end_ns = Some(end_ns))
+        self.edge(call.id, Action::End, now_ns).map(|end_ns| call.end_ns = Some(end_ns))
     }
 
+    /// Gives the edge's time.
     #[inline(always)]
-    fn end_edge(&self, id: RegionId) -> Result<u64> {
-        let attached = self.attached()?;
-        Ok(self.time_of_edge(attached, attached.log.end(id.0, now_ns)?))
-    }
-
-    #[inline(always)]
-    fn time_of_edge(&self, attached: &Attached, time_ns: u64) -> u64 {
-        #[cold]
-        fn exactly(attached: &Attached, time_ns: u64) -> u64 {
-            attached.recorder.after_a_sample(|_, sample_ns| sample_ns).unwrap_or(time_ns).max(time_ns)
+    fn edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
+        let latest = self.latest();
+        if latest.generation == fork_generation()
+            && !self.options.exact
+            && let Some(time_ns) = latest.log.try_edge(id.0, action, now_ns)
+        {
+            return Ok(time_ns);
         }
-        if self.options.exact { exactly(attached, time_ns) } else { time_ns }
+        self.unusual_edge(id, action, now_ns)
+    }
+
+    #[cold]
+    fn unusual_edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
+        let attached = self.attached()?;
+        let time_ns = attached.log.edge(id.0, action, &now_ns)?;
+        if !self.options.exact || matches!(action, Action::Work(_)) {
+            return Ok(time_ns);
+        }
+        Ok(attached.recorder.after_a_sample(|_, sample_ns| sample_ns).unwrap_or(time_ns).max(time_ns))
     }
 
     /// Begins a call, and puts it on this thread's stack.
@@ -235,7 +241,7 @@ impl Regions {
         if !(0.0..f64::INFINITY).contains(&amount) {
             return Err(RegionError::BadWork.into());
         }
-        Ok(self.attached()?.log.add_work(id.0, amount)?)
+        self.edge(id, Action::Work(amount), || 0).map(drop)
     }
 
     /// What one call has used, in all and on each package. An open call counts up to now.
