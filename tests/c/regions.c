@@ -6,21 +6,26 @@
 
 static smitap *node;
 
-static void work(const char *name) {
+static void work_for(const char *name, useconds_t microseconds) {
     OK(smitap_region_begin(node, name));
-    usleep(100000);
+    usleep(microseconds);
     OK(smitap_region_end(node, name));
+}
+
+static void work(const char *name) {
+    work_for(name, 100000);
 }
 
 static void totals(void) {
     smitap_region_total total;
     node = open_node();
     OK(smitap_regions_start(node, "1", 0, SMITAP_REGIONS_EXACT, NULL));
-    work("solve");
-    work("solve");
+    /* On a busy machine, samples come too late for a shorter call, which then is rightly below resolution. */
+    work_for("solve", 1050000);
+    work_for("solve", 1050000);
     OK(smitap_region_read(node, "solve", &total));
     double watts = total.energy_j / total.elapsed_s;
-    CHECK(total.calls == 2 && total.elapsed_s >= 0.2 && watts > 300 && watts < 520);
+    CHECK(total.calls == 2 && total.elapsed_s >= 2.1 && watts > 300 && watts < 520);
     CHECK(total.doubts == SMITAP_DOUBT_SHARED && strcmp(total.quality, "shared") == 0);
     smitap_close(node);
 }

@@ -25,7 +25,7 @@ pub use intercept::{Syscall, Verdict, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
 pub use noisy::NoisyNode;
 pub use perfetto::{perfetto_rows, perfetto_tracks};
-pub use process::{Background, json_of, stdout_of};
+pub use process::{Background, heed_signals, json_of, stdout_of};
 pub use rig::Rig;
 pub use samplers::{Watcher, segments};
 pub use server::{Server, exchange, http_get, series_values};

@@ -1,5 +1,6 @@
 //! Running other programs.
 
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
 /// Runs a command that must succeed and returns its standard output.
@@ -20,6 +21,17 @@ pub fn stdout_of(command: &mut Command) -> String {
 pub fn json_of(command: &mut Command) -> serde_json::Value {
     let text = stdout_of(command);
     serde_json::from_str(&text).unwrap_or_else(|error| panic!("{command:?}: {error} in\n{text}"))
+}
+
+/// Makes a command heed the signals that the tests were started to ignore, as `nohup` and a shell's `&` do.
+pub fn heed_signals(command: &mut Command) -> &mut Command {
+    // SAFETY: `signal` is async-signal-safe.
+    unsafe {
+        command.pre_exec(|| {
+            (1..32).for_each(|signal| _ = libc::signal(signal, libc::SIG_DFL));
+            Ok(())
+        })
+    }
 }
 
 /// A child process that is killed when this is dropped, so that a failed test leaves nothing running.

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use rustix::pty::{OpenptFlags, grantpt, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
-use crate::Background;
+use crate::{Background, heed_signals};
 
 /// A running program, and the terminal that it controls.
 pub struct Terminal {
@@ -27,7 +27,7 @@ impl Terminal {
         grantpt(&master).and_then(|()| unlockpt(&master)).expect("its other side");
         let side = || ioctl_tiocgptpeer(&master, flags).expect("its other side");
         resize(&master, columns, rows);
-        command.env("TERM", "xterm-256color").stdin(side()).stdout(side()).stderr(side());
+        heed_signals(&mut command).env("TERM", "xterm-256color").stdin(side()).stdout(side()).stderr(side());
         let take_control = || {
             rustix::process::setsid()?;
             Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use smitap_tests::{smitap_bin, stdout_of};
+use smitap_tests::{heed_signals, smitap_bin, stdout_of};
 
 use crate::energy::{each, report};
 
@@ -23,15 +23,7 @@ pub fn stderr(output: &Output) -> &str {
 
 /// Starts `script` under smitap, in a process group of its own, and returns once it has printed a line.
 pub fn started(mut smitap: Command, script: &str) -> Child {
-    smitap.args(["--", "sh", "-c", script]).process_group(0);
-    // A shell makes its background jobs ignore Ctrl-C, and smitap would rightly hand that down.
-    // SAFETY: `signal` is async-signal-safe.
-    unsafe {
-        smitap.pre_exec(|| {
-            libc::signal(libc::SIGINT, libc::SIG_DFL);
-            Ok(())
-        })
-    };
+    heed_signals(&mut smitap).args(["--", "sh", "-c", script]).process_group(0);
     let mut child =
         smitap.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
