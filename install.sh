@@ -27,9 +27,10 @@ folders=("${profiles[@]/#dev/debug}")
 built=$target/${folders[0]} full=$target/${folders[1]} lite=$target/${folders[2]}
 
 cargo build --locked --profile "${profiles[0]}" --package smitap-cli
-cargo rustc --locked --profile "${profiles[2]}" --package smitap-ffi --crate-type staticlib --no-default-features --features host
+cargo rustc --locked --profile "${profiles[2]}" --package smitap-ffi --crate-type staticlib --no-default-features --features sealed
 ffi/seal.sh "$lite/libsmitap_ffi.a" "$lite/libsmitap-lite.a"
-SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi --package smitap-annotations
+SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi --package smitap-annotations \
+    --features smitap-ffi/sealed
 ffi/seal.sh "$full/libsmitap_ffi.a" "$full/libsmitap.a"
 
 put() { install -D --mode="$1" "$2" "$to/$3"; }

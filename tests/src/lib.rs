@@ -72,9 +72,12 @@ fn build(package: &str, targets: &str, ending: &str) -> PathBuf {
         cargo.arg("--workspace");
     } else {
         // The profiles are those of install.sh.
-        let profile =
-            if ["smitap-ffi", "smitap-annotations"].contains(&package) { "library" } else { "release" };
-        cargo.args(["--profile", profile, "--package", package]);
+        match package {
+            "smitap-ffi" => cargo.args(["--profile", "library", "--features", "sealed"]),
+            "smitap-annotations" => cargo.args(["--profile", "library"]),
+            _ => cargo.arg("--release"),
+        };
+        cargo.args(["--package", package]);
     }
     stdout_of(&mut cargo)
         .lines()

@@ -5,6 +5,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use super::signals::BlockedSignals;
+
 /// A panic under one of smitap's locks leaves its data whole, and must not spread to the host's threads.
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -22,33 +24,25 @@ pub(crate) fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
-    // SAFETY: a signal set is plain data, for which zero is valid, and the pointers are to live locals.
-    let before = unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        before
-    };
-    let thread = thread::Builder::new().name(name.into()).spawn(work);
-    // SAFETY: `before` is the mask that the call above stored.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
-    thread
+    // With one type of work, a program gets one copy of the code that starts a thread.
+    let work: Box<dyn FnOnce() -> T + Send> = Box::new(work);
+    let _signals = BlockedSignals::new();
+    thread::Builder::new().name(name.into()).spawn(work)
 }
 
 /// A thread of this process, as the kernel numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct ThreadId(rustix::thread::Pid);
+pub(crate) struct ThreadId(pub i32);
 
 impl ThreadId {
     pub fn current() -> Self {
-        Self(rustix::thread::gettid())
+        Self(rustix::thread::gettid().as_raw_nonzero().get())
     }
 
     /// Asks the kernel, and so also finds out about a thread that was killed.
     pub fn exists(self) -> bool {
         // SAFETY: the call takes only numbers, and with signal 0 it sends nothing.
-        let result =
-            unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.0.as_raw_nonzero().get(), 0) };
+        let result = unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.0, 0) };
         result == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
     }
 }

@@ -15,7 +15,7 @@ use crate::error::RegionError;
 use crate::limits::MAX_REGION_NAMES;
 use crate::os::memfd::Memory;
 use crate::os::signals::BlockedSignals;
-use crate::os::thread::lock;
+use crate::os::thread::{ThreadId, lock};
 
 /// The first queues are lent for one edge at a time: to a signal handler that has interrupted an edge, and to threads
 /// for which there is no room.
@@ -233,19 +233,14 @@ impl Log {
 
     /// The queue that this thread has, or that of a thread which has ended, or a new one.
     fn own_queue(&self) -> Option<u8> {
-        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        let ThreadId(thread) = ThreadId::current();
         let owned = || SPARES..self.queues.load(Acquire);
         if let Some(number) = owned().find(|n| self.owners[*n].load(Relaxed) == thread) {
             return Some(number as u8);
         }
         let _signals = BlockedSignals::new();
         let growth = &mut *lock(&self.growth);
-        let has_ended = |n: &usize| {
-            // SAFETY: signal 0 only asks whether the thread exists, and no argument is a pointer.
-            let found =
-                unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.owners[*n].load(Relaxed), 0) };
-            found != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
-        };
+        let has_ended = |n: &usize| !ThreadId(self.owners[*n].load(Relaxed)).exists();
         let number = owned().find(has_ended).map(|n| n as u8).or_else(|| self.add_queue(growth).ok())?;
         self.owners[usize::from(number)].store(thread, Relaxed);
         Some(number)

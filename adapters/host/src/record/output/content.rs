@@ -8,7 +8,7 @@ use std::path::Path;
 use prost::Message;
 
 use super::naming::{is_stream, with_suffix};
-use crate::record::trace::proto::{PACKET_TAG, Packet};
+use crate::record::trace::proto::{FirstPacket, PACKET_TAG};
 
 /// What is to be written to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,8 +111,9 @@ pub(super) fn recording_in(file: &File) -> io::Result<Option<Content>> {
     let mut start = vec![0; 4096];
     let length = file.read_at(&mut start, 0)?;
     let [PACKET_TAG, rest @ ..] = &start[..length] else { return Ok(None) };
-    let first =
-        Packet::decode_length_delimited(rest).ok().filter(|packet| packet.trusted_packet_sequence_id != 0);
+    let first = FirstPacket::decode_length_delimited(rest)
+        .ok()
+        .filter(|packet| packet.trusted_packet_sequence_id != 0);
     Ok(first.map(|packet| match packet.clock_snapshot.as_ref().map(|snapshot| &snapshot.clocks[..]) {
         // A merge moves its traces onto the time of day.
         Some([boot, day]) if boot.timestamp == day.timestamp => Content::Merge,

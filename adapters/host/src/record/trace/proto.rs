@@ -111,6 +111,16 @@ impl Block {
     pub const START: [u8; 2] = [0x92, 0x03];
 }
 
+/// As much of a file's first [`Packet`] as tells a recording from anything else. Only readers of traces need the
+/// decoder of all the rest.
+#[derive(Message)]
+pub struct FirstPacket {
+    #[prost(message, optional, tag = "6")]
+    pub clock_snapshot: Option<ClockSnapshot>,
+    #[prost(uint32, tag = "10")]
+    pub trusted_packet_sequence_id: u32,
+}
+
 /// Any other `TracePacket`.
 #[derive(Message)]
 pub struct Packet {

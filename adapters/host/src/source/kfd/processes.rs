@@ -10,6 +10,7 @@ use super::fdinfo;
 use super::fdinfo::Usage;
 use crate::device::Device;
 use crate::device::topology::KFD;
+use crate::order::Order;
 use crate::os::errno::gap_of;
 use crate::os::files::{Files, with_path};
 
@@ -110,7 +111,7 @@ pub(crate) fn list(
             found.extend(with_path(format_args!("{all}/{name}"), process));
         });
     });
-    found.sort_unstable_by_key(|process| process.host_pid);
+    found.order_by(|process| process.host_pid);
     if detail == Detail::All && files.simulation.is_none() && !found.is_empty() {
         if shares_the_hosts_pids() {
             for process in found {
