@@ -83,6 +83,12 @@ pub use source::node::Source;
 #[cfg(feature = "sim")]
 pub use source::sim::{Fault, Simulation};
 
+/// The graph that joins formulas. It is for the command, and no stable interface.
+#[doc(hidden)]
+pub mod formula {
+    pub use crate::event::derived::graph::{Graph, Part};
+}
+
 /// Traces, and the recordings that write them. They are for the command, and no stable interface.
 #[cfg(feature = "record")]
 #[doc(hidden)]

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use smitap_core::formula::{Aggregate, MAX_FILE_BYTES, Operation, Register, Term, Value};
+use smitap::formula::Part;
+use smitap_core::formula::{Aggregate, MAX_FILE_BYTES, Register, Term, Value};
 
 use super::names;
 use super::names::{DENOMINATOR, Normalisation};
 use super::panel::Metric;
-use super::program::{Column, Part, Program};
+use super::program::{Column, Own, Program};
 use super::recording::{MAIN, Recording};
 use super::yaml::Formula;
 
@@ -55,25 +56,22 @@ impl Linker<'_> {
                         continue;
                     }
                     complete = false;
-                    Part::Undefined
+                    Value::UNDEFINED.into()
                 }
-                Term::Constant(value) => value.into(),
-                Term::Text(span) => Part::Text(span.of(&formula.text).into()),
-                Term::Apply(Operation { operator, operands }) => {
-                    Part::Apply(Operation { operator, operands: operands.map(linked) })
-                }
+                Term::Text(span) => Part::Own(Own::Text(span.of(&formula.text).into())),
+                // This is per row, and so it is reported as not aggregated.
                 Term::Aggregate(Aggregate::Quantile(fraction), of)
                     if self.program.is_per_row(linked(fraction)) =>
                 {
-                    Part::Concat(linked(fraction), linked(of)) // per row, and so reported as not aggregated
+                    Part::Own(Own::Concat(linked(fraction), linked(of)))
                 }
                 Term::Aggregate(Aggregate::Quantile(fraction), of) => {
-                    Part::Aggregate(Aggregate::Quantile(linked(fraction)), linked(of))
+                    Part::Own(Own::Aggregate(Aggregate::Quantile(linked(fraction)), linked(of)))
                 }
-                Term::Aggregate(aggregate, of) => Part::Aggregate(aggregate, linked(of)),
-                Term::Concat(a, b) => Part::Concat(linked(a), linked(b)),
-                // Panels that use these are refused when they are read.
-                Term::Previous(_) | Term::Seconds | Term::Instances(_) => Part::Undefined,
+                Term::Aggregate(aggregate, of) => Part::Own(Own::Aggregate(aggregate, linked(of))),
+                Term::Concat(a, b) => Part::Own(Own::Concat(linked(a), linked(b))),
+                // Panels that use the terms of derived events are refused when they are read.
+                term => Part::of(term, &registers),
             };
             registers.push(self.program.add(part));
         }
@@ -94,7 +92,7 @@ impl Linker<'_> {
         }
         let part = match name.strip_prefix('$') {
             Some(variable) => self.recording.variable(variable)?.map(Part::from),
-            None => self.column(name, level)?.map(Part::Column),
+            None => self.column(name, level)?.map(|column| Part::Own(Own::Column(column))),
         };
         if part.is_none() {
             self.notes.missing.insert(name.into());

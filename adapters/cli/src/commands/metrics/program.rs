@@ -1,12 +1,13 @@
-//! All the formulas of a run as one graph, in which a part that several share is computed once.
+//! Streams a recording's rows through the graph of all the formulas of a run.
 //!
-//! Rows stream through it. An aggregate inside another, as in `AVG(x / $numActiveCUs)`, takes a further
+//! An aggregate inside another, as in `AVG(x / $numActiveCUs)`, takes a further
 //! pass, and only the columns of such passes are kept in memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
-use smitap_core::formula::{self, Aggregate, Instruction, Operation, Register, Value};
+use smitap::formula::{Graph, Part};
+use smitap_core::formula::{self, Aggregate, Instruction, Register, Value};
 
 use super::summary::Summary;
 
@@ -17,42 +18,26 @@ pub struct Column {
     pub index: usize,
 }
 
+/// The parts that only rocprofiler's formulas have.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Part {
-    Undefined,
-    Integer(i64),
-    /// The bits of a float.
-    Real(u64),
+pub enum Own {
     Text(String),
     Column(Column),
-    Apply(Operation),
     Aggregate(Aggregate, Register),
     Concat(Register, Register),
 }
 
-impl From<Value> for Part {
-    fn from(value: Value) -> Self {
-        match value {
-            Value::Integer(n) => Self::Integer(n),
-            Value::Real(x) => Self::Real(x.to_bits()),
-            Value::Missing(_) => Self::Undefined,
-        }
+fn operands(part: &Part<Own>) -> Vec<Register> {
+    match *part {
+        Part::Apply(operation) => operation.operands.into(),
+        Part::Own(Own::Aggregate(Aggregate::Quantile(a), b) | Own::Concat(a, b)) => vec![a, b],
+        Part::Own(Own::Aggregate(_, of)) => vec![of],
+        _ => Vec::new(),
     }
 }
 
-impl Part {
-    fn operands(&self) -> Vec<Register> {
-        match *self {
-            Self::Apply(operation) => operation.operands.into(),
-            Self::Aggregate(Aggregate::Quantile(a), b) | Self::Concat(a, b) => vec![a, b],
-            Self::Aggregate(_, of) => vec![of],
-            _ => Vec::new(),
-        }
-    }
-}
-
-struct Entry {
-    part: Part,
+#[derive(Clone, Copy)]
+struct Traits {
     per_row: bool,
     /// How many passes over the rows must be over before it can be computed.
     after: usize,
@@ -74,43 +59,36 @@ impl Pass {
 
 #[derive(Default)]
 pub struct Program {
-    entries: Vec<Entry>,
-    known: HashMap<Part, Register>,
-    registers: Vec<Value>,
+    graph: Graph<Own, Traits>,
 }
 
 impl Program {
     /// The register of `part`. What depends on no row is computed at once.
-    pub fn add(&mut self, part: Part) -> Register {
-        if let Some(&register) = self.known.get(&part) {
-            return register;
-        }
+    pub fn add(&mut self, part: Part<Own>) -> Register {
         let operands: Vec<_> =
-            part.operands().iter().map(|&operand| &self.entries[operand as usize]).collect();
+            operands(&part).into_iter().map(|operand| self.graph.traits(operand)).collect();
         let after = operands.iter().map(|operand| operand.after).max().unwrap_or(0);
         let (per_row, after) = match part {
-            Part::Column(_) => (true, 0),
-            Part::Aggregate(..) => (false, after + 1),
+            Part::Own(Own::Column(_)) => (true, 0),
+            Part::Own(Own::Aggregate(..)) => (false, after + 1),
             _ => (operands.iter().any(|operand| operand.per_row), after),
         };
-        self.registers.push(match &part {
-            Part::Integer(n) => Value::Integer(*n),
-            Part::Real(bits) => Value::Real(f64::from_bits(*bits)),
-            Part::Apply(operation) if !per_row && after == 0 => operation.apply(&self.registers),
-            _ => Value::UNDEFINED,
-        });
-        let register = self.entries.len() as Register;
-        self.known.insert(part.clone(), register);
-        self.entries.push(Entry { part, per_row, after });
+        let value = match &part {
+            Part::Apply(operation) if !per_row && after == 0 => Some(operation.apply(&self.graph.registers)),
+            Part::Apply(_) | Part::Own(_) => Some(Value::UNDEFINED),
+            _ => None,
+        };
+        let register = self.graph.add(part, Traits { per_row, after });
+        value.into_iter().for_each(|value| self.graph.registers[register as usize] = value);
         register
     }
 
     pub fn is_per_row(&self, register: Register) -> bool {
-        self.entries[register as usize].per_row
+        self.graph.traits(register).per_row
     }
 
     pub fn value(&self, register: Register) -> Value {
-        self.registers[register as usize]
+        self.graph.registers[register as usize]
     }
 
     /// The result of `CONCAT` or of quoted text, if that is what the register is and its numbers have values.
@@ -120,21 +98,21 @@ impl Program {
             Value::Real(x) => Some(format!("{x:?}")),
             _ => self.text(register),
         };
-        match &self.entries[register as usize].part {
-            Part::Text(text) => Some(text.clone()),
-            Part::Concat(a, b) => Some(piece(*a)? + &piece(*b)?),
+        match &self.graph.parts[register as usize].0 {
+            Part::Own(Own::Text(text)) => Some(text.clone()),
+            Part::Own(Own::Concat(a, b)) => Some(piece(*a)? + &piece(*b)?),
             _ => None,
         }
     }
 
     /// The registers that `roots` are computed from, and themselves, in order, as far as `follow` lets in.
-    fn reachable(&self, roots: impl Iterator<Item = usize>, follow: fn(&Entry) -> bool) -> Vec<usize> {
-        let mut marked = vec![false; self.entries.len()];
+    fn reachable(&self, roots: impl Iterator<Item = usize>, follow: fn(&Traits) -> bool) -> Vec<usize> {
+        let mut marked = vec![false; self.graph.parts.len()];
         roots.for_each(|root| marked[root] = true);
-        for (register, entry) in self.entries.iter().enumerate().rev() {
-            marked[register] &= follow(entry);
+        for (register, (part, traits)) in self.graph.parts.iter().enumerate().rev() {
+            marked[register] &= follow(traits);
             if marked[register] {
-                entry.part.operands().into_iter().for_each(|operand| marked[operand as usize] = true);
+                operands(part).into_iter().for_each(|operand| marked[operand as usize] = true);
             }
         }
         (0..marked.len()).filter(|&register| marked[register]).collect()
@@ -142,14 +120,14 @@ impl Program {
 
     fn plan_pass(&self, needed: &[usize], number: usize) -> Pass {
         let mut pass = Pass { columns: Vec::new(), steps: Vec::new(), summaries: BTreeMap::new() };
-        for entry in needed.iter().map(|&register| &self.entries[register]) {
-            if let (Part::Aggregate(aggregate, of), true) = (&entry.part, entry.after == number + 1) {
+        for (part, traits) in needed.iter().map(|&register| &self.graph.parts[register]) {
+            if let (Part::Own(Own::Aggregate(aggregate, of)), true) = (part, traits.after == number + 1) {
                 pass.summaries.entry(*of as usize).or_default().expect(*aggregate);
             }
         }
-        for register in self.reachable(pass.summaries.keys().copied(), |entry| entry.per_row) {
-            match self.entries[register].part {
-                Part::Column(column) => pass.columns.push((column, register)),
+        for register in self.reachable(pass.summaries.keys().copied(), |traits| traits.per_row) {
+            match self.graph.parts[register].0 {
+                Part::Own(Own::Column(column)) => pass.columns.push((column, register)),
                 Part::Apply(operation) => {
                     pass.steps.push(Instruction { operation, target: register as Register })
                 }
@@ -166,7 +144,7 @@ impl Program {
         mut next_row: impl FnMut(&[(Column, usize)], &mut [Value]) -> Result<bool>,
     ) -> Result<()> {
         let needed = self.reachable(results.iter().map(|&result| result as usize), |_| true);
-        let count = needed.iter().map(|&register| self.entries[register].after).fold(1, usize::max);
+        let count = needed.iter().map(|&register| self.graph.parts[register].1.after).fold(1, usize::max);
         let passes: Vec<_> = (0..count).map(|number| self.plan_pass(&needed, number)).collect();
         let columns_of = |passes: &[Pass]| {
             let mut columns: Vec<_> = passes.iter().flat_map(|pass| pass.columns.clone()).collect();
@@ -179,17 +157,17 @@ impl Program {
         let (mut rows, mut store) = (0, Vec::new());
         for (number, mut pass) in passes.into_iter().enumerate() {
             if number == 0 {
-                while next_row(&read, &mut self.registers)? {
-                    store.extend(kept.iter().map(|&(_, register)| self.registers[register]));
-                    pass.add_row(&mut self.registers);
+                while next_row(&read, &mut self.graph.registers)? {
+                    store.extend(kept.iter().map(|&(_, register)| self.graph.registers[register]));
+                    pass.add_row(&mut self.graph.registers);
                     rows += 1;
                 }
             } else {
                 for row in 0..rows {
                     for (&(_, register), value) in kept.iter().zip(&store[row * kept.len()..]) {
-                        self.registers[register] = *value;
+                        self.graph.registers[register] = *value;
                     }
-                    pass.add_row(&mut self.registers);
+                    pass.add_row(&mut self.graph.registers);
                 }
             }
             self.finish(pass, &needed, number + 1);
@@ -200,12 +178,12 @@ impl Program {
     /// Computes the single values that the end of a pass makes possible.
     fn finish(&mut self, mut pass: Pass, needed: &[usize], passes_over: usize) {
         for &register in needed {
-            let Entry { part, per_row: false, after } = &self.entries[register] else { continue };
-            self.registers[register] = match part {
+            let (part, Traits { per_row: false, after }) = &self.graph.parts[register] else { continue };
+            self.graph.registers[register] = match part {
                 _ if *after != passes_over => continue,
-                Part::Apply(operation) => operation.apply(&self.registers),
-                Part::Aggregate(aggregate, of) => {
-                    pass.summaries.entry(*of as usize).or_default().result(*aggregate, &self.registers)
+                Part::Apply(operation) => operation.apply(&self.graph.registers),
+                Part::Own(Own::Aggregate(aggregate, of)) => {
+                    pass.summaries.entry(*of as usize).or_default().result(*aggregate, &self.graph.registers)
                 }
                 _ => continue,
             };

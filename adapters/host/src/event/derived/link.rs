@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use smitap_core::formula::{Instruction, Operation, Operator, Register, Term, Value};
+use smitap_core::formula::{Instruction, Operation, Operator, Register, Term};
 use smitap_core::{Key, Metric, Reading, Scope, Selector, Status};
 
+use super::graph::{Graph, Part};
 use super::program::{Output, Program};
 use crate::error::{Error, Result};
 use crate::event::{Choice, Definition, Event};
@@ -12,7 +13,10 @@ use crate::source::node::{Node, Source};
 use crate::source::route::{Route, Router};
 
 /// With this many registers, a read takes milliseconds.
-const MAX_REGISTERS: usize = 1 << 20;
+const MAX_REGISTERS: Register = 1 << 20;
+
+/// A build without derived events makes none, and this lets the compiler leave out what links them.
+const DERIVES: bool = cfg!(feature = "derived");
 
 /// What a set or a sampler needs in order to read some events.
 pub(crate) struct Linked {
@@ -65,17 +69,12 @@ impl Traits {
     }
 }
 
-/// What a register holds. Equal parts share one.
+/// The parts that only derived events have.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Part {
-    Integer(i64),
-    /// The bits of a float.
-    Real(u64),
-    Missing(Status),
+enum Own {
     Input(usize),
     Now,
     Previous(Register),
-    Apply(Operation),
 }
 
 pub(crate) struct Linker<'a> {
@@ -86,9 +85,7 @@ pub(crate) struct Linker<'a> {
     routes: Vec<Route>,
     input_numbers: HashMap<Event, usize>,
     linked: HashMap<Event, Register>,
-    parts: HashMap<Part, Register>,
-    /// For each register.
-    traits: Vec<Traits>,
+    graph: Graph<Own, Traits>,
     program: Program,
 }
 
@@ -102,8 +99,7 @@ impl<'a> Linker<'a> {
             routes: Vec::new(),
             input_numbers: HashMap::new(),
             linked: HashMap::new(),
-            parts: HashMap::new(),
-            traits: Vec::new(),
+            graph: Graph::default(),
             program: Program::default(),
         }
     }
@@ -126,6 +122,7 @@ impl<'a> Linker<'a> {
                         exists: route.exists(key),
                     }
                 }
+                None if !DERIVES => Probe::NEVER,
                 None => match self.choose(&next) {
                     Ok(chosen) => chosen.map_or(Probe::NEVER, |(_, probe)| probe),
                     Err(untried) => {
@@ -188,7 +185,7 @@ impl<'a> Linker<'a> {
 
     /// Routes these events, which have been checked to be of this node.
     pub fn link(&mut self, events: &[Event]) -> Result<Linked> {
-        let derives = events.iter().any(|event| event.key().is_none());
+        let derives = DERIVES && events.iter().any(|event| event.key().is_none());
         let mut sources = Vec::new();
         for (slot, event) in events.iter().enumerate() {
             let by_library = match event.key() {
@@ -197,22 +194,20 @@ impl<'a> Linker<'a> {
                     self.program.copies.push((input, slot));
                     self.routes[input].source == Source::Amdsmi
                 }
+                None if !DERIVES => return Err(Error::missing_feature(event.name(), "derived")),
                 None => self.output(event, slot)?.by_library || self.node.source == Source::Amdsmi,
             };
             sources.push(self.node.origin(if by_library { Source::Amdsmi } else { Source::Sysfs }));
         }
-        let mut program = std::mem::take(&mut self.program);
-        program.results = vec![Reading::PENDING; events.len()];
-        program.seen = vec![Reading::PENDING; self.inputs.len()];
-        program.estimated = vec![false; program.registers.len()];
-        (self.input_numbers, self.linked, self.parts, self.traits) = Default::default();
+        let program = self.take_program(events.len());
+        (self.input_numbers, self.linked) = Default::default();
         let (inputs, routes) = (std::mem::take(&mut self.inputs), std::mem::take(&mut self.routes));
         Ok(Linked { inputs, routes, sources, program: derives.then(|| Box::new(program)) })
     }
 
     fn output(&mut self, event: &Event, slot: usize) -> Result<Traits> {
         let register = self.event(event)?;
-        let traits = self.traits[register as usize];
+        let traits = self.graph.traits(register);
         let from_table = event.spans_readings() && matches!(traits.clock, Clock::Table(..));
         let tick = from_table.then(|| self.elapsed_ns(traits.clock)).transpose()?;
         self.program.outputs.push(Output { slot, register, tick, held_until_ns: 0 });
@@ -240,16 +235,12 @@ impl<'a> Linker<'a> {
                 _ if self.linked.contains_key(&next) => continue,
                 (Some(key), _) => {
                     let input = self.input(key, &next);
-                    let traits = Traits {
-                        clock: self.clock_of(input),
-                        by_library: self.routes[input].source == Source::Amdsmi,
-                    };
-                    self.add(Part::Input(input), traits)?
+                    self.add(Part::Own(Own::Input(input)))?
                 }
                 (None, definition) => {
                     self.probe(&next);
                     match definition.zip(self.choose(&next).unwrap_or_default()) {
-                        None => self.add(Part::Missing(Status::Unsupported), Traits::CONSTANT)?,
+                        None => self.add(Part::Missing(Status::Unsupported))?,
                         Some((definition, (choice, _))) => {
                             let placed = choice
                                 .inputs
@@ -298,26 +289,18 @@ impl<'a> Linker<'a> {
     fn formula(&mut self, choice: &Choice, inputs: &[Event]) -> Result<Register> {
         let (mut inputs, mut registers) = (inputs.iter(), Vec::<Register>::new());
         for node in &choice.code {
-            let linked = |register: Register| registers[register as usize];
             let register = match *node {
                 Term::Name(_) => self.linked[inputs.next().expect("each name has its input")],
-                Term::Constant(Value::Integer(n)) => self.add(Part::Integer(n), Traits::CONSTANT)?,
-                Term::Constant(Value::Real(x)) => self.add(Part::Real(x.to_bits()), Traits::CONSTANT)?,
-                Term::Apply(Operation { operator, operands }) => {
-                    self.apply(operator, operands.map(linked))?
-                }
-                Term::Previous(of) => self.previous(linked(of))?,
+                Term::Previous(of) => self.previous(registers[of as usize])?,
                 Term::Seconds => {
                     let change =
-                        registers.last().map_or(Traits::CONSTANT, |change| self.traits[*change as usize]);
-                    let (elapsed, second) = (
-                        self.elapsed_ns(change.clock)?,
-                        self.add(Part::Integer(1_000_000_000), Traits::CONSTANT)?,
-                    );
+                        registers.last().map_or(Traits::CONSTANT, |change| self.graph.traits(*change));
+                    let (elapsed, second) =
+                        (self.elapsed_ns(change.clock)?, self.add(Part::Integer(1_000_000_000))?);
                     self.apply(Operator::Divide, [elapsed, second, second])?
                 }
-                // `None`. The other nodes are refused when definitions are loaded.
-                _ => self.add(Part::Missing(Status::Undefined), Traits::CONSTANT)?,
+                // The terms of rocprofiler's formulas are refused when definitions are loaded.
+                term => self.add(Part::of(term, &registers))?,
             };
             registers.push(register);
         }
@@ -328,48 +311,56 @@ impl<'a> Linker<'a> {
     fn elapsed_ns(&mut self, clock: Clock) -> Result<Register> {
         let now = match clock {
             Clock::Table(device, stamp) => self.event(&Event::new(Key::first_of(stamp), Some(device)))?,
-            Clock::None | Clock::Caller => {
-                self.add(Part::Now, Traits { clock: Clock::Caller, by_library: false })?
-            }
+            Clock::None | Clock::Caller => self.add(Part::Own(Own::Now))?,
         };
         let previous = self.previous(now)?;
         self.apply(Operator::Subtract, [now, previous, previous])
     }
 
     fn previous(&mut self, of: Register) -> Result<Register> {
-        self.add(Part::Previous(of), self.traits[of as usize])
+        self.add(Part::Own(Own::Previous(of)))
     }
 
     fn apply(&mut self, operator: Operator, operands: [Register; 3]) -> Result<Register> {
-        let traits = operands
-            .iter()
-            .map(|operand| self.traits[*operand as usize])
-            .fold(Traits::CONSTANT, Traits::join);
-        self.add(Part::Apply(Operation { operator, operands }), traits)
+        self.add(Part::Apply(Operation { operator, operands }))
     }
 
-    fn add(&mut self, part: Part, traits: Traits) -> Result<Register> {
-        if let Some(register) = self.parts.get(&part) {
-            return Ok(*register);
+    fn add(&mut self, part: Part<Own>) -> Result<Register> {
+        let traits = match part {
+            Part::Own(Own::Input(input)) => Traits {
+                clock: self.clock_of(input),
+                by_library: self.routes[input].source == Source::Amdsmi,
+            },
+            Part::Own(Own::Now) => Traits { clock: Clock::Caller, by_library: false },
+            Part::Own(Own::Previous(of)) => self.graph.traits(of),
+            Part::Apply(Operation { operands, .. }) => operands
+                .map(|operand| self.graph.traits(operand))
+                .into_iter()
+                .fold(Traits::CONSTANT, Traits::join),
+            _ => Traits::CONSTANT,
+        };
+        let too_many = || Error::Option(format!("the formulas of a set have at most {MAX_REGISTERS} terms"));
+        Some(self.graph.add(part, traits)).filter(|register| *register < MAX_REGISTERS).ok_or_else(too_many)
+    }
+
+    /// Takes the program that has been built for so many events.
+    fn take_program(&mut self, events: usize) -> Program {
+        let (mut program, graph) = (std::mem::take(&mut self.program), std::mem::take(&mut self.graph));
+        for (register, (part, _)) in (0..).zip(graph.parts) {
+            match part {
+                Part::Own(Own::Input(input)) => program.loads.push((input, register)),
+                Part::Own(Own::Now) => program.now = Some(register),
+                Part::Own(Own::Previous(of)) => program.memories.push((of, register)),
+                Part::Apply(operation) => program.steps.push(Instruction { operation, target: register }),
+                _ => {}
+            }
         }
-        let program = &mut self.program;
-        if program.registers.len() >= MAX_REGISTERS {
-            return Err(Error::Option(format!("the formulas of a set have at most {MAX_REGISTERS} terms")));
+        Program {
+            results: vec![Reading::PENDING; events],
+            seen: vec![Reading::PENDING; self.inputs.len()],
+            estimated: vec![false; graph.registers.len()],
+            registers: graph.registers,
+            ..program
         }
-        let register = program.registers.len() as Register;
-        let mut value = Value::PENDING;
-        match part {
-            Part::Integer(n) => value = Value::Integer(n),
-            Part::Real(bits) => value = Value::Real(f64::from_bits(bits)),
-            Part::Missing(status) => value = Value::Missing(status),
-            Part::Input(input) => program.loads.push((input, register)),
-            Part::Now => program.now = Some(register),
-            Part::Previous(of) => program.memories.push((of, register)),
-            Part::Apply(operation) => program.steps.push(Instruction { operation, target: register }),
-        }
-        program.registers.push(value);
-        self.traits.push(traits);
-        self.parts.insert(part, register);
-        Ok(register)
     }
 }

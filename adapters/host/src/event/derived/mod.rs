@@ -7,6 +7,7 @@ mod definitions;
 mod draft;
 #[cfg(feature = "toml")]
 mod file;
+pub(crate) mod graph;
 mod link;
 mod program;
 mod shipped;
