@@ -28,7 +28,7 @@ pub mod stats;
 mod storage;
 mod table;
 
-pub use catalog::{Axis, Category, Kind, MAX_AXES, Metric, Row, Scope, Unit};
+pub use catalog::{Axis, Category, Kind, MAX_AXES, Metric, Row, RowIndex, Scope, Unit};
 pub use codec::{
     Code, Expansion, Key, MAX_DEVICES, MAX_NAME_BYTES, NameError, PciAddress, Selector, split_name,
 };

@@ -146,6 +146,12 @@ impl Smitap {
         listing::list_where(&self.names, wanted)
     }
 
+    /// As [`list_where`](Self::list_where), but quicker, as it leaves out the entries of lists, such as bad pages.
+    #[doc(hidden)]
+    pub fn list_outside_lists(&self, wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
+        listing::list_outside_lists(&self.names, wanted)
+    }
+
     /// Whether a listing would show this event on its device.
     pub fn has(&self, event: &Event) -> bool {
         listing::has(&self.names, event)

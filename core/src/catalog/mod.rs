@@ -1,10 +1,12 @@
 //! One constant row per metric. Listing, lookup, planning, exporters and the reference page derive from it.
 
 mod axis;
+mod index;
 mod rows;
 mod unit;
 
 pub use axis::Axis;
+pub use index::RowIndex;
 pub use rows::Metric;
 pub use unit::Unit;
 

@@ -6,7 +6,7 @@ use super::{EnergyMode, Extractor, Locator, Scale};
 use crate::Metric::*;
 use crate::decode::Field::*;
 use crate::decode::{Field, Place, Table, text};
-use crate::{Gap, Key, Metric, Raw};
+use crate::{Gap, Key, Metric, Raw, RowIndex, row_index};
 
 /// What the table itself does not say about its GPU.
 #[derive(Clone, Copy, Debug)]
@@ -154,7 +154,9 @@ pub fn table_extractors(key: Key, traits: TableTraits) -> impl Iterator<Item = E
         (metric, _) => (Some(metric), None),
     };
     let [first, second, _] = key.indices();
-    ROWS.iter().filter(move |row| Some(row.0) == metric).filter_map(move |&(_, choice, scale)| {
+    static INDEX: RowIndex = row_index!(ROWS);
+    let rows = metric.map(|metric| INDEX.around(ROWS, metric)).unwrap_or_default();
+    rows.iter().filter(move |row| Some(row.0) == metric).filter_map(move |&(_, choice, scale)| {
         let (field, element) = match choice {
             Worked(work) => {
                 let extractor = Extractor::new(key, Locator::Table(work, first as u8, traits.place), scale);

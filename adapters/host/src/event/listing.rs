@@ -28,9 +28,23 @@ pub fn has(names: &Names, event: &Event) -> bool {
 }
 
 /// The names that `wanted` accepts and that exist, in catalog order and then the derived events.
-pub fn list_where(names: &Names, mut wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
+pub fn list_where(names: &Names, wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
+    list_among(names, |_| true, wanted)
+}
+
+/// The same without the entries of lists, such as bad pages and cores. Those are nine in ten of the catalog's names, and
+/// only to spell them out for `wanted` takes milliseconds.
+pub fn list_outside_lists(names: &Names, wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
+    list_among(names, |key| !key.row().axes.iter().any(|axis| axis.dense), wanted)
+}
+
+fn list_among(
+    names: &Names,
+    is_offered: impl Fn(Key) -> bool,
+    mut wanted: impl FnMut(&Event) -> bool,
+) -> Result<Vec<Listing>> {
     let mut linker = Linker::new(&names.node);
-    let wanted_key = |key| wanted(&Event::new(key, None));
+    let wanted_key = |key| is_offered(key) && wanted(&Event::new(key, None));
     let exists = |key, device| linker.router.route(key, device).exists(key);
     let table = EventTable::<Heap<MAX_LISTED>>::fill(names.devices().len(), wanted_key, exists)?;
     let rows = table.rows().iter();

@@ -32,7 +32,10 @@ pub struct Event {
 
 impl Event {
     pub(crate) fn new(key: Key, device: Option<usize>) -> Self {
-        Self { origin: Catalog(key), name: key.to_string(), device }
+        // A listing makes thousands, so this goes without the cost of formatting.
+        let mut name = String::with_capacity(key.row().pattern.len() + 8);
+        key.name().emit(|byte| name.push(byte.into()));
+        Self { origin: Catalog(key), name, device }
     }
 
     pub(crate) fn derived(definition: Arc<Definition>) -> Self {

@@ -10,7 +10,7 @@ use super::sysfs::{FileRequest, Form};
 use crate::device::Device;
 use crate::device::discover::is_gone;
 use crate::device::sleep::is_asleep;
-use crate::os::files::{Files, PAGE};
+use crate::os::files::Files;
 
 /// A copy of a response.
 struct CachedResponse(Vec<u8>, Option<Box<Layout>>);
@@ -33,7 +33,9 @@ enum Presence {
 pub(super) struct Probes<'a> {
     files: &'a Files,
     buffers: Box<Buffers>,
-    responses: HashMap<Request, Result<CachedResponse, Gap>>,
+    /// Each request that has been tried, with the place of its response.
+    tried: HashMap<Request, usize>,
+    responses: Vec<Result<CachedResponse, Gap>>,
     /// For each device.
     presence: Vec<Option<Presence>>,
     /// For each device, the name of its folder in `hwmon`.
@@ -43,7 +45,7 @@ pub(super) struct Probes<'a> {
 impl<'a> Probes<'a> {
     pub fn new(files: &'a Files, devices: usize) -> Self {
         let (presence, hwmon) = (vec![None; devices], vec![None; devices]);
-        Self { files, buffers: Box::default(), responses: HashMap::new(), presence, hwmon }
+        Self { files, buffers: Box::default(), tried: HashMap::new(), responses: Vec::new(), presence, hwmon }
     }
 
     fn presence(&mut self, gpu: &Device) -> Presence {
@@ -55,28 +57,30 @@ impl<'a> Probes<'a> {
     }
 
     pub fn response(&mut self, request: &Request, gpu: Option<&Device>) -> Result<Response<'_>, Gap> {
-        if !self.responses.contains_key(request) {
-            let cached = self.try_once(request, gpu);
-            self.responses.insert(request.clone(), cached);
-        }
-        self.responses[request].as_ref().map(CachedResponse::response).map_err(|gap| *gap)
+        let place = self.tried.get(request).copied().unwrap_or_else(|| {
+            let response = self.try_once(request, gpu);
+            self.tried.insert(request.clone(), self.responses.len());
+            self.responses.push(response);
+            self.responses.len() - 1
+        });
+        self.responses[place].as_ref().map(CachedResponse::response).map_err(|gap| *gap)
     }
 
     /// A listing tries hundreds of such files, so they are read without the work of holding them open.
     fn read_text(&mut self, file: &FileRequest, gpu: &Device) -> Result<CachedResponse, Gap> {
-        let (files, mut page) = (self.files, vec![0; PAGE]);
+        let (files, page) = (self.files, &mut self.buffers.files.page);
         let length = match file.path.split_once('*') {
             Some((folder, below)) => {
                 let first =
                     || files.list(folder.trim_end_matches('/')).into_iter().next().unwrap_or_default();
                 let name = self.hwmon[gpu.index].get_or_insert_with(first);
-                files.read_sensor(&[folder, name, below].concat(), &mut page)
+                files.read_sensor(&[folder, name, below].concat(), page)
             }
-            None => files.read_sensor(&file.path, &mut page),
+            None => files.read_sensor(&file.path, page),
         };
         match length {
             Err(Gap::Unsupported) if self.presence(gpu) == Presence::Gone => Err(Gap::Lost),
-            length => Ok(CachedResponse(page[..length?].to_vec(), None)),
+            length => Ok(CachedResponse(self.buffers.files.page[..length?].to_vec(), None)),
         }
     }
 

@@ -40,7 +40,7 @@ pub struct Survey {
 
 pub fn sample(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> Result<Sampler> {
     let wanted = |event: &Event| Quantity::of(event.name()).is_some() || is_throttle_event(event.name());
-    let listed = node.list_where(wanted)?;
+    let listed = node.list_outside_lists(wanted)?;
     let mut events: Vec<_> = listed.iter().flat_map(Listing::events).collect();
     // A GPU that is failed or being reset lists none of its table. It must show why, and its values once it is back.
     for name in ["temperature", "power", "energy", "activity", "clk_sys_current"] {

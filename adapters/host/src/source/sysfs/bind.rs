@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use smitap_core::decode::{Place, TableFile, text};
 use smitap_core::{
-    EnergyMode, Extractor, Key, Locator, Metric, PciAddress, Scope, TableTraits, table_extractors,
+    EnergyMode, Extractor, Key, Locator, Metric, PciAddress, RowIndex, Scope, TableTraits, row_index,
+    table_extractors,
 };
 
 use super::file::{FileRequest, Form};
@@ -71,7 +72,8 @@ impl<'a> Binder<'a> {
     pub fn in_text_files(&mut self, key: Key, device: &Device) -> Vec<(FileRequest, Extractor)> {
         let energy = key.metric() == Metric::Energy;
         let metric = if energy { Metric::Power } else { key.metric() };
-        let rows = ROWS.iter().filter(|row| row.0 == metric);
+        static INDEX: RowIndex = row_index!(ROWS);
+        let rows = INDEX.around(ROWS, metric).iter().filter(|row| row.0 == metric);
         rows.filter_map(|&(_, file, parse, scale)| {
             let name = self.name(file, key, device)?;
             // MI300A shares the host's memory, of which these files know nothing.

@@ -67,7 +67,7 @@ impl FileRequest {
 #[repr(C, align(64))]
 pub(crate) struct FileBuffers {
     /// First and aligned, which makes the kernel's copy faster.
-    page: [u8; PAGE],
+    pub page: [u8; PAGE],
     decoder: Decoder,
     /// Begun anew for each read of a plan.
     pub pass: Pass,
