@@ -13,7 +13,7 @@ pub struct Global {
     /// Where values come from: auto, sysfs or amdsmi [env: SMITAP_SOURCE]
     #[arg(long, global = true)]
     pub source: Option<Source>,
-    /// Use a simulated node (mi300x, mi250x, mi210, mi100 or radeon), or replay a dump [env: SMITAP_SIM]
+    /// Use a simulated node such as mi300x, mi300a, mi250x or radeon, or replay a dump [env: SMITAP_SIM]
     #[arg(long, global = true, value_name = "MODEL[:COUNT]|FILE")]
     pub sim: Option<String>,
     /// A TOML file of derived events [env: SMITAP_DEFINITIONS]

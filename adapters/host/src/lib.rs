@@ -95,7 +95,7 @@ pub mod formula {
 pub mod trace {
     pub use crate::record::output::content::Content;
     pub use crate::record::output::file::PendingFile;
-    pub use crate::record::plan::{Depth, RecordingPlan};
+    pub use crate::record::plan::{Depth, RecordingPlan, USUAL_GAUGES};
     pub use crate::record::recorder::{Destination, Recorder};
     pub use crate::record::trace::*;
 

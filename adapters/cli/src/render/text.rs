@@ -5,6 +5,9 @@ use std::io::{self, BufWriter, Write};
 use serde_json::{Value, json};
 use smitap::{Event, Reading, Smitap};
 
+/// A longer name, such as that of a C++ kernel, gets a line of its own, so that it does not widen every row.
+const MAX_NAME_WIDTH: usize = 60;
+
 /// Text from a device or a user, with nothing in it that a terminal would act on.
 pub fn plain(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
@@ -28,15 +31,20 @@ pub fn table(
         row.into_iter().map(clean).collect::<Vec<_>>()
     };
     let rows: Vec<_> = std::iter::once(header).chain(rows).map(clean).collect();
+    let is_long = |column, cell: &String| column == 0 && cell.chars().count() > MAX_NAME_WIDTH;
     let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
+        let cells = rows.iter().filter_map(|row| row.get(column)).filter(|cell| !is_long(column, cell));
+        cells.map(|cell| cell.chars().count()).max()
     };
     let widths: Vec<_> = (0..).map_while(width).collect();
     let (blanks, mut line) = (" ".repeat(widths.iter().max().map_or(0, |widest| widest + 2)), String::new());
     rows.iter().try_for_each(|row| {
         line.clear();
-        for (cell, width) in row.iter().zip(&widths) {
-            line.extend([cell.as_str(), &blanks[..width + 2 - cell.chars().count()]]);
+        for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
+            match is_long(column, cell) {
+                true => line.extend([cell, "\n", &blanks[..width + 2]]),
+                false => line.extend([cell, &blanks[..width + 2 - cell.chars().count()]]),
+            }
         }
         writeln!(out, "{}", line.trim_end())
     })
@@ -106,5 +114,17 @@ mod tests {
         super::table(&mut out, &["A", "B"], [vec!["68 °C".into(), "x\x1b[2J".into()]]).unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "A      B\n68 °C  x\\u{1b}[2J\n");
         assert_eq!(super::ranges(&[0, 1, 2, 3, 6]), "0-3,6");
+    }
+
+    #[test]
+    fn a_long_name_stands_above_its_figures_and_widens_no_other_row() {
+        let (mut out, long) = (Vec::new(), "x".repeat(61));
+        super::table(
+            &mut out,
+            &["NAME", "J"],
+            [vec![long.clone(), "1".into()], vec!["a".into(), "2".into()]],
+        )
+        .unwrap();
+        assert_eq!(String::from_utf8(out).unwrap(), format!("NAME  J\n{long}\n      1\na     2\n"));
     }
 }

@@ -14,14 +14,15 @@ use crate::device::Device;
 use crate::error::Result;
 use crate::event::Event;
 use crate::event::evidence::is_throttle_event;
-use crate::event::listing::list_where;
+use crate::event::listing::list_outside_lists;
 use crate::event::names::Names;
 use crate::os::clock::now_ns;
 use crate::os::launch::Launch;
 use crate::read::in_force::settings_in_force;
 use crate::source::cpu::domains::{HostCounter, HostCounters};
 
-const SUMMARY: [&str; 10] = [
+/// The gauges that every recording of [`Depth::Summary`] has.
+pub const USUAL_GAUGES: [&str; 10] = [
     "power",
     "activity",
     "memory_used",
@@ -52,7 +53,7 @@ impl Depth {
         if METERED_EVENTS.contains(&event) {
             return Some(Self::Energy);
         }
-        if SUMMARY.contains(&event) || is_throttle_event(event) {
+        if USUAL_GAUGES.contains(&event) || is_throttle_event(event) {
             Some(Self::Summary)
         } else {
             detail.then_some(Self::Timeline)
@@ -100,7 +101,7 @@ impl RecordingPlan {
             Depth::of(event.name()).is_some_and(|needed| needed <= depth)
                 && !(undated && event.name() == "energy_timestamp")
         };
-        for listing in list_where(names, is_wanted)? {
+        for listing in list_outside_lists(names, is_wanted)? {
             wanted.extend(listing.events().filter(on_job).map(|event| (event.clone(), is_detail(&event))));
         }
         let mut host = HostCounters::find(&names.node.files, devices, &job);

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use smitap::job::{PackageSummary, Summary};
+use smitap::trace::USUAL_GAUGES;
 use smitap::{Domain, findings};
 use smitap_core::energy::Energy;
 
@@ -15,20 +16,6 @@ use crate::render::text::{or_dash, plain, ranges};
 const MAX_PACKAGES: usize = 16;
 const MAX_OUTLIERS: usize = 20;
 const MAX_FINDINGS_OF_A_KIND: usize = 5;
-
-/// Of what a recording has by default, these are in the lines of the GPUs or of minor interest.
-const USUAL_GAUGES: [&str; 10] = [
-    "power",
-    "activity",
-    "memory_used",
-    "gfx_activity",
-    "umc_activity",
-    "mm_activity",
-    "temperature",
-    "mem_usage_VRAM",
-    "clk_sys_current",
-    "clk_mem_current",
-];
 
 /// What a table has beyond the usual.
 pub struct Extras<'a> {
