@@ -7,7 +7,7 @@ use std::process::Command;
 
 use smitap_tests::{smitap_bin, stdout_of, write_steady_trace};
 
-use crate::measure::{Target, figure, interleaved, peak_bytes, ratio, time};
+use crate::measure::{Target, figure, interleaved, ratio, time, usage_of};
 
 const SECOND_NS: u64 = 1_000_000_000;
 /// When the first host of `write_steady_trace` begins, by its own clock and by the time of day.
@@ -74,7 +74,7 @@ pub fn scaling() {
         let [ten, one] = interleaved(5, [&mut || (0..10).for_each(|_| run(sizes[0])), &mut || run(sizes[1])]);
         figure(&format!("{profiler}, 100,000 kernels, with --merge"), &time(ten / 10.0));
         ratio("a million kernels", &time(one), one / (ten / 10.0), "that", Target::AtMost(11.0));
-        let [small, large] = sizes.map(|kernels| peak_bytes(&mut report(folder, kernels)));
+        let [small, large] = sizes.map(|kernels| usage_of(&mut report(folder, kernels)).peak_bytes);
         figure("peak memory, 100,000 kernels", &format!("{:.1} MB", small / 1e6));
         ratio(
             "a million kernels",

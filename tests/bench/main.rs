@@ -14,6 +14,7 @@ mod reads;
 mod recording;
 mod regions;
 mod sampling;
+mod scale;
 mod scraping;
 mod screen;
 mod sharing;
@@ -36,12 +37,15 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("footprint", None, footprint::archives),
     ("papi", None, papi::standard_set),
     ("commands", MI300X, reads::whole_commands),
+    ("devices", None, scale::devices),
     ("sampler", MI300X, sampling::cost),
     ("sharing", MI300X, sharing::table_reads),
     ("firmware", None, sampling::behind_firmware),
     ("regions", MI300X, recording::region_cost),
     ("regions-c", None, regions::edges_from_c),
     ("regions-job", None, regions::eight_processes),
+    ("names", None, scale::names),
+    ("processes", None, scale::processes),
     ("annotations", None, annotations::ranges),
     ("record", None, recording::level_memory),
     ("traces", None, traces::sizes),
@@ -59,6 +63,9 @@ const SECTIONS: &[(&str, Node, fn())] = &[
 const RECORDED: [&str; 1] = ["eval"];
 
 fn main() {
+    if std::env::args().any(|argument| argument == "--time-commands") {
+        return scale::time_commands();
+    }
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let names: Vec<_> = SECTIONS.iter().map(|(name, ..)| *name).collect();
     assert!(

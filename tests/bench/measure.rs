@@ -51,7 +51,7 @@ pub fn time(ns: f64) -> String {
 
 /// Prints a figure that is held against nothing.
 pub fn figure(what: &str, value: &str) {
-    println!("  {what:54}{value:>12}");
+    println!("  {what:54}{value:>17}");
 }
 
 /// Prints a figure with its ratio to `base`, which names what it is a multiple of.
@@ -63,7 +63,7 @@ pub fn ratio(what: &str, value: &str, ratio: f64, base: &str, target: Target) {
             format!(" (target {}: {})", show(limit), if ratio <= limit { "met" } else { "MISSED" })
         }
     };
-    println!("  {what:54}{value:>12}  {} × {base}{verdict}", show(ratio));
+    println!("  {what:54}{value:>17}  {} × {base}{verdict}", show(ratio));
 }
 
 /// The resident memory of this process, in bytes.
@@ -73,27 +73,48 @@ pub fn resident_bytes() -> f64 {
 
 /// The same of the process with this id.
 pub fn resident_bytes_of(process: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("procfs");
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    kib.expect("a VmRSS line") * 1024.0
+    status_bytes(process, "VmRSS:").expect("a living process")
 }
 
-/// The most resident memory that a run of smitap has, in bytes.
-pub fn peak_bytes(smitap: &mut Command) -> f64 {
-    let mut child = smitap.stdout(Stdio::null()).spawn().expect("smitap starts");
-    let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0.0);
-    let high_water = |text: String| {
-        text.lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
-    };
-    while let Some(kib) = std::fs::read_to_string(&status).ok().and_then(high_water) {
-        peak = kib * 1024.0;
+fn status_bytes(process: &str, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"))?;
+    Some(kib.parse::<f64>().ok()? * 1024.0)
+}
+
+/// What a command used, with the processes that it waited for.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub cpu_ns: f64,
+    /// The most resident memory that the command itself had.
+    pub peak_bytes: f64,
+}
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, {:.0} MB", time(self.cpu_ns), self.peak_bytes / 1e6)
+    }
+}
+
+/// Runs a command that must succeed, without its output.
+#[expect(clippy::zombie_processes, reason = "wait4 waits for it")]
+pub fn usage_of(command: &mut Command) -> Usage {
+    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("it starts");
+    // The kernel's own figure for the peak counts the benchmark's memory too, which the child had until its exec.
+    let mut peak_bytes = 0.0;
+    while let Some(bytes) = status_bytes(&child.id().to_string(), "VmHWM:") {
+        peak_bytes = bytes;
         std::thread::sleep(Duration::from_millis(1));
     }
-    assert!(child.wait().expect("smitap ends").success());
-    peak
+    // SAFETY: zeros are a valid `rusage`, and the call writes only to these two locals.
+    let (status, usage) = unsafe {
+        let (mut status, mut usage) = (0, std::mem::zeroed());
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        (status, usage)
+    };
+    assert_eq!(status, 0, "{command:?}");
+    let ns = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
+    Usage { cpu_ns: ns(usage.ru_utime) + ns(usage.ru_stime), peak_bytes }
 }
 
 /// The least that reading the standard set can cost: two `pread`s for each GPU, and no decoding.

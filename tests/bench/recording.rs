@@ -8,7 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 use smitap::{RegionOptions, Smitap};
 use smitap_tests::{allocations, simulated, smitap_bin, stdout_of, write_steady_trace};
 
-use crate::measure::{Target, figure, interleaved, peak_bytes, ratio, resident_bytes, time};
+use crate::measure::{Target, figure, interleaved, ratio, resident_bytes, time, usage_of};
 
 const MILLION: u64 = 1_000_000;
 
@@ -91,7 +91,7 @@ fn compare((small, few): (&str, &[PathBuf]), (large, many): (&str, &[PathBuf])) 
 }
 
 fn peak_with_plot(files: &[PathBuf], plot: &Path) -> f64 {
-    peak_bytes(report(files).arg("--plot").arg(plot))
+    usage_of(report(files).arg("--plot").arg(plot)).peak_bytes
 }
 
 fn megabytes(bytes: f64) -> String {

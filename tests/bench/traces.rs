@@ -1,12 +1,14 @@
 //! How large traces are, on a made-up clock.
 
+use std::io::Write;
+use std::process::Command;
 use std::time::Instant;
 
 use smitap::job::{Budget, Job, Thinner};
 use smitap::trace::{Ending, Frame, Header, Mark, MarkKind};
-use smitap_tests::NoisyNode;
+use smitap_tests::{NoisyNode, smitap_bin};
 
-use crate::measure::{Target, figure, ratio, resident_bytes, time};
+use crate::measure::{Target, figure, ratio, resident_bytes, time, usage_of};
 
 const SAMPLES_A_DAY: u64 = 8_640_000;
 
@@ -62,7 +64,7 @@ pub fn sizes() {
     let (mut file, mut peaks) = (tempfile::NamedTempFile::new().expect("a temporary file"), Vec::new());
     let (values, joules) = record(true, SAMPLES_A_DAY, 1, |bytes| {
         if !bytes.is_empty() {
-            std::io::Write::write_all(&mut file, bytes.drain(..).as_slice()).expect("room for the trace");
+            file.write_all(bytes.drain(..).as_slice()).expect("room for the trace");
             peaks.truncate(1);
             peaks.push(resident_bytes());
         }
@@ -81,4 +83,15 @@ pub fn sizes() {
     figure("calls", &summary.regions[0].calls.to_string());
     let error = summary.energy.joules().map(|found| found / joules - 1.0).expect("energy");
     figure("energy against the counters", &format!("{error:+.1e}, {}", summary.energy.quality()));
+
+    let mut second = tempfile::NamedTempFile::new().expect("a temporary file");
+    record(true, 100, 1, |bytes| second.write_all(bytes.drain(..).as_slice()).expect("room for the trace"));
+    for words in
+        ["report", "report --plot /dev/null", "report --merge /dev/null", "export", "export --what regions"]
+    {
+        for (length, trace) in [("a second", &second), ("the day", &file)] {
+            let usage = usage_of(Command::new(smitap_bin()).args(words.split(' ')).arg(trace.path()));
+            figure(&format!("{words}: {length}"), &usage.to_string());
+        }
+    }
 }
