@@ -36,9 +36,28 @@ static void kernels() {
     Kokkos::Profiling::popRegion();
 }
 
+namespace heat {
+struct Edge {};
+template <int N> struct Stencil {
+    void operator()(int) const {}
+    void operator()(Edge, int) const {}
+};
+} // namespace heat
+
+static void functors() {
+    for (int call = 0; call < 2; call++)
+        Kokkos::parallel_for(1, heat::Stencil<3>());
+    Kokkos::parallel_for(Kokkos::RangePolicy<heat::Edge>(0, 1), heat::Stencil<3>());
+    Kokkos::parallel_for("5point", 1, heat::Stencil<3>());
+    Kokkos::parallel_for("Norm", 1, heat::Stencil<3>());
+}
+
 int main(int argc, char **argv) {
     Kokkos::initialize(argc, argv);
-    phases();
+    if (getenv("FUNCTORS"))
+        functors();
+    else
+        phases();
     if (argc > 1)
         kernels();
     if (getenv("FENCES"))

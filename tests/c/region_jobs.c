@@ -233,6 +233,11 @@ static size_t mappings_of(pid_t process) {
     return count;
 }
 
+static void step_as_nobody(void) {
+    CHECK(setuid(65534) == 0);
+    step();
+}
+
 /* Workers are forked, stopped and killed at random. It prints the calls that were ended, and how many were killed. */
 static void soak(void) {
     enum { WORKERS = 6 };
@@ -270,7 +275,7 @@ int main(int argc, char **argv) {
     static const scenario scenarios[] = {
         {"step", step}, {"guest", guest}, {"misuse", misuse}, {"forked_workers", forked_workers},
         {"flood", flood}, {"orphan", orphan}, {"scribble", scribble}, {"soak", soak},
-        {"step_without_a_table", step_without_a_table},
+        {"step_without_a_table", step_without_a_table}, {"step_as_nobody", step_as_nobody},
         {"threads_and_handlers", threads_and_handlers}, {"exit_in_a_handler", exit_in_a_handler},
     };
     return run_scenario(argc, argv, scenarios, LENGTH(scenarios));

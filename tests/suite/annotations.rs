@@ -146,6 +146,20 @@ fn kokkos_regions_sections_and_kernels_get_the_joules_of_smitaps_own_calls() {
 }
 
 #[test]
+#[ignore = "needs Kokkos"]
+fn a_kernel_without_a_label_has_the_readable_name_of_its_functor() {
+    let folder = Folder::new();
+    folder.compile("kokkos.cpp", "app", &[&KOKKOS]);
+    let (summary, _) = folder.run(folder.stat("--annotations kokkos -- ./app").env("FUNCTORS", "1"));
+    let calls: Value =
+        summary["regions"].as_array().unwrap().iter().map(|r| json!([r["name"], r["count"]])).collect();
+    assert_eq!(
+        calls,
+        json!([["heat::Stencil<3>", 2], ["heat::Stencil<3>/heat::Edge", 1], ["5point", 1], ["Norm", 1]])
+    );
+}
+
+#[test]
 #[ignore = "needs roctx"]
 fn each_call_reaches_the_old_or_the_new_roctx_also_from_a_private_module() {
     let folder = Folder::new();

@@ -194,6 +194,14 @@ fn a_summary_that_lacks_a_process_says_so() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn another_users_process_measures_for_itself_and_the_summary_says_that_it_is_missing() {
+    let (summary, _) = Job::new().run("stat", "$APP step_as_nobody && $APP step");
+    assert_eq!((each(&summary["regions"], "count"), &summary["complete"]), (json!([1]), &json!(false)));
+    assert!(summary["warnings"][0].as_str().unwrap().contains("regions of 1 process are missing"));
+}
+
+#[test]
 fn no_count_is_lost_and_nothing_piles_up_while_processes_are_killed_stopped_and_forked() {
     let (summary, printed) = Job::new().run("stat", "exec $APP soak");
     let [ended, killed] = [0, 1].map(|n| printed.split_whitespace().nth(n).unwrap().parse::<f64>().unwrap());

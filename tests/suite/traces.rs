@@ -184,6 +184,6 @@ fn a_plot_has_a_line_for_each_gpu_and_a_bar_for_the_region() {
     stdout_of(&mut simulated(folder.path(), "report 0 2 --plot run.svg"));
     let svg = std::fs::read_to_string(folder.path().join("run.svg")).unwrap();
     assert_eq!(svg.matches("<polyline").count(), 3 * 2);
-    // The middle half of 840 pixels that begin at 110.
-    assert!(svg.contains(r#"<rect x="320" y="62" width="421" height="13"/>"#), "{svg}");
+    // The middle half of 840 pixels that begin at 180.
+    assert!(svg.contains(r#"<rect x="390" y="62" width="421" height="13"/>"#), "{svg}");
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use smitap::job::AnnotationCounter;
 
+use crate::functor;
 use crate::kokkos_variable::next_tool;
 use crate::loader::Address;
 use crate::other_tool::{self, Callback};
@@ -132,7 +133,7 @@ macro_rules! kernels {
             pass_on!($begin(name: Text, device: u32, id: *mut u64));
             if let Some(session) = session {
                 // SAFETY: the id has been written, and Kokkos passes a string.
-                unsafe { session.push(Key::KokkosKernel(*id), session.region(name)) };
+                unsafe { session.push(Key::KokkosKernel(*id), functor::region(session, name)) };
             }
         }
 

@@ -6,6 +6,7 @@
 // The terms of each exported function are those of the roctx or Kokkos function of its name.
 #![allow(clippy::missing_safety_doc)]
 
+mod functor;
 mod hip;
 mod kokkos;
 mod kokkos_variable;

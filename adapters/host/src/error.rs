@@ -7,7 +7,10 @@ use crate::limits::{MAX_EVENTS, MAX_REGION_NAME_BYTES, MAX_REGION_NAMES};
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-const TRY_SIM: &str = "to try smitap without a GPU, use SMITAP_SIM=mi300x";
+const TRY_SIM: &str = match cfg!(feature = "sim") {
+    true => "to try smitap without a GPU, use SMITAP_SIM=mi300x",
+    false => "a build with the feature `sim` can be tried without a GPU",
+};
 
 /// Why a call failed. The message says what to do about it.
 #[derive(thiserror::Error)]

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use smitap_core::decode::{Decoder, Field, Layout, Place, TEXT_DECODERS, Table, TableFile, text};
 use smitap_core::{
-    Backend, Fixed, Gap, Key, Kind, Plan, Reading, Response, TableTraits, table_extractors, violation,
+    Backend, Fixed, Gap, Key, Kind, Plan, Reading, Response, Status, TableTraits, table_extractors, violation,
 };
 
 const FILES: [TableFile; 2] = [TableFile::Device, TableFile::Partition];
@@ -90,7 +90,7 @@ fn table_series(mut rest: &[u8], choice: u8, share: usize) {
         }
     }
     let (mut readings, mut highest) = (vec![Reading::PENDING; keys.len()], vec![0; keys.len()]);
-    let (mut decoder, mut cycles) = (Decoder::NEW, [Ok(0); 6]);
+    let (mut decoder, mut cycles, mut stamps) = (Decoder::NEW, [Ok(0); 6], Vec::new());
     for second in 1..8 {
         let (table, mut unused) = (decoder.decode(file, rest), Decoder::NEW);
         assert_eq!(table.map(|table| table.layout()), unused.decode(file, rest).map(|table| table.layout()));
@@ -100,9 +100,16 @@ fn table_series(mut rest: &[u8], choice: u8, share: usize) {
             assert_ne!(table.element(*field, last, Place::default()), Err(Gap::Malformed), "{field:?}");
         }
         violation::shares(std::mem::replace(&mut cycles, violation::cycles(&table)), cycles);
-        plan.read(&mut Given(table), second * 1_000_000_000, &mut readings);
+        let now_ns = second * 1_000_000_000;
+        plan.read(&mut Given(table), now_ns, &mut readings);
+        // A table has stopped, and is busy, if the driver built it long ago or the firmware's stamp is one seen before.
+        let [built_ns, stamp] =
+            [Field::system_clock_counter, Field::firmware_timestamp].map(|f| table.get(f).ok());
+        let is_old = built_ns.unwrap_or(0) < now_ns as i64 - 250_000_000;
+        let may_have_stopped = second > 1 && (is_old || stamp.is_some() && stamps.contains(&stamp));
+        stamps.push(stamp);
         for (((key, unused), reading), highest) in keys.iter().zip(&readings).zip(&mut highest) {
-            if key.row().kind == Kind::Gauge {
+            if key.row().kind == Kind::Gauge && !(may_have_stopped && reading.status() == Status::Busy) {
                 assert_eq!(
                     *reading,
                     unused.probe(Ok(Response::Table(table))),

@@ -8,7 +8,7 @@ use smitap_core::stats::Running;
 use super::svg::{Svg, escaped, shortened, tick_step};
 use super::timeline::{BINS, Bin, MAX_LINES, PANELS, Timeline};
 
-const LEFT: f64 = 110.0;
+const LEFT: f64 = 180.0;
 const RIGHT: f64 = LEFT + BINS as f64;
 const PANEL_HEIGHT: f64 = 130.0;
 const PANEL_GAP: f64 = 36.0;
@@ -66,7 +66,7 @@ impl Svg {
         for (row, (text, line)) in notes.iter().take(MAX_NOTES).enumerate() {
             let (x, y, colour) = (LEFT + 7.0, y_of(row) - 4.0, line.map_or("#ccc", |line| COLOURS[line]));
             writeln!(self.0, r#"<circle cx="{x}" cy="{y}" r="4" fill="{colour}"/>"#)?;
-            self.text(LEFT + 18.0, y_of(row), "", &shortened(text, 135))?;
+            self.text(LEFT + 18.0, y_of(row), "", &shortened(text, 125))?;
         }
         match notes.len().saturating_sub(MAX_NOTES) {
             0 => Ok(()),
@@ -79,7 +79,7 @@ impl Svg {
         let mut y = top;
         for (name, active) in &timeline.regions {
             writeln!(self.0, r##"<g fill="#4a5a70"><title>{}</title>"##, escaped(name))?;
-            self.text(LEFT - 8.0, y + 11.0, r#"text-anchor="end""#, &shortened(name, 14))?;
+            self.text(LEFT - 8.0, y + 11.0, r#"text-anchor="end""#, &shortened(name, 22))?;
             let mut x = LEFT;
             for run in active.chunk_by(bool::eq) {
                 let (width, depth) = (run.len(), bottom - y);

@@ -32,12 +32,13 @@ pub fn tick_step(at_least: f64) -> (f64, usize) {
     (step, (-step.log10()).ceil() as usize)
 }
 
+/// It cuts out the middle, as the names of kernels and hosts mostly differ at their ends.
 pub fn shortened(text: &str, limit: usize) -> String {
-    if text.chars().count() <= limit {
-        text.into()
-    } else {
-        text.chars().take(limit - 1).chain(['…']).collect()
+    let (length, tail) = (text.chars().count(), limit / 2);
+    if length <= limit {
+        return text.into();
     }
+    text.chars().take(limit - tail - 1).chain(['…']).chain(text.chars().skip(length - tail)).collect()
 }
 
 pub fn escaped(text: &str) -> String {

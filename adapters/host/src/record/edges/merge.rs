@@ -49,6 +49,7 @@ struct Process {
     touched: Vec<u16>,
     /// When it was found to have ended. Its log is read no further.
     gone_ns: Option<u64>,
+    is_damaged: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -76,7 +77,15 @@ impl Merger {
     pub fn add(&mut self, log: LogReader, identity: Option<RegionProcess>) {
         let (waiting, regions, touched) = Default::default();
         let identity = identity.map(Arc::new);
-        self.processes.push(Process { log, identity, waiting, regions, touched, gone_ns: None });
+        self.processes.push(Process {
+            log,
+            identity,
+            waiting,
+            regions,
+            touched,
+            gone_ns: None,
+            is_damaged: false,
+        });
     }
 
     /// The new tracks and the marks of the frame at `time_ns`, which the clock `now_ns` must have reached.
@@ -90,12 +99,15 @@ impl Merger {
             self.roll_call_ns = time_ns + ROLL_CALL_NS;
         }
         self.processes.retain_mut(|process| {
-            self.lost_processes += u64::from(process.read(roll_call, now_ns).is_none());
+            if process.read(roll_call, now_ns).is_none() {
+                process.is_damaged = true;
+                self.lost_processes += 1;
+            }
             let was_touched = !process.waiting.is_empty();
             process.mark(batch, self.closing);
             let Some(gone_ns) = process.gone_ns.filter(|ns| *ns <= time_ns) else { return true };
             // It was read in full before then, so only a wrong time can still be waiting.
-            self.lost_processes += u64::from(!process.waiting.is_empty());
+            self.lost_processes += u64::from(!process.waiting.is_empty() && !process.is_damaged);
             let tracks = process.regions.iter().filter_map(|region| region.track);
             let time_ns = if was_touched { time_ns } else { gone_ns };
             tracks.for_each(|track| batch.push(track, time_ns, MarkKind::Gone));

@@ -69,6 +69,16 @@ fn a_flood_is_folded_without_loss_and_leaves_the_call_around_it_measured() {
     recording.assert_total("outer", 1, 0.046, "measured");
 }
 
+#[test]
+fn a_damaged_log_whose_edges_are_still_waiting_is_one_lost_process() {
+    let mut recording = Recording::new(10 * MS, &["late"]);
+    recording.calls(0, 50 * MS, 1);
+    recording.frame(10 * MS, 60 * MS);
+    recording.log.memory().words()[0].store(0, Relaxed);
+    recording.frame(20 * MS, 20 * MS);
+    assert_eq!(recording.merger.lost_processes, 1);
+}
+
 fn resident_pages() -> u64 {
     std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap()
 }
