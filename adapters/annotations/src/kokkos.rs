@@ -10,8 +10,7 @@ use crate::functor;
 use crate::kokkos_variable::next_tool;
 use crate::loader::Address;
 use crate::other_tool::{self, Callback};
-use crate::session::{self, Session, Source, packed, unpacked};
-use crate::stack::Key;
+use crate::session::{self, Key, Session, Source, packed, unpacked};
 use crate::table::Table;
 
 type Text = *const c_char;

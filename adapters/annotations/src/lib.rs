@@ -14,7 +14,6 @@ mod loader;
 mod other_tool;
 mod roctx;
 mod session;
-mod stack;
 mod table;
 
 #[used]

@@ -7,8 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::loader::{Address, Function};
 use crate::other_tool;
-use crate::session::{self, Session, Source};
-use crate::stack::Key;
+use crate::session::{self, Key, Session, Source};
 
 // These serve a program that has found the functions by name, and has no real library.
 static LAST_ID: AtomicU64 = AtomicU64::new(0);

@@ -10,10 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use smitap::job::AnnotationCounter;
-use smitap::{Error, MAX_REGION_NAME_BYTES, Options, RegionError, RegionId, Regions, Smitap};
+use smitap::{Error, MAX_REGION_NAME_BYTES, Options, RegionError, RegionId, Regions, Smitap, stack};
 
 use crate::hip;
-use crate::stack::{self, Key};
 use crate::table::Table;
 
 /// Stands for a range that is not recorded, where a table has a region's id.
@@ -25,6 +24,25 @@ static STARTED: Table = Table::new();
 pub enum Source {
     Roctx,
     Kokkos,
+}
+
+/// What a pop must match. Each kind nests by itself.
+#[derive(Clone, Copy)]
+pub enum Key {
+    Roctx,
+    KokkosRegion,
+    KokkosKernel(u64),
+}
+
+impl From<Key> for stack::Key {
+    #[inline(always)]
+    fn from(key: Key) -> Self {
+        match key {
+            Key::Roctx => (0, 0),
+            Key::KokkosRegion => (1, 0),
+            Key::KokkosKernel(id) => (2, id),
+        }
+    }
 }
 
 pub struct Session {
@@ -156,15 +174,15 @@ impl Session {
         }
     }
 
-    /// Begins a range on this thread's stack.
+    /// Begins a range on this thread's stack. One that is not recorded has an entry too, so that its pop ends no other.
     #[inline]
     pub fn push(&self, key: Key, region: Option<RegionId>) {
-        shield(|| stack::push(key, self.begin(region)));
+        shield(|| stack::push(key.into(), packed(self.begin(region)) as u32));
     }
 
     #[inline]
     pub fn pop(&self, key: Key) {
-        shield(|| self.end(stack::pop(key)));
+        shield(|| self.end(stack::pop(key.into()).map(|id| unpacked(id.into()))));
     }
 
     /// Begins a range that any thread may stop by this id.

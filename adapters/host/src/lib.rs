@@ -67,6 +67,9 @@ pub use read::set::{Access, EventSet};
 #[cfg(feature = "record")]
 pub use record::job::{self, CallPackage, CallSummary, RankSummary, RegionSummary, Summary};
 #[cfg(feature = "record")]
+#[doc(hidden)]
+pub use record::region::stack;
+#[cfg(feature = "record")]
 pub use record::region::{Call, Region, RegionId, RegionOptions, Regions};
 pub use sample::{Frame, FrameError, FrameReader, Frames, PERIODS, Sampler};
 pub use smitap_core::decode::Field;

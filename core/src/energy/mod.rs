@@ -13,6 +13,7 @@ mod amount;
 mod checkpoint;
 mod meter;
 mod sensor_check;
+mod step;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -23,8 +24,9 @@ pub use accumulator::EnergyMode;
 pub use amount::{Energy, EnergyParts};
 pub use checkpoint::Checkpoint;
 pub(crate) use checkpoint::MOST_NODE_WATTS;
-pub use meter::{Edge, Meter, MeterInput, Step};
+pub use meter::{Meter, MeterInput};
 pub(crate) use sensor_check::Power;
+pub use step::{Edge, Step};
 pub use verdict::Verdict;
 pub use window::Window;
 

@@ -1,7 +1,7 @@
 //! Whether a run or a call was long enough for the counter to measure it.
 
 use super::TOLERANCE;
-use super::meter::{Edge, Step};
+use super::step::{Edge, Step};
 use crate::clock::CACHE_NS;
 
 /// In a window this long, an edge that is as sharp as the driver allows is sharp enough.

@@ -133,8 +133,8 @@ impl Svg {
                 };
                 let colour = COLOURS[line];
                 if timeline.is_pooled && line == 0 {
-                    let sparkline: String = points(Running::max).chain(points(Running::min).rev()).collect();
-                    writeln!(self.0, r#"<polygon points="{sparkline}" fill="{colour}" opacity="0.25"/>"#)?;
+                    let outline: String = points(Running::max).chain(points(Running::min).rev()).collect();
+                    writeln!(self.0, r#"<polygon points="{outline}" fill="{colour}" opacity="0.25"/>"#)?;
                 }
                 // The first point comes twice, so that a lone sample still shows as a dot.
                 let means: String = points(Running::mean).take(1).chain(points(Running::mean)).collect();

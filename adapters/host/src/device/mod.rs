@@ -3,6 +3,7 @@
 mod apu;
 pub(crate) mod discover;
 pub(crate) mod job_gpus;
+mod masks;
 mod models;
 mod partitions;
 pub(crate) mod sleep;

@@ -2,7 +2,7 @@
 
 use smitap_core::{EventTable, Key, Metric, Reading, Scope};
 
-use super::derived::{Linked, Linker};
+use super::derived::{Linked, Linker, Prober};
 use super::names::Names;
 use super::{Event, Listing};
 use crate::error::Result;
@@ -24,7 +24,7 @@ pub struct Sample {
 
 /// Whether a listing would show this event on its device.
 pub fn has(names: &Names, event: &Event) -> bool {
-    names.check(event).is_ok() && Linker::new(&names.node).exists(event)
+    names.check(event).is_ok() && Prober::new(&names.node).exists(event)
 }
 
 /// The names that `wanted` accepts and that exist, in catalog order and then the derived events.
@@ -43,25 +43,25 @@ fn list_among(
     is_offered: impl Fn(Key) -> bool,
     mut wanted: impl FnMut(&Event) -> bool,
 ) -> Result<Vec<Listing>> {
-    let mut linker = Linker::new(&names.node);
+    let mut prober = Prober::new(&names.node);
     let wanted_key = |key| is_offered(key) && wanted(&Event::new(key, None));
-    let exists = |key, device| linker.router.route(key, device).exists(key);
+    let exists = |key, device| prober.router.route(key, device).exists(key);
     let table = EventTable::<Heap<MAX_LISTED>>::fill(names.devices().len(), wanted_key, exists)?;
     let rows = table.rows().iter();
     let listed =
         rows.map(|&(key, mask)| Listing { event: Event::new(key, None), devices: mask.iter().collect() });
-    Ok(listed.chain(list_derived(names, &mut linker, wanted)?).collect())
+    Ok(listed.chain(list_derived(names, &mut prober, wanted)?).collect())
 }
 
 fn list_derived(
     names: &Names,
-    linker: &mut Linker<'_>,
+    prober: &mut Prober<'_>,
     wanted: impl FnMut(&Event) -> bool,
 ) -> Result<Vec<Listing>> {
     let listing = |event: Event| {
         let count = if event.scope() == Scope::Node { 0 } else { names.devices().len() };
-        let devices: Vec<_> = (0..count).filter(|device| linker.exists(&event.on(Some(*device)))).collect();
-        (!devices.is_empty() || count == 0 && linker.exists(&event)).then_some(Listing { event, devices })
+        let devices: Vec<_> = (0..count).filter(|device| prober.exists(&event.on(Some(*device)))).collect();
+        (!devices.is_empty() || count == 0 && prober.exists(&event)).then_some(Listing { event, devices })
     };
     Ok(names.definitions()?.events().filter(wanted).filter_map(listing).collect())
 }
@@ -74,7 +74,7 @@ pub fn read_all(names: &Names) -> Result<Vec<Sample>> {
         |metric: Metric| metric.sleeps() || metric.counts_from_start() || metric == Metric::XgmiErrors;
     let at_once = |key: Key| !left_out(key.metric());
     EventTable::<Heap<MAX_LISTED>>::fill(names.devices().len(), at_once, |key, device| {
-        let route = linker.router.route(key, device);
+        let route = linker.prober.router.route(key, device);
         let sample = || Sample {
             event: Event::new(key, device),
             reading: route.reading,
@@ -82,7 +82,7 @@ pub fn read_all(names: &Names) -> Result<Vec<Sample>> {
         };
         route.exists(key).then(|| samples.push(sample())).is_some()
     })?;
-    let derived = list_derived(names, &mut linker, |event| !event.spans_readings())?;
+    let derived = list_derived(names, &mut linker.prober, |event| !event.spans_readings())?;
     for event in derived.iter().flat_map(Listing::events) {
         let Linked { inputs, routes, sources, program } = linker.link(std::slice::from_ref(&event))?;
         if let Some(mut program) = program.filter(|_| inputs.iter().filter_map(Event::key).all(at_once)) {

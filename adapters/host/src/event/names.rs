@@ -81,7 +81,8 @@ impl Names {
             };
             devices = job.iter().copied().map(Some).collect();
         }
-        let first = devices.iter().find(|device| devices.len() == 1 || linker.exists(&event.on(**device)));
+        let first =
+            devices.iter().find(|device| devices.len() == 1 || linker.prober.exists(&event.on(**device)));
         Ok(event.on(*first.unwrap_or(&devices[0])))
     }
 

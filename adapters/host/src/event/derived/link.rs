@@ -3,20 +3,18 @@
 use std::collections::HashMap;
 
 use smitap_core::formula::{Instruction, Operation, Operator, Register, Term};
-use smitap_core::{Key, Metric, Reading, Scope, Selector, Status};
+use smitap_core::{Key, Metric, Reading, Status};
 
 use super::graph::{Graph, Part};
+use super::prober::{DERIVES, Prober};
 use super::program::{Output, Program};
 use crate::error::{Error, Result};
-use crate::event::{Choice, Definition, Event};
+use crate::event::{Choice, Event};
 use crate::source::node::{Node, Source};
-use crate::source::route::{Route, Router};
+use crate::source::route::Route;
 
 /// With this many registers, a read takes milliseconds.
 const MAX_REGISTERS: Register = 1 << 20;
-
-/// A build without derived events makes none, and this lets the compiler leave out what links them.
-const DERIVES: bool = cfg!(feature = "derived");
 
 /// What a set or a sampler needs in order to read some events.
 pub(crate) struct Linked {
@@ -26,18 +24,6 @@ pub(crate) struct Linked {
     /// For each event that was asked for.
     pub sources: Vec<&'static str>,
     pub program: Option<Box<Program>>,
-}
-
-/// What trying an event showed.
-#[derive(Clone, Copy)]
-struct Probe {
-    /// False only if the GPU certainly lacks it; one that is asleep or busy may yet have it.
-    possible: bool,
-    exists: bool,
-}
-
-impl Probe {
-    const NEVER: Self = Self { possible: false, exists: false };
 }
 
 /// The clock by which a value changes.
@@ -79,8 +65,7 @@ enum Own {
 
 pub(crate) struct Linker<'a> {
     node: &'a Node,
-    pub router: Router<'a>,
-    probes: HashMap<Event, Probe>,
+    pub prober: Prober<'a>,
     inputs: Vec<Event>,
     routes: Vec<Route>,
     input_numbers: HashMap<Event, usize>,
@@ -93,8 +78,7 @@ impl<'a> Linker<'a> {
     pub fn new(node: &'a Node) -> Self {
         Self {
             node,
-            router: Router::new(node),
-            probes: HashMap::new(),
+            prober: Prober::new(node),
             inputs: Vec::new(),
             routes: Vec::new(),
             input_numbers: HashMap::new(),
@@ -102,85 +86,6 @@ impl<'a> Linker<'a> {
             graph: Graph::default(),
             program: Program::default(),
         }
-    }
-
-    /// Whether a listing shows the event.
-    pub fn exists(&mut self, event: &Event) -> bool {
-        self.probe(event).exists
-    }
-
-    fn probe(&mut self, event: &Event) -> Probe {
-        // A list in place of recursion, so that a long chain of definitions takes no more stack than a short one.
-        let mut waiting = vec![event.clone()];
-        while let Some(next) = waiting.pop() {
-            let probe = match next.key() {
-                _ if self.probes.contains_key(&next) => continue,
-                Some(key) => {
-                    let route = self.router.route(key, next.device());
-                    Probe {
-                        possible: route.reading.status() != Status::Unsupported,
-                        exists: route.exists(key),
-                    }
-                }
-                None if !DERIVES => Probe::NEVER,
-                None => match self.choose(&next) {
-                    Ok(chosen) => chosen.map_or(Probe::NEVER, |(_, probe)| probe),
-                    Err(untried) => {
-                        waiting.push(next);
-                        waiting.extend(untried);
-                        continue;
-                    }
-                },
-            };
-            self.probes.insert(next, probe);
-        }
-        self.probes[event]
-    }
-
-    /// A derived event's first alternative whose inputs the device has, or else its last. The error holds inputs
-    /// that must be tried first.
-    fn choose<'d>(&self, event: &'d Event) -> Result<Option<(&'d Choice, Probe)>, Vec<Event>>
-    where
-        'a: 'd,
-    {
-        let (Some(definition), device) = (event.definition(), event.device()) else { return Ok(None) };
-        let (node, mut last) = (self.node, None);
-        for choice in definition.choices(device.and_then(|device| node.devices[device].arch.as_deref())) {
-            let (mut all, mut untried) = (Probe { possible: true, exists: true }, Vec::new());
-            for input in &choice.inputs {
-                let input = self.place(definition, input, device);
-                match input.as_ref().map_or(Some(&Probe::NEVER), |input| self.probes.get(input)) {
-                    Some(probe) => {
-                        all = Probe {
-                            possible: all.possible && probe.possible,
-                            exists: all.exists && probe.exists,
-                        }
-                    }
-                    None => untried.extend(input),
-                }
-            }
-            if !untried.is_empty() {
-                return Err(untried);
-            }
-            last = Some((choice, all));
-            if all.possible {
-                break;
-            }
-        }
-        Ok(last)
-    }
-
-    /// An input of a formula that is worked out for `device`.
-    fn place(
-        &self,
-        owner: &Definition,
-        (input, selector): &(Event, Selector),
-        device: Option<usize>,
-    ) -> Result<Event> {
-        Ok(input.on(match selector {
-            Selector::Any => device.filter(|_| input.scope() != Scope::Node),
-            _ => self.node.select(&format!("{} in {}", input.name(), owner.name), *selector)?.pop(),
-        }))
     }
 
     /// Routes these events, which have been checked to be of this node.
@@ -222,12 +127,12 @@ impl<'a> Linker<'a> {
     }
 
     fn new_input(&mut self, key: Key, event: &Event) -> usize {
-        self.routes.push(self.router.route_for_reading(key, event.device()));
+        self.routes.push(self.prober.router.route_for_reading(key, event.device()));
         self.inputs.push(event.clone());
         self.inputs.len() - 1
     }
 
-    /// Links an event, after its inputs and theirs. As in `probe`, a list takes the place of recursion.
+    /// Links an event, after its inputs and theirs. A list takes the place of recursion, to save stack.
     fn event(&mut self, event: &Event) -> Result<Register> {
         let mut waiting = vec![event.clone()];
         while let Some(next) = waiting.pop() {
@@ -238,14 +143,14 @@ impl<'a> Linker<'a> {
                     self.add(Part::Own(Own::Input(input)))?
                 }
                 (None, definition) => {
-                    self.probe(&next);
-                    match definition.zip(self.choose(&next).unwrap_or_default()) {
+                    self.prober.probe(&next);
+                    match definition.zip(self.prober.choose(&next).unwrap_or_default()) {
                         None => self.add(Part::Missing(Status::Unsupported))?,
                         Some((definition, (choice, _))) => {
                             let placed = choice
                                 .inputs
                                 .iter()
-                                .map(|input| self.place(definition, input, next.device()));
+                                .map(|input| self.prober.place(definition, input, next.device()));
                             let inputs: Vec<_> = placed.collect::<Result<_>>()?;
                             if !inputs.iter().all(|input| self.linked.contains_key(input)) {
                                 waiting.push(next);
@@ -274,7 +179,7 @@ impl<'a> Linker<'a> {
         // A GPU that is asleep cannot be asked which it has. Those with a known energy unit have the firmware's.
         let skipped = usize::from(!self.node.devices[device].counts_energy);
         let shares_query = |stamp: &Metric| {
-            let route = self.router.route(Key::first_of(*stamp), Some(device));
+            let route = self.prober.router.route(Key::first_of(*stamp), Some(device));
             route.reading.status() != Status::Unsupported
                 && route.live.is_some_and(|(other, _)| other == *request)
         };

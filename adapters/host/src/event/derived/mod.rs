@@ -9,9 +9,11 @@ mod draft;
 mod file;
 pub(crate) mod graph;
 mod link;
+mod prober;
 mod program;
 mod shipped;
 
 pub(crate) use definitions::Definitions;
 pub(crate) use link::{Linked, Linker};
+pub(crate) use prober::Prober;
 pub(crate) use program::Program;

@@ -2,6 +2,9 @@
 
 use crate::order::Order;
 
+/// The time from one moment to a later one.
+pub type Span = (u64, u64);
+
 /// A moment, with whatever its owner knows about it.
 pub type Edge<T> = (u64, T);
 

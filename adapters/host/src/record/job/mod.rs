@@ -5,10 +5,12 @@
 //! after another, in any order.
 
 mod annotations;
+mod charge;
 mod coverage;
 mod domains;
 mod history;
 mod metering;
+mod readings;
 mod regions;
 mod rows;
 mod runs;
@@ -19,7 +21,9 @@ mod tests;
 mod thinner;
 mod totals;
 mod trace_index;
+mod track;
 mod usage;
+mod watched;
 
 #[doc(hidden)]
 pub use annotations::AnnotationCounter;

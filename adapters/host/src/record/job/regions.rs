@@ -6,46 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use smitap_core::energy::{Energy, Step, Verdict, Window};
+use smitap_core::energy::{Step, Verdict};
 
-use super::coverage::Coverage;
+use super::charge::{Charge, Covered};
+use super::coverage::{Coverage, Span};
 use super::metering::HeldFrame;
+use super::track::Track;
+use super::watched::{View, Watched};
 use super::{RankSummary, RegionSummary};
-use crate::record::trace::{Gpu, Header, Mark, MarkKind, RegionDigest, RegionTrack, TrackSums};
-
-type Span = (u64, u64);
-
-/// A package that a trace watches.
-pub struct Watched {
-    /// Its number in the job.
-    pub package: usize,
-    /// Its devices, and those of them that are not the rank's.
-    pub members: BTreeSet<usize>,
-    pub outsiders: BTreeSet<usize>,
-}
-
-impl Watched {
-    pub fn new(header: &Header, owner: &Gpu, package: usize) -> Self {
-        let members = || header.gpus.iter().filter(|gpu| gpu.package_owner == owner.device);
-        let outsiders = members().filter(|gpu| !gpu.in_job).map(|gpu| gpu.device).collect();
-        Self { package, members: members().map(|gpu| gpu.device).collect(), outsiders }
-    }
-
-    /// The packages of a trace that stands alone.
-    pub fn all(header: &Header) -> Vec<Self> {
-        header.owners().enumerate().map(|(package, owner)| Self::new(header, owner, package)).collect()
-    }
-
-    /// Its devices that a track's process does not have, unless that is all of them.
-    pub fn outsiders_of(&self, track: &RegionTrack) -> Option<BTreeSet<usize>> {
-        let Some(process) = &track.process else { return Some(self.outsiders.clone()) };
-        let outsiders = self.members.iter().copied().filter(|n| !process.devices.contains(n));
-        Some(BTreeSet::from_iter(outsiders)).filter(|outsiders| outsiders.len() < self.members.len())
-    }
-}
-
-/// What a process has of each watched package: nothing, or all but these devices.
-type View = Vec<Option<BTreeSet<usize>>>;
+use crate::record::trace::{Mark, RegionDigest, RegionTrack, TrackSums};
 
 /// The regions of a job.
 #[derive(Default)]
@@ -84,32 +53,13 @@ struct Name {
     /// Whether a thinned trace has folded its calls, and whether they may have overlapped with another trace's.
     is_folded: bool,
     is_estimated: bool,
-    /// When it was active in finished traces: anywhere, and on each package.
-    anywhere: Coverage,
-    on_package: BTreeMap<usize, Arc<Coverage>>,
+    covered: Covered,
     /// For each package, its devices that no process with this name had.
     outsiders: BTreeMap<usize, BTreeSet<usize>>,
     /// In the current trace: whether it has been used, its tracks, and its spans under each view.
     in_trace: bool,
     tracks: BTreeSet<u32>,
     spans: BTreeMap<usize, Vec<Span>>,
-}
-
-#[derive(Default)]
-struct Track {
-    name: usize,
-    view: usize,
-    pid: u32,
-    rank: Option<(u32, RankSummary)>,
-    sums: TrackSums,
-    /// When the open stretch began, and for each package that stretch so far.
-    since: Option<u64>,
-    windows: Vec<Window>,
-    is_touched: bool,
-    /// In the current frame: the listed spans, the time of folded calls, and when its process ended.
-    spans: Vec<Span>,
-    folded_ns: Option<u64>,
-    gone_ns: Option<u64>,
 }
 
 impl Regions {
@@ -154,7 +104,7 @@ impl Regions {
         spans.sort_unstable();
         for spans in spans.chunk_by(|a, b| a.0 == b.0) {
             let name = &mut self.names[spans[0].0];
-            let mut fresh = Charge::of(spans, views, watched, steps, Some(name));
+            let mut fresh = Charge::of(spans, views, watched, steps, Some(&name.covered));
             if name.is_folded || !stored.is_empty() {
                 let all = Charge::of(spans, views, watched, steps, None);
                 name.is_estimated |= name.is_folded && fresh.ns < all.ns;
@@ -213,9 +163,9 @@ impl Regions {
             (name.in_trace, name.tracks) = Default::default();
             let spans = std::mem::take(&mut name.spans);
             let edges = |view: &usize| spans[view].iter().map(|&(from, to)| ((from, ()), (to, ())));
-            name.anywhere.add(spans.keys().flat_map(edges));
+            name.covered.anywhere.add(spans.keys().flat_map(edges));
             // Packages with the same past share one list, so eight GPUs cost no more memory than one.
-            let (mut unions, earlier) = (HashMap::new(), name.on_package.clone());
+            let (mut unions, earlier) = (HashMap::new(), name.covered.on_package.clone());
             for (index, watched) in watched.iter().enumerate().filter(|_| !spans.is_empty()) {
                 let views: Vec<_> =
                     spans.keys().filter(|view| trace.views[**view][index].is_some()).collect();
@@ -225,7 +175,7 @@ impl Regions {
                     union.add(views.into_iter().flat_map(edges));
                     Arc::new(union)
                 });
-                name.on_package.insert(watched.package, union.clone());
+                name.covered.on_package.insert(watched.package, union.clone());
             }
         }
     }
@@ -284,161 +234,5 @@ impl Regions {
             .doubted(Verdict::SHARED, name.outsiders.values().any(|outsiders| !outsiders.is_empty()))
             .doubted(Verdict::BELOW_RESOLUTION, sums.short_calls > 0);
         Some(sums).filter(|sums| sums.calls > 0)
-    }
-}
-
-/// What one frame adds to a name.
-struct Charge {
-    ns: u64,
-    energy: Energy,
-}
-
-impl Charge {
-    /// For sorted spans, each with its name and view, without what the finished traces of `counted` have had.
-    fn of(
-        spans: &[(usize, Span, usize)],
-        views: &[View],
-        watched: &[Watched],
-        steps: &[Step],
-        counted: Option<&Name>,
-    ) -> Self {
-        let mut energy = Energy::default();
-        for (index, (watched, step)) in watched.iter().zip(steps).enumerate() {
-            let own = spans.iter().filter(|span| views[span.2][index].is_some()).map(|span| span.1);
-            if own.clone().next().is_some() {
-                let counted = counted.and_then(|name| name.on_package.get(&watched.package));
-                energy.add_part(step, fresh_ns(own, counted.map(|counted| &**counted)));
-            }
-        }
-        Self { ns: fresh_ns(spans.iter().map(|span| span.1), counted.map(|name| &name.anywhere)), energy }
-    }
-
-    /// A thinned frame's long steps tell only what share of `all` is new. The amounts are those that it has `stored`.
-    fn corrected(self, all: &Self, stored: Option<&(u64, Energy)>, is_folded: bool) -> Self {
-        let share = |part: f64, whole: f64| if part < whole { part / whole } else { 1.0 };
-        let joules = |charge: &Self| charge.energy.joules().unwrap_or(0.0);
-        let (time_share, energy_share) =
-            (share(self.ns as f64, all.ns as f64), share(joules(&self), joules(all)));
-        let charge = stored.map_or(self, |(ns, whole)| {
-            let mut energy = Energy::default();
-            energy.add_share(whole, energy_share);
-            Self { ns: (*ns as f64 * time_share) as u64, energy }
-        });
-        Self {
-            energy: charge.energy.doubted(Verdict::BELOW_RESOLUTION, is_folded && energy_share < 1.0),
-            ..charge
-        }
-    }
-}
-
-/// The time that sorted spans cover, less what has been `counted`.
-fn fresh_ns(spans: impl Iterator<Item = Span>, counted: Option<&Coverage>) -> u64 {
-    let (mut ns, mut reached_ns) = (0, 0);
-    for (from_ns, to_ns) in spans {
-        let from_ns = from_ns.max(reached_ns);
-        reached_ns = to_ns.max(from_ns);
-        match counted {
-            Some(counted) => counted.gaps(from_ns, reached_ns, |from, to| ns += to.0 - from.0),
-            None => ns += reached_ns - from_ns,
-        }
-    }
-    ns
-}
-
-impl Track {
-    /// `part` is the frame's interval up to the mark.
-    fn mark(&mut self, kind: MarkKind, part: Span, steps: &[Step], view: &View) {
-        let sums = &mut self.sums;
-        match (kind, self.since) {
-            (MarkKind::Begin, None) => {
-                (self.since, sums.calls) = (Some(part.1), sums.calls.saturating_add(1));
-                self.windows.clear();
-                self.windows.resize(steps.len(), Window::default());
-            }
-            (MarkKind::End, Some(_)) => {
-                self.extend(part, steps, view);
-                self.sums.short += u64::from(self.is_short());
-                self.since = None;
-            }
-            (MarkKind::Joined(calls), _) => sums.calls = sums.calls.saturating_add(calls),
-            (MarkKind::Folded { stretches, ns }, _) => {
-                sums.calls = sums.calls.saturating_add(stretches.into());
-                sums.short = sums.short.saturating_add(stretches.into());
-                self.folded_ns = Some(self.folded_ns.unwrap_or(0).saturating_add(ns));
-            }
-            (MarkKind::Work(amount), _) => *sums.work.get_or_insert(0.0) += amount,
-            (MarkKind::Gone, _) => self.gone_ns = Some(part.1),
-            (MarkKind::Begin | MarkKind::End, _) => {}
-        }
-    }
-
-    /// Extends the open stretch, if there is one, over a part of the frame.
-    fn extend(&mut self, (from_ns, to_ns): Span, steps: &[Step], view: &View) {
-        let Some(since) = self.since else { return };
-        let from_ns = since.max(self.spans.last().map_or(from_ns, |last| last.1));
-        self.spans.push((from_ns, to_ns.max(from_ns)));
-        let own = self.windows.iter_mut().zip(steps).zip(view).filter(|(_, part)| part.is_some());
-        own.for_each(|((window, step), _)| window.extend(step, from_ns, to_ns));
-    }
-
-    fn end_frame(&mut self, (from_ns, to_ns): Span, seed: u64, steps: &[Step], view: &View) {
-        self.extend((from_ns, self.gone_ns.unwrap_or(to_ns)), steps, view);
-        if let Some(ns) = self.folded_ns.take() {
-            self.place_folded(ns, (from_ns, to_ns), seed ^ u64::from(self.pid) << 20);
-        }
-        let ns = self.spans.iter().map(|(from, to)| to - from).sum();
-        self.sums.ns = self.sums.ns.saturating_add(ns);
-        let own = steps.iter().zip(view).filter(|(_, part)| part.is_some() && !self.spans.is_empty());
-        own.for_each(|(step, _)| self.sums.energy.add_part(step, ns));
-    }
-
-    /// Gives folded calls spans between the listed ones. They start at a place that the seed picks, so that over
-    /// many frames the calls of several processes overlap as much as independent ones do.
-    fn place_folded(&mut self, ns: u64, (from_ns, to_ns): Span, seed: u64) {
-        let starts = [from_ns].into_iter().chain(self.spans.iter().map(|span| span.1));
-        let ends = self.spans.iter().map(|span| span.0).chain([to_ns]);
-        let gaps: Vec<_> = starts.zip(ends).filter(|(from, to)| from < to).collect();
-        let mixed = [seed; 3].iter().fold(0u64, |x, seed| {
-            let x = (x ^ seed).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            x ^ x >> 32
-        });
-        let start_ns = from_ns + mixed % to_ns.saturating_sub(from_ns).max(1);
-        let later = gaps.iter().map(|&(from, to)| (from.max(start_ns), to));
-        let earlier = gaps.iter().map(|&(from, to)| (from, to.min(start_ns)));
-        let mut left_ns = ns;
-        self.spans.push((start_ns, start_ns));
-        for (from, to) in later.chain(earlier) {
-            let length = to.saturating_sub(from).min(left_ns);
-            left_ns -= length;
-            self.spans.extend((length > 0).then_some((from, from + length)));
-        }
-    }
-
-    /// Whether the open stretch would be below the resolution of a sensor if it ended now.
-    fn is_short(&self) -> bool {
-        self.since.is_some()
-            && self.sums.open_is_short.unwrap_or_else(|| self.windows.iter().any(Window::is_short))
-    }
-
-    fn add_to(&self, sums: &mut RegionSummary) {
-        if let Some(work) = self.sums.work {
-            *sums.work.get_or_insert(0.0) += work;
-        }
-        if self.sums.calls == 0 {
-            return;
-        }
-        sums.calls = sums.calls.saturating_add(self.sums.calls);
-        sums.short_calls =
-            sums.short_calls.saturating_add(self.sums.short.saturating_add(self.is_short().into()));
-        sums.unfinished |= self.since.is_some();
-        sums.rank_seconds.push(self.sums.ns as f64 / 1e9);
-        if let Some((number, rank)) = &self.rank {
-            // A rank's processes may be in the region together, so their times are not added.
-            let known = sums.by_rank.entry(*number).or_insert_with(|| rank.clone());
-            known.seconds = known.seconds.max(self.sums.ns as f64 / 1e9);
-        }
-        if let Some(joules) = self.sums.energy.joules() {
-            sums.rank_joules.push(joules);
-        }
     }
 }

@@ -8,7 +8,7 @@ use smitap_core::energy::{Energy, Step, Verdict, Window};
 
 use super::TraceIndex;
 use super::metering::{HeldFrame, Metering};
-use super::regions::Watched;
+use super::watched::Watched;
 use crate::record::trace::{Column, Header, MarkKind, Reader, RegionTrack};
 
 /// One reading of one stored sample.

@@ -6,8 +6,8 @@ use smitap_core::energy::{Energy, Step, Verdict};
 
 use super::coverage::Coverage;
 use super::metering::Metering;
-use super::regions::Watched;
 use super::usage::{Counted, Usage};
+use super::watched::Watched;
 use super::{RankSummary, RunSummary};
 use crate::order::Order;
 use crate::os::launch::Launch;

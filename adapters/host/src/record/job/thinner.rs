@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use smitap_core::Reading;
 
 use super::metering::Metering;
-use super::regions::{Regions, Watched};
+use super::regions::Regions;
 use super::stretch::Stretch;
+use super::watched::Watched;
 use crate::record::trace::{Ending, Frame, Header, Writer};
 
 const DAY_NS: f64 = 86_400e9;

@@ -3,4 +3,5 @@
 pub mod content;
 pub mod file;
 mod naming;
+mod opening;
 pub mod stream;

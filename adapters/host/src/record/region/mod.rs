@@ -6,7 +6,7 @@ mod names;
 mod options;
 mod own_trace;
 mod regions;
-mod stack;
+pub mod stack;
 
 pub(crate) use lazy::LazyRegions;
 pub use options::RegionOptions;

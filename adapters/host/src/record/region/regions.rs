@@ -226,13 +226,13 @@ impl Regions {
     #[inline(always)]
     pub fn push(&self, name: impl AsRef<[u8]>) -> Result<()> {
         let id = self.id(name)?;
-        self.begin_id(id).map(|()| stack::push(self.number, id.0))
+        self.begin_id(id).map(|()| stack::push((self.number, 0), id.0))
     }
 
     /// Ends the call that this thread has pushed last.
     #[inline(always)]
     pub fn pop(&self) -> Result<()> {
-        self.end_id(RegionId(stack::pop(self.number).ok_or(RegionError::NotPushed)?))
+        self.end_id(RegionId(stack::pop((self.number, 0)).ok_or(RegionError::NotPushed)?))
     }
 
     /// Adds to a region's work, in any unit, such as tokens. The region need not be open.

@@ -1,11 +1,14 @@
-//! Each thread's stack of the regions that it has pushed.
+//! Each thread's stack of the regions that it has pushed. Entries with different keys nest by themselves.
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
+/// What a pop must match: a number for the owner or the kind of an entry, and one that the owner chooses.
+pub type Key = (u32, u64);
+
 thread_local! {
-    /// The number of each one's `Regions`, and its id. It has no destructor, so it still works in the host's static destructors.
-    static STACK: RefCell<ManuallyDrop<Vec<(u32, u32)>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+    /// Each entry has a key and a region's id. It has no destructor, so it still works in the host's static destructors.
+    static STACK: RefCell<ManuallyDrop<Vec<(Key, u32)>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
     static CLEANER: Cleaner = const { Cleaner };
 }
 
@@ -18,20 +21,22 @@ impl Drop for Cleaner {
     }
 }
 
+/// Adds an entry.
 #[inline]
-pub fn push(owner: u32, id: u32) {
+pub fn push(key: Key, id: u32) {
     STACK.with_borrow_mut(|stack| {
         if stack.capacity() == 0 {
             CLEANER.try_with(|_| ()).ok();
         }
-        stack.push((owner, id));
+        stack.push((key, id));
     });
 }
 
+/// Removes the latest entry with this key, and gives its id.
 #[inline]
-pub fn pop(owner: u32) -> Option<u32> {
+pub fn pop(key: Key) -> Option<u32> {
     STACK.with_borrow_mut(|stack| match stack.last() {
-        Some(last) if last.0 == owner => stack.pop().map(|entry| entry.1),
-        _ => stack.iter().rposition(|entry| entry.0 == owner).map(|at| stack.remove(at).1),
+        Some(last) if last.0 == key => stack.pop().map(|entry| entry.1),
+        _ => stack.iter().rposition(|entry| entry.0 == key).map(|at| stack.remove(at).1),
     })
 }
