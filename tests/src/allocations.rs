@@ -40,10 +40,10 @@ fn allocated() -> u64 {
 
 /// How often `work` allocates on this thread.
 pub fn allocations(work: impl FnOnce()) -> u64 {
-    let unprobed = allocated();
+    let uncounted = allocated();
     drop(std::hint::black_box(Box::new(0)));
     let before = allocated();
-    assert!(before > unprobed, "`Counting` is not the global allocator");
+    assert!(before > uncounted, "`Counting` is not the global allocator");
     work();
     allocated() - before
 }

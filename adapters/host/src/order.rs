@@ -1,6 +1,7 @@
 //! Sorting for lists that are sorted seldom.
 //!
-//! The standard sort adds about 6 KB to a user's program for each type and key. These share one copy of it.
+//! The standard sort adds about 6 KB to a user's program for each type and key. These share one copy of it, but
+//! they allocate, and so are not for a read.
 
 use std::cmp::Ordering;
 

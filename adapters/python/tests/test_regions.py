@@ -22,7 +22,7 @@ def test_a_calls_joules_are_what_the_counters_rose_by(simulated):
     before = counters.read()
     with smitap.region("step") as step:
         inner_before = counters.read()
-        time.sleep(0.5)
+        time.sleep(1.05)  # On a busy machine, a shorter call may rightly be below resolution.
         step.work = 1000
         inner_after = counters.read()
     after = counters.read()

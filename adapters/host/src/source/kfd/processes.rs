@@ -10,7 +10,6 @@ use super::fdinfo;
 use super::fdinfo::Usage;
 use crate::device::Device;
 use crate::device::topology::KFD;
-use crate::order::Order;
 use crate::os::errno::gap_of;
 use crate::os::files::{Files, with_path};
 
@@ -108,10 +107,11 @@ pub(crate) fn list(
         files.visit(all, |name| {
             let Ok(host_pid) = name.parse() else { return };
             let process = |folder: &str| from_compute_driver(files, folder, host_pid, device, gpu_id, detail);
-            found.extend(with_path(format_args!("{all}/{name}"), process));
+            if let Some(process) = with_path(format_args!("{all}/{name}"), process) {
+                found.insert(found.partition_point(|earlier| earlier.host_pid < host_pid), process);
+            }
         });
     });
-    found.order_by(|process| process.host_pid);
     if detail == Detail::All && files.simulation.is_none() && !found.is_empty() {
         if shares_the_hosts_pids() {
             for process in found {
