@@ -6,9 +6,9 @@ use std::ops::Range;
 use prost::Message;
 use prost::encoding::decode_varint;
 use zlib_rs::crc32::crc32;
-use zlib_rs::{DeflateConfig, InflateConfig, ReturnCode};
 
 use super::ReadError;
+use super::deflation::{deflated, inflate};
 use super::proto::{Block, PACKET_TAG, push_packet};
 
 /// A block is closed at this size, which keeps it below the 512 KB that Perfetto asks for.
@@ -55,10 +55,7 @@ impl BlockWriter {
         if self.open.is_empty() {
             return;
         }
-        let config = DeflateConfig::new(if self.hurried { FAST_LEVEL } else { BEST_LEVEL });
-        let mut packets = vec![0; zlib_rs::compress_bound(self.open.len())];
-        let length = zlib_rs::compress_slice(&mut packets, &self.open, config).0.len();
-        packets.truncate(length);
+        let packets = deflated(&self.open, if self.hurried { FAST_LEVEL } else { BEST_LEVEL });
         self.checksum = crc32(self.checksum, &packets);
         let padding = vec![0; self.open.len().div_ceil(MAX_RATIO).saturating_sub(packets.len())];
         let before = self.closed.len();
@@ -127,9 +124,7 @@ impl<R: Read> PacketReader<R> {
         let limit = MAX_PACKET_BYTES.min(self.bytes.len() * MAX_RATIO);
         let size = Some(block.size as usize).filter(|size| *size <= limit)?;
         self.bytes.resize(size, 0);
-        let (packets, code) =
-            zlib_rs::decompress_slice(&mut self.bytes, &block.packets, InflateConfig::default());
-        (code == ReturnCode::Ok && packets.len() == size).then_some(())
+        inflate(&block.packets, &mut self.bytes).then_some(())
     }
 
     fn read_packet(&mut self) -> Result<(), ReadError> {

@@ -6,6 +6,7 @@ mod blocks;
 mod column;
 mod counters;
 mod decoder;
+mod deflation;
 mod digest;
 mod header;
 mod host;
