@@ -202,7 +202,7 @@ fn another_users_process_measures_for_itself_and_the_summary_says_that_it_is_mis
 }
 
 #[test]
-fn no_count_is_lost_and_nothing_piles_up_while_processes_are_killed_stopped_and_forked() {
+fn a_soak_of_killed_stopped_and_forked_processes_loses_no_count_and_piles_nothing_up() {
     let (summary, printed) = Job::new().run("stat", "exec $APP soak");
     let [ended, killed] = [0, 1].map(|n| printed.split_whitespace().nth(n).unwrap().parse::<f64>().unwrap());
     let step = &summary["regions"][0];
