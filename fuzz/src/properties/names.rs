@@ -12,12 +12,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let qualifiers = ["", ":device=3", ":pci=0000:05:00.0", ":visible=1", ":device=1:device=2"];
     let name = |(metric, qualifier): (&Metric, &&str)| format!("{}{qualifier}", Key::first_of(*metric));
     let names = Metric::ALL.iter().zip(qualifiers.iter().cycle()).map(name);
-    names.chain([" AMD_SMI:::Power : Device = 0 ".into()]).map(String::into_bytes).collect()
+    let respelled = [" AMD_SMI:::Power : Device = 0 ", "temp_current_sensor.1:device.0"];
+    names.chain(respelled.map(String::from)).map(String::into_bytes).collect()
 }
 
-/// What two spellings of one name have in common.
+/// What two spellings of one name have in common. They may differ in case, in leading zeros, and in a `.` for a `=`.
 fn letters(name: &str) -> String {
-    name.to_ascii_lowercase().replace('0', "")
+    name.to_ascii_lowercase().replace('0', "").replace('.', "=")
 }
 
 pub fn check(bytes: &[u8]) {
