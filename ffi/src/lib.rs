@@ -6,6 +6,7 @@
 #![cfg_attr(not(feature = "host"), no_std)]
 #![allow(clippy::missing_safety_doc, reason = "one contract holds for all; it heads the C header")]
 
+/// cbindgen:ignore
 #[cfg(feature = "sealed")]
 mod backtrace;
 mod boundary;
