@@ -42,4 +42,5 @@ done
 echo "PAPI, built beside the checkout"
 [ -d "$root/target/papi/papi" ] || tests/papi/build.sh target/release/libsmitap.a "$root/target/papi"
 tar -xf "$root"/target/papi/papi_*.orig.tar.* -C "$work/papi" --strip-components=1
-example docs/papi-component.md 1 | MAKEFLAGS=-s prints 'power_current:device=0.*[0-9]\{3\}'
+# Its line that installs has been run above, and in the copy would compile everything again.
+example docs/papi-component.md 1 | grep -vxF "$(example docs/installing.md 1)" | MAKEFLAGS=-s prints 'power_current:device=0.*[0-9]\{3\}'
