@@ -33,11 +33,14 @@ pub fn render(summary: &Summary) -> Value {
         "domains": summary.domains.iter().map(domain).collect::<Value>(),
         "settings": settings(summary),
         "spread": spread,
-        "regions": summary.regions.iter().map(region).collect::<Value>(),
-        "gauges": events(false).collect::<Value>(),
-        "counters": events(true).collect::<Value>(),
     });
-    object([json!({"elapsed_s": summary.elapsed_s}), figure(summary.energy), rest])
+    // These can be very long, and `json!` would copy them.
+    let lists: [(_, Value); 3] = [
+        ("regions", summary.regions.iter().map(region).collect()),
+        ("gauges", events(false).collect()),
+        ("counters", events(true).collect()),
+    ];
+    object([json!({"elapsed_s": summary.elapsed_s}), figure(summary.energy), rest, Value::from_iter(lists)])
 }
 
 /// The members of several objects, in one.
