@@ -73,7 +73,8 @@ impl TableClock {
         let stamp = |field| table.get(field).unwrap_or(0) as u64;
         let stamps = Stamps {
             system_ns: stamp(Field::system_clock_counter),
-            firmware_ns: stamp(Field::firmware_timestamp).saturating_mul(10),
+            // A stamp of many centuries is garbage. Cut down to the largest number, any two would look alike.
+            firmware_ns: stamp(Field::firmware_timestamp).checked_mul(10).unwrap_or(0),
             energy: stamp(Field::energy_accumulator),
         };
         let last = self.last;
@@ -128,5 +129,31 @@ impl TableClock {
         moment.jumped = elapsed_ns > by_caller.saturating_add(JUMP_NS) && moment.slack_ns != SAMPLE_NS;
         self.ns = self.ns.saturating_add(if moment.jumped { by_caller } else { elapsed_ns });
         Moment { ns: self.ns, ..moment }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::{Decoder, TableFile};
+
+    /// Whether the second of two tables of version 1.3 is stale. They are a second apart, and have the same energy.
+    fn is_second_stale(firmware_stamps: [u64; 2]) -> bool {
+        let (mut clock, mut decoder, mut stale) = (TableClock::default(), Decoder::NEW, false);
+        for (now_ns, firmware) in [1_000_000_000, 2_000_000_000].into_iter().zip(firmware_stamps) {
+            let mut bytes = [0; 120];
+            bytes[..4].copy_from_slice(&[120, 0, 1, 3]);
+            for (offset, value) in [(24, 7), (32, now_ns), (96, firmware)] {
+                bytes[offset..][..8].copy_from_slice(&u64::to_le_bytes(value));
+            }
+            stale = clock.observe(Some(&decoder.decode(TableFile::Device, &bytes).unwrap()), now_ns).stale;
+        }
+        stale
+    }
+
+    #[test]
+    fn two_impossible_stamps_are_not_taken_for_a_firmware_that_has_stopped() {
+        assert!(is_second_stale([500, 500]));
+        assert!(!is_second_stale([1 << 61, 1 << 62]));
     }
 }
