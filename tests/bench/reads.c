@@ -2,6 +2,7 @@
  *
  *   reads steady [library]   one read, by the floor and smitap's paths, and by AMD SMI's too
  *   reads first WAY          from nothing to the first read: floor, amdsmi or smitap
+ *   reads memory             the bytes that an open node and its sampler at 1 kHz make resident, their code included
  */
 #include <amd_smi/amdsmi.h>
 #include <dlfcn.h>
@@ -118,11 +119,29 @@ static void first(const char *way) {
     printf("%s %f\n", way, now() - start);
 }
 
+static long resident_bytes(void) {
+    long pages;
+    FILE *file = fopen("/proc/self/statm", "r");
+    REQUIRE(file && fscanf(file, "%*d %ld", &pages) == 1 && !fclose(file));
+    return pages * sysconf(_SC_PAGESIZE);
+}
+
+static void memory(void) {
+    long before = resident_bytes();
+    REQUIRE(smitap_open(NULL, &opened) == SMITAP_OK);
+    REQUIRE(smitap_sampler_start(opened, names, gpus * PER_GPU, 1000000, &sampler) == SMITAP_OK);
+    sleep(2);
+    read_sampled();
+    printf("memory %ld\n", resident_bytes() - before);
+}
+
 int main(int argc, char **argv) {
     REQUIRE(argc > 1);
     find_standard_set("");
     if (!strcmp(argv[1], "steady"))
         steady(argc > 2);
+    else if (!strcmp(argv[1], "memory"))
+        memory();
     else
         first(argv[argc - 1]);
     return 0;

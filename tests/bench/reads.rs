@@ -50,6 +50,10 @@ pub fn standard_set() {
     );
     against("smitap, sampled at 1 kHz", "sampled", "floor", "the floor", Target::AtMost(1.0 / 200.0));
 
+    let added = times(&eight, &program, &["memory"])["memory"];
+    let what = "memory added by an open node and its sampler";
+    ratio(what, &format!("{:.0} KB", added / 1e3), added / 2e6, "2 MB", Target::AtMost(1.0));
+
     let ways =
         [(&eight, "floor"), (&eight, "amdsmi"), (&eight, "smitap"), (&eighty, "floor"), (&eighty, "smitap")];
     let [floor, library, first, floor_of_80, first_of_80] = starts(&program, ways);

@@ -7,7 +7,7 @@ use rustix::time::{ClockId, Timespec, clock_gettime};
 use smitap::{Fault, Sampler, Smitap};
 use smitap_tests::{simulated, standard_set};
 
-use crate::measure::{Floor, Target, figure, interleaved, median, ratio, resident_bytes, time};
+use crate::measure::{Floor, Target, figure, interleaved, median, ratio, time};
 
 const PERIOD: Duration = Duration::from_millis(1);
 /// Many short turns, compared pair by pair, as the cost of waking up drifts with what else the machine does.
@@ -46,18 +46,9 @@ fn report_pace(sampler: &Sampler, length: Duration) {
 }
 
 pub fn cost() {
-    let before = resident_bytes();
     let (node, names) = (Smitap::open().expect("the rig's node"), standard_set(8));
     let sampler = node.sampler(&names, PERIOD).expect("a sampler");
     report_pace(&sampler, Duration::from_secs(5));
-    let added = resident_bytes() - before;
-    ratio(
-        "memory added by an open node and its sampler",
-        &format!("{:.0} KB", added / 1e3),
-        added / 2e6,
-        "2 MB",
-        Target::AtMost(1.0),
-    );
     sampler.stop();
 
     let mut floor = Floor::new(&node);
