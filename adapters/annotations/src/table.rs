@@ -8,6 +8,8 @@ const SLOTS: usize = 1 << 17;
 /// Ids count up, so neighbours share cache lines, and a long stride leaves a run of taken slots at once.
 const STRIDE: usize = 81_007;
 const PROBES: usize = 64;
+/// Most ranges end soon, so each first tries one of a few slots, which then stay in the cache.
+const FIRST_SLOTS: usize = 64;
 
 struct Slot {
     /// The id plus 1, or 0.
@@ -26,7 +28,9 @@ impl Table {
     #[inline]
     fn slots(&self, id: u64) -> impl Iterator<Item = &Slot> {
         let probes = if id == u64::MAX { 0 } else { PROBES };
-        (0..probes).map(move |n| &self.0[(id as usize).wrapping_add(n * STRIDE) % SLOTS])
+        let place =
+            move |n| (id as usize).wrapping_add(n * STRIDE) % if n == 0 { FIRST_SLOTS } else { SLOTS };
+        (0..probes).map(move |n| &self.0[place(n)])
     }
 
     /// Tells whether there was room. Other threads may ask for the id once this has returned.
