@@ -21,8 +21,8 @@ use crate::{Full, List, Storage};
 
 /// Slow groups are offloaded after this many ticks in a row whose reads took over half the period.
 const OVERRUNS: u32 = 4;
-/// The watchdog's looks are half a period apart, within these bounds. Each costs about as much as a tick.
-const LOOK_NS: (u64, u64) = (60_000_000, 500_000_000);
+/// The least and the most time between the watchdog's looks. Each costs about as much as a tick.
+const LOOK_NS: (u64, u64) = (60_000_000, 1_000_000_000 + STUCK_NS);
 /// A read that the watchdog has seen is stuck if it is still there this much later.
 const STUCK_NS: u64 = 25_000_000;
 /// How long a frame waits, once, before it goes on without workers that are overdue. Their threads may only have
@@ -184,12 +184,14 @@ impl<S: Storage> Schedule<S> {
         self.seen.filter(|(_, since)| now_ns.saturating_sub(*since) >= STUCK_NS).map(|(read, _)| read)
     }
 
-    /// How long the watchdog waits before its next look.
-    pub fn look_interval_ns(&self, stopping: bool) -> u64 {
+    /// How long the watchdog waits before its next look, which is best taken just after a tick.
+    pub fn look_interval_ns(&self, now_ns: u64, stopping: bool) -> u64 {
         if stopping || self.seen.is_some() {
             return STUCK_NS;
         }
-        (self.pace().period_ns() / 2).clamp(LOOK_NS.0, LOOK_NS.1)
+        // The first frame does not wait for a tick.
+        let idle_ns = self.frame_ns.map_or(0, |_| self.pace().due_ns().saturating_sub(now_ns));
+        idle_ns.saturating_add(STUCK_NS).clamp(LOOK_NS.0, LOOK_NS.1)
     }
 
     /// Makes the caller the leader, and the old leader the worker of its group, unless the read has ended meanwhile.

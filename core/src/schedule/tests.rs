@@ -46,7 +46,7 @@ impl Leader {
         self.tick();
         let read = self.schedule.begin_read(group, self.now).unwrap();
         assert_eq!(self.schedule.look(self.now), None);
-        self.now += self.schedule.look_interval_ns(false);
+        self.now += self.schedule.look_interval_ns(self.now, false);
         assert_eq!(self.schedule.look(self.now), Some(read));
         assert!(self.schedule.take_over(read));
         read
@@ -228,4 +228,16 @@ fn an_idle_gpu_is_left_alone_once_and_a_used_one_never() {
     assert_eq!(resting_seconds(|_| false, |second| second > 3), [8, 9, 10, 11, 12, 13]);
     assert_eq!(resting_seconds(|second| second >= 7, |_| true), [5, 6]);
     assert_eq!(resting_seconds(|_| true, |_| true), []);
+}
+
+#[test]
+fn the_watchdog_of_a_slow_sampler_looks_once_just_after_each_tick() {
+    let mut leader = Leader::new(1000 * MS, &[GroupKind::Parallel]);
+    assert_eq!(leader.schedule.look_interval_ns(0, false), 60 * MS, "the first frame is waited for");
+    for second in 1..4 {
+        leader.frame(&[100 * US]);
+        let look_ns = (1000 * second + 25) * MS;
+        assert_eq!(leader.schedule.look(look_ns), None);
+        assert_eq!(leader.schedule.look_interval_ns(look_ns, false), 1000 * MS);
+    }
 }

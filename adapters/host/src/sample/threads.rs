@@ -294,8 +294,9 @@ impl SamplerThreads {
             if !state.threads.iter().all(|thread| thread.exists()) {
                 return self.end(true);
             }
-            let stuck = state.schedule.look(now_ns());
-            let interval = Duration::from_nanos(state.schedule.look_interval_ns(was_stopping));
+            let now = now_ns();
+            let stuck = state.schedule.look(now);
+            let interval = Duration::from_nanos(state.schedule.look_interval_ns(now, was_stopping));
             drop(state);
             stuck.into_iter().for_each(|read| self.replace_leader(read));
             self.history.ended.wait_until(interval, || !self.history.is_live() || stopping() != was_stopping);
