@@ -1,4 +1,4 @@
-//! The threads that tell the screen what has happened. None of them can hold it up, however slow a GPU is.
+//! What tells the screen of all that happens. None of it can hold the screen up, however slow a GPU is.
 
 use std::sync::mpsc::SyncSender;
 use std::thread;
@@ -20,9 +20,10 @@ const PROCESSES_EVERY: Duration = Duration::from_secs(3);
 const ERRORS_EVERY: Duration = Duration::from_secs(30);
 /// However many processes there are, listing them takes at most one part in this many of the time.
 const SURVEY_SHARE: u32 = 50;
+/// The time after a tick by which its frame is usually there.
+const READING_NS: u64 = 10_000_000;
 
 pub enum Message {
-    Frame(u64, Vec<Reading>),
     Survey(Survey),
     Key(KeyEvent),
     Resized,
@@ -38,7 +39,7 @@ pub struct Survey {
     pub errors: Vec<(Event, Reading)>,
 }
 
-pub fn sample(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> Result<Sampler> {
+pub fn sample(node: &Smitap, period: Duration) -> Result<Sampler> {
     let wanted = |event: &Event| Quantity::of(event.name()).is_some() || is_throttle_event(event.name());
     let listed = node.list_outside_lists(wanted)?;
     let mut events: Vec<_> = listed.iter().flat_map(Listing::events).collect();
@@ -51,18 +52,19 @@ pub fn sample(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> R
         );
     }
     events.retain(|event| is_first_to_show(node, event));
-    let sampler = node.sampler_of(events, period)?;
-    let mut frames = sampler.frames();
-    thread::spawn(move || {
-        let error = loop {
-            match frames.wait() {
-                Ok(frame) => sender.send(Message::Frame(frame.stamp.time_ns, frame.readings.to_vec())).ok(),
-                Err(error) => break error,
-            };
-        };
-        sender.send(Message::Failed(anyhow!("sampling has ended: {error}"))).ok();
-    });
-    Ok(sampler)
+    Ok(node.sampler_of(events, period)?)
+}
+
+/// How long the screen may sleep before it looks for a frame. It goes by the sampler's ticks, which lie on the multiples
+/// of the period, because a thread that waited for the frames would cost one more wake-up for each. The last
+/// frame was taken at `taken_ns`.
+pub fn until_a_frame(period: Duration, taken_ns: u64, now_ns: u64) -> Duration {
+    let period_ns = period.as_nanos() as u64;
+    let since_tick_ns = now_ns % period_ns;
+    let next_tick_ns = period_ns - since_tick_ns + READING_NS;
+    // For a frame that is late, each wait is as long as all before it.
+    let is_late = taken_ns < now_ns - since_tick_ns;
+    Duration::from_nanos(if is_late { since_tick_ns.clamp(READING_NS, next_tick_ns) } else { next_tick_ns })
 }
 
 pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) {
@@ -109,4 +111,18 @@ pub fn input(sender: SyncSender<Message>) {
         };
         sender.send(Message::Failed(anyhow!(error).context("cannot read the terminal"))).ok();
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_screen_sleeps_until_the_next_tick_and_looks_ever_more_seldom_for_a_late_frame() {
+        let wait_ms = |taken_ms: u64, now_ms: u64| {
+            until_a_frame(Duration::from_secs(1), taken_ms * 1_000_000, now_ms * 1_000_000).as_millis()
+        };
+        assert_eq!([wait_ms(5010, 5011), wait_ms(5010, 5700)], [999, 310]);
+        assert_eq!([6001, 6010, 6020, 6040, 6640].map(|now_ms| wait_ms(5010, now_ms)), [10, 10, 20, 40, 370]);
+    }
 }

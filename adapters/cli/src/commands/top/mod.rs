@@ -14,13 +14,15 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use signal_hook::consts::{SIGCONT, SIGTSTP};
 use signal_hook::low_level::emulate_default_handler;
+use smitap::{FrameError, Frames, now_ns};
 use state::State;
 
 use crate::global::{Global, Usage};
 use crate::render::top::{self, Cursor};
 
-/// Messages that may wait for a slow terminal. Past that, frames are skipped.
-const BACKLOG: usize = 16;
+/// The most messages, and the most frames, that are taken before the screen is drawn again. At the shortest period,
+/// about a hundred frames come between two looks.
+const BACKLOG: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,26 +76,31 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     }
     let node = global.open()?;
     let (sender, messages) = mpsc::sync_channel(BACKLOG);
-    let sampler = feeds::sample(&node, args.interval, sender.clone())?;
+    let sampler = feeds::sample(&node, args.interval)?;
     let mut state = State::new(&node, sampler.events(), args.interval);
     feeds::survey(&node, args.interval, sender.clone());
     feeds::signals(sender.clone())?;
     let mut screen = Screen::take()?;
     feeds::input(sender);
-    show(&mut screen, &mut state, &messages)?;
+    show(&mut screen, &mut state, sampler.frames(), &messages)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(screen: &mut Screen, state: &mut State, messages: &Receiver<Message>) -> Result<()> {
+fn show(
+    screen: &mut Screen,
+    state: &mut State,
+    mut frames: Frames,
+    messages: &Receiver<Message>,
+) -> Result<()> {
     let colours = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut cursor = Cursor::default();
-    while let Ok(first) = messages.recv() {
-        let mut changed = false;
-        for message in [first].into_iter().chain(messages.try_iter().take(BACKLOG)) {
+    let (mut wait, mut taken_ns) = (Duration::ZERO, 0);
+    loop {
+        let (first, mut changed) = (messages.recv_timeout(wait).ok(), false);
+        for message in first.into_iter().chain(messages.try_iter().take(BACKLOG)) {
             // Later surveys wait for the next frame, so that a refresh draws once.
             changed |= !matches!(message, Message::Survey(_)) || state.view.processes.is_none();
             match message {
-                Message::Frame(time_ns, readings) => state.add_frame(time_ns, readings),
                 Message::Survey(survey) => state.add_survey(survey),
                 Message::Key(key) if quits(key) => return Ok(()),
                 Message::Key(key) if is_control(key, 'z') => screen.yield_to(SIGTSTP)?,
@@ -104,11 +111,19 @@ fn show(screen: &mut Screen, state: &mut State, messages: &Receiver<Message>) ->
                 Message::Failed(error) => return Err(error),
             }
         }
+        for _ in 0..BACKLOG {
+            match frames.try_next() {
+                Ok(frame) => state.add_frame(frame.stamp.time_ns, frame.readings.to_vec()),
+                Err(FrameError::NotYet) => break,
+                Err(error) => bail!("sampling has ended: {error}"),
+            }
+            (changed, taken_ns) = (true, now_ns());
+        }
         if changed {
             screen.0.draw(|frame| top::draw(frame.buffer_mut(), &state.view, &mut cursor, colours))?;
         }
+        wait = feeds::until_a_frame(state.view.period, taken_ns, now_ns());
     }
-    Ok(())
 }
 
 fn is_control(key: KeyEvent, letter: char) -> bool {
