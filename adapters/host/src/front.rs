@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smitap_core::{Code, Status};
+use smitap_core::{Code, Gap, Status};
 
 use crate::device::Device;
 use crate::error::Result;
@@ -105,9 +105,11 @@ impl Smitap {
 
     /// The processes that use a device now, by rising pid. They come from the driver's files under every source.
     pub fn processes(&self, device: usize) -> Result<Vec<Process>> {
-        let count = self.event(&format!("process_count:device={device}"))?;
-        kfd::processes(&self.names.node.files, &self.devices()[device])
-            .map_err(|gap| reason::unavailable(&self.names, &count, gap.status()))
+        let own = self.devices().get(device).ok_or(Gap::Unsupported);
+        own.and_then(|own| kfd::processes(&self.names.node.files, own)).or_else(|gap| {
+            let count = self.event(&format!("process_count:device={device}"))?;
+            Err(reason::unavailable(&self.names, &count, gap.status()))
+        })
     }
 
     /// Who runs a process, and what. None where its [`pid`](Process::pid) is not certain, or it has ended.

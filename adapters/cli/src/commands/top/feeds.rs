@@ -1,6 +1,6 @@
 //! What tells the screen of all that happens. None of it can hold the screen up, however slow a GPU is.
 
-use std::sync::mpsc::SyncSender;
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -24,9 +24,8 @@ const SURVEY_SHARE: u32 = 50;
 const READING_NS: u64 = 10_000_000;
 
 pub enum Message {
-    Survey(Survey),
     Key(KeyEvent),
-    Resized,
+    Redraw,
     Signal(i32),
     Failed(anyhow::Error),
 }
@@ -67,8 +66,9 @@ pub fn until_a_frame(period: Duration, taken_ns: u64, now_ns: u64) -> Duration {
     Duration::from_nanos(if is_late { since_tick_ns.clamp(READING_NS, next_tick_ns) } else { next_tick_ns })
 }
 
-pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) {
-    let node = node.clone();
+/// After the first, a survey wakes the screen only if frames are seldom. Otherwise the next frame's refresh shows it.
+pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> Receiver<Survey> {
+    let (node, (results, surveys), mut wakes) = (node.clone(), mpsc::sync_channel(1), true);
     thread::spawn(move || {
         let counting = node.devices().iter().filter(|device| device.partition == 0 && device.counts_errors());
         let names =
@@ -83,12 +83,16 @@ pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) {
                 errors = set.events().to_vec().into_iter().zip(set.read().iter().copied()).collect();
                 errors_due = start + ERRORS_EVERY;
             }
-            if sender.send(Message::Survey(Survey { processes, unlisted: unlisted.len(), errors })).is_err() {
+            if results.send(Survey { processes, unlisted: unlisted.len(), errors }).is_err() {
                 return;
+            }
+            if std::mem::replace(&mut wakes, period > PROCESSES_EVERY) {
+                sender.send(Message::Redraw).ok();
             }
             thread::sleep(period.max(cost * SURVEY_SHARE).clamp(PROCESSES_EVERY, ERRORS_EVERY));
         }
     });
+    surveys
 }
 
 /// Catches the signals that would end or stop the program with the terminal in raw mode.
@@ -104,7 +108,7 @@ pub fn input(sender: SyncSender<Message>) {
         let error = loop {
             match event::read() {
                 Ok(event::Event::Key(key)) => sender.send(Message::Key(key)).ok(),
-                Ok(event::Event::Resize(..)) => sender.send(Message::Resized).ok(),
+                Ok(event::Event::Resize(..)) => sender.send(Message::Redraw).ok(),
                 Ok(_) => None,
                 Err(error) => break error,
             };

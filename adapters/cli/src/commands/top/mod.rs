@@ -3,14 +3,15 @@
 mod feeds;
 mod state;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use feeds::Message;
-use ratatui::DefaultTerminal;
+use feeds::{Message, Survey};
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use signal_hook::consts::{SIGCONT, SIGTSTP};
 use signal_hook::low_level::emulate_default_handler;
@@ -32,11 +33,13 @@ pub struct Args {
 }
 
 /// The terminal, in raw mode and on its second screen until this is dropped or the program panics.
-struct Screen(DefaultTerminal);
+struct Screen(Terminal<CrosstermBackend<BufWriter<Stdout>>>);
 
 impl Screen {
     fn take() -> io::Result<Self> {
-        ratatui::try_init().map(Self).inspect_err(|_| drop(ratatui::try_restore()))
+        // The default terminal locks standard output for each few bytes, and writes a frame in several calls.
+        let buffered = |_| Terminal::new(CrosstermBackend::new(BufWriter::new(io::stdout())));
+        ratatui::try_init().and_then(buffered).map(Self).inspect_err(|_| drop(ratatui::try_restore()))
     }
 
     /// Both steps fail only if the terminal is gone.
@@ -78,11 +81,11 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let (sender, messages) = mpsc::sync_channel(BACKLOG);
     let sampler = feeds::sample(&node, args.interval)?;
     let mut state = State::new(&node, sampler.events(), args.interval);
-    feeds::survey(&node, args.interval, sender.clone());
+    let surveys = feeds::survey(&node, args.interval, sender.clone());
     feeds::signals(sender.clone())?;
     let mut screen = Screen::take()?;
     feeds::input(sender);
-    show(&mut screen, &mut state, sampler.frames(), &messages)?;
+    show(&mut screen, &mut state, sampler.frames(), &surveys, &messages)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -90,6 +93,7 @@ fn show(
     screen: &mut Screen,
     state: &mut State,
     mut frames: Frames,
+    surveys: &Receiver<Survey>,
     messages: &Receiver<Message>,
 ) -> Result<()> {
     let colours = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
@@ -98,19 +102,18 @@ fn show(
     loop {
         let (first, mut changed) = (messages.recv_timeout(wait).ok(), false);
         for message in first.into_iter().chain(messages.try_iter().take(BACKLOG)) {
-            // Later surveys wait for the next frame, so that a refresh draws once.
-            changed |= !matches!(message, Message::Survey(_)) || state.view.processes.is_none();
+            changed = true;
             match message {
-                Message::Survey(survey) => state.add_survey(survey),
                 Message::Key(key) if quits(key) => return Ok(()),
                 Message::Key(key) if is_control(key, 'z') => screen.yield_to(SIGTSTP)?,
                 Message::Key(key) => steer(&mut cursor, key.code, state.view.devices.len()),
                 Message::Signal(SIGCONT) => screen.take_again()?,
                 Message::Signal(signal) => screen.yield_to(signal)?,
-                Message::Resized => {}
+                Message::Redraw => {}
                 Message::Failed(error) => return Err(error),
             }
         }
+        surveys.try_iter().for_each(|survey| state.add_survey(survey));
         for _ in 0..BACKLOG {
             match frames.try_next() {
                 Ok(frame) => state.add_frame(frame.stamp.time_ns, frame.readings.to_vec()),
