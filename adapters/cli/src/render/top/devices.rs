@@ -75,7 +75,18 @@ pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Cursor) {
     let marks: Vec<_> = view.devices.iter().filter(|_| strip > 0).map(|row| mark(view, row)).collect();
     let strips = marks.chunks(count.div_ceil(strip.max(1))).map(|marks| Line::from(marks.to_vec()));
     for (line, row) in [headings(&widths)].into_iter().chain(devices).chain(strips).zip(inner.rows()) {
-        buffer.set_line(row.x, row.y, &line, row.width);
+        put_narrow(buffer, row, &line);
+    }
+}
+
+/// Draws a line in which each character fills one cell, as those of the devices do. That saves measuring each.
+fn put_narrow(buffer: &mut Buffer, row: Rect, line: &Line<'_>) {
+    let mut places = row.positions();
+    for span in line {
+        let style = line.style.patch(span.style);
+        for (character, place) in span.content.chars().zip(&mut places) {
+            buffer[place].set_char(character).set_style(style);
+        }
     }
 }
 

@@ -55,9 +55,10 @@ pub fn level(share: f64) -> char {
 
 /// A value with its unit and at most four digits.
 pub fn amount(quantity: Quantity, value: i64) -> String {
-    let value = value as f64;
+    // An integer is printed many times faster than a float with no decimals.
+    let (value, whole) = (value as f64, |number: f64| number.round_ties_even() as i64);
     let scaled = |number: f64, unit| match number {
-        ..9999.5 => format!("{number:.0} {unit}"),
+        ..9999.5 => format!("{} {unit}", whole(number)),
         ..999_500.0 => format!("{:.*} k{unit}", usize::from(number < 99_950.0), number / 1e3),
         ..999_500_000.0 => format!("{:.*} M{unit}", usize::from(number < 99_950_000.0), number / 1e6),
         _ => format!("{:.1} G{unit}", number / 1e9),
@@ -65,13 +66,13 @@ pub fn amount(quantity: Quantity, value: i64) -> String {
     match quantity {
         Quantity::Power | Quantity::Cap => scaled(value / 1e6, "W"),
         Quantity::Energy => scaled(value / 1e6, "J"),
-        Quantity::Activity => format!("{value}%"),
+        Quantity::Activity => format!("{}%", whole(value)),
         Quantity::Memory | Quantity::MemoryTotal => {
             let gib = value / f64::from(1 << 30);
-            format!("{gib:.*} GiB", usize::from(gib < 9.95))
+            if gib < 9.95 { format!("{gib:.1} GiB") } else { format!("{} GiB", whole(gib)) }
         }
-        Quantity::Temperature => format!("{:.0}°C", value / 1e3),
-        Quantity::Clock => format!("{value} MHz"),
+        Quantity::Temperature => format!("{}°C", whole(value / 1e3)),
+        Quantity::Clock => format!("{} MHz", whole(value)),
     }
 }
 
