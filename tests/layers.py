@@ -10,10 +10,11 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # For each crate, its top-level modules. Each may import only from those before it.
 LAYERS = {
-    "adapters/host/src": (
-        "limits order storage error os device source event read sample record findings options front"
-    ).split(),
+    "adapters/node/src": "limits order storage error os device source event read sample gpus".split(),
     "adapters/cli/src": "global help hints interval scope sheet kernels experiment render commands bin".split(),
+    "adapters/sim/src": [],
+    "adapters/regions/src": [],
+    "adapters/trace/src": [],
     "adapters/annotations/src": [],
     "core/src": [],
     "ffi/src": [],

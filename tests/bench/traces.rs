@@ -4,9 +4,9 @@ use std::io::Write;
 use std::process::Command;
 use std::time::Instant;
 
-use smitap::job::{Budget, Job, Thinner};
-use smitap::trace::{Ending, Frame, Header, Mark, MarkKind};
+use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind};
 use smitap_tests::{NoisyNode, smitap_bin};
+use smitap_trace::job::{Budget, Job, Thinner};
 
 use crate::measure::{Target, figure, ratio, resident_bytes, time, usage_of};
 

@@ -9,6 +9,7 @@ int main(void) {
     static char was_open[NUMBERS];
     close(1);
     smitap *node = open_node();
+    OK(smitap_region_begin(node, "daemon"));
     printf("to a closed stream\n");
     fflush(stdout);
     int own = open("own", O_WRONLY | O_CREAT | O_APPEND, 0600);

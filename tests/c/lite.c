@@ -13,11 +13,11 @@ static void refused(smitap_result result, const char *feature) {
 
 int main(void) {
     static const char *const variables[][3] = {
-        {"SMITAP_OUTPUT", "run.pftrace", "`record`"},
         {"SMITAP_SIM", "mi300x", "`sim`"},
         {"SMITAP_DEFINITIONS", "events.toml", "`derived`"},
     };
     smitap *node;
+    setenv("SMITAP_OUTPUT", "no/folder", 1); /* It concerns only programs that use regions. */
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
         setenv(variables[i][0], variables[i][1], 1);
         refused(smitap_open(NULL, &node), variables[i][2]);

@@ -104,6 +104,7 @@ static void refused_start(void) {
     FAILS(smitap_regions_start(node, NULL, 1, 0, NULL), SMITAP_ERROR_OPTION, "period");
     FAILS(smitap_regions_start(node, NULL, 0, 0, "no/folder"), SMITAP_ERROR_SYSTEM, "no/folder");
     FAILS(smitap_regions_start(node, NULL, 0, 0, "%z"), SMITAP_ERROR_OPTION, "%");
+    OK(smitap_region_begin(node, "late"));
     usleep(300000);
     smitap_close(node);
 }
@@ -116,10 +117,30 @@ static void close_beside_a_set(void) {
     node = open_node();
     smitap_set *set = running_set(node, &name, 1);
     OK(smitap_sampler_start(node, &name, 1, 1000000, &sampler));
+    OK(smitap_region_begin(node, "open"));
     usleep(300000);
     smitap_close(node);
     OK(smitap_set_read(set, &value, NULL, 1));
     _exit(0);
+}
+
+/* SMITAP_OUTPUT names a file that cannot be written. That concerns regions alone. */
+static void unwritable_output(void) {
+    const char *name = "power";
+    int64_t value;
+    node = open_node();
+    smitap_set *set = running_set(node, &name, 1);
+    FAILS(smitap_region_begin(node, "step"), SMITAP_ERROR_SYSTEM, "no/folder");
+    OK(smitap_set_read(set, &value, NULL, 1));
+}
+
+/* Another copy of smitap, such as PAPI's, opens first and only reads. The trace belongs to the one with regions. */
+static void reader_first(void) {
+    const char *name = "power";
+    running_set(open_node(), &name, 1);
+    CHECK(access("run", F_OK) != 0);
+    node = open_node();
+    work("own");
 }
 
 static void latest_frame(void) {
@@ -139,6 +160,7 @@ int main(int argc, char **argv) {
         {"totals", totals}, {"bad_input", bad_input}, {"fork_and_exit", fork_and_exit},
         {"reopen", reopen}, {"refused_start", refused_start},
         {"close_beside_a_set", close_beside_a_set}, {"latest_frame", latest_frame},
+        {"unwritable_output", unwritable_output}, {"reader_first", reader_first},
     };
     return run_scenario(argc, argv, scenarios, LENGTH(scenarios));
 }

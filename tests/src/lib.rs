@@ -12,7 +12,7 @@ mod rig;
 mod samplers;
 mod server;
 mod terminal;
-mod traces;
+pub mod traces;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use smitap::Reading;
-use smitap::trace::{Depth, Header};
+use smitap_regions::frame::Header;
+use smitap_trace::plan::Depth;
+use smitap_trace::plan::RecordingPlan;
 
 use crate::simulated;
 
@@ -67,7 +69,7 @@ impl Random {
 impl Default for NoisyNode {
     fn default() -> Self {
         let (_, node) = simulated("mi300x:8");
-        let plan = node.plan_recording(None, Depth::Timeline, &[], Duration::from_millis(10));
+        let plan = RecordingPlan::new(&node, None, Depth::Timeline, &[], Duration::from_millis(10));
         let mut header = Header { start_ns: 3_000_000_000_000_000, ..plan.expect("a plan").header };
         // A simulation whose clock is moved by hand leaves these out.
         if !header.columns.iter().any(|column| column.event == "energy_timestamp") {

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use smitap::Reading;
 use smitap::job::Launch;
-use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind, Writer};
+use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
+use smitap_trace::format::Writer;
 
 const PERIOD_NS: u64 = 10_000_000;
 
@@ -74,5 +75,32 @@ pub fn write_steady_trace(path: &Path, rank: u32, frames: u64, watts: i64) {
         if n + 1 == frames || n % 1024 == 0 {
             file.write_all(writer.bytes().drain(..).as_slice()).expect("room for the trace");
         }
+    }
+}
+
+/// A millisecond, in nanoseconds.
+pub const MS: u64 = 1_000_000;
+
+/// A rank on `host` that has `devices` of a node whose packages have two dies each.
+pub fn header(host: &str, rank: u32, devices: &[usize]) -> Header {
+    let mut owners: Vec<_> = devices.iter().map(|device| device & !1).collect();
+    owners.dedup();
+    let gpu = |device: usize| Gpu {
+        device,
+        pci: format!("0000:{device:02x}:00.0"),
+        package_owner: device & !1,
+        in_job: devices.contains(&device),
+        ..Gpu::default()
+    };
+    let column =
+        |event: &str, device| Column { event: event.into(), device: Some(device), ..Column::default() };
+    Header {
+        launch: Launch { host: host.into(), pid: 100 + rank, rank: Some(rank), ..Launch::default() },
+        machine: format!("boot of {host}"),
+        period_ns: 10 * MS,
+        realtime_ns: 1_700_000_000_000 * MS,
+        gpus: owners.iter().flat_map(|&owner| [gpu(owner), gpu(owner + 1)]).collect(),
+        columns: owners.iter().flat_map(|&owner| [column("energy", owner), column("power", owner)]).collect(),
+        ..Header::default()
     }
 }

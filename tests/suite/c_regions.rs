@@ -55,6 +55,19 @@ fn neither_a_refused_start_nor_a_living_set_cuts_the_trace() {
 }
 
 #[test]
+fn smitap_output_concerns_only_the_node_that_has_regions() {
+    let (program, folder) = (CProgram::new("tests/c/regions.c"), tempfile::tempdir().unwrap());
+    for (scenario, output) in
+        [("unwritable_output", "no/folder"), ("latest_frame", "run"), ("reader_first", "run")]
+    {
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0, "before {scenario}");
+        let mut command = program.simulated("mi250x:2");
+        succeeds_in_silence(command.current_dir(&folder).env("SMITAP_OUTPUT", output).arg(scenario));
+    }
+    assert_eq!(each(&report(&[&folder.path().join("run")])["regions"], "name"), json!(["own"]));
+}
+
+#[test]
 fn a_programs_regions_reach_stat_and_record_without_counting_its_packages_twice() {
     let (program, folder) = (CProgram::new("tests/c/regions.c"), tempfile::tempdir().unwrap());
     let summaries = ["stat", "record -o run"].map(|verb| {

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 use smitap::Reading;
 use smitap::job::Launch;
-use smitap::trace::{Column, Frame, Gpu, Header, Mark, MarkKind, RegionProcess, RegionTrack, Writer};
+use smitap_regions::frame::{Column, Frame, Gpu, Header, Mark, MarkKind, RegionProcess, RegionTrack};
 use smitap_tests::{stdout_of, workspace, write_steady_trace};
+use smitap_trace::format::Writer;
 
 use crate::measured_command::simulated;
 

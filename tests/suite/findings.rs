@@ -6,10 +6,13 @@ use std::process::Command;
 use serde_json::{Value, json};
 use smitap::findings::{FindingKind, GpuFigures, of_gpus};
 use smitap::job::Launch;
-use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind, Writer};
 use smitap::{Field, Reading};
 use smitap_core::stats::Running;
+use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_tests::{Rig, json_of, read_once, recordings, simulated, smitap_bin, stdout_of};
+use smitap_trace::format::Writer;
+use smitap_trace::plan::RecordingPlan;
+use smitap_trace::recorder::Recorder;
 
 use crate::energy::report;
 
@@ -81,8 +84,8 @@ fn errors_during_the_run_and_full_memory_are_found_live_and_in_the_trace() {
 fn error_counts_are_not_read_with_each_sample() {
     let (simulation, node) = simulated("mi210:1");
     let period = std::time::Duration::from_millis(1);
-    let plan = node.plan_recording(None, smitap::trace::Depth::Summary, &[], period).unwrap();
-    let recorder = node.start_recording(plan, Default::default(), None).unwrap();
+    let plan = RecordingPlan::new(&node, None, smitap_trace::plan::Depth::Summary, &[], period).unwrap();
+    let recorder = Recorder::start(&node, plan, Default::default(), None).unwrap();
     let (counts, table) =
         (|| simulation.reads(0, "ras/umc_err_count"), || simulation.reads(0, "gpu_metrics"));
     let before = (counts(), table());

@@ -7,9 +7,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use smitap::Reading;
-use smitap::job::{Budget, Launch, Thinner};
-use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
+use smitap::job::Launch;
+use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_tests::{json_of, perfetto_rows, recordings, stdout_of};
+use smitap_trace::job::{Budget, Thinner};
 use tempfile::TempDir;
 
 use crate::measured_command::{simulated, stderr};

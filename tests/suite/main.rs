@@ -13,6 +13,7 @@ mod commands;
 mod comparisons;
 mod conformance;
 mod derived;
+mod edges;
 mod energy;
 mod examples;
 mod experiments;

@@ -233,7 +233,7 @@ fn mpi_ranks_under_one_recorder_keep_their_ranks_and_read_no_table() {
 
 fn ranks_in(trace: &Path) -> Vec<u32> {
     let (mut reader, mut ranks) =
-        (smitap::trace::Reader::new(std::fs::File::open(trace).unwrap()), Vec::new());
+        (smitap_trace::format::Reader::new(std::fs::File::open(trace).unwrap()), Vec::new());
     reader.next_trace().unwrap();
     while let Some(frame) = reader.next_frame() {
         ranks.extend(frame.new_regions.iter().filter_map(|track| track.process.as_ref()?.rank));

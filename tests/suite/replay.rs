@@ -1,13 +1,14 @@
 //! A recording of four MI300A devices goes through the sampler, a trace and `report`.
 
 use serde_json::Value;
-use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind, Writer};
 use smitap_core::decode::{Decoder, Place, TableFile};
 use smitap_core::ring::{self, Shape, Word};
 use smitap_core::{
     Backend, Fixed, Gap, Key, Pace, Plan, Reading, Response, Sampler, TableTraits, table_extractors,
 };
+use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_tests::recordings;
+use smitap_trace::format::Writer;
 
 use crate::energy::{assert_joules, report};
 

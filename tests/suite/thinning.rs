@@ -1,10 +1,12 @@
 //! A thinned trace gives the figures of the whole recording.
 
 use serde_json::{Value, json};
-use smitap::job::{Budget, Job, Summary, Thinner};
-use smitap::trace::{Ending, Frame, Header, Mark, MarkKind, Reader, RegionProcess, RegionTrack};
+use smitap::job::Summary;
 use smitap::{Gap, Reading};
+use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind, RegionProcess, RegionTrack};
 use smitap_tests::{NoisyNode, perfetto_tracks, stdout_of, workspace};
+use smitap_trace::format::Reader;
+use smitap_trace::job::{Budget, Job, Thinner};
 
 use crate::energy::{assert_joules, each, report};
 use crate::measured_command::simulated;
@@ -33,12 +35,15 @@ fn record(rank: u32, range: std::ops::Range<u64>, thins: bool, hot: bool, cut: b
     let mut thinner = Thinner::new(&header, 0, SMALL);
     for n in 0..range.end {
         let time_ns = node.sample();
-        let reading =
-            |(&from, column): (&usize, &smitap::trace::Column)| match (n, column.device, &column.event[..]) {
-                (700..704, Some(3), _) => Reading::missing(Gap::Busy),
-                (911, Some(3), "power") => Reading::ok(999_000_000),
-                _ => node.readings[from],
-            };
+        let reading = |(&from, column): (&usize, &smitap_regions::frame::Column)| match (
+            n,
+            column.device,
+            &column.event[..],
+        ) {
+            (700..704, Some(3), _) => Reading::missing(Gap::Busy),
+            (911, Some(3), "power") => Reading::ok(999_000_000),
+            _ => node.readings[from],
+        };
         let readings: &Vec<_> = &kept.iter().zip(&header.columns).map(reading).collect();
         let edges = [
             (n % 100 == 10, 4, 0, MarkKind::Begin),

@@ -1,8 +1,9 @@
 //! Traces as Perfetto's own trace processor sees them, and stored ones that every later version must open.
 
 use serde_json::{Value, json};
-use smitap::trace::{Ending, Frame, Reader, Writer};
+use smitap_regions::frame::{Ending, Frame};
 use smitap_tests::{NoisyNode, Rig, perfetto_tracks, stdout_of, workspace, write_steady_trace};
+use smitap_trace::format::{Reader, Writer};
 
 use crate::energy::{assert_joules, counters, each, report};
 use crate::measured_command::simulated;

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use smitap::job::AnnotationCounter;
+use smitap_trace::job::AnnotationCounter;
 
 use crate::functor;
 use crate::kokkos_variable::next_tool;

@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use smitap::job::AnnotationCounter;
-use smitap::{Error, MAX_REGION_NAME_BYTES, Options, RegionError, RegionId, Regions, Smitap, stack};
+use smitap::{Error, MAX_REGION_NAME_BYTES, Options, RegionError, RegionId, Regions, Smitap};
+use smitap_regions::stack;
+use smitap_trace::job::AnnotationCounter;
 
 use crate::hip;
 use crate::table::Table;

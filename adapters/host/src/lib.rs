@@ -18,60 +18,11 @@
 //! a read of its latest frame takes no lock or system call. Either gives a [`Reading`] for each event: a
 //! number, or a [`Status`] that says why there is none. A [`Simulation`] stands in for GPUs when asked to.
 
-// A part that only a feature uses is unused without that feature.
-#![cfg_attr(
-    not(all(feature = "derived", feature = "record", feature = "sim")),
-    allow(dead_code, unused_imports)
-)]
-
-// These are the layers. Each imports only from those before it.
-mod limits;
-mod order;
-mod storage;
-
-mod error;
-
-mod os;
-
-mod device;
-
-mod source;
-
-mod event;
-
-mod read;
-
-mod sample;
-
-#[cfg(feature = "record")]
-mod record;
-
-#[cfg(feature = "record")]
-pub mod findings;
-
+mod front;
 mod options;
 
-mod front;
-
-pub use device::Device;
-pub use error::{Error, ErrorKind, RegionError, Result};
-pub use event::listing::Sample;
-pub use event::{Event, Listing};
 pub use front::Smitap;
-pub use limits::{MAX_EVENTS, MAX_REGION_NAME_BYTES};
 pub use options::Options;
-pub use os::clock::now_ns;
-pub use read::control::DEFAULT;
-pub use read::guard::{Settings, SettingsGuard};
-pub use read::set::{Access, EventSet};
-#[cfg(feature = "record")]
-pub use record::job::{self, CallPackage, CallSummary, RankSummary, RegionSummary, Summary};
-#[cfg(feature = "record")]
-#[doc(hidden)]
-pub use record::region::stack;
-#[cfg(feature = "record")]
-pub use record::region::{Call, Region, RegionId, RegionOptions, Regions};
-pub use sample::{Frame, FrameError, FrameReader, Frames, PERIODS, Sampler};
 pub use smitap_core::decode::Field;
 pub use smitap_core::energy::{Energy, Verdict};
 pub use smitap_core::ring::Stamp;
@@ -79,34 +30,38 @@ pub use smitap_core::stats::Running;
 pub use smitap_core::{
     Category, Code, Gap, Key, Kind, Metric, NO_VALUE, PciAddress, Reading, Scope, Status, Unit,
 };
-pub use source::amdsmi::LibraryInfo;
-pub use source::cpu::domains::{Domain, HostCounter, HostCounters};
-pub use source::kfd::{Owner, Process};
-pub use source::node::Source;
+pub use smitap_node::device::Device;
+pub use smitap_node::error::{Error, ErrorKind, RegionError, Result};
+pub use smitap_node::event::listing::Sample;
+pub use smitap_node::event::{Event, Listing};
+pub use smitap_node::gpus::Gpus;
+pub use smitap_node::limits::{MAX_EVENTS, MAX_REGION_NAME_BYTES};
+pub use smitap_node::os::clock::now_ns;
+pub use smitap_node::read::control::DEFAULT;
+pub use smitap_node::read::guard::{Settings, SettingsGuard};
+pub use smitap_node::read::set::{Access, EventSet};
+pub use smitap_node::sample::{Frame, FrameError, FrameReader, Frames, PERIODS, Sampler};
+pub use smitap_node::source::amdsmi::LibraryInfo;
+pub use smitap_node::source::cpu::domains::{Domain, HostCounter, HostCounters};
+pub use smitap_node::source::kfd::{Owner, Process};
+pub use smitap_node::source::node::Source;
 #[cfg(feature = "sim")]
-pub use source::sim::{Fault, Simulation};
-
-/// The graph that joins formulas. It is for the command, and no stable interface.
-#[doc(hidden)]
-pub mod formula {
-    pub use crate::event::derived::graph::{Graph, Part};
-}
-
-/// Traces, and the recordings that write them. They are for the command, and no stable interface.
+pub use smitap_sim::{Fault, Simulation};
 #[cfg(feature = "record")]
-#[doc(hidden)]
-pub mod trace {
-    pub use crate::record::output::content::Content;
-    pub use crate::record::output::file::PendingFile;
-    pub use crate::record::plan::{Depth, RecordingPlan, USUAL_GAUGES};
-    pub use crate::record::recorder::{Destination, Recorder};
-    pub use crate::record::trace::*;
+pub use smitap_trace::findings;
+#[cfg(feature = "record")]
+pub use smitap_trace::job::{CallPackage, CallSummary, RankSummary, RegionSummary, Summary};
+#[cfg(feature = "record")]
+pub use smitap_trace::region::{Call, Region, RegionId, RegionOptions, Regions};
 
-    /// The two kinds of shared memory of a recording, for the fuzzer.
-    #[doc(hidden)]
-    pub mod shared {
-        pub use crate::os::memfd::Memory;
-        pub use crate::record::edges::{Action, Log, LogReader, Merger};
-        pub use crate::record::feed::{Feed, Follower};
-    }
+/// A job's energy and statistics, and the rows of its traces.
+#[cfg(feature = "record")]
+pub mod job {
+    pub use smitap_node::os::launch::Launch;
+    pub use smitap_regions::frame::{Column, Gpu, Header, Setting};
+    pub use smitap_trace::format::ReadError;
+    pub use smitap_trace::job::{
+        CallPackage, CallRow, CallSummary, DomainSummary, EventSummary, NodeSummary, PackageSummary,
+        RankSummary, RegionSummary, Rows, RunSummary, SampleRow, Spread, Summary,
+    };
 }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
-use crate::os::env::variable;
-use crate::os::files::VirtualFiles;
-use crate::source::node::Source;
+use smitap_node::error::{Error, Result};
+use smitap_node::os::env::variable;
+use smitap_node::os::files::VirtualFiles;
+use smitap_node::source::node::Source;
 #[cfg(feature = "sim")]
-use crate::source::sim::Simulation;
+use smitap_sim::Simulation;
 
 /// How to open a node. What is left unset comes from the environment.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +22,7 @@ pub struct Options {
     pub simulation: Option<Simulation>,
     /// The AMD SMI library's file, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
     pub library: Option<PathBuf>,
-    /// Whether to write no trace although `SMITAP_OUTPUT` names one.
+    /// Whether regions write no trace although `SMITAP_OUTPUT` names one.
     pub ignore_output: bool,
     /// A TOML file of derived events (`SMITAP_DEFINITIONS`).
     pub definitions: Option<PathBuf>,
@@ -85,14 +85,8 @@ impl Options {
         {
             self.simulation = parsed(self.simulation, "SMITAP_SIM")?;
         }
-        let lacking = [
-            ("SMITAP_SIM", "sim", !cfg!(feature = "sim")),
-            ("SMITAP_OUTPUT", "record", !cfg!(feature = "record") && !self.ignore_output),
-        ];
-        if let Some((name, feature, _)) =
-            lacking.into_iter().find(|(name, _, lacks)| *lacks && variable(name).is_some())
-        {
-            return Err(Error::missing_feature(name, feature));
+        if !cfg!(feature = "sim") && variable("SMITAP_SIM").is_some() {
+            return Err(Error::MissingFeature { what: "SMITAP_SIM".into(), feature: "sim" });
         }
         self.library = self.library.or_else(|| variable("SMITAP_AMDSMI_LIB").map(PathBuf::from));
         let inherited = variable("SMITAP_DEFINITIONS").filter(|_| !self.ignore_definitions);

@@ -174,9 +174,6 @@ pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Opti
         setup.choice.output = None;
         Ok(Some(install(py, setup, Some(node))))
     })?;
-    if std::env::var_os("SMITAP_OUTPUT").is_some_and(|output| !output.is_empty()) {
-        current(py)?;
-    }
     prepare_workers(py).map(|()| session)
 }
 

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{IntoPyDict, PyDict};
-use smitap::job::{CallRow, Job, Rows, SampleRow};
-use smitap::trace::{Column, Header};
+use smitap::job::{CallRow, Rows, SampleRow};
+use smitap::job::{Column, Header};
 use smitap::{NO_VALUE, Status};
+use smitap_trace::job::Job;
 
 use crate::columns::{Packed, Texts, labelled};
 

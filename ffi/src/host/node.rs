@@ -90,14 +90,6 @@ impl Node {
     }
 }
 
-#[cfg(feature = "record")]
-impl Drop for Node {
-    /// Sets and samplers keep what it found alive, and must not keep its trace unfinished.
-    fn drop(&mut self) {
-        self.opened.started_regions().map(smitap::Regions::finish);
-    }
-}
-
 /// The Rust crate's node behind a handle.
 pub(super) unsafe fn opened<'a>(node: *const Node) -> Fallible<&'a Smitap> {
     // SAFETY: the caller's terms.

@@ -4,7 +4,7 @@
 use std::ffi::c_char;
 use std::time::Duration;
 
-use smitap::{FrameError, Sampler, Smitap};
+use smitap::{FrameError, Gpus, Sampler};
 
 use super::event::{EventInfo, hand_out_event};
 use super::node::{Node, opened};
@@ -17,7 +17,7 @@ use crate::ring::SMITAP_LATEST;
 pub struct Sampling {
     sampler: Sampler,
     /// Keeps the node's library loaded after `smitap_close`.
-    _opened: Smitap,
+    _opened: Gpus,
 }
 
 /// How far a sampler has come. Frames are numbered from 1.
@@ -83,7 +83,7 @@ pub unsafe extern "C" fn smitap_sampler_start(
             let opened = opened(node)?;
             let sampler =
                 opened.sampler_of(events(opened, names, count)?, Duration::from_nanos(period_ns))?;
-            Ok(Sampling { sampler, _opened: opened.clone() })
+            Ok(Sampling { sampler, _opened: Gpus::clone(opened) })
         })
     })
 }

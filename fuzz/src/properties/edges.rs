@@ -4,9 +4,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smitap::Reading;
-use smitap::job::Job;
-use smitap::trace::shared::{Action, Feed, Follower, Log, LogReader, Memory, Merger};
-use smitap::trace::{Column, Frame, Gpu, Header};
+use smitap_node::os::memfd::Memory;
+use smitap_regions::edges::{Action, Log, LogReader, Merger};
+use smitap_regions::feed::{Feed, Follower};
+use smitap_regions::frame::{Column, Frame, Gpu, Header};
+use smitap_trace::job::Job;
 
 const PERIOD_NS: u64 = 10_000_000;
 

@@ -4,9 +4,11 @@
 //! which are put into a block with the right checksum.
 
 use smitap::Reading;
-use smitap::job::{Budget, Job, Rows, Thinner};
-use smitap::trace::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind, Reader};
+use smitap::job::Rows;
 use smitap_core::Gap;
+use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
+use smitap_trace::format::Reader;
+use smitap_trace::job::{Budget, Job, Thinner};
 use zlib_rs::{DeflateConfig, InflateConfig};
 
 /// A trace begins with this many packets outside any block.

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use smitap::job::Job;
+use smitap_trace::job::Job;
 
 use super::report::{summary_of, warn};
 use crate::experiment::comparison::Comparison;

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use smitap::job::{CallRow, Rows, SampleRow};
-use smitap::trace::{Content, Header, PendingFile};
+use smitap_regions::frame::Header;
+use smitap_trace::output::content::Content;
+use smitap_trace::output::file::PendingFile;
 
 use super::report::warn;
 use crate::global::{Global, Usage};

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use smitap::job::Launch;
-use smitap::trace::Content;
+use smitap_trace::output::content::Content;
 
 use super::report::{headline, warn};
 use super::stat::{Measurement, Repetition, Series, Sweep};

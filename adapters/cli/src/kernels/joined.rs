@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexSet;
-use smitap::job::{Job, Summary};
-use smitap::trace::{Ending, Gpu, Header, Reader, RegionProcess, RegionTrack, Writer};
+use smitap::job::Summary;
 use smitap::{RegionSummary, Verdict};
+use smitap_regions::frame::{Ending, Gpu, Header, RegionProcess, RegionTrack};
+use smitap_trace::format::{Reader, Writer};
+use smitap_trace::job::Job;
 
 use super::edges::Edges;
 use super::matching::{self, Hints, Match, Recording};

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use smitap::PciAddress;
-use smitap::job::TraceIndex;
-use smitap::trace::{Gpu, Header, Reader};
+use smitap_regions::frame::{Gpu, Header};
+use smitap_trace::format::Reader;
+use smitap_trace::job::TraceIndex;
 
 use super::profiles::{Agent, Profile};
 

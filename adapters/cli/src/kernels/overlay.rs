@@ -2,7 +2,7 @@
 
 use std::io;
 
-use smitap::trace::{Frame, Mark, MarkKind, RegionTrack};
+use smitap_regions::frame::{Frame, Mark, MarkKind, RegionTrack};
 
 use super::edges::Edges;
 

@@ -2,7 +2,7 @@
 
 use smitap::Reading;
 use smitap::findings::{CYCLES, Cause, THROTTLE_FLAGS};
-use smitap::trace::Column;
+use smitap_regions::frame::Column;
 
 /// The counters move in whole cycles, so a share of fewer than these would jump about.
 const LEAST_CYCLES: i64 = 100;

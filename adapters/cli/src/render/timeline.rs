@@ -5,10 +5,12 @@ use std::io::Read;
 
 use smitap::Reading;
 use smitap::findings;
-use smitap::job::{Summary, TraceIndex};
-use smitap::trace::{ColumnDigest, MarkKind, Reader};
+use smitap::job::Summary;
 use smitap_core::scale;
 use smitap_core::stats::{Running, RunningParts};
+use smitap_regions::frame::{ColumnDigest, MarkKind};
+use smitap_trace::format::Reader;
+use smitap_trace::job::TraceIndex;
 
 use super::throttling::Throttling;
 

@@ -10,7 +10,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use smitap::trace::{Content, PendingFile};
+use smitap_trace::output::content::Content;
+use smitap_trace::output::file::PendingFile;
 
 use crate::global::Global;
 use crate::render::text::{note_simulation, plain, print_json};

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use smitap::findings::{CYCLES, GpuFigures};
 use smitap::{Device, Reading, Smitap, Status};
+use smitap_node::event::listing::list_outside_lists;
+use smitap_node::gpus::names_of;
 
 use super::check::Verdict::{Fail, Pass, Unknown, Warn};
 use super::check::{Check, Judgement};
@@ -161,7 +163,7 @@ fn temperature(gpu: &Gpu) -> Result<Judgement, String> {
 /// Watches for a moment, and applies the rule that findings use.
 fn throttling(gpu: &Gpu) -> Result<Judgement, String> {
     let wanted = |event: &smitap::Event| smitap::findings::is_throttle_event(event.name());
-    let listed = gpu.node.list_outside_lists(wanted).map_err(|error| error.to_string())?;
+    let listed = list_outside_lists(names_of(gpu.node), wanted).map_err(|error| error.to_string())?;
     let events = listed.iter().flat_map(|listing| listing.events());
     let events: Vec<_> = events.filter(|event| event.device() == Some(gpu.device.index)).collect();
     if events.is_empty() {

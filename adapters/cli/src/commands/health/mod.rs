@@ -38,9 +38,9 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         Err(smitap::Error::NoDevice { .. }) => None,
         opened => Some(opened?),
     };
-    let simulated = node.as_ref().is_some_and(Smitap::is_simulated);
+    let simulated = node.as_ref().is_some_and(|node| node.is_simulated());
     let driverless = if simulated { Vec::new() } else { census::driverless() };
-    let devices = node.as_ref().map_or(&[][..], Smitap::devices);
+    let devices = node.as_ref().map_or(&[][..], |node| node.devices());
     let mut checks = vec![Check::new(None, "gpus", census::judge(devices, args.expect_gpus, &driverless))];
     checks.extend(node.iter().flat_map(|node| check_all(node, &args.require)));
 
@@ -108,7 +108,7 @@ fn print(checks: &[Check], node: Option<&Smitap>, as_json: bool) -> Result<()> {
                 "check": check.name,
                 "verdict": check.verdict.name(),
                 "text": check.text,
-                "simulated": node.is_some_and(Smitap::is_simulated),
+                "simulated": node.is_some_and(|node| node.is_simulated()),
             })
         };
         return Ok(print_json(&checks.iter().map(describe).collect())?);

@@ -14,9 +14,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use ledger::{Entry, Held, Ledger, MAX_ID_BYTES, boot_of};
 use smitap::job::{Launch, PackageSummary, RunSummary, Summary};
-use smitap::trace::Content;
 use smitap::{Smitap, now_ns};
 use smitap_core::energy::{Energy, Verdict};
+use smitap_trace::output::content::Content;
 use watch::{Watched, watch};
 
 use super::report::{FormatOption, warn};

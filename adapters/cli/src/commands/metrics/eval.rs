@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use smitap::formula::Part;
 use smitap_core::formula::{Aggregate, MAX_FILE_BYTES, Register, Term, Value};
+use smitap_node::event::derived::graph::Part;
 
 use super::names;
 use super::names::{DENOMINATOR, Normalisation};

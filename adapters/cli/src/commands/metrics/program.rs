@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use smitap::formula::{Graph, Part};
 use smitap_core::formula::{self, Aggregate, Instruction, Register, Value};
+use smitap_node::event::derived::graph::{Graph, Part};
 
 use super::summary::Summary;
 

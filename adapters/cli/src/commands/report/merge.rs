@@ -2,7 +2,8 @@
 
 use std::io::{self, Read, Write};
 
-use smitap::trace::{Header, Reader, Writer};
+use smitap_regions::frame::Header;
+use smitap_trace::format::{Reader, Writer};
 
 use crate::kernels::Kernels;
 

@@ -13,8 +13,10 @@ use anyhow::{Context, Result, bail};
 use merge::Merged;
 use profiles::ProfileOptions;
 use progress::Progress;
-use smitap::job::{Job, Summary, TraceIndex};
-use smitap::trace::{Content, PendingFile};
+use smitap::job::Summary;
+use smitap_trace::job::{Job, TraceIndex};
+use smitap_trace::output::content::Content;
+use smitap_trace::output::file::PendingFile;
 
 use crate::global::{Global, Usage};
 use crate::kernels::{KernelReport, Kernels};

@@ -7,9 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
-use smitap::job::{Job, Launch, Summary};
-use smitap::trace::{Content, Depth, Destination, PendingFile, RecordingPlan};
+use smitap::job::{Launch, Summary};
 use smitap::{RegionOptions, Smitap};
+use smitap_trace::job::Job;
+use smitap_trace::output::content::Content;
+use smitap_trace::output::file::PendingFile;
+use smitap_trace::plan::{Depth, RecordingPlan};
+use smitap_trace::recorder::Destination;
+use smitap_trace::recorder::Recorder;
 
 use super::annotations::Annotations;
 use super::child::Relay;
@@ -74,7 +79,7 @@ impl Measurement {
     fn plan(&self, node: &Smitap, depth: Depth) -> Result<RecordingPlan> {
         let chosen = self.interval.map_or_else(RegionOptions::inherited_period, |period| Ok(Some(period)))?;
         let period = chosen.unwrap_or(RegionOptions::default().period);
-        let mut plan = node.plan_recording(self.gpus(), depth, &self.events, period)?;
+        let mut plan = RecordingPlan::new(node, self.gpus(), depth, &self.events, period)?;
         plan.header.thins = chosen.is_none();
         // Not its arguments: they may hold secrets, and traces get passed around.
         plan.header.command = Some(self.command[0].to_string_lossy().into_owned());
@@ -83,7 +88,7 @@ impl Measurement {
 
     /// Measures in the same way, with no command.
     pub fn idle(&self, node: &Smitap, time: Duration) -> Result<Summary> {
-        let recorder = node.start_recording(self.plan(node, Depth::Summary)?, Job::default(), None)?;
+        let recorder = Recorder::start(node, self.plan(node, Depth::Summary)?, Job::default(), None)?;
         std::thread::sleep(time);
         recorder.finish()?;
         Ok(recorder.with_job(|job| job.summary())?)
@@ -115,8 +120,7 @@ impl Measurement {
 
         let mut job = Job::default();
         job.forget_calls();
-        let recorder =
-            smitap.start_recording(plan, job, trace.map(|file| Destination { file, traces: 0 }))?;
+        let recorder = Recorder::start(smitap, plan, job, trace.map(|file| Destination { file, traces: 0 }))?;
         match recorder.variable() {
             Some((name, value)) => drop(command.env(name, value)),
             None => warn("regions will be left out, as the socket for them cannot be opened"),

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use smitap::job::Summary;
-use smitap::trace::{Content, PendingFile};
 use smitap::{Settings, SettingsGuard};
+use smitap_trace::output::content::Content;
+use smitap_trace::output::file::PendingFile;
 
 use super::child::{Relay, ending_signal, exit_like};
 use super::run::{Measurement, Outcome, Stage};

@@ -10,6 +10,8 @@ use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
 use smitap::findings::{ERROR_EVENTS, is_throttle_event};
 use smitap::{Event, Listing, Reading, Sampler, Smitap};
+use smitap_node::event::listing::list_outside_lists;
+use smitap_node::gpus::names_of;
 
 use crate::commands::ps::{self, Users};
 use crate::render::processes::ProcessRow;
@@ -40,7 +42,7 @@ pub struct Survey {
 
 pub fn sample(node: &Smitap, period: Duration) -> Result<Sampler> {
     let wanted = |event: &Event| Quantity::of(event.name()).is_some() || is_throttle_event(event.name());
-    let listed = node.list_outside_lists(wanted)?;
+    let listed = list_outside_lists(names_of(node), wanted)?;
     let mut events: Vec<_> = listed.iter().flat_map(Listing::events).collect();
     // A GPU that is failed or being reset lists none of its table. It must show why, and its values once it is back.
     for name in ["temperature", "power", "energy", "activity", "clk_sys_current"] {

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 use smitap::findings::{self, Finding};
 use smitap::job::{DomainSummary, EventSummary, PackageSummary, RegionSummary, RunSummary, Summary};
-use smitap::trace::Setting;
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
+use smitap_regions::frame::Setting;
 
 pub fn render(summary: &Summary) -> Value {
     let nodes = summary.nodes().map(|node| {

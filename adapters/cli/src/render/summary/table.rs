@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use smitap::job::{PackageSummary, Summary};
-use smitap::trace::USUAL_GAUGES;
 use smitap::{Domain, findings};
 use smitap_core::energy::Energy;
+use smitap_trace::plan::USUAL_GAUGES;
 
 use super::layout::{digits, joules, only_if, section, verdict};
 use super::{gpus, statistics};

@@ -1,9 +1,0 @@
-//! The energy of the rest of the node: the kernel's powercap zones, HSMP's table and Cray's `pm_counters`.
-
-pub mod domains;
-mod files;
-mod query;
-mod wraps;
-
-pub(crate) use files::{HSMP_TABLE_BYTES, HSMP_TOTALS_AT, HostFiles, gives};
-pub(crate) use query::{OpenQuery, Query};

@@ -1,0 +1,104 @@
+//! Which of the node's GPUs belong to the job, in the order in which HIP numbers them.
+
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
+
+use super::Device;
+use super::masks::{Candidate, parse_list, select};
+use crate::error::{Error, Result};
+use crate::os::launch::Launch;
+
+/// Chooses among the devices of a node.
+#[derive(Clone, Copy)]
+pub struct JobGpus<'a> {
+    pub devices: &'a [Device],
+    /// Whether they have no device files to check.
+    pub simulated: bool,
+}
+
+impl JobGpus<'_> {
+    /// The job's devices, in the order in which HIP numbers them.
+    pub fn visible(&self) -> Result<Vec<usize>> {
+        let candidate = |device: &Device| {
+            // Opening the node would wake the GPU. A device cgroup refuses this question too.
+            let answer =
+                |minor| access(format!("/dev/dri/renderD{minor}"), Access::READ_OK | Access::WRITE_OK);
+            let answer = device.render_minor.filter(|_| !self.simulated).map(answer);
+            let withheld = matches!(answer, Some(Err(Errno::NOENT | Errno::PERM)));
+            let Device { kfd_node, render_minor, unique_id, .. } = *device;
+            Candidate { kfd_node, render_minor, unique_id, withheld }
+        };
+        let candidates: Vec<_> = self.devices.iter().map(candidate).collect();
+        select(&candidates, |name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+            .map_err(Error::Option)
+    }
+
+    /// The devices to measure: those of `list`, else of `SMITAP_GPUS`, else the job's. There is at least one.
+    pub fn measured(&self, list: Option<&str>) -> Result<Vec<usize>> {
+        let inherited =
+            crate::os::env::variable("SMITAP_GPUS").map(|list| list.to_string_lossy().into_owned());
+        if let Some(list) = list.or(inherited.as_deref()) {
+            return self.listed(list);
+        }
+        self.jobs_gpus()
+    }
+
+    /// The devices of a list such as `0,1,5-7`, `all` or `local`.
+    pub fn listed(&self, list: &str) -> Result<Vec<usize>> {
+        let devices = match list.trim().eq_ignore_ascii_case("local") {
+            true => local(&self.jobs_gpus()?, Launch::current().local_rank).map(|device| vec![device]),
+            false => parse_list(list, self.devices.len()),
+        };
+        devices.map_err(Error::Option)
+    }
+
+    /// Whether the node's ranks, if each has `count` GPUs, want more than there are for the job.
+    pub fn is_oversubscribed(&self, launch: &Launch, count: usize) -> bool {
+        let node = self.devices.len();
+        let allocated = std::env::var("SLURM_JOB_GPUS").ok().and_then(|list| parse_list(&list, node).ok());
+        let available = allocated.map(|gpus| gpus.len()).filter(|&gpus| gpus >= count).unwrap_or(node);
+        count.saturating_mul(launch.local_ranks.unwrap_or(1) as usize) > available
+    }
+
+    fn jobs_gpus(&self) -> Result<Vec<usize>> {
+        Some(self.visible()?).filter(|visible| !visible.is_empty()).ok_or_else(|| {
+            let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
+            let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
+            let set = set.collect::<Vec<_>>().join(" and ");
+            Error::Option(format!("the job has no GPU under {set}; SMITAP_GPUS overrides that"))
+        })
+    }
+}
+
+/// A rank that sees only one GPU has been given its own already.
+fn local(job: &[usize], local_rank: Option<u32>) -> Result<usize, String> {
+    const INSTEAD: &str = "name the GPU by its number instead, as in SMITAP_GPUS=0";
+    match (job, local_rank) {
+        ([only], _) => Ok(*only),
+        (_, Some(rank)) => job.get(rank as usize).copied().ok_or_else(|| {
+            format!(
+                "there is no local GPU for rank {rank} of this node, as the job has {}; {INSTEAD}",
+                job.len()
+            )
+        }),
+        (_, None) => {
+            Err(format!("\"local\" needs a rank on the node, and no launcher has set one; {INSTEAD}"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::local;
+
+    #[test]
+    fn the_local_gpu_is_the_jobs_nth_and_never_a_guess() {
+        assert_eq!(
+            (local(&[6, 2, 4], Some(1)), local(&[6], Some(3)), local(&[6], None)),
+            (Ok(2), Ok(6), Ok(6))
+        );
+        for rank in [Some(3), None] {
+            assert!(local(&[6, 2, 4], rank).unwrap_err().contains("SMITAP_GPUS=0"));
+        }
+    }
+}

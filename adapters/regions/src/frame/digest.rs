@@ -1,0 +1,91 @@
+//! What a frame of a thinned trace says about all the samples and calls that it stands for.
+
+use smitap_core::energy::{Energy, Step};
+use smitap_core::stats::Running;
+use smitap_core::{Reading, Status};
+
+/// The samples since the previous stored frame, added up by the recorder.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Digest {
+    /// How many they were.
+    pub samples: u64,
+    /// The columns that did not have the frame's own reading throughout, in order.
+    pub columns: Vec<ColumnDigest>,
+    /// What each package used, in the order of the header's GPUs. Their start and end are the frames'.
+    pub steps: Vec<Step>,
+    /// The region tracks that were active, in order.
+    pub regions: Vec<RegionDigest>,
+}
+
+/// Several readings of one column.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ColumnDigest {
+    /// The column's number.
+    pub column: usize,
+    /// Those that had a value. The rest are missing.
+    pub values: Running,
+    /// The last of the values.
+    pub last: Option<i64>,
+    /// `ok`, or the latest other status.
+    pub status: Status,
+}
+
+/// What one region track has added up since it began.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TrackSums {
+    /// How often it was begun.
+    pub calls: u64,
+    /// How many of the finished calls were below the sensor's resolution.
+    pub short: u64,
+    /// The same for the open call, which the long steps of a thinned trace cannot show.
+    pub open_is_short: Option<bool>,
+    /// How long it was active.
+    pub ns: u64,
+    /// Its amounts of work.
+    pub work: Option<f64>,
+    /// Everything that its process's packages used meanwhile.
+    pub energy: Energy,
+}
+
+/// One region track in a [`Digest`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RegionDigest {
+    /// The track's number.
+    pub track: u32,
+    /// Its totals up to the frame.
+    pub sums: TrackSums,
+    /// For one track of each name: the time since the previous frame in which any of them was active, and its energy.
+    pub of_name: Option<(u64, Energy)>,
+}
+
+impl ColumnDigest {
+    /// A column that has had no reading yet.
+    pub fn empty(column: usize) -> Self {
+        Self { column, values: Running::default(), last: None, status: Status::Ok }
+    }
+
+    /// Takes the same reading so many times.
+    pub fn add(&mut self, reading: Reading, times: u64) {
+        if reading.status() != Status::Ok && times > 0 {
+            self.status = reading.status();
+        }
+        if let Some(value) = reading.value().filter(|_| times > 0) {
+            self.values.push_repeated(value as f64, times);
+            self.last = Some(value);
+        }
+    }
+}
+
+impl Digest {
+    /// The readings of a column, of which the frame has the last.
+    pub fn column(&self, column: usize, reading: Reading) -> ColumnDigest {
+        match self.columns.binary_search_by_key(&column, |digest| digest.column) {
+            Ok(place) => self.columns[place],
+            Err(_) => {
+                let mut digest = ColumnDigest::empty(column);
+                digest.add(reading, self.samples);
+                digest
+            }
+        }
+    }
+}

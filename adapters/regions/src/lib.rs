@@ -1,0 +1,11 @@
+//! The edges of a program's regions, and their way from its threads to a recorder.
+//!
+//! Programs use it through the crate `smitap`. Only what that crate exports is a stable interface.
+
+#![allow(missing_docs, reason = "the crate `smitap` exports the documented part")]
+
+pub mod edges;
+pub mod feed;
+pub mod frame;
+pub mod handover;
+pub mod stack;

@@ -1,0 +1,72 @@
+//! The rules applied to a finished run, and those that only a run has.
+
+use std::collections::HashMap;
+
+use super::figures::GpuFigures;
+use super::finding::{Finding, FindingKind};
+use super::gpus::{IDLE_PERCENT, about, of_gpus};
+use super::ranks::stragglers;
+use crate::job::Summary;
+
+/// A shorter run may be over before its program has reached a GPU.
+const UNUSED_AFTER_S: f64 = 10.0;
+
+/// The figures of each device that the summary has an event of, by host and then by device.
+pub fn gpu_figures(summary: &Summary) -> Vec<GpuFigures> {
+    // A recording without `activity` has the whole GPU's in its place.
+    let has_activity = summary.events.iter().any(|event| event.column.event == "activity");
+    let ranks = ranks_of_devices(summary);
+    let devices = summary.events.chunk_by(|a, b| (&a.host, a.column.device) == (&b.host, b.column.device));
+    let figures = devices.filter_map(|events| {
+        let mut gpu = GpuFigures::new(&events[0].host, events[0].column.device?);
+        gpu.rank = ranks.get(&(&events[0].host, gpu.device)).copied().flatten();
+        for event in events {
+            let name = event.column.event.as_str();
+            gpu.add_values(
+                if name == "gfx_activity" && !has_activity { "activity" } else { name },
+                &event.values,
+            );
+            event.change.inspect(|change| gpu.add_change(name, *change));
+            gpu.add_status(event.status);
+        }
+        Some(gpu)
+    });
+    figures.collect()
+}
+
+/// In a run of several ranks, the rank of each device, or none for one that several have.
+fn ranks_of_devices(summary: &Summary) -> HashMap<(&String, usize), Option<u32>> {
+    let mut ranks = HashMap::new();
+    for (&number, rank) in
+        summary.runs.iter().filter(|run| run.by_rank.len() > 1).flat_map(|run| &run.by_rank)
+    {
+        for &device in &rank.devices {
+            ranks.entry((&rank.host, device)).and_modify(|known| *known = None).or_insert(Some(number));
+        }
+    }
+    ranks
+}
+
+/// The findings about a run, the gravest first.
+pub fn of_summary(summary: &Summary) -> Vec<Finding> {
+    let gpus = gpu_figures(summary);
+    let mut found = of_gpus(&gpus);
+    found.extend(unused(&gpus, summary));
+    found.extend(stragglers(summary));
+    found.sort_by_key(|finding| finding.kind);
+    found
+}
+
+/// The GPUs of a long run that kept none of them busy.
+fn unused(gpus: &[GpuFigures], summary: &Summary) -> Vec<Finding> {
+    let means = || gpus.iter().filter_map(|gpu| Some((gpu, gpu.activity.mean()?)));
+    if summary.elapsed_s < UNUSED_AFTER_S || means().any(|(_, mean)| mean >= IDLE_PERCENT) {
+        return Vec::new();
+    }
+    let many_hosts = summary.nodes().count() > 1;
+    let finding = |(gpu, mean): (_, f64)| {
+        let predicate = format!("was idle: {mean:.0} % busy on average, and no GPU of the run was busy");
+        about(gpu, many_hosts, FindingKind::Idle, &predicate)
+    };
+    means().map(finding).collect()
+}

@@ -1,0 +1,36 @@
+//! How a header stores the host's energy counters.
+
+use std::collections::BTreeSet;
+
+use super::proto::{Dict, Lookup};
+use smitap_node::source::cpu::domains::{Domain, HostCounter};
+
+fn joined(numbers: &BTreeSet<usize>) -> String {
+    numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(" ")
+}
+
+pub(super) fn store(counter: &HostCounter) -> Dict {
+    Dict::default()
+        .text("event", &counter.event)
+        .text("domain", &counter.domain.map(|domain| domain.name().to_owned()))
+        .flag("in_packages", counter.in_packages)
+        .text("members", &joined(&counter.members))
+        .text("outsiders", &joined(&counter.outsiders))
+        .number("refresh_ns", counter.refresh_ns)
+}
+
+pub(super) fn load(stored: Lookup) -> Option<HostCounter> {
+    let numbers = |key| -> Option<_> {
+        stored.text(key).unwrap_or_default().split_whitespace().map(|number| number.parse().ok()).collect()
+    };
+    let domain = stored.text("domain");
+    Some(HostCounter {
+        event: stored.text("event")?,
+        domain: Domain::ALL.into_iter().find(|known| Some(known.name()) == domain.as_deref()),
+        in_packages: stored.flag("in_packages"),
+        members: numbers("members")?,
+        outsiders: numbers("outsiders")?,
+        refresh_ns: stored.number("refresh_ns")?,
+        wraps: None,
+    })
+}

@@ -1,0 +1,38 @@
+//! Which traces a job has, on which nodes, and how their clocks relate.
+
+use std::collections::{HashMap, HashSet};
+
+use smitap_regions::frame::Header;
+
+/// Where a trace belongs in the job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// Its node's name. Containers on one node go by the first name seen.
+    pub host: String,
+    /// What to add to its times, wrapping, to get the job's common clock: nanoseconds since 1970.
+    pub shift_ns: u64,
+}
+
+/// The traces seen so far.
+#[derive(Debug, Default)]
+pub struct TraceIndex {
+    seen: HashSet<(String, u32, u64, u64)>,
+    machines: HashMap<String, Placement>,
+}
+
+impl TraceIndex {
+    /// Enters a trace, unless it has been entered before.
+    pub fn admit(&mut self, header: &Header) -> Option<Placement> {
+        let launch = &header.launch;
+        if !self.seen.insert((launch.host.clone(), launch.pid, header.start_ns, header.realtime_ns)) {
+            return None;
+        }
+        let shift_ns = header.realtime_ns.wrapping_sub(header.start_ns);
+        let own = Placement { host: launch.host.clone(), shift_ns };
+        if header.machine.is_empty() {
+            return Some(own);
+        }
+        // Traces of one boot share a clock exactly, whatever has been done to the time of day.
+        Some(self.machines.entry(header.machine.clone()).or_insert(own).clone())
+    }
+}

@@ -1,0 +1,14 @@
+//! Recordings: the recorder, its traces and other outputs, a job's summary, and findings.
+//!
+//! Programs use it through the crate `smitap`. Only what that crate exports is a stable interface.
+
+pub mod findings;
+pub mod format;
+pub mod job;
+pub mod output;
+pub mod plan;
+mod rare;
+pub mod recorder;
+pub mod region;
+mod sink;
+mod supply;

@@ -1,0 +1,6 @@
+//! The files that smitap writes.
+
+pub mod content;
+pub mod file;
+mod opening;
+pub(crate) mod stream;

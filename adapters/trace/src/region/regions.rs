@@ -1,0 +1,313 @@
+//! The calls that a program makes.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use super::attached::Attached;
+use super::names::NameTable;
+use super::options::RegionOptions;
+use crate::job::{CallSummary, RegionSummary};
+use smitap_node::error::{RegionError, Result};
+use smitap_node::gpus::Gpus;
+use smitap_node::limits::MAX_REGION_NAME_BYTES;
+use smitap_node::os::clock::now_ns;
+use smitap_node::os::fork::fork_generation;
+use smitap_node::os::signals::{BlockedSignals, ForkSafeLock};
+use smitap_regions::edges::Action;
+use smitap_regions::handover::Address;
+use smitap_regions::stack;
+
+/// Measures what the job's GPUs use while named regions are active. Any thread may begin or end any region, and
+/// threads do not slow one another. In a forked child it goes on working, with no call open.
+///
+/// **Synchronise the GPU at both edges**: a region knows only the time between them, not whose work ran.
+pub struct Regions {
+    /// A box. One from before a fork is left behind, and never freed.
+    attached: AtomicPtr<Attached>,
+    table: NameTable,
+    /// Held to add a name, and to attach after a fork.
+    changing: ForkSafeLock,
+    finished: AtomicBool,
+    /// Tells these regions from others on a thread's stack.
+    number: u32,
+    gpus: Gpus,
+    options: RegionOptions,
+}
+
+/// Stands for a region's name, and saves looking that up at each edge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RegionId(u32);
+
+impl From<u32> for RegionId {
+    fn from(id: u32) -> Self {
+        Self(id)
+    }
+}
+
+impl From<RegionId> for u32 {
+    fn from(id: RegionId) -> Self {
+        id.0
+    }
+}
+
+/// One call of a region, for [`Regions::measure`]. Calls may overlap freely, on one thread too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// Its region.
+    pub id: RegionId,
+    /// When it began, on the clock of [`now_ns`].
+    pub begin_ns: u64,
+    /// When it ended, if it has.
+    pub end_ns: Option<u64>,
+}
+
+impl Call {
+    /// Its length, or its length so far.
+    pub fn seconds(&self) -> f64 {
+        self.end_ns.unwrap_or_else(now_ns).saturating_sub(self.begin_ns) as f64 / 1e9
+    }
+}
+
+/// One call of a region, which ends when this is dropped.
+#[must_use = "the region ends when this is dropped"]
+pub struct Region<'a> {
+    regions: &'a Regions,
+    call: Call,
+}
+
+impl Regions {
+    pub(super) fn start(gpus: &Gpus, options: &RegionOptions, inherited: Option<&PathBuf>) -> Result<Self> {
+        static STARTED: AtomicU32 = AtomicU32::new(0);
+        let _signals = BlockedSignals::new();
+        let attached = Attached::new(gpus, options, inherited, Address::inherited())?;
+        Ok(Self {
+            attached: AtomicPtr::new(Box::into_raw(Box::new(attached))),
+            table: NameTable::new(),
+            changing: ForkSafeLock::default(),
+            finished: AtomicBool::new(false),
+            number: STARTED.fetch_add(1, Relaxed),
+            gpus: gpus.clone(),
+            options: RegionOptions { output: None, ..options.clone() },
+        })
+    }
+
+    /// This process's, or else the parent's.
+    #[inline]
+    fn latest(&self) -> &Attached {
+        // SAFETY: it points to a box that lives for as long as these regions do.
+        unsafe { &*self.attached.load(Acquire) }
+    }
+
+    fn attached(&self) -> Result<&Attached> {
+        let latest = self.latest();
+        if latest.generation == fork_generation() { Ok(latest) } else { self.attach_after_fork() }
+    }
+
+    #[cold]
+    fn attach_after_fork(&self) -> Result<&Attached> {
+        let _changing = self.changing.lock();
+        let parents = self.latest();
+        if parents.generation != fork_generation() {
+            if self.finished.load(SeqCst) {
+                return Err(RegionError::Finished.into());
+            }
+            let own = Attached::new(&self.gpus, &self.options, None, parents.around.clone())?;
+            self.table.names().into_iter().try_for_each(|name| own.log.add_name(name).map(drop))?;
+            self.attached.store(Box::into_raw(Box::new(own)), Release);
+        }
+        Ok(self.latest())
+    }
+
+    /// The id of a name, which stays the same in a forked child. A name may come as bytes, which are checked to be
+    /// UTF-8 only when it is new.
+    #[inline(always)]
+    pub fn id(&self, name: impl AsRef<[u8]>) -> Result<RegionId> {
+        self.table.get(name.as_ref()).map_or_else(|| self.add_name(name.as_ref()), Ok).map(RegionId)
+    }
+
+    #[cold]
+    fn add_name(&self, name: &[u8]) -> Result<u32> {
+        let text = str::from_utf8(name).ok().filter(|text| (1..=MAX_REGION_NAME_BYTES).contains(&text.len()));
+        let (text, attached) = (text.ok_or(RegionError::BadName)?, self.attached()?);
+        let _changing = self.changing.lock();
+        if let Some(id) = self.table.get(name) {
+            return Ok(id);
+        }
+        Ok(attached.log.add_name(text).inspect(|id| self.table.insert(text, *id))?)
+    }
+
+    /// Begins a call that lasts as long as the result.
+    #[inline]
+    pub fn enter(&self, name: &str) -> Result<Region<'_>> {
+        Ok(Region { regions: self, call: self.begin_call(self.id(name)?)? })
+    }
+
+    /// Begins a call that lasts until [`end`](Self::end).
+    #[inline(always)]
+    pub fn begin(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        self.begin_id(self.id(name)?)
+    }
+
+    /// Ends a call of this name, on whichever thread it began.
+    #[inline(always)]
+    pub fn end(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        self.end_id(RegionId(self.table.get(name.as_ref()).ok_or(RegionError::NotOpen)?))
+    }
+
+    /// As [`begin`](Self::begin). Unless the mode is exact, it is safe in a signal handler once this thread has made an edge.
+    #[inline(always)]
+    pub fn begin_id(&self, id: RegionId) -> Result<()> {
+        self.begin_call(id).map(drop)
+    }
+
+    /// As [`end`](Self::end), and as safe in a signal handler as [`begin_id`](Self::begin_id).
+    #[inline(always)]
+    pub fn end_id(&self, id: RegionId) -> Result<()> {
+        self.edge(id, Action::End, now_ns).map(drop)
+    }
+
+    /// Begins a call that can be measured by itself.
+    #[inline(always)]
+    pub fn begin_call(&self, id: RegionId) -> Result<Call> {
+        Ok(Call { id, begin_ns: self.edge(id, Action::Begin, now_ns)?, end_ns: None })
+    }
+
+    /// Ends it.
+    #[inline]
+    pub fn end_call(&self, call: &mut Call) -> Result<()> {
+        if call.end_ns.is_some() {
+            return Err(RegionError::NotOpen.into());
+        }
+        self.edge(call.id, Action::End, now_ns).map(|end_ns| call.end_ns = Some(end_ns))
+    }
+
+    /// Gives the edge's time.
+    #[inline(always)]
+    fn edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
+        let latest = self.latest();
+        if latest.generation == fork_generation()
+            && !self.options.exact
+            && let Some(time_ns) = latest.log.try_edge(id.0, action, now_ns)
+        {
+            return Ok(time_ns);
+        }
+        self.unusual_edge(id, action, now_ns)
+    }
+
+    #[cold]
+    fn unusual_edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
+        let attached = self.attached()?;
+        let time_ns = attached.log.edge(id.0, action, &now_ns)?;
+        if !self.options.exact || matches!(action, Action::Work(_)) {
+            return Ok(time_ns);
+        }
+        Ok(attached.recorder.after_a_sample(|_, sample_ns| sample_ns).unwrap_or(time_ns).max(time_ns))
+    }
+
+    /// Begins a call, and puts it on this thread's stack.
+    #[inline(always)]
+    pub fn push(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        let id = self.id(name)?;
+        self.begin_id(id).map(|()| stack::push((self.number, 0), id.0))
+    }
+
+    /// Ends the call that this thread has pushed last.
+    #[inline(always)]
+    pub fn pop(&self) -> Result<()> {
+        self.end_id(RegionId(stack::pop((self.number, 0)).ok_or(RegionError::NotPushed)?))
+    }
+
+    /// Adds to a region's work, in any unit, such as tokens. The region need not be open.
+    #[inline]
+    pub fn work(&self, id: RegionId, amount: f64) -> Result<()> {
+        if !(0.0..f64::INFINITY).contains(&amount) {
+            return Err(RegionError::BadWork.into());
+        }
+        self.edge(id, Action::Work(amount), || 0).map(drop)
+    }
+
+    /// What one call has used, in all and on each package. An open call counts up to now.
+    ///
+    /// It does not wait for the tables that follow the call, so at first the last few milliseconds are extrapolated.
+    /// The samples of the last 5 s are kept singly, and older ones to a 64th of their age.
+    pub fn measure(&self, call: &Call) -> Result<CallSummary> {
+        self.measure_or_settle(call, false)
+    }
+
+    /// As [`measure`](Self::measure), but it first waits up to 60 ms for the tables that follow the call.
+    pub fn measure_settled(&self, call: &Call) -> Result<CallSummary> {
+        self.measure_or_settle(call, true)
+    }
+
+    fn measure_or_settle(&self, call: &Call, settle: bool) -> Result<CallSummary> {
+        let (recorder, now_ns) = (&self.attached()?.recorder, now_ns());
+        let end_ns = call.end_ns.unwrap_or(now_ns);
+        if call.begin_ns > end_ns || end_ns > now_ns {
+            return Err(RegionError::NotOpen.into());
+        }
+        recorder.measure(call.begin_ns, end_ns, settle)
+    }
+
+    /// Every region up to now, in order of first use. It takes a sample and waits for it.
+    pub fn totals(&self) -> Result<Vec<RegionSummary>> {
+        self.attached()?.recorder.after_a_sample(|job, _| job.regions())
+    }
+
+    /// One of the [`totals`](Self::totals), if that region has been begun. Its cost does not grow with the names.
+    pub fn total(&self, name: &str) -> Result<Option<RegionSummary>> {
+        self.attached()?.recorder.after_a_sample(|job, _| job.region(name))
+    }
+
+    /// If these regions write a trace, the variable and its value that make another program's regions go into it.
+    pub fn recorder_variable(&self) -> Option<(&'static str, String)> {
+        self.attached().ok()?.recorder.variable()
+    }
+
+    /// Stops measuring and completes the trace, as closing the node or exiting would, and tells whether
+    /// the trace was written in full, however often it is called. The totals remain.
+    pub fn finish(&self) -> Result<()> {
+        self.finished.store(true, SeqCst);
+        let latest = self.latest();
+        if latest.generation != fork_generation() {
+            return Ok(());
+        }
+        latest.log.close(now_ns());
+        latest.recorder.finish().map(drop)
+    }
+}
+
+impl Drop for Regions {
+    fn drop(&mut self) {
+        if self.latest().generation == fork_generation() {
+            // SAFETY: it came from `Box::into_raw`, and is not used again.
+            drop(unsafe { Box::from_raw(*self.attached.get_mut()) });
+        }
+    }
+}
+
+impl Region<'_> {
+    /// Adds to its region's [work](Regions::work).
+    pub fn work(&self, amount: f64) -> Result<()> {
+        self.regions.work(self.call.id, amount)
+    }
+
+    /// Ends it now, and gives the call for [`Regions::measure`].
+    pub fn end(mut self) -> Result<Call> {
+        self.regions.end_call(&mut self.call).map(|()| self.call)
+    }
+}
+
+impl Drop for Region<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // It fails only if there is nothing left to end.
+        self.regions.end_call(&mut self.call).ok();
+    }
+}
+
+impl std::fmt::Debug for Regions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Regions").field("options", &self.options).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,91 @@
+//! Where a recorder's frames come from: a sampler of its own, or the feed of the job's recorder.
+
+use std::time::Duration;
+
+use smitap_core::Reading;
+
+use super::rare::RareColumns;
+use smitap_node::error::Result;
+use smitap_node::event::Event;
+use smitap_node::gpus::{Gpus, unlimited_sampler};
+use smitap_node::os::clock::now_ns;
+use smitap_node::sample::{Frames, Sampler};
+use smitap_regions::feed::Follower;
+use smitap_regions::handover::Address;
+
+/// How far the recorder's thread may fall behind before frames are lost.
+const HISTORY: Duration = Duration::from_millis(500);
+
+pub enum Supply {
+    Sampling { sampler: Box<Sampler>, frames: Frames, lost: u64, rare: Box<RareColumns> },
+    Following { follower: Box<Follower>, recorder: Address, gpus: Gpus },
+    Ended,
+}
+
+impl Supply {
+    pub fn sampling(gpus: &Gpus, events: Vec<Event>, period_ns: u64) -> Result<Self> {
+        let sampler = unlimited_sampler(gpus, events, Duration::from_nanos(period_ns), HISTORY)?;
+        Ok(Self::Sampling {
+            frames: sampler.frames(),
+            sampler: sampler.into(),
+            lost: 0,
+            rare: Box::default(),
+        })
+    }
+
+    /// Adds columns to the end of a sampler's frames.
+    pub fn with_rare(mut self, columns: RareColumns) -> Self {
+        if let Self::Sampling { rare, .. } = &mut self {
+            **rare = columns;
+        }
+        self
+    }
+
+    /// The time and the readings of the next frame, if it has come.
+    pub fn next_frame(&mut self) -> Option<(u64, &[Reading])> {
+        match self {
+            Self::Sampling { frames, lost, rare, .. } => {
+                let frame = frames.try_next().ok()?;
+                *lost += frame.lost;
+                Some((frame.stamp.time_ns, rare.after(frame.readings)))
+            }
+            Self::Following { follower, .. } => follower.next_frame(),
+            Self::Ended => None,
+        }
+    }
+
+    /// Returns once a new sample has been published, or cannot be.
+    pub fn sample_now(&self) {
+        match self {
+            Self::Sampling { sampler, .. } => sampler.sample_now(),
+            Self::Following { recorder, .. } => drop(recorder.sample()),
+            Self::Ended => {}
+        }
+    }
+
+    /// Takes a sample, and only then reads the rare columns for it, so that they do not lengthen the recording. Gives a
+    /// time that the sample is not before, if there are such columns.
+    pub fn sample_last(&mut self) -> Option<u64> {
+        let Self::Sampling { sampler, rare, .. } = self else { return None };
+        let asked_ns = (!rare.is_empty()).then(now_ns)?;
+        sampler.sample_now();
+        rare.read_last();
+        Some(asked_ns)
+    }
+
+    /// The samples that were due and have not been given.
+    pub fn missed(&self) -> u64 {
+        if let Self::Sampling { sampler, lost, .. } = self { sampler.missed() + lost } else { 0 }
+    }
+
+    /// Gives up the feed, and samples the same events in this process.
+    pub fn stop_following(&mut self) {
+        let Self::Following { follower, gpus, .. } = self else { return };
+        let name = |column: &smitap_regions::frame::Column| {
+            format!("{}:device={}", column.event, column.device.unwrap_or(0))
+        };
+        let events: Result<_> = follower.columns.iter().map(|column| gpus.event(&name(column))).collect();
+        *self =
+            events.and_then(|events| Self::sampling(gpus, events, follower.period_ns)).unwrap_or(Self::Ended);
+    }
+}

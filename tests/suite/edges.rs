@@ -1,0 +1,117 @@
+//! A log, its merger and a job on a made-up clock, with one package that draws a steady 100 W.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use smitap_core::Reading;
+
+use smitap_regions::edges::layout::Part;
+use smitap_regions::edges::{Action, Log, LogReader, Merger};
+use smitap_regions::frame::{Frame, Header};
+use smitap_tests::traces::{MS, header};
+use smitap_trace::job::Job;
+
+struct Recording {
+    log: Log,
+    merger: Merger,
+    job: Job,
+}
+
+impl Recording {
+    fn new(period_ns: u64, names: &[&str]) -> Self {
+        let (log, _) = Log::new(false, None, &[], 0).unwrap();
+        names.iter().for_each(|name| assert!(log.add_name(name).is_ok()));
+        let (mut merger, mut job) = (Merger::default(), Job::default());
+        merger.add(LogReader::new(log.memory()).unwrap(), None);
+        job.forget_calls();
+        job.begin(&Header { period_ns, ..header("a", 0, &[0, 1]) });
+        job.measure_calls();
+        let mut recording = Self { log, merger, job };
+        recording.frame(0, 0);
+        recording
+    }
+
+    /// Gives the number of marks.
+    fn frame(&mut self, time_ns: u64, now_ns: u64) -> usize {
+        let (new_regions, marks) = self.merger.frame(time_ns, &|| now_ns);
+        let readings = [Reading::ok(time_ns as i64 / 10), Reading::ok(100_000_000)];
+        self.job.push(&Frame { time_ns, readings: &readings, new_regions, marks, ..Frame::default() });
+        marks.len()
+    }
+
+    /// Calls of 400 ns, one each microsecond.
+    fn calls(&self, id: u32, from_ns: u64, count: u64) {
+        for begin_ns in (0..count).map(|n| from_ns + n * 1000) {
+            self.log.edge(id, Action::Begin, &|| begin_ns).unwrap();
+            self.log.edge(id, Action::End, &|| begin_ns + 400).unwrap();
+        }
+    }
+
+    #[track_caller]
+    fn assert_total(&mut self, name: &str, calls: u64, seconds: f64, quality: &str) {
+        let total = self.job.region(name).unwrap();
+        assert_eq!((total.calls, total.elapsed_s(), total.energy.quality()), (calls, seconds, quality));
+        assert!((total.energy.joules().unwrap() / seconds - 100.0).abs() < 1e-6, "{total:?}");
+    }
+}
+
+#[test]
+fn a_flood_is_folded_without_loss_and_leaves_the_call_around_it_measured() {
+    let mut recording = Recording::new(10 * MS, &["hot", "outer"]);
+    // These fit in the queue, but not in one frame.
+    recording.calls(0, 0, 8000);
+    assert_eq!(recording.frame(10 * MS, 10 * MS), 8192 + 1);
+    // These lap the queue, and the reader comes late for five frames.
+    recording.log.edge(1, Action::Begin, &|| 12 * MS).unwrap();
+    recording.calls(0, 12 * MS, 45_000);
+    recording.log.edge(1, Action::End, &|| 58 * MS).unwrap();
+    (2..=6).for_each(|n| assert!(recording.frame(n * 10 * MS, 60 * MS) < 4));
+    recording.assert_total("hot", 53_000, 0.0212, "below_resolution");
+    recording.assert_total("outer", 1, 0.046, "measured");
+}
+
+#[test]
+fn a_damaged_log_whose_edges_are_still_waiting_is_one_lost_process() {
+    let mut recording = Recording::new(10 * MS, &["late"]);
+    recording.calls(0, 50 * MS, 1);
+    recording.frame(10 * MS, 60 * MS);
+    recording.log.memory().words()[0].store(0, Relaxed);
+    recording.frame(20 * MS, 20 * MS);
+    assert_eq!(recording.merger.lost_processes, 1);
+}
+
+fn resident_pages() -> u64 {
+    std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+/// Making them all would take an hour, so most seconds only leave in the log what a million calls would.
+#[test]
+fn memory_stays_level_for_a_day_at_a_million_calls_a_second() {
+    const SECOND: u64 = 1000 * MS;
+    // Other tests allocate too, so this one needs a process of its own.
+    if std::env::var_os("SMITAP_TEST_ALONE").is_none() {
+        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+        let output =
+            alone.arg("memory_stays_level_for_a_day").env("SMITAP_TEST_ALONE", "1").output().unwrap();
+        return assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+    }
+    let (mut recording, mut early_pages) = (Recording::new(SECOND, &["hot"]), 0);
+    let memory = recording.log.memory();
+    for second in 0..86_400 {
+        let made = if second % 3600 == 0 { 10_000 } else { 1 };
+        recording.calls(0, (second + 1) * SECOND - made * 1000, made);
+        let (part, skipped) = (Part::of(memory.words(), 2).unwrap(), 1_000_000 - made);
+        part.queue().head.fetch_add(2 * skipped, Relaxed);
+        let [begun, ended, _, _, busy_ns, ..] = part.totals(0).unwrap().0;
+        for (word, more) in [(begun, skipped), (ended, skipped), (busy_ns, 400 * skipped)] {
+            word.fetch_add(more, Relaxed);
+        }
+        recording.frame((second + 1) * SECOND, (second + 1) * SECOND);
+        early_pages = if second == 7200 { resident_pages() } else { early_pages };
+    }
+    assert!(resident_pages() < early_pages + 64, "{early_pages} pages became {}", resident_pages());
+    recording.assert_total("hot", 86_400_000_000, 34_560.0, "below_resolution");
+    // A call that began 23 hours ago can still be measured, and a short one of that age says that it cannot.
+    let call = recording.job.call(3600 * SECOND + 7, 86_399 * SECOND + 7).energy;
+    assert!((call.joules().unwrap() - 8_279_900.0).abs() < 1e-3 && call.quality() == "measured", "{call:?}");
+    assert_eq!(recording.job.call(3600 * SECOND, 3603 * SECOND).energy.quality(), "below_resolution");
+}
