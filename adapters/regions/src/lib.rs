@@ -8,4 +8,5 @@ pub mod edges;
 pub mod feed;
 pub mod frame;
 pub mod handover;
+pub mod limits;
 pub mod stack;

@@ -340,8 +340,11 @@ impl State {
         if self.sinks.last_ns < asked_ns {
             self.reach(asked_ns);
         }
-        let ending =
-            Ending { missed: self.supply.missed(), lost_processes: self.sinks.merger.lost_processes };
+        let ending = Ending {
+            missed: self.supply.missed(),
+            lost_processes: self.sinks.merger.lost_processes,
+            ..Ending::default()
+        };
         self.sinks.ended = true;
 
         // The tables that follow let the last edge be interpolated.

@@ -37,7 +37,7 @@ fn recording() -> Vec<u8> {
             ..Frame::default()
         });
     }
-    thinner.end(Ending { missed: 1, lost_processes: 0 });
+    thinner.end(Ending { missed: 1, ..Ending::default() });
     thinner.writer().bytes().clone()
 }
 

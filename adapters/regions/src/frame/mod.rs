@@ -11,6 +11,8 @@ pub use digest::{ColumnDigest, Digest, RegionDigest, TrackSums};
 pub use header::{Gpu, Header, Setting};
 use smitap_core::Reading;
 
+use crate::limits::Limits;
+
 /// One sample of every column, and what regions did since the previous one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Frame<'a> {
@@ -96,4 +98,6 @@ pub struct Ending {
     pub missed: u64,
     /// Processes whose regions are lacking.
     pub lost_processes: u64,
+    /// The limits that have cost it something.
+    pub limits: Limits,
 }

@@ -10,6 +10,7 @@ use super::proto::{self, Lookup, Packet, Track, TrackEvent, TrackEventDefaults};
 use super::slices::mark_kind;
 use super::values::{Scale, Value, ValuePacket};
 use smitap_regions::frame::{Digest, Ending, Frame, Header, Mark, RegionProcess, RegionTrack};
+use smitap_regions::limits::Limits;
 
 /// What a packet has completed.
 pub enum Decoded {
@@ -150,7 +151,12 @@ impl Decoder {
             }
             Some(Track::Notes) if event.name == proto::ENDING_EVENT => {
                 let lost_processes = notes.number("lost_processes").unwrap_or(0);
-                return Some(Decoded::Ending(Ending { missed: notes.number("missed")?, lost_processes }));
+                let limits = Limits::from_bits(notes.number("limits").unwrap_or(0));
+                return Some(Decoded::Ending(Ending {
+                    missed: notes.number("missed")?,
+                    lost_processes,
+                    limits,
+                }));
             }
             Some(Track::Notes) => {
                 if let Some((index, status)) = notes.number::<usize>("column").zip(notes.number("status")) {

@@ -64,7 +64,7 @@ fn sample() -> (Header, Vec<Owned>) {
     (header, frames)
 }
 
-const ENDING: Ending = Ending { missed: 4, lost_processes: 2 };
+const ENDING: Ending = Ending { missed: 4, lost_processes: 2, limits: smitap_regions::limits::Limits::NAMES };
 
 /// The bytes, and their length after each frame.
 fn write(header: &Header, frames: &[Owned], part: u32, shift_ns: u64) -> (Vec<u8>, Vec<usize>) {

@@ -100,6 +100,7 @@ impl Writer {
     pub fn end(&mut self, ending: Ending) {
         let notes =
             Dict::default().number("missed", ending.missed).number("lost_processes", ending.lost_processes);
+        let notes = notes.number("limits", ending.limits.bits());
         self.packets.note(self.time_ns, proto::ENDING_EVENT, notes);
         self.flush();
     }

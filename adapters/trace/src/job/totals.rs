@@ -43,6 +43,7 @@ pub struct Job {
     incomplete: bool,
     /// Processes that used regions, and whose calls are not all here.
     lost_processes: u64,
+    limits: smitap_regions::limits::Limits,
     /// Whether a finished trace keeps its meters, for [`call`](Self::call).
     measures_calls: bool,
     recorded: Coverage,
@@ -294,6 +295,7 @@ impl Job {
         self.charge_frames(true);
         self.domains.values_mut().for_each(|(_, job)| job.end(Ending::default()));
         self.lost_processes = self.lost_processes.saturating_add(ending.lost_processes);
+        self.limits |= ending.limits;
         let trace = std::mem::take(&mut self.trace);
         self.end_trace(&trace, ending);
         if self.measures_calls {
@@ -416,6 +418,8 @@ impl Job {
                 .push(format!("the regions of {count} process{plural} are missing: {LOST_PROCESS_CAUSES}"));
             summary.complete = false;
         }
+        summary.warnings.extend(self.limits.warnings().map(String::from));
+        summary.complete &= !self.limits.lose_calls();
         summary
     }
 }
