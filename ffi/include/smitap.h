@@ -840,6 +840,16 @@ smitap_result smitap_list_get(const struct smitap_list *list,
 void smitap_list_destroy(struct smitap_list *list);
 
 /**
+ * Makes the package of a simulated device draw a steady power from now on. It is refused on a real node.
+ */
+smitap_result smitap_simulate_load(const struct smitap *node, size_t device, double watts);
+
+/**
+ * The joules that the package of a simulated device has truly used since boot.
+ */
+smitap_result smitap_true_joules(const struct smitap *node, size_t device, double *joules);
+
+/**
  * The library's version, such as `0.1.0`, as a constant string.
  */
 const char *smitap_version(void);

@@ -24,6 +24,7 @@ mod guard;
 mod health;
 mod jobs;
 mod kernels;
+mod loads;
 mod measured_command;
 mod metrics;
 mod node_energy;

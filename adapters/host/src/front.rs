@@ -19,6 +19,8 @@ use crate::options::Options;
 #[derive(Clone)]
 pub struct Smitap {
     gpus: Gpus,
+    #[cfg(feature = "sim")]
+    simulation: Option<smitap_sim::Simulation>,
     #[cfg(feature = "record")]
     regions: Arc<LazyRegions>,
 }
@@ -38,8 +40,16 @@ impl Smitap {
         Ok(Self {
             #[cfg(feature = "record")]
             regions: Arc::new(LazyRegions::new(&gpus, options.ignore_output)),
+            #[cfg(feature = "sim")]
+            simulation: options.simulation,
             gpus,
         })
+    }
+
+    /// The simulated node that stands in for the GPUs, if one does. A program can [set its load](crate::Simulation::set_load).
+    #[cfg(feature = "sim")]
+    pub fn simulation(&self) -> Option<&smitap_sim::Simulation> {
+        self.simulation.as_ref()
     }
 
     /// The driver's files as smitap reads them now, without serial numbers or unique ids.

@@ -16,6 +16,7 @@ mod session;
 mod settler;
 mod wait;
 
+mod load;
 mod node;
 mod region;
 mod trace;
@@ -43,6 +44,7 @@ mod _native {
         event::Event,
         fork::after_fork,
         guard::Guard,
+        load::{simulate_load, true_joules},
         node::{Node, open},
         region::{Region, region},
         sampler::Sampler,

@@ -90,6 +90,8 @@ pub fn open(
         options.source = choice.source.as_deref().map(str::parse).transpose()?;
         options.simulation = choice.sim.as_ref().map(|sim| sim.to_string_lossy().parse()).transpose()?;
         let node = Smitap::open_with(&options)?;
+        // The regions then measure this very node, also where `SMITAP_SIM` named it.
+        options.simulation = node.simulation().cloned();
         Ok(Lookup { devices: choice.gpus.as_deref().map(|list| node.listed(list)).transpose()?, node })
     })?;
     let gpus = choice.gpus.clone();

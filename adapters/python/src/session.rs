@@ -36,6 +36,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub fn node(&self) -> Option<&Smitap> {
+        self.node.as_ref()
+    }
+
     pub fn regions(&self) -> Option<&Regions> {
         self.node.as_ref()?.started_regions()
     }

@@ -4,15 +4,17 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 // Not the C library's, with which every program that links smitap would need -lm.
-use libm::{cos, sin};
+use libm::sin;
 use smitap_core::PciAddress;
 use smitap_core::decode::Field::*;
 use smitap_core::decode::{Field, Layout, Slot, TableFile};
 
 use super::cache::{Caches, Times};
+use super::history::History;
 use super::limits::{LOWEST_MHZ, Limits, Pace};
 use super::models::Family;
 use super::spec::Spec;
@@ -66,19 +68,34 @@ pub(super) struct Gpu {
     pub touched_ns: AtomicU64,
     pub pinned: Vec<(Field, u64)>,
     pub limits: Limits,
-    /// When the limits last changed, and the joules that it had counted by then.
-    counted: (u64, f64),
+    history: Mutex<History>,
     caches: Caches,
 }
 
 /// The firmware samples once a millisecond.
-fn firmware_seconds(ns: u64) -> f64 {
-    (ns / 1_000_000) as f64 / 1e3
+fn firmware_ns(ns: u64) -> u64 {
+    ns - ns % 1_000_000
+}
+
+/// What the firmware saw at its last sample before a table was asked for.
+#[derive(Clone, Copy)]
+struct Sample {
+    times: Times,
+    /// Since its counters were at zero.
+    joules: f64,
+    pace: Pace,
+}
+
+/// How a GPU runs with no load set and no limit.
+fn usual_pace(spec: &Spec, index: usize) -> Pace {
+    let mean = spec.model.watts * if spec.idle >> index & 1 == 1 { 0.25 } else { 1.0 };
+    Pace { watts: mean + 3.0 * (index % 8) as f64, swing: mean / 10.0, speed: 1.0 }
 }
 
 impl Gpu {
     pub fn new(spec: Spec, index: usize) -> Self {
-        let (touched_ns, pinned, limits, counted, caches) = Default::default();
+        let (touched_ns, pinned, limits, caches) = Default::default();
+        let history = History::new(usual_pace(&spec, index)).into();
         Self {
             spec,
             index,
@@ -88,7 +105,7 @@ impl Gpu {
             touched_ns,
             pinned,
             limits,
-            counted,
+            history,
             caches,
         }
     }
@@ -124,35 +141,50 @@ impl Gpu {
             + 9.0 * (self.index % 8) as f64
     }
 
-    fn pace(&self) -> Pace {
-        // Only a GPU that has always been idle draws less, since energy is the integral of one curve.
-        let mean = self.spec.model.watts * if self.is_unused() { 0.25 } else { 1.0 };
-        let usual = Pace { watts: mean + 3.0 * (self.index % 8) as f64, swing: mean / 10.0, speed: 1.0 };
-        self.limits.pace(usual, self.usual_mhz())
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn joules(&self, now_ns: u64) -> f64 {
-        let (since_ns, before) =
-            if self.counted.0 > self.started_ns { self.counted } else { (self.started_ns, 0.0) };
-        let ([now, since], Pace { watts, swing, .. }) =
-            ([now_ns, since_ns].map(firmware_seconds), self.pace());
-        (before + watts * (now - since) + swing * (cos(since) - cos(now))).max(0.0)
+    fn change_pace(&self, history: &mut History, since_ns: u64) {
+        let steady = |watts| Pace { watts, swing: 0.0, speed: 1.0 };
+        let free = history.load.map_or_else(|| usual_pace(&self.spec, self.index), steady);
+        history.change(since_ns, self.limits.pace(free, self.usual_mhz()));
+    }
+
+    /// The time is taken under the history's lock, so that no reader has yet shown a later one.
+    pub fn set_load(&self, watts: f64, since_ns: impl FnOnce() -> u64) {
+        let mut history = self.history();
+        history.load = Some(watts);
+        self.change_pace(&mut history, since_ns());
     }
 
     /// The energy counter goes on from where it is.
     pub fn set_limits(&mut self, limits: Limits, now_ns: u64) {
-        (self.counted, self.limits) = ((now_ns, self.joules(now_ns)), limits);
+        self.limits = limits;
+        self.change_pace(&mut self.history(), now_ns);
     }
 
-    /// Power swings about its mean as a sine of the time in seconds, and energy is its exact integral.
-    fn value(&self, field: Field, element: u8, times: Times) -> Option<u64> {
+    /// What it has used from boot to a time.
+    pub fn joules(&self, ns: u64) -> f64 {
+        self.history().at(ns).0
+    }
+
+    fn sample(&self, times: Times) -> Sample {
+        let history = self.history();
+        let [(joules, pace), (before, _)] =
+            [times.sampled_ns, self.started_ns].map(|ns| history.at(firmware_ns(ns)));
+        Sample { times, joules: (joules - before).max(0.0), pace }
+    }
+
+    fn value(&self, field: Field, element: u8, Sample { times, joules, pace }: Sample) -> Option<u64> {
         if let Some((_, value)) = self.pinned.iter().find(|(pinned, _)| *pinned == field) {
             return Some(*value);
         }
-        let [now, start] = [times.sampled_ns, self.started_ns].map(firmware_seconds);
+        let [now, start] =
+            [times.sampled_ns, self.started_ns].map(|ns| (firmware_ns(ns) / 1_000_000) as f64 / 1e3);
         let (model, offset, running) = (self.spec.model, (self.index % 8) as f64, (now - start).max(0.0));
         let [idle, hot] = [self.spec.idle, self.spec.hot].map(|gpus| (gpus >> self.index & 1) as f64);
-        let (Pace { watts, swing, speed }, ms) = (self.pace(), running * 1e3);
+        let (Pace { watts, swing, speed }, ms) = (pace, running * 1e3);
         let (sensor, element) = (f64::from(u8::from(self.has_power_sensor())), f64::from(element));
         let busy = f64::from(u8::from(self.fault != Some(Fault::Idle) && !self.is_unused()));
         let value = match field {
@@ -165,7 +197,7 @@ impl Gpu {
             temperature_gfx | temperature_soc => 100.0 * (49.0 + offset + 2.0 * sin(now)),
             average_dgpu_power | temperature_core | temperature_skin => 0.0,
             curr_socket_power | average_socket_power => sensor * (watts + swing * sin(now)),
-            energy_accumulator => sensor * self.joules(times.sampled_ns) * model.counts_per_joule?,
+            energy_accumulator => sensor * joules * model.counts_per_joule?,
             temperature_edge => 49.0 + offset + 2.0 * sin(now),
             temperature_hotspot => 68.0 + (1.0 - hot) * offset + 28.0 * hot - 25.0 * idle + 3.0 * sin(now),
             temperature_mem => 55.0 + offset + 2.0 * sin(now),
@@ -205,7 +237,8 @@ impl Gpu {
 
     /// Its energy counter, without the driver's caches.
     pub fn energy_counts(&self, now_ns: u64) -> u64 {
-        self.value(energy_accumulator, 0, Times { sampled_ns: now_ns, built_ns: now_ns }).unwrap_or(0)
+        self.value(energy_accumulator, 0, self.sample(Times { sampled_ns: now_ns, built_ns: now_ns }))
+            .unwrap_or(0)
     }
 
     pub fn render<'a>(&self, live: Live, now_ns: u64, page: &'a mut [u8; PAGE]) -> &'a [u8] {
@@ -213,10 +246,14 @@ impl Gpu {
         let untouched_ms = now_ns.saturating_sub(self.touched_ns.load(Relaxed)) / 1_000_000;
         // A number or a word always fits the page.
         let _ = match (live, self.fault) {
-            (Live::Table, _) => return self.table(self.caches.table(&self.spec, now_ns), page),
+            (Live::Table, _) => return self.table(self.sample(self.caches.table(&self.spec, now_ns)), page),
             (Live::Scaled(field, factor), _) => {
                 let times = Times { sampled_ns: self.caches.sensor(&self.spec, now_ns), built_ns: now_ns };
-                writeln!(rest, "{}", self.value(field, 0, times).unwrap_or(0).wrapping_mul(factor))
+                writeln!(
+                    rest,
+                    "{}",
+                    self.value(field, 0, self.sample(times)).unwrap_or(0).wrapping_mul(factor)
+                )
             }
             (Live::MemoryUsed, Some(Fault::Idle | Fault::Suspended)) => writeln!(rest, "{}", 1 << 24),
             (Live::MemoryUsed, _) if self.is_unused() => writeln!(rest, "{}", 1 << 24),
@@ -238,11 +275,11 @@ impl Gpu {
     }
 
     /// As the driver does, it starts from all ones and writes the fields that it has.
-    fn table<'a>(&self, times: Times, page: &'a mut [u8; PAGE]) -> &'a [u8] {
+    fn table<'a>(&self, sample: Sample, page: &'a mut [u8; PAGE]) -> &'a [u8] {
         let version = self.spec.table();
         let size = match Layout::of(TableFile::Device, version) {
-            Some(layout) => self.fixed_table(layout, times, page),
-            None => self.tagged_table(times, page),
+            Some(layout) => self.fixed_table(layout, sample, page),
+            None => self.tagged_table(sample, page),
         };
         page[..2].copy_from_slice(&(size as u16).to_ne_bytes());
         page[2..4].copy_from_slice(&version);
@@ -250,14 +287,14 @@ impl Gpu {
     }
 
     /// Writes some elements of a field, one after another.
-    fn put(&self, field: Field, elements: Range<usize>, width: u8, times: Times, bytes: &mut [u8]) {
+    fn put(&self, field: Field, elements: Range<usize>, width: u8, sample: Sample, bytes: &mut [u8]) {
         for (element, place) in elements.zip(bytes.chunks_mut(width.into())) {
-            let value = self.value(field, element as u8, times).unwrap_or(u64::MAX);
+            let value = self.value(field, element as u8, sample).unwrap_or(u64::MAX);
             place.copy_from_slice(&value.to_le_bytes()[..place.len()]);
         }
     }
 
-    fn fixed_table(&self, layout: &Layout, times: Times, page: &mut [u8]) -> usize {
+    fn fixed_table(&self, layout: &Layout, sample: Sample, page: &mut [u8]) -> usize {
         page[..layout.size.into()].fill(0xff);
         for &field in Field::ALL.iter().filter(|field| layout.slot(**field).count > 0) {
             let slot = layout.slot(field);
@@ -268,21 +305,21 @@ impl Gpu {
                 // Partitions share an engine where there are too few.
                 let (first, count) = (block * whole / blocks, (whole / blocks).max(1));
                 let at = usize::from(slot.offset) + block * usize::from(layout.partition_stride);
-                self.put(field, first..first + count, slot.width, times, &mut page[at..]);
+                self.put(field, first..first + count, slot.width, sample, &mut page[at..]);
             }
         }
         layout.size.into()
     }
 
     /// Version 1.9 has the fields of 1.8, each after a tag and with one array for all partitions.
-    fn tagged_table(&self, times: Times, page: &mut [u8]) -> usize {
+    fn tagged_table(&self, sample: Sample, page: &mut [u8]) -> usize {
         let Some(layout) = Layout::of(TableFile::Device, [1, 8]) else { return 4 };
         let (mut at, mut entries) = (8, 0u32);
         for &field in Field::ALL.iter().filter(|field| layout.slot(**field).count > 0) {
             let Slot { width, count, .. } = layout.slot(field);
             let tag = u64::from(2 * width.ilog2()) << 20 | (field as u64) << 10 | u64::from(count);
             page[at..at + 8].copy_from_slice(&tag.to_ne_bytes());
-            self.put(field, 0..count.into(), width, times, &mut page[at + 8..]);
+            self.put(field, 0..count.into(), width, sample, &mut page[at + 8..]);
             (at, entries) = (at + 8 + usize::from(width) * usize::from(count), entries + 1);
         }
         page[4..8].copy_from_slice(&entries.to_ne_bytes());

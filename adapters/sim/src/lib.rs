@@ -6,8 +6,11 @@ pub mod dump;
 mod faults;
 mod files;
 mod gpu;
+mod history;
 mod host;
+mod journal;
 mod limits;
+mod load;
 mod models;
 mod processes;
 mod spec;
@@ -18,11 +21,13 @@ use std::ops::Bound;
 use std::str::FromStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 pub use gpu::Fault;
 use gpu::{Gpu, Live};
+use journal::Journal;
+pub use load::share_load;
 use rustix::io::Errno;
 use smitap_core::Claims;
 
@@ -88,6 +93,8 @@ struct Shared {
     /// 0 while the node keeps real time.
     manual_ns: AtomicU64,
     claims: Arc<Claims>,
+    /// Where loads are set, if other processes share them.
+    journal: OnceLock<Journal>,
 }
 
 /// A simulated node: `"mi300x".parse()`, `"mi250x:4,linux=6.1,hz=250".parse()`, or the path of a dump.
@@ -102,7 +109,9 @@ impl FromStr for Simulation {
 
     fn from_str(text: &str) -> Result<Self> {
         let (settings, rest): (Vec<_>, Vec<_>) =
-            text.split(',').partition(|option| writes::is_setting(option));
+            text.split(',').partition(|option| spec::is_named(option, &["cap", "clock"]));
+        let (journals, rest): (Vec<_>, Vec<_>) =
+            rest.into_iter().partition(|option| spec::is_named(option, &["load"]));
         let Some(spec) = spec::Spec::parse(&rest.join(",")) else { return Self::from_dump_file(text) };
         let refusal = |reason| Error::Option(format!("{text:?}: {reason}"));
         let spec = spec.map_err(refusal)?;
@@ -111,6 +120,11 @@ impl FromStr for Simulation {
         simulation
             .change(|state| settings.iter().try_for_each(|option| state.set(option)))
             .map_err(refusal)?;
+        if let Some(option) = journals.last() {
+            let path = option.split_once('=').map(|(_, path)| path.trim()).filter(|path| !path.is_empty());
+            let path = path.ok_or_else(|| refusal("load is the path of a file".into()))?;
+            simulation.0.journal.get_or_init(|| Journal::at(path));
+        }
         Ok(simulation)
     }
 }
@@ -197,7 +211,7 @@ impl VirtualFiles for Simulation {
     }
 
     fn write(&self, path: &str, text: &str) -> Result<(), Errno> {
-        let (entry, now_ns) = (self.find(path)?.entry, self.now_ns());
+        let (entry, now_ns) = (self.find(path)?.entry, self.catch_up());
         self.change(|state| state.write(path, entry, text, now_ns))
     }
 }
@@ -217,15 +231,18 @@ impl VirtualFile for SimulatedFile {
         if !delay.is_zero() {
             std::thread::sleep(delay);
         }
+        let moves = matches!(
+            self.simulation.state().entries[self.entry].content,
+            Content::Live(_) | Content::Host(_)
+        );
+        let now_ns = if moves { self.simulation.catch_up() } else { 0 };
         let state = self.simulation.state();
         let mut page = [0; PAGE];
         let entry = &state.entries[self.entry];
         let bytes = match (&entry.content, entry.gpu) {
             (Content::Bytes(bytes), _) => bytes,
-            (Content::Live(live), Some(gpu)) => {
-                state.gpus[gpu].render(*live, self.simulation.now_ns(), &mut page)
-            }
-            (Content::Host(file), _) => file.render(&state.gpus, self.simulation.now_ns(), &mut page),
+            (Content::Live(live), Some(gpu)) => state.gpus[gpu].render(*live, now_ns, &mut page),
+            (Content::Host(file), _) => file.render(&state.gpus, now_ns, &mut page),
             (Content::Error(errno), _) => return Err(*errno),
             _ => return Err(Errno::ISDIR),
         };

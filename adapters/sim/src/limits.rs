@@ -19,6 +19,7 @@ pub(super) struct Limits {
 }
 
 /// How a GPU runs.
+#[derive(Clone, Copy)]
 pub(super) struct Pace {
     pub watts: f64,
     /// The amplitude of the power's sine.

@@ -35,6 +35,12 @@ pub(super) struct Spec {
     pub host: Host,
 }
 
+/// Whether an option such as `cap=400` has one of these names.
+pub(super) fn is_named(option: &str, names: &[&str]) -> bool {
+    let name = option.split('=').next().unwrap_or_default().trim();
+    names.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
 /// A bit for each number of a list such as `2+3`.
 fn bits(list: &str) -> Option<u128> {
     list.split('+').try_fold(0, |all, number| Some(all | 1u128.checked_shl(number.trim().parse().ok()?)?))
@@ -127,7 +133,7 @@ impl Spec {
             "hot" => self.hot = bits(value).ok_or("hot is GPUs such as 3 or 2+3")?,
             _ => {
                 return Err(format!(
-                    "{name:?} is no option; there are hz, linux, partition, allow, host, idle, hot, cap and clock"
+                    "{name:?} is no option; there are hz, linux, partition, allow, host, idle, hot, cap, clock and load"
                 ));
             }
         }

@@ -9,12 +9,6 @@ use super::{Content, State};
 
 const PERF_LEVEL: &str = "power_dpm_force_performance_level";
 
-/// Whether an option is `cap=WATTS` or `clock=MHZ`, perhaps with `@DEVICE` after it.
-pub(super) fn is_setting(option: &str) -> bool {
-    let name = option.split('=').next().unwrap_or_default().trim();
-    ["cap", "clock"].iter().any(|known| known.eq_ignore_ascii_case(name))
-}
-
 impl State {
     fn is_manual(&self, gpu: usize) -> bool {
         let level = self.paths.get(&format!("{}/{PERF_LEVEL}", self.gpus[gpu].folder()));

@@ -2,6 +2,7 @@
 
 pub(crate) mod error;
 mod event;
+mod load;
 #[cfg(not(feature = "record"))]
 mod no_regions;
 mod node;

@@ -22,7 +22,20 @@ from ._errors import (
     UnavailableError,
     UnknownNameError,
 )
-from ._native import Event, EventSet, Guard, Node, Region, Sampler, finish, open, region, totals
+from ._native import (
+    Event,
+    EventSet,
+    Guard,
+    Node,
+    Region,
+    Sampler,
+    finish,
+    open,
+    region,
+    simulate_load,
+    totals,
+    true_joules,
+)
 from ._records import Device, Frame, Process, Reading, Total
 from ._trace import Trace, load
 
@@ -53,7 +66,9 @@ __all__ = [
     "load",
     "open",
     "region",
+    "simulate_load",
     "totals",
+    "true_joules",
 ]
 
 _os.register_at_fork(after_in_child=_native.after_fork)

@@ -45,7 +45,9 @@ pub struct Measurement {
 pub struct Stage {
     pub node: Smitap,
     pub relay: Relay,
-    /// The settings in force, as options for a simulated node.
+    /// The option with which the command sets the load of a simulated node that smitap reads.
+    pub load_option: String,
+    /// That and the settings in force, as options for a simulated node.
     pub simulation_options: String,
 }
 
@@ -101,7 +103,7 @@ impl Measurement {
         stage: &mut Stage,
         trace: Option<PendingFile>,
     ) -> Result<Option<Outcome>> {
-        let Stage { node: smitap, relay, simulation_options } = stage;
+        let Stage { node: smitap, relay, simulation_options, .. } = stage;
         let plan = self.plan(smitap, if trace.is_some() { Depth::Timeline } else { Depth::Summary })?;
 
         let mut command = self.annotations.command(&self.command)?;

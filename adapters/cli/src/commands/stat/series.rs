@@ -121,7 +121,8 @@ impl Series<'_> {
         }
 
         let relay = Relay::new().context("cannot watch for signals")?;
-        let mut stage = Stage { node, relay, simulation_options: String::new() };
+        let load_option = node.simulation().and_then(smitap_sim::share_load).unwrap_or_default();
+        let mut stage = Stage { node, relay, load_option, simulation_options: String::new() };
         let mut guard = settings[0].apply()?;
         if let Err(error) = self.take_turns(&mut stage, &mut guard, &settings, traces, &mut results, done) {
             if results.last.is_none() {
@@ -194,7 +195,7 @@ impl Series<'_> {
             if std::mem::replace(&mut in_force, point) != point {
                 guard.switch_to(&settings[point]).with_context(|| format!("{name} could not start"))?;
             }
-            stage.simulation_options = simulation_options(&settings[point]);
+            stage.simulation_options = simulation_options(&settings[point]) + &stage.load_option;
             input.rewind();
 
             let trace = traces.next();
