@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use smitap::job::Launch;
-use smitap_tests::{Rig, smitap_bin, stdout_of, workspace, write_steady_trace};
+use smitap_tests::{Rig, json_of, smitap_bin, stdout_of, workspace, write_steady_trace};
 
 use crate::energy::{assert_joules, counters, each, report};
 use crate::measured_command::{simulated, stderr};
@@ -117,4 +117,27 @@ fn an_output_never_replaces_an_input() {
         assert_eq!(output.status.code(), Some(2), "{}", stderr(&output));
     }
     assert_eq!(report(&[&folder.path().join("2.pftrace")])["complete"], true);
+}
+
+/// The devices of the rows that `smitap read` gives for a name, on rank 3 of a node with these variables.
+fn devices_of(name: &str, variables: &[(&str, &str)]) -> Value {
+    let mut command = Command::new(smitap_bin());
+    command.args(["--sim", "mi300x", "read", "--json", name]).envs(variables.iter().copied());
+    command.envs([
+        ("OMPI_COMM_WORLD_RANK", "3"),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", "3"),
+        ("OMPI_COMM_WORLD_SIZE", "4"),
+    ]);
+    each(&json_of(&mut command), "device")
+}
+
+#[test]
+fn the_qualifier_visible_counts_in_the_gpus_that_smitap_gpus_names() {
+    assert_eq!(devices_of("energy:visible=0", &[("SMITAP_GPUS", "local")]), json!([3]));
+    assert_eq!(
+        devices_of("energy:visible=0", &[("SMITAP_GPUS", "local"), ("HIP_VISIBLE_DEVICES", "4,5,6,7")]),
+        json!([7])
+    );
+    assert_eq!(devices_of("energy:visible=1", &[("SMITAP_GPUS", "6,2")]), json!([2]));
+    assert_eq!(devices_of("energy:visible=all", &[("ROCR_VISIBLE_DEVICES", "1,5")]), json!([1, 5]));
 }

@@ -73,10 +73,10 @@ impl Gpus {
         self.names.node.library_info()
     }
 
-    /// The job's devices, in the order in which HIP numbers them: the Nth is `:visible=N`.
+    /// The job's devices: the Nth is `:visible=N`.
     ///
-    /// They follow `ROCR_VISIBLE_DEVICES`, then `HIP_VISIBLE_DEVICES` or `CUDA_VISIBLE_DEVICES`; without
-    /// any of those, `SLURM_STEP_GPUS` or `SLURM_JOB_GPUS`.
+    /// They are those of `SMITAP_GPUS`, or else those of HIP, in its order. That follows `ROCR_VISIBLE_DEVICES`, then
+    /// `HIP_VISIBLE_DEVICES` or `CUDA_VISIBLE_DEVICES`; without any of those, `SLURM_STEP_GPUS` or `SLURM_JOB_GPUS`.
     pub fn visible(&self) -> Result<Vec<usize>> {
         self.names.node.job().visible()
     }
@@ -153,7 +153,8 @@ impl Gpus {
         reason::reason(&self.names, event, status)
     }
 
-    /// A running set of these names. A name without a qualifier means the job's first GPU that has it.
+    /// A running set of these names. A name without a qualifier means the job's first GPU that has it, and
+    /// one with `:visible=all` gives an event for each of the job's GPUs.
     pub fn set(&self, names: &[impl AsRef<str>]) -> Result<EventSet> {
         self.set_of(self.names.resolve_all(names)?)
     }

@@ -133,6 +133,10 @@ impl Lookup {
     }
 
     pub fn each_first(&self, names: &[String]) -> smitap::Result<Vec<smitap::Event>> {
-        names.iter().map(|name| self.first(name)).collect()
+        let events_of = |name: &String| match smitap_core::split_name(name) {
+            Ok((_, smitap_core::Selector::AllVisible)) => self.every(name),
+            _ => self.first(name).map(|event| vec![event]),
+        };
+        names.iter().map(events_of).collect::<smitap::Result<Vec<_>>>().map(|events| events.concat())
     }
 }

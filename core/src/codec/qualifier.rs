@@ -57,6 +57,8 @@ pub enum Selector {
     Pci(PciAddress),
     /// `:visible=N`
     Visible(u32),
+    /// `:visible=all`, which stands for each of the job's GPUs
+    AllVisible,
 }
 
 /// Splits `[amd_smi:::]NAME[:QUALIFIER]` into NAME, which is not looked up yet, and the device.
@@ -92,6 +94,9 @@ fn selector(qualifier: &str) -> Result<Selector, NameError<'_>> {
     let number = digits(value.trim().as_bytes(), 10).ok_or(NameError::Number(qualifier));
     match key.trim() {
         key if key.eq_ignore_ascii_case("device") => number.map(Selector::Device),
+        key if key.eq_ignore_ascii_case("visible") && value.trim().eq_ignore_ascii_case("all") => {
+            Ok(Selector::AllVisible)
+        }
         key if key.eq_ignore_ascii_case("visible") => number.map(Selector::Visible),
         key if key.eq_ignore_ascii_case("pci") => {
             PciAddress::parse(value.trim()).map(Selector::Pci).ok_or(NameError::Address(qualifier))

@@ -6,6 +6,7 @@ use rustix::io::Errno;
 use super::Device;
 use super::masks::{Candidate, parse_list, select};
 use crate::error::{Error, Result};
+use crate::os::env::variable;
 use crate::os::launch::Launch;
 
 /// Chooses among the devices of a node.
@@ -17,8 +18,16 @@ pub struct JobGpus<'a> {
 }
 
 impl JobGpus<'_> {
-    /// The job's devices, in the order in which HIP numbers them.
+    /// The job's devices in their order: those of `SMITAP_GPUS`, or else the runtime's. A mask may leave none.
     pub fn visible(&self) -> Result<Vec<usize>> {
+        match variable("SMITAP_GPUS") {
+            Some(list) => self.listed(&list.to_string_lossy()),
+            None => self.of_runtime(),
+        }
+    }
+
+    /// The devices that HIP would give the program, in the order in which it numbers them.
+    fn of_runtime(&self) -> Result<Vec<usize>> {
         let candidate = |device: &Device| {
             // Opening the node would wake the GPU. A device cgroup refuses this question too.
             let answer =
@@ -33,20 +42,16 @@ impl JobGpus<'_> {
             .map_err(Error::Option)
     }
 
-    /// The devices to measure: those of `list`, else of `SMITAP_GPUS`, else the job's. There is at least one.
+    /// The devices to measure: those of `list`, or else the job's. There is at least one.
     pub fn measured(&self, list: Option<&str>) -> Result<Vec<usize>> {
-        let inherited =
-            crate::os::env::variable("SMITAP_GPUS").map(|list| list.to_string_lossy().into_owned());
-        if let Some(list) = list.or(inherited.as_deref()) {
-            return self.listed(list);
-        }
-        self.jobs_gpus()
+        list.map_or_else(|| at_least_one(self.visible()?), |list| self.listed(list))
     }
 
     /// The devices of a list such as `0,1,5-7`, `all` or `local`.
     pub fn listed(&self, list: &str) -> Result<Vec<usize>> {
         let devices = match list.trim().eq_ignore_ascii_case("local") {
-            true => local(&self.jobs_gpus()?, Launch::current().local_rank).map(|device| vec![device]),
+            true => local(&at_least_one(self.of_runtime()?)?, Launch::current().local_rank)
+                .map(|device| vec![device]),
             false => parse_list(list, self.devices.len()),
         };
         devices.map_err(Error::Option)
@@ -59,15 +64,17 @@ impl JobGpus<'_> {
         let available = allocated.map(|gpus| gpus.len()).filter(|&gpus| gpus >= count).unwrap_or(node);
         count.saturating_mul(launch.local_ranks.unwrap_or(1) as usize) > available
     }
+}
 
-    fn jobs_gpus(&self) -> Result<Vec<usize>> {
-        Some(self.visible()?).filter(|visible| !visible.is_empty()).ok_or_else(|| {
-            let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
-            let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
-            let set = set.collect::<Vec<_>>().join(" and ");
-            Error::Option(format!("the job has no GPU under {set}; SMITAP_GPUS overrides that"))
-        })
+/// Refuses a job that has no GPU, and names the masks that hide them.
+fn at_least_one(devices: Vec<usize>) -> Result<Vec<usize>> {
+    if !devices.is_empty() {
+        return Ok(devices);
     }
+    let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
+    let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
+    let set = set.collect::<Vec<_>>().join(" and ");
+    Err(Error::Option(format!("the job has no GPU under {set}; SMITAP_GPUS overrides that")))
 }
 
 /// A rank that sees only one GPU has been given its own already.

@@ -10,7 +10,6 @@ use super::{Event, suggest};
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::limits::MAX_EVENTS;
-use crate::order::Order;
 use crate::source::node::Node;
 
 /// The names that can be used on a node: the catalog's, and those of derived events.
@@ -44,6 +43,11 @@ impl Names {
 
     /// The event of a name. Without a qualifier it is on the first of the job's GPUs that has it.
     pub fn event(&self, name: &str) -> Result<Event> {
+        if is_for_all(name) {
+            return Err(Error::MalformedName(format!(
+                "{name:?} stands for several events, and only one is taken here"
+            )));
+        }
         self.resolve(name, &mut Linker::new(&self.node), &mut None)
     }
 
@@ -63,37 +67,37 @@ impl Names {
         self.event(&event.on(device.map(usize::from)).to_string())
     }
 
-    pub(crate) fn resolve_all(&self, names: &[impl AsRef<str>]) -> Result<Vec<Event>> {
+    /// The events of a set or a sampler: one for each name, but one for each of the job's GPUs for `:visible=all`.
+    pub fn resolve_all(&self, names: &[impl AsRef<str>]) -> Result<Vec<Event>> {
         if names.len() > MAX_EVENTS {
             return Err(Error::TooManyEvents);
         }
-        let (mut linker, mut job) = (Linker::new(&self.node), None);
-        names.iter().map(|name| self.resolve(name.as_ref(), &mut linker, &mut job)).collect()
+        let (mut linker, mut job, mut events) = (Linker::new(&self.node), None, Vec::new());
+        for name in names.iter().map(AsRef::as_ref) {
+            match is_for_all(name) {
+                true => events.extend(self.events(name)?),
+                false => events.push(self.resolve(name, &mut linker, &mut job)?),
+            }
+            if events.len() > MAX_EVENTS {
+                return Err(Error::TooManyEvents);
+            }
+        }
+        Ok(events)
     }
 
-    /// `job` keeps the job's GPUs from one name to the next.
+    /// Looks up one name. `job` caches the job's GPUs, because finding them takes a system call for each.
     fn resolve(&self, name: &str, linker: &mut Linker<'_>, job: &mut Option<Vec<usize>>) -> Result<Event> {
         let (event, mut devices) = self.parse(name)?;
         if devices.len() > 1 {
             let job = match job {
                 Some(job) => job,
-                None => job.insert(self.job_in_order()?),
+                None => job.insert(self.node.job().measured(None)?),
             };
             devices = job.iter().copied().map(Some).collect();
         }
         let first =
             devices.iter().find(|device| devices.len() == 1 || linker.prober.exists(&event.on(**device)));
         Ok(event.on(*first.unwrap_or(&devices[0])))
-    }
-
-    /// Without a mask the runtime's order is an accident of the driver's, and the devices' own is used.
-    fn job_in_order(&self) -> Result<Vec<usize>> {
-        let mut job = self.node.job().measured(None)?;
-        let order = ["SMITAP_GPUS", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
-        if order.iter().all(|name| std::env::var_os(name).is_none()) {
-            job.order_with(Ord::cmp);
-        }
-        Ok(job)
     }
 
     /// The name as an event on no device, and the devices that it may mean: at least one, or the node.
@@ -142,4 +146,8 @@ impl Names {
         events.iter().try_for_each(|event| self.check(event))?;
         Linker::new(&self.node).link(events)
     }
+}
+
+fn is_for_all(name: &str) -> bool {
+    split_name(name).is_ok_and(|(_, selector)| selector == Selector::AllVisible)
 }

@@ -50,7 +50,7 @@ pub fn controls(names: &Names, name: &str, gpus: Option<&str>) -> Result<Vec<Eve
         return Err(Error::ReadOnly(event.on(named[0]).to_string()));
     } else if is_qualified && gpus.is_some() {
         return Err(Error::Option(format!("{name:?} names its device, so it takes no list of GPUs")));
-    } else if is_qualified {
+    } else if is_qualified && !matches!(split_name(name), Ok((_, Selector::AllVisible))) {
         return Ok(vec![event.on(named[0])]);
     }
     let (chosen, devices) = (names.node.job().measured(gpus)?, names.devices());

@@ -137,6 +137,7 @@ impl Node {
         let devices = &self.devices;
         let (found, known) = match selector {
             Selector::Any => return Ok((0..devices.len()).collect()),
+            Selector::AllVisible => return self.job().measured(None),
             Selector::Device(number) => (
                 devices.get(number as usize).map(|device| device.index),
                 format!("the devices are 0 to {}", devices.len() - 1),

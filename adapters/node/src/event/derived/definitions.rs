@@ -211,6 +211,11 @@ impl Checker<'_> {
         if event.scope() == Scope::Node && selector != Selector::Any {
             return Err(refuse(format!("{name} takes no device qualifier")));
         }
+        if selector == Selector::AllVisible {
+            return Err(refuse(format!(
+                "in a formula, {name} stands for one value, so it cannot be on all GPUs"
+            )));
+        }
         Ok((event, selector))
     }
 
