@@ -268,3 +268,57 @@ fn bad_pages_are_read_past_the_first_page_of_their_file() {
         [300, 299].map(Reading::ok)
     );
 }
+
+#[test]
+fn a_reset_just_after_a_read_counts_from_that_read() {
+    let (simulation, node) = simulated("mi300x:1");
+    simulation.set_clock(100 * SECOND);
+    let pin_joules = |joules: u64| simulation.pin(0, Field::energy_accumulator, Some(joules << 16));
+    pin_joules(1000);
+    let mut set = node.set(&["energy", "energy_consumed"]).unwrap();
+    set.read();
+    // The counter moves between the read and the reset.
+    pin_joules(1001);
+    set.reset().unwrap();
+    simulation.advance(SECOND / 100);
+    pin_joules(1005);
+    assert_eq!(set.read(), [Reading::ok(5_000_000); 2]);
+
+    // A reset that comes later leaves out what was used before it.
+    simulation.advance(SECOND / 100);
+    pin_joules(1010);
+    set.reset().unwrap();
+    simulation.advance(SECOND / 100);
+    pin_joules(1014);
+    assert_eq!(set.read(), [Reading::ok(4_000_000); 2]);
+    set.reset().unwrap();
+
+    // A read that has no value hands its count on to the next.
+    simulation.advance(SECOND / 100);
+    simulation.pin(0, Field::energy_accumulator, Some(u64::MAX));
+    assert_eq!(set.read()[1].value(), None);
+    set.reset().unwrap();
+    simulation.advance(SECOND / 100);
+    pin_joules(1024);
+    assert_eq!(set.read()[1], Reading::ok(10_000_000));
+}
+
+#[test]
+fn a_loop_of_reads_and_resets_adds_up_to_the_counters_rise() {
+    let (_, node) = simulated("mi300x:1");
+    let [mut zeroed, mut other] = [(); 2].map(|()| node.set(&["energy", "power_from_energy"]).unwrap());
+    let mut total = || other.read()[0].value().unwrap();
+    let before_first = total();
+    zeroed.reset().unwrap();
+    let (after_first, mut sum, mut before_last) = (total(), 0, 0);
+    // The node draws about 500 W, so this takes half a second.
+    while before_last < after_first + 250_000_000 {
+        for round in 0..100 {
+            before_last = if round == 99 { total() } else { before_last };
+            sum += zeroed.read()[0].value().unwrap();
+            zeroed.reset().unwrap();
+        }
+    }
+    let (least, most) = (before_last - after_first, total() - before_first);
+    assert!((least - least / 100..=most).contains(&sum), "{sum} is not from {least} to {most}");
+}

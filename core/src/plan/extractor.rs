@@ -126,6 +126,8 @@ enum Rule {
 /// What a counter's reading is counted from.
 #[derive(Clone, Copy, Debug)]
 enum Origin {
+    /// It has not been zeroed, and gives the hardware's own total.
+    Hardware,
     At(i64),
     NextValue,
 }
@@ -150,7 +152,7 @@ impl Extractor {
             Kind::Counter => Rule::Counter(MonotonicCounter::default()),
             Kind::Constant | Kind::Text => Rule::Constant,
         };
-        Self { locator, scale, unit: key.row().unit, rule, origin: Origin::At(0), fallback: None }
+        Self { locator, scale, unit: key.row().unit, rule, origin: Origin::Hardware, fallback: None }
     }
 
     /// An extractor for one of the host's totals of energy, which may rise as fast as a whole node draws. A response
@@ -167,7 +169,7 @@ impl Extractor {
             scale: Scale::One,
             unit: Unit::Count,
             rule: Rule::Settled(reading),
-            origin: Origin::At(0),
+            origin: Origin::Hardware,
             fallback: None,
         }
     }
@@ -255,9 +257,29 @@ impl Extractor {
         reading
     }
 
+    fn is_counter(&self) -> bool {
+        matches!(self.rule, Rule::Counter(_) | Rule::HostTotal(_) | Rule::Energy { .. })
+    }
+
     pub(super) fn zero(&mut self) {
-        if let Rule::Counter(_) | Rule::HostTotal(_) | Rule::Energy { .. } = self.rule {
+        if self.is_counter() {
             self.origin = Origin::NextValue;
+        }
+    }
+
+    /// Makes a counter count from its last reading, which becomes 0. If that had no value, the caller has not been
+    /// given the count since the previous zeroing, and so the count goes on.
+    pub(super) fn zero_at(&mut self, last: &mut Reading) {
+        if !self.is_counter() {
+            return;
+        }
+        self.origin = match (self.origin, last.value()) {
+            (Origin::Hardware, Some(value)) => Origin::At(value),
+            (Origin::At(origin), value) => Origin::At(origin.saturating_add(value.unwrap_or(0))),
+            _ => Origin::NextValue,
+        };
+        if last.value().is_some() {
+            *last = Reading::from_parts(0, last.status());
         }
     }
 
@@ -315,10 +337,13 @@ impl Extractor {
         };
         total.map_or_else(Reading::missing, |(total, status)| {
             let origin = match self.origin {
+                Origin::Hardware => 0,
                 Origin::At(origin) => origin,
-                Origin::NextValue => total,
+                Origin::NextValue => {
+                    self.origin = Origin::At(total);
+                    total
+                }
             };
-            self.origin = Origin::At(origin);
             Reading::from_parts(total.saturating_sub(origin), status)
         })
     }

@@ -164,6 +164,11 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
         self.extractors.iter_mut().for_each(Extractor::zero);
     }
 
+    /// Makes each counter count from its value in `last`, the readings of the last read, and sets that value to 0.
+    pub fn zero_at(&mut self, last: &mut [Reading]) {
+        self.extractors.iter_mut().zip(last).for_each(|(extractor, reading)| extractor.zero_at(reading));
+    }
+
     /// Tells that the machine has been suspended since the last read, so that power is not integrated over that time.
     pub fn interrupt(&mut self) {
         self.queries.iter_mut().for_each(|planned| planned.clock.interrupted = true);

@@ -52,18 +52,28 @@ impl Deferred {
         self.plan.iter_mut().for_each(SourcePlan::zero);
     }
 
-    /// Puts its events' readings among those of the whole set, once it has any.
+    /// `last` has the readings of the whole set.
+    pub fn zero_at(&mut self, last: &mut [Reading]) {
+        self.zeroed = true;
+        if let Some(plan) = &mut self.plan {
+            plan.zero_at(&mut self.readings);
+            self.copy_to(last);
+        }
+    }
+
+    /// Reads the events that were waiting, if the library can now be started, into their places among the set's readings.
     pub fn read(&mut self, now_ns: u64, buffers: &mut Buffers, readings: &mut [Reading]) {
         if self.plan.is_none() && now_ns.abs_diff(self.checked_ns) >= CHECK_NS {
             (self.plan, self.checked_ns) = (self.route_again(), now_ns);
         }
         if let Some(plan) = &mut self.plan {
             plan.read(now_ns, buffers, &mut self.readings);
-            self.events
-                .iter()
-                .zip(&self.readings)
-                .for_each(|(event, reading)| readings[event.slot] = *reading);
+            self.copy_to(readings);
         }
+    }
+
+    fn copy_to(&self, readings: &mut [Reading]) {
+        self.events.iter().zip(&self.readings).for_each(|(event, reading)| readings[event.slot] = *reading);
     }
 
     #[cold]

@@ -5,4 +5,5 @@ mod deferred;
 pub mod guard;
 pub mod in_force;
 pub mod plan;
+mod read_timer;
 pub mod set;

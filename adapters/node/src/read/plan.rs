@@ -44,6 +44,12 @@ impl OpenPlan {
         self.deferred.iter_mut().for_each(|deferred| deferred.zero());
     }
 
+    /// Makes each counter count from its value in the last read's readings, and sets that value to 0.
+    pub fn zero_at(&mut self, last: &mut [Reading]) {
+        self.plan.zero_at(last);
+        self.deferred.iter_mut().for_each(|deferred| deferred.zero_at(last));
+    }
+
     /// Reads every event, and returns the time at which it began.
     #[inline]
     pub fn read(&mut self, buffers: &mut Buffers, readings: &mut [Reading]) -> u64 {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use smitap_core::{Claims, DeviceMask, LifeCycle, Reading};
+use smitap_core::{Claims, DeviceMask, Kind, LifeCycle, Reading};
 
 use super::control::control;
 use super::plan::OpenPlan;
+use super::read_timer::ReadTimer;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::event::derived::{Linked, Program};
@@ -27,6 +28,8 @@ pub struct EventSet {
     buffers: Box<Buffers>,
     readings: Vec<Reading>,
     life: LifeCycle<Arc<Claims>>,
+    /// None if a reset has nothing to zero, which saves each read a look at the clock.
+    timer: Option<ReadTimer>,
 }
 
 /// Whether a set keeps other sets from claiming its devices while it runs.
@@ -35,7 +38,7 @@ pub enum Access {
     /// It claims a device only for a write or a hardware counter.
     #[default]
     Shared,
-    /// It claims the device of each of its events, as a PAPI event set does.
+    /// It claims the device of each of its events.
     Exclusive,
 }
 
@@ -56,7 +59,10 @@ impl EventSet {
     pub(crate) fn new(names: &Arc<Names>, events: Vec<Event>, access: Access) -> Result<Self> {
         check_count(&events)?;
         let Linked { inputs, routes, sources, program } = names.link(&events)?;
+        let counts = inputs.iter().any(|input| input.kind() == Kind::Counter)
+            || events.iter().any(Event::spans_readings);
         Ok(Self {
+            timer: counts.then(ReadTimer::default),
             names: names.clone(),
             sources,
             life: life_cycle(&names.node, &inputs, access),
@@ -89,7 +95,7 @@ impl EventSet {
         self.life.start()?;
         self.plan.start();
         if self.program.as_ref().is_some_and(|program| program.remembers()) {
-            self.read();
+            self.take_baseline();
         }
         Ok(())
     }
@@ -98,19 +104,40 @@ impl EventSet {
     #[inline]
     pub fn read(&mut self) -> &[Reading] {
         let now = self.life.is_running().then(|| self.plan.read(&mut self.buffers, &mut self.readings));
-        match (&mut self.program, now) {
+        let readings = match (&mut self.program, now) {
             (None, _) => &self.readings,
             (Some(program), Some(now)) => program.update(&self.readings, now),
             (Some(program), None) => program.results(),
+        };
+        if let (Some(timer), Some(now)) = (&mut self.timer, now) {
+            timer.mark_read(now);
         }
+        readings
     }
 
-    /// Zeroes this set's view of its counters. One that has no value now counts from its next.
+    /// Takes a reading that the caller does not see, for counters, `delta` and `rate` to count from.
+    fn take_baseline(&mut self) {
+        let timer = self.timer.take();
+        self.read();
+        self.timer = timer;
+    }
+
+    /// Zeroes this set's view of its counters.
+    ///
+    /// Within 1 ms of a read they count from that read, so a loop that reads, resets and adds up loses nothing. Otherwise
+    /// the reset takes a reading of its own, and a counter that has no value then counts from its next.
     pub fn reset(&mut self) -> Result<()> {
         self.life.require_running()?;
-        self.plan.zero();
+        let Some(timer) = &mut self.timer else { return Ok(()) };
+        let just_read_ns = timer.mark_reset(&self.names.node.files);
         self.program.iter_mut().for_each(|program| program.forget());
-        self.read();
+        if let Some(read_ns) = just_read_ns {
+            self.plan.zero_at(&mut self.readings);
+            self.program.iter_mut().for_each(|program| _ = program.update(&self.readings, read_ns));
+        } else {
+            self.plan.zero();
+            self.take_baseline();
+        }
         Ok(())
     }
 
@@ -120,6 +147,7 @@ impl EventSet {
         self.plan.stop();
         self.program.iter_mut().for_each(|program| program.forget());
         self.readings.fill(Reading::PENDING);
+        self.timer.iter_mut().for_each(|timer| *timer = ReadTimer::default());
         Ok(self.life.stop()?)
     }
 

@@ -125,6 +125,11 @@ impl SourcePlan {
         self.plan.zero();
     }
 
+    /// Makes each counter count from its value in the last read's readings, and sets that value to 0.
+    pub fn zero_at(&mut self, last: &mut [Reading]) {
+        self.plan.zero_at(last);
+    }
+
     /// Reads every event, given the machine's time. Returns the node's, which differs in a simulation.
     #[inline]
     pub fn read(&mut self, machine_ns: u64, buffers: &mut Buffers, readings: &mut [Reading]) -> u64 {
