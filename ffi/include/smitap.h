@@ -1,6 +1,15 @@
 /*
  * smitap: AMD GPU telemetry as named events, read inside your own process.
  *
+ * The everyday calls, which are also the first to be declared below:
+ *
+ *     a node               smitap_open, smitap_close
+ *     values now           smitap_set_create, smitap_set_start, smitap_set_read, smitap_set_destroy
+ *     joules of some code  smitap_region_begin, smitap_region_end, smitap_region_read
+ *     values in a handler  smitap_sampler_start, smitap_sampler_latest, smitap_sampler_stop
+ *
+ * What holds for every call:
+ *
  * - A call that can fail returns a smitap_result, and smitap_last_error() then says why. It stores NULL
  *   in a handle that it could not make.
  * - A pointer may be NULL only where its description says so; elsewhere NULL gives SMITAP_ERROR_NULL.
@@ -10,6 +19,7 @@
  *   returns SMITAP_ERROR_BUFFER. `buffer` may be NULL when `size` is 0.
  * - Handles are independent: they can be freed in any order. Any thread may use any of them, but a set
  *   serves one call at a time.
+ * - No call is a cancellation point: pthread_cancel acts after the call has returned.
  * - Structs that the library hands out may gain fields at their end.
  */
 
@@ -30,56 +40,6 @@
 
 /** Initialises a smitap_options with every option unset. */
 #define SMITAP_OPTIONS_INIT {sizeof(smitap_options), NULL, NULL, NULL, NULL, NULL}
-
-/**
- * No event has this code. It starts and ends a walk with `smitap_code_next`.
- */
-#define SMITAP_NO_CODE 4294967295
-
-/**
- * The device of an event that has none.
- */
-#define SMITAP_NO_DEVICE -1
-
-/**
- * A buffer of this size holds any event's name.
- */
-#define SMITAP_NAME_SIZE 257
-
-/**
- * A file that holds one number, such as `mem_info_vram_used`.
- */
-#define SMITAP_FILE_NUMBER 0
-
-/**
- * A hwmon file, in which all ones mean that there is no value.
- */
-#define SMITAP_FILE_SENSOR 1
-
-/**
- * `pp_dpm_sclk` and its like: the level in use, in MHz.
- */
-#define SMITAP_FILE_CLOCK 2
-
-/**
- * `current_link_speed`, in MT/s.
- */
-#define SMITAP_FILE_LINK_SPEED 3
-
-/**
- * `ras/BLOCK_err_count`: the correctable errors.
- */
-#define SMITAP_FILE_CORRECTABLE 4
-
-/**
- * `ras/BLOCK_err_count`: the uncorrectable errors.
- */
-#define SMITAP_FILE_UNCORRECTABLE 5
-
-/**
- * `ras/gpu_vram_bad_pages`: how many there are.
- */
-#define SMITAP_FILE_BAD_PAGES 6
 
 /**
  * For `smitap_regions_start`: each edge takes a sample of its own and waits for it.
@@ -107,9 +67,89 @@
 #define SMITAP_DOUBT_INTERRUPTED 8
 
 /**
- * For `smitap_sampler_frame` and `smitap_ring_read`: the newest frame.
+ * The unit is no physical quantity, such as a count, a mask or an id. Its scale is 1.
  */
-#define SMITAP_LATEST 0
+#define SMITAP_UNIT_NONE 0
+
+/**
+ * Watts.
+ */
+#define SMITAP_UNIT_WATTS 1
+
+/**
+ * Joules.
+ */
+#define SMITAP_UNIT_JOULES 2
+
+/**
+ * Degrees Celsius.
+ */
+#define SMITAP_UNIT_CELSIUS 3
+
+/**
+ * Volts.
+ */
+#define SMITAP_UNIT_VOLTS 4
+
+/**
+ * Amperes.
+ */
+#define SMITAP_UNIT_AMPERES 5
+
+/**
+ * A share, of which 1 is the whole.
+ */
+#define SMITAP_UNIT_RATIO 6
+
+/**
+ * Seconds at full activity.
+ */
+#define SMITAP_UNIT_BUSY_SECONDS 7
+
+/**
+ * Hertz.
+ */
+#define SMITAP_UNIT_HERTZ 8
+
+/**
+ * Revolutions per minute.
+ */
+#define SMITAP_UNIT_RPM 9
+
+/**
+ * Seconds.
+ */
+#define SMITAP_UNIT_SECONDS 10
+
+/**
+ * Bytes.
+ */
+#define SMITAP_UNIT_BYTES 11
+
+/**
+ * Bytes per second.
+ */
+#define SMITAP_UNIT_BYTES_PER_SECOND 12
+
+/**
+ * Transfers per second.
+ */
+#define SMITAP_UNIT_TRANSFERS_PER_SECOND 13
+
+/**
+ * Messages per second.
+ */
+#define SMITAP_UNIT_MESSAGES_PER_SECOND 14
+
+/**
+ * Lanes of a link.
+ */
+#define SMITAP_UNIT_LANES 15
+
+/**
+ * Cycles of the firmware.
+ */
+#define SMITAP_UNIT_CYCLES 16
 
 /**
  * The value was read from the device.
@@ -212,6 +252,61 @@
 #define SMITAP_SCOPE_NODE 3
 
 /**
+ * No event has this code. It starts and ends a walk with `smitap_code_next`.
+ */
+#define SMITAP_NO_CODE 4294967295
+
+/**
+ * The device of an event that has none.
+ */
+#define SMITAP_NO_DEVICE -1
+
+/**
+ * A buffer of this size holds any event's name.
+ */
+#define SMITAP_NAME_SIZE 257
+
+/**
+ * A file that holds one number, such as `mem_info_vram_used`.
+ */
+#define SMITAP_FILE_NUMBER 0
+
+/**
+ * A hwmon file, in which all ones mean that there is no value.
+ */
+#define SMITAP_FILE_SENSOR 1
+
+/**
+ * `pp_dpm_sclk` and its like: the level in use, in MHz.
+ */
+#define SMITAP_FILE_CLOCK 2
+
+/**
+ * `current_link_speed`, in MT/s.
+ */
+#define SMITAP_FILE_LINK_SPEED 3
+
+/**
+ * `ras/BLOCK_err_count`: the correctable errors.
+ */
+#define SMITAP_FILE_CORRECTABLE 4
+
+/**
+ * `ras/BLOCK_err_count`: the uncorrectable errors.
+ */
+#define SMITAP_FILE_UNCORRECTABLE 5
+
+/**
+ * `ras/gpu_vram_bad_pages`: how many there are.
+ */
+#define SMITAP_FILE_BAD_PAGES 6
+
+/**
+ * For `smitap_sampler_frame` and `smitap_ring_read`: the newest frame.
+ */
+#define SMITAP_LATEST 0
+
+/**
  * The names that exist on a node.
  */
 typedef struct smitap_list smitap_list;
@@ -225,6 +320,11 @@ typedef struct smitap smitap;
  * The processes that used a device at one moment.
  */
 typedef struct smitap_processes smitap_processes;
+
+/**
+ * The totals of regions at one moment.
+ */
+typedef struct smitap_region_list smitap_region_list;
 
 /**
  * Events that a thread of smitap's reads at a fixed period.
@@ -242,34 +342,34 @@ typedef struct smitap_set smitap_set;
 typedef int32_t smitap_result;
 
 /**
- * What the catalog says about a code. The strings are constants.
+ * How to open a node. Start from `SMITAP_OPTIONS_INIT`. What is left NULL comes from the environment.
  */
-typedef struct smitap_code_info {
+typedef struct smitap_options {
   /**
-   * The unit of the integer value, such as `uW`.
+   * `sizeof(smitap_options)` as the caller was compiled, which lets the struct grow.
    */
-  const char *unit;
+  size_t size;
   /**
-   * The family, such as `power`.
+   * `auto`, `sysfs` or `amdsmi` (`SMITAP_SOURCE`).
    */
-  const char *category;
+  const char *source;
   /**
-   * The device's number, or `SMITAP_NO_DEVICE`.
+   * A simulated node such as `mi300x` or `mi250x:4`, or the path of a dump (`SMITAP_SIM`).
    */
-  int32_t device;
+  const char *simulation;
   /**
-   * One of `SMITAP_KIND_*`.
+   * The file of the AMD SMI library, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
    */
-  uint8_t kind;
+  const char *library;
   /**
-   * One of `SMITAP_SCOPE_*`.
+   * A TOML file of derived events (`SMITAP_DEFINITIONS`).
    */
-  uint8_t scope;
+  const char *definitions;
   /**
-   * Whether it is a control.
+   * More derived events, each as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`. A NULL ends the array.
    */
-  bool writable;
-} smitap_code_info;
+  const char *const *defines;
+} smitap_options;
 
 /**
  * An event. Its strings and its array last as long as it does.
@@ -331,37 +431,137 @@ typedef struct smitap_event {
    * Whether it is worked out from two readings, so that a set's first has no value.
    */
   bool spans_readings;
+  /**
+   * Whether it is a counter that begins at a set's start, because the driver keeps no total of it.
+   */
+  bool counts_from_start;
+  /**
+   * One of `SMITAP_UNIT_*`.
+   */
+  uint8_t base_unit;
+  /**
+   * A value times this is in the base unit. For `uW` it is 1e-6, and the base unit is `SMITAP_UNIT_WATTS`.
+   */
+  double scale;
 } smitap_event;
 
 /**
- * How to open a node. Start from `SMITAP_OPTIONS_INIT`. What is left NULL comes from the environment.
+ * One call of a region, which `smitap_call_begin` fills in. It is plain data, and needs no freeing.
  */
-typedef struct smitap_options {
+typedef struct smitap_call {
   /**
-   * `sizeof(smitap_options)` as the caller was compiled, which lets the struct grow.
+   * When it began, by `CLOCK_BOOTTIME`.
    */
-  size_t size;
+  uint64_t begin_ns;
   /**
-   * `auto`, `sysfs` or `amdsmi` (`SMITAP_SOURCE`).
+   * When it ended, or 0 while it is open.
    */
-  const char *source;
+  uint64_t end_ns;
   /**
-   * A simulated node such as `mi300x` or `mi250x:4`, or the path of a dump (`SMITAP_SIM`).
+   * Its region.
    */
-  const char *simulation;
+  uint32_t id;
+} smitap_call;
+
+/**
+ * How far a sampler has come. Frames are numbered from 1.
+ */
+typedef struct smitap_progress {
   /**
-   * The file of the AMD SMI library, which is then looked for nowhere else (`SMITAP_AMDSMI_LIB`).
+   * The oldest frame in the history, which is the next to be overwritten.
    */
-  const char *library;
+  uint64_t oldest;
   /**
-   * A TOML file of derived events (`SMITAP_DEFINITIONS`).
+   * The newest frame.
    */
-  const char *definitions;
+  uint64_t latest;
   /**
-   * More derived events, each as `NAME=FORMULA` or `NAME[UNIT]=FORMULA`. A NULL ends the array.
+   * How many periods passed without a sample, because the machine or the driver was too slow.
    */
-  const char *const *defines;
-} smitap_options;
+  uint64_t missed;
+} smitap_progress;
+
+/**
+ * All calls of a region so far. Its size is fixed, so further figures are in `smitap_region_info`.
+ */
+typedef struct smitap_region_total {
+  /**
+   * How often it was begun.
+   */
+  uint64_t calls;
+  /**
+   * The time during which at least one call was open.
+   */
+  double elapsed_s;
+  /**
+   * What the job's packages used in that time; NaN if no sample had a value.
+   */
+  double energy_j;
+  /**
+   * `SMITAP_DOUBT_*` bits. With none, the energy is measured.
+   */
+  uint32_t doubts;
+  /**
+   * `measured`, `unavailable`, or the gravest doubt in lower case.
+   */
+  char quality[20];
+} smitap_region_total;
+
+/**
+ * A region in a list. The library hands it out, so it may gain fields at its end.
+ */
+typedef struct smitap_region_info {
+  /**
+   * Its name.
+   */
+  const char *name;
+  /**
+   * What `smitap_region_read` would give.
+   */
+  struct smitap_region_total total;
+  /**
+   * The sum of its `smitap_region_work`, or NaN if there was none.
+   */
+  double work;
+  /**
+   * How many of its calls were too short for the sensor.
+   */
+  uint64_t short_calls;
+  /**
+   * Whether a call is still open. That one counts up to the list's sample.
+   */
+  bool unfinished;
+} smitap_region_info;
+
+/**
+ * What one call used, on all of the job's packages or on one.
+ */
+typedef struct smitap_call_energy {
+  /**
+   * The call's length.
+   */
+  double elapsed_s;
+  /**
+   * NaN if no sample had a value.
+   */
+  double energy_j;
+  /**
+   * `SMITAP_DOUBT_*` bits. With none, the energy is measured.
+   */
+  uint32_t doubts;
+  /**
+   * `measured`, `unavailable`, or the gravest doubt in lower case.
+   */
+  char quality[20];
+  /**
+   * For a package, the first of the job's devices on it. For all of them, -1.
+   */
+  int32_t device;
+  /**
+   * Room for later fields. It is zero.
+   */
+  uint64_t reserved[4];
+} smitap_call_energy;
 
 /**
  * A GPU, or one partition of a GPU. What is not known is NULL or `SMITAP_NO_VALUE`.
@@ -460,96 +660,34 @@ typedef struct smitap_process {
 } smitap_process;
 
 /**
- * One call of a region, which `smitap_call_begin` fills in. It is plain data, and needs no freeing.
+ * What the catalog says about a code. The strings are constants.
  */
-typedef struct smitap_call {
+typedef struct smitap_code_info {
   /**
-   * When it began, by `CLOCK_BOOTTIME`.
+   * The unit of the integer value, such as `uW`.
    */
-  uint64_t begin_ns;
+  const char *unit;
   /**
-   * When it ended, or 0 while it is open.
+   * The family, such as `power`.
    */
-  uint64_t end_ns;
+  const char *category;
   /**
-   * Its region.
-   */
-  uint32_t id;
-} smitap_call;
-
-/**
- * What one call used, on all of the job's packages or on one.
- */
-typedef struct smitap_call_energy {
-  /**
-   * The call's length.
-   */
-  double elapsed_s;
-  /**
-   * NaN if no sample had a value.
-   */
-  double energy_j;
-  /**
-   * `SMITAP_DOUBT_*` bits. With none, the energy is measured.
-   */
-  uint32_t doubts;
-  /**
-   * `measured`, `unavailable`, or the gravest doubt in lower case.
-   */
-  char quality[20];
-  /**
-   * For a package, the first of the job's devices on it. For all of them, -1.
+   * The device's number, or `SMITAP_NO_DEVICE`.
    */
   int32_t device;
   /**
-   * Room for later fields. It is zero.
+   * One of `SMITAP_KIND_*`.
    */
-  uint64_t reserved[4];
-} smitap_call_energy;
-
-/**
- * All calls of a region so far.
- */
-typedef struct smitap_region_total {
+  uint8_t kind;
   /**
-   * How often it was begun.
+   * One of `SMITAP_SCOPE_*`.
    */
-  uint64_t calls;
+  uint8_t scope;
   /**
-   * The time during which at least one call was open.
+   * Whether it is a control.
    */
-  double elapsed_s;
-  /**
-   * What the job's packages used in that time; NaN if no sample had a value.
-   */
-  double energy_j;
-  /**
-   * `SMITAP_DOUBT_*` bits. With none, the energy is measured.
-   */
-  uint32_t doubts;
-  /**
-   * `measured`, `unavailable`, or the gravest doubt in lower case.
-   */
-  char quality[20];
-} smitap_region_total;
-
-/**
- * How far a sampler has come. Frames are numbered from 1.
- */
-typedef struct smitap_progress {
-  /**
-   * The oldest frame in the history, which is the next to be overwritten.
-   */
-  uint64_t oldest;
-  /**
-   * The newest frame.
-   */
-  uint64_t latest;
-  /**
-   * How many periods passed without a sample, because the machine or the driver was too slow.
-   */
-  uint64_t missed;
-} smitap_progress;
+  bool writable;
+} smitap_code_info;
 
 /**
  * Which frame was read.
@@ -715,54 +853,324 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * The code of a name of the catalog, with `:device=N` or with no qualifier. A code has 31 bits, and may
- * change between releases: store names.
+ * Finds the GPUs. It reads no sensor and starts no thread. `options` may be NULL: all then come from the
+ * environment.
  */
-smitap_result smitap_name_to_code(const char *name, uint32_t *code);
+smitap_result smitap_open(const struct smitap_options *options, struct smitap **out);
 
 /**
- * The name that a code stands for, with `:device=N` if it has a device.
+ * Frees a node and completes its trace, or does nothing for NULL. Its sets, samplers, events and lists keep
+ * working.
  */
-smitap_result smitap_code_to_name(uint32_t code, char *buffer, size_t size, size_t *needed);
+void smitap_close(struct smitap *node);
 
 /**
- * What the event with this code measures, in a sentence or two.
+ * Makes a set of up to 4,096 events, not yet started. Each name is one event, but one with `:visible=all` is one for each
+ * of the job's GPUs. Any number of sets may read a device.
  */
-smitap_result smitap_code_to_description(uint32_t code, char *buffer, size_t size, size_t *needed);
+smitap_result smitap_set_create(const struct smitap *node,
+                                const char *const *names,
+                                size_t count,
+                                struct smitap_set **out);
 
 /**
- * The unit, kind, scope and device of a code.
+ * As `smitap_set_create`, but the set claims its devices while it runs: the start
+ * of another exclusive set, or a write, then gives `SMITAP_ERROR_CONFLICT`.
  */
-smitap_result smitap_code_to_info(uint32_t code, struct smitap_code_info *info);
+smitap_result smitap_set_create_exclusive(const struct smitap *node,
+                                          const char *const *names,
+                                          size_t count,
+                                          struct smitap_set **out);
 
 /**
- * The code of the catalog's next name, on no device: the first for `SMITAP_NO_CODE`, and `SMITAP_NO_CODE`
- * after the last. `smitap_list_create` gives only the names that exist on a node.
+ * Starts a set that is not running.
  */
-uint32_t smitap_code_next(uint32_t code);
+smitap_result smitap_set_start(struct smitap_set *set);
 
 /**
- * Decodes the `size` bytes of a `gpu_metrics` table, of any version, into the values of `count` events, as
- * `smitap_set_read` would fill them. The codes' devices are ignored, and `statuses` may be NULL.
- * `counts_energy` says that an energy count is 2^-16 J, as on MI200 and later; without it there is no energy.
+ * Reads every event of a running set now, without allocating. `count` is the number of its events, and
+ * `statuses` may be NULL. If any value is missing, it is `SMITAP_NO_VALUE` and the result is `SMITAP_PARTIAL`.
  */
-smitap_result smitap_decode_table(const uint8_t *table,
-                                  size_t size,
-                                  bool counts_energy,
-                                  const uint32_t *codes,
-                                  int64_t *values,
-                                  uint8_t *statuses,
-                                  size_t count);
+smitap_result smitap_set_read(struct smitap_set *set,
+                              int64_t *values,
+                              uint8_t *statuses,
+                              size_t count);
 
 /**
- * Decodes the `size` bytes of a text file of the driver's, whose kind is one of `SMITAP_FILE_*`. `status` may
- * be NULL. If the file gives no value, that is `SMITAP_NO_VALUE` and the result is `SMITAP_PARTIAL`.
+ * Sets the control that is the set's `index`th event, in the event's unit, and claims its GPU until the set
+ * stops or is destroyed. The setting outlasts the process. A refused write changes nothing.
  */
-smitap_result smitap_decode_text(uint32_t kind,
-                                 const char *file,
-                                 size_t size,
-                                 int64_t *value,
-                                 uint8_t *status);
+smitap_result smitap_set_write(struct smitap_set *set, size_t index, int64_t value);
+
+/**
+ * Zeroes the counters of a running set. Within 1 ms of a read they count from that read, so a loop that reads, resets and
+ * adds up loses nothing. Other sets are not affected.
+ */
+smitap_result smitap_set_reset(struct smitap_set *set);
+
+/**
+ * Stops a running set and gives back its claims. It can be started again.
+ */
+smitap_result smitap_set_stop(struct smitap_set *set);
+
+/**
+ * How many events a set has, which is the `count` of its reads.
+ */
+smitap_result smitap_set_count(struct smitap_set *set, size_t *count);
+
+/**
+ * Describes the set's `index`th event, with its device and source. Free the result with `smitap_event_free`.
+ */
+smitap_result smitap_set_event(struct smitap_set *set, size_t index, struct smitap_event **out);
+
+/**
+ * Frees a set, running or not, or does nothing for NULL.
+ */
+void smitap_set_destroy(struct smitap_set *set);
+
+/**
+ * Begins a call of a region, whose name has 1 to 1,024 bytes of UTF-8. Regions may nest, and any thread
+ * may end them. Synchronise the GPU before this call and before the end: a region knows only the time
+ * between them. The first call starts a sampler; one with a known name allocates nothing.
+ */
+smitap_result smitap_region_begin(const struct smitap *node, const char *name);
+
+/**
+ * Ends a call of a region, or gives `SMITAP_ERROR_NO_REGION` if none of this name is open.
+ */
+smitap_result smitap_region_end(const struct smitap *node, const char *name);
+
+/**
+ * Gives the id of a region's name, which saves looking that up at each edge. It stays valid in a forked child.
+ */
+smitap_result smitap_region_id(const struct smitap *node,
+                               const char *name,
+                               uint32_t *id);
+
+/**
+ * As `smitap_region_begin`. Once this thread has made an edge, it is async-signal-safe unless the mode is exact.
+ * It leaves no message.
+ */
+smitap_result smitap_region_begin_id(const struct smitap *node,
+                                     uint32_t id);
+
+/**
+ * As `smitap_region_end`, and async-signal-safe as `smitap_region_begin_id` is.
+ */
+smitap_result smitap_region_end_id(const struct smitap *node, uint32_t id);
+
+/**
+ * Begins a call, and puts it on a stack of this thread's.
+ */
+smitap_result smitap_region_push(const struct smitap *node, const char *name);
+
+/**
+ * Ends the call that this thread has pushed last, or gives `SMITAP_ERROR_NO_REGION` if there is none.
+ */
+smitap_result smitap_region_pop(const struct smitap *node);
+
+/**
+ * Adds to a region's work, in any unit, such as tokens. Summaries then give its joules for each unit. An amount
+ * that is negative or not finite gives `SMITAP_ERROR_RANGE`.
+ */
+smitap_result smitap_region_work(const struct smitap *node,
+                                 uint32_t id,
+                                 double amount);
+
+/**
+ * Begins a call that can be measured by itself. Such calls may overlap freely.
+ */
+smitap_result smitap_call_begin(const struct smitap *node, uint32_t id, struct smitap_call *call);
+
+/**
+ * Ends it.
+ */
+smitap_result smitap_call_end(const struct smitap *node, struct smitap_call *call);
+
+/**
+ * Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
+ * `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means
+ * `SMITAP_INTERVAL`, or else 10 ms.
+ * `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
+ */
+smitap_result smitap_regions_start(const struct smitap *node,
+                                   const char *gpus,
+                                   uint64_t period_ns,
+                                   uint32_t flags,
+                                   const char *output);
+
+/**
+ * Stops measuring regions and completes the trace, as `smitap_close` or `exit` would, and gives
+ * `SMITAP_ERROR_SYSTEM` if the trace could not be written in full. Totals can still be read.
+ */
+smitap_result smitap_regions_finish(const struct smitap *node);
+
+/**
+ * Starts sampling names, as `smitap_set_create` takes them, every `period_ns`, from 100 microseconds to a day. It
+ * returns once the first frame is published. The sampler's threads block all signals.
+ */
+smitap_result smitap_sampler_start(const struct smitap *node,
+                                   const char *const *names,
+                                   size_t count,
+                                   uint64_t period_ns,
+                                   struct smitap_sampler **out);
+
+/**
+ * As `smitap_sampler_start`, but the history holds the periodic frames of at least `history_ns`, and not only of 0.4 s,
+ * or as many as fit in 16 MB.
+ */
+smitap_result smitap_sampler_start_with_history(const struct smitap *node,
+                                                const char *const *names,
+                                                size_t count,
+                                                uint64_t period_ns,
+                                                uint64_t history_ns,
+                                                struct smitap_sampler **out);
+
+/**
+ * Copies the newest frame, as `smitap_set_read` would fill it, and its time on `CLOCK_BOOTTIME`. `statuses`
+ * and `time_ns` may be NULL. Async-signal-safe: it takes no lock, allocates nothing and makes no system call.
+ */
+smitap_result smitap_sampler_latest(const struct smitap_sampler *sampler,
+                                    int64_t *values,
+                                    uint8_t *statuses,
+                                    size_t count,
+                                    uint64_t *time_ns);
+
+/**
+ * As `smitap_sampler_latest`, for a frame of the history, or the newest for `SMITAP_LATEST`. After
+ * `SMITAP_ERROR_OVERWRITTEN` or `SMITAP_ERROR_NOT_YET` the arrays hold nothing of use. Async-signal-safe.
+ */
+smitap_result smitap_sampler_frame(const struct smitap_sampler *sampler,
+                                   uint64_t number,
+                                   int64_t *values,
+                                   uint8_t *statuses,
+                                   size_t count,
+                                   uint64_t *time_ns);
+
+/**
+ * Copies the time of each value of a frame, or of the newest for `SMITAP_LATEST`.
+ * That is the frame's own time, except for a value that a slow GPU or a query that sleeps gave earlier.
+ * Async-signal-safe.
+ */
+smitap_result smitap_sampler_times(const struct smitap_sampler *sampler,
+                                   uint64_t number,
+                                   uint64_t *times_ns,
+                                   size_t count);
+
+/**
+ * Which frames the history holds. Async-signal-safe.
+ */
+smitap_result smitap_sampler_progress(const struct smitap_sampler *sampler, struct smitap_progress *progress);
+
+/**
+ * Waits until the frame of this number is published, or for `SMITAP_LATEST` the one after the newest. It gives
+ * `SMITAP_ERROR_NOT_YET` once `timeout_ns` have passed; `UINT64_MAX` is as good as no limit.
+ */
+smitap_result smitap_sampler_wait(const struct smitap_sampler *sampler,
+                                  uint64_t number,
+                                  uint64_t timeout_ns);
+
+/**
+ * Takes a sample between the periodic ones, and returns once its frame is published.
+ */
+smitap_result smitap_sampler_sample(const struct smitap_sampler *sampler);
+
+/**
+ * How many events a sampler has, which is the `count` of its reads.
+ */
+smitap_result smitap_sampler_count(const struct smitap_sampler *sampler, size_t *count);
+
+/**
+ * As `smitap_set_event`, for a sampler.
+ */
+smitap_result smitap_sampler_event(const struct smitap_sampler *sampler,
+                                   size_t index,
+                                   struct smitap_event **out);
+
+/**
+ * Ends a sampler's threads and frees it, or does nothing for NULL. No thread or signal handler may still
+ * read it. A process may also exit without this call.
+ */
+void smitap_sampler_stop(struct smitap_sampler *sampler);
+
+/**
+ * Takes a sample, and gives a region's total up to it. `SMITAP_PARTIAL` means that the energy is unknown.
+ */
+smitap_result smitap_region_read(const struct smitap *node,
+                                 const char *name,
+                                 struct smitap_region_total *total);
+
+/**
+ * Takes a sample, and lists the regions up to it, in order of first use. With a `name` the list has only that region,
+ * and costs no more than `smitap_region_read`; with NULL it has all, and is empty before the first has begun.
+ */
+smitap_result smitap_region_list_create(const struct smitap *node,
+                                        const char *name,
+                                        struct smitap_region_list **out);
+
+/**
+ * How many regions a list holds.
+ */
+smitap_result smitap_region_list_count(const struct smitap_region_list *list, size_t *count);
+
+/**
+ * An entry of a list. It lasts until `smitap_region_list_destroy`.
+ */
+smitap_result smitap_region_list_get(const struct smitap_region_list *list,
+                                     size_t index,
+                                     const struct smitap_region_info **region);
+
+/**
+ * Frees a list, or does nothing for NULL.
+ */
+void smitap_region_list_destroy(struct smitap_region_list *list);
+
+/**
+ * Gives what a call has used: in `energies[0]` on all of the job's packages, and in the entries after it on each, as
+ * far as `count` allows. `needed`, unless it is NULL, gets the number of packages plus 1. An open call counts up to
+ * now. With `settle` it first waits up to 60 ms for the tables that follow the call; without, the last few
+ * milliseconds may be extrapolated, and the verdict allows for that. `SMITAP_PARTIAL` means that the energy is unknown.
+ */
+smitap_result smitap_call_read(const struct smitap *node,
+                               const struct smitap_call *call,
+                               bool settle,
+                               struct smitap_call_energy *energies,
+                               size_t count,
+                               size_t *needed);
+
+/**
+ * Gives the numbers of the job's GPUs, of which the Nth is `:visible=N`, as far as `count` allows. `needed`, unless it
+ * is NULL, gets how many there are. `devices` may be NULL when `count` is 0.
+ */
+smitap_result smitap_job_gpus(const struct smitap *node,
+                              uint32_t *devices,
+                              size_t count,
+                              size_t *needed);
+
+/**
+ * Whether the values are made up or replayed, and not those of this machine.
+ */
+smitap_result smitap_is_simulated(const struct smitap *node, bool *simulated);
+
+/**
+ * The driver's version.
+ */
+smitap_result smitap_driver_version(const struct smitap *node, char *buffer, size_t size, size_t *needed);
+
+/**
+ * How many devices there are. A partition counts as a device.
+ */
+smitap_result smitap_device_count(const struct smitap *node, size_t *count);
+
+/**
+ * Describes a device. The description belongs to the node, and lasts until `smitap_close`.
+ */
+smitap_result smitap_device_get(const struct smitap *node, size_t index, const struct smitap_device **device);
+
+/**
+ * The library's version, such as `0.1.0`, as a constant string.
+ */
+const char *smitap_version(void);
 
 /**
  * Looks up a name such as `temp_current_sensor=1:device=3`. Without a qualifier it means the first of the
@@ -850,43 +1258,6 @@ smitap_result smitap_simulate_load(const struct smitap *node, size_t device, dou
 smitap_result smitap_true_joules(const struct smitap *node, size_t device, double *joules);
 
 /**
- * The library's version, such as `0.1.0`, as a constant string.
- */
-const char *smitap_version(void);
-
-/**
- * Finds the GPUs. It reads no sensor and starts no thread. `options` may be NULL: all then come from the
- * environment.
- */
-smitap_result smitap_open(const struct smitap_options *options, struct smitap **out);
-
-/**
- * Frees a node and completes its trace, or does nothing for NULL. Its sets, samplers, events and lists keep
- * working.
- */
-void smitap_close(struct smitap *node);
-
-/**
- * Whether the values are made up or replayed, and not those of this machine.
- */
-smitap_result smitap_is_simulated(const struct smitap *node, bool *simulated);
-
-/**
- * The driver's version.
- */
-smitap_result smitap_driver_version(const struct smitap *node, char *buffer, size_t size, size_t *needed);
-
-/**
- * How many devices there are. A partition counts as a device.
- */
-smitap_result smitap_device_count(const struct smitap *node, size_t *count);
-
-/**
- * Describes a device. The description belongs to the node, and lasts until `smitap_close`.
- */
-smitap_result smitap_device_get(const struct smitap *node, size_t index, const struct smitap_device **device);
-
-/**
  * Lists the processes that use a device now, by rising pid.
  */
 smitap_result smitap_processes_create(const struct smitap *node,
@@ -911,217 +1282,9 @@ smitap_result smitap_processes_get(const struct smitap_processes *list,
 void smitap_processes_destroy(struct smitap_processes *list);
 
 /**
- * Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
- * `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means
- * `SMITAP_INTERVAL`, or else 10 ms.
- * `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
+ * The word for one of `SMITAP_UNIT_*`, such as `watts`, as a constant string. It is empty for `SMITAP_UNIT_NONE`.
  */
-smitap_result smitap_regions_start(const struct smitap *node,
-                                   const char *gpus,
-                                   uint64_t period_ns,
-                                   uint32_t flags,
-                                   const char *output);
-
-/**
- * Begins a call of a region, whose name has 1 to 1,024 bytes of UTF-8. Regions may nest, and any thread
- * may end them. Synchronise the GPU before this call and before the end: a region knows only the time
- * between them. The first call starts a sampler; one with a known name allocates nothing.
- */
-smitap_result smitap_region_begin(const struct smitap *node, const char *name);
-
-/**
- * Ends a call of a region, or gives `SMITAP_ERROR_NO_REGION` if none of this name is open.
- */
-smitap_result smitap_region_end(const struct smitap *node, const char *name);
-
-/**
- * Gives the id of a region's name, which saves looking that up at each edge. It stays valid in a forked child.
- */
-smitap_result smitap_region_id(const struct smitap *node,
-                               const char *name,
-                               uint32_t *id);
-
-/**
- * As `smitap_region_begin`. Once this thread has made an edge, it is async-signal-safe unless the mode is exact.
- * It leaves no message.
- */
-smitap_result smitap_region_begin_id(const struct smitap *node,
-                                     uint32_t id);
-
-/**
- * As `smitap_region_end`, and async-signal-safe as `smitap_region_begin_id` is.
- */
-smitap_result smitap_region_end_id(const struct smitap *node, uint32_t id);
-
-/**
- * Begins a call, and puts it on a stack of this thread's.
- */
-smitap_result smitap_region_push(const struct smitap *node, const char *name);
-
-/**
- * Ends the call that this thread has pushed last, or gives `SMITAP_ERROR_NO_REGION` if there is none.
- */
-smitap_result smitap_region_pop(const struct smitap *node);
-
-/**
- * Adds to a region's work, in any unit, such as tokens. Summaries then give its joules for each unit. An amount
- * that is negative or not finite gives `SMITAP_ERROR_RANGE`.
- */
-smitap_result smitap_region_work(const struct smitap *node,
-                                 uint32_t id,
-                                 double amount);
-
-/**
- * Begins a call that can be measured by itself. Such calls may overlap freely.
- */
-smitap_result smitap_call_begin(const struct smitap *node, uint32_t id, struct smitap_call *call);
-
-/**
- * Ends it.
- */
-smitap_result smitap_call_end(const struct smitap *node, struct smitap_call *call);
-
-/**
- * Gives what a call has used: in `energies[0]` on all of the job's packages, and in the entries after it on each, as
- * far as `count` allows. `needed`, unless it is NULL, gets the number of packages plus 1. An open call counts up to
- * now. With `settle` it first waits up to 60 ms for the tables that follow the call; without, the last few
- * milliseconds may be extrapolated, and the verdict allows for that. `SMITAP_PARTIAL` means that the energy is unknown.
- */
-smitap_result smitap_call_read(const struct smitap *node,
-                               const struct smitap_call *call,
-                               bool settle,
-                               struct smitap_call_energy *energies,
-                               size_t count,
-                               size_t *needed);
-
-/**
- * Takes a sample, and gives a region's total up to it. `SMITAP_PARTIAL` means that the energy is unknown.
- */
-smitap_result smitap_region_read(const struct smitap *node,
-                                 const char *name,
-                                 struct smitap_region_total *total);
-
-/**
- * Stops measuring regions and completes the trace, as `smitap_close` or `exit` would, and gives
- * `SMITAP_ERROR_SYSTEM` if the trace could not be written in full. Totals can still be read.
- */
-smitap_result smitap_regions_finish(const struct smitap *node);
-
-/**
- * Starts sampling up to 4,096 names every `period_ns`, from 100 microseconds to a day, and returns once the
- * first frame is published. The sampler's threads block all signals.
- */
-smitap_result smitap_sampler_start(const struct smitap *node,
-                                   const char *const *names,
-                                   size_t count,
-                                   uint64_t period_ns,
-                                   struct smitap_sampler **out);
-
-/**
- * Copies the newest frame, as `smitap_set_read` would fill it, and its time on `CLOCK_BOOTTIME`. `statuses`
- * and `time_ns` may be NULL. Async-signal-safe: it takes no lock, allocates nothing and makes no system call.
- */
-smitap_result smitap_sampler_latest(const struct smitap_sampler *sampler,
-                                    int64_t *values,
-                                    uint8_t *statuses,
-                                    size_t count,
-                                    uint64_t *time_ns);
-
-/**
- * As `smitap_sampler_latest`, for a frame of the history, or the newest for `SMITAP_LATEST`. After
- * `SMITAP_ERROR_OVERWRITTEN` or `SMITAP_ERROR_NOT_YET` the arrays hold nothing of use. Async-signal-safe.
- */
-smitap_result smitap_sampler_frame(const struct smitap_sampler *sampler,
-                                   uint64_t number,
-                                   int64_t *values,
-                                   uint8_t *statuses,
-                                   size_t count,
-                                   uint64_t *time_ns);
-
-/**
- * Copies the time of each value of a frame, or of the newest for `SMITAP_LATEST`.
- * That is the frame's own time, except for a value that a slow GPU or a query that sleeps gave earlier.
- * Async-signal-safe.
- */
-smitap_result smitap_sampler_times(const struct smitap_sampler *sampler,
-                                   uint64_t number,
-                                   uint64_t *times_ns,
-                                   size_t count);
-
-/**
- * Which frames the history holds. Async-signal-safe.
- */
-smitap_result smitap_sampler_progress(const struct smitap_sampler *sampler, struct smitap_progress *progress);
-
-/**
- * As `smitap_set_event`, for a sampler.
- */
-smitap_result smitap_sampler_event(const struct smitap_sampler *sampler,
-                                   size_t index,
-                                   struct smitap_event **out);
-
-/**
- * Ends a sampler's threads and frees it, or does nothing for NULL. No thread or signal handler may still
- * read it. A process may also exit without this call.
- */
-void smitap_sampler_stop(struct smitap_sampler *sampler);
-
-/**
- * Makes a set of up to 4,096 names, not yet started. Any number of sets may read a device.
- */
-smitap_result smitap_set_create(const struct smitap *node,
-                                const char *const *names,
-                                size_t count,
-                                struct smitap_set **out);
-
-/**
- * As `smitap_set_create`, but the set claims its devices while it runs, as a PAPI event set does: the start
- * of another exclusive set, or a write, then gives `SMITAP_ERROR_CONFLICT`.
- */
-smitap_result smitap_set_create_exclusive(const struct smitap *node,
-                                          const char *const *names,
-                                          size_t count,
-                                          struct smitap_set **out);
-
-/**
- * Starts a set that is not running.
- */
-smitap_result smitap_set_start(struct smitap_set *set);
-
-/**
- * Reads every event of a running set now, without allocating. `count` is the number of its events, and
- * `statuses` may be NULL. If any value is missing, it is `SMITAP_NO_VALUE` and the result is `SMITAP_PARTIAL`.
- */
-smitap_result smitap_set_read(struct smitap_set *set,
-                              int64_t *values,
-                              uint8_t *statuses,
-                              size_t count);
-
-/**
- * Sets the control that is the set's `index`th event, in the event's unit, and claims its GPU until the set
- * stops or is destroyed. The setting outlasts the process. A refused write changes nothing.
- */
-smitap_result smitap_set_write(struct smitap_set *set, size_t index, int64_t value);
-
-/**
- * Makes the counters of a running set count from now. Other sets are not affected.
- */
-smitap_result smitap_set_reset(struct smitap_set *set);
-
-/**
- * Stops a running set and gives back its claims. It can be started again.
- */
-smitap_result smitap_set_stop(struct smitap_set *set);
-
-/**
- * Describes the set's `index`th event, with its device and source. Free the result with `smitap_event_free`.
- */
-smitap_result smitap_set_event(struct smitap_set *set, size_t index, struct smitap_event **out);
-
-/**
- * Frees a set, running or not, or does nothing for NULL.
- */
-void smitap_set_destroy(struct smitap_set *set);
+const char *smitap_unit_name(uint8_t base_unit);
 
 /**
  * Why this thread's last call that did not return `SMITAP_OK` failed, or "" if none has. The text stays
@@ -1135,6 +1298,61 @@ const char *smitap_last_error(void);
 const char *smitap_result_message(smitap_result result);
 
 /**
+ * The word for a status, such as `ok` or `asleep`, as a constant string. Async-signal-safe.
+ */
+const char *smitap_status_name(uint8_t status);
+
+/**
+ * The code of a name of the catalog, with `:device=N` or with no qualifier. A code has 31 bits, and may
+ * change between releases: store names.
+ */
+smitap_result smitap_name_to_code(const char *name, uint32_t *code);
+
+/**
+ * The name that a code stands for, with `:device=N` if it has a device.
+ */
+smitap_result smitap_code_to_name(uint32_t code, char *buffer, size_t size, size_t *needed);
+
+/**
+ * What the event with this code measures, in a sentence or two.
+ */
+smitap_result smitap_code_to_description(uint32_t code, char *buffer, size_t size, size_t *needed);
+
+/**
+ * The unit, kind, scope and device of a code.
+ */
+smitap_result smitap_code_to_info(uint32_t code, struct smitap_code_info *info);
+
+/**
+ * The code of the catalog's next name, on no device: the first for `SMITAP_NO_CODE`, and `SMITAP_NO_CODE`
+ * after the last. `smitap_list_create` gives only the names that exist on a node.
+ */
+uint32_t smitap_code_next(uint32_t code);
+
+/**
+ * Decodes the `size` bytes of a `gpu_metrics` table, of any version, into the values of `count` events, as
+ * `smitap_set_read` would fill them. The codes' devices are ignored, and `statuses` may be NULL.
+ * `counts_energy` says that an energy count is 2^-16 J, as on MI200 and later; without it there is no energy.
+ */
+smitap_result smitap_decode_table(const uint8_t *table,
+                                  size_t size,
+                                  bool counts_energy,
+                                  const uint32_t *codes,
+                                  int64_t *values,
+                                  uint8_t *statuses,
+                                  size_t count);
+
+/**
+ * Decodes the `size` bytes of a text file of the driver's, whose kind is one of `SMITAP_FILE_*`. `status` may
+ * be NULL. If the file gives no value, that is `SMITAP_NO_VALUE` and the result is `SMITAP_PARTIAL`.
+ */
+smitap_result smitap_decode_text(uint32_t kind,
+                                 const char *file,
+                                 size_t size,
+                                 int64_t *value,
+                                 uint8_t *status);
+
+/**
  * Copies the frame with this number, or the newest for `SMITAP_LATEST`, from a ring of `word_count` words
  * whose frames hold `count` events. `statuses` and `stamp` may be NULL. The results are those of
  * `smitap_sampler_frame`. Async-signal-safe, and safe in an interrupt.
@@ -1146,11 +1364,6 @@ smitap_result smitap_ring_read(const uint64_t *words,
                                uint8_t *statuses,
                                size_t count,
                                struct smitap_stamp *stamp);
-
-/**
- * The word for a status, such as `ok` or `asleep`, as a constant string. Async-signal-safe.
- */
-const char *smitap_status_name(uint8_t status);
 
 #ifdef __cplusplus
 }  // extern "C"

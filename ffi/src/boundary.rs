@@ -30,9 +30,18 @@ pub(crate) fn shield(body: impl FnOnce() -> Outcome) -> Outcome {
     body()
 }
 
-/// Runs the body of a C function that leaves a message when it fails.
+/// Runs the body of a C function that leaves a message when it fails. The thread cannot be cancelled meanwhile.
 #[inline(always)]
 pub(crate) fn guard(body: impl FnOnce() -> Fallible) -> Outcome {
+    #[cfg(feature = "host")]
+    let _cancel = smitap_node::os::cancel::DeferredCancel::new();
+    edge_guard(body)
+}
+
+/// As [`guard`], for the edges of regions, which have no time to spare for holding back a cancellation. They reach a
+/// cancellation point only on their slow paths, where `BlockedSignals` does that.
+#[inline(always)]
+pub(crate) fn edge_guard(body: impl FnOnce() -> Fallible) -> Outcome {
     shield(|| {
         #[cfg(feature = "host")]
         crate::message::silence_panics();

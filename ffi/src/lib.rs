@@ -6,19 +6,23 @@
 #![cfg_attr(not(feature = "host"), no_std)]
 #![allow(clippy::missing_safety_doc, reason = "one contract holds for all; it heads the C header")]
 
+// The header has the functions in the order of these modules, so the everyday calls come first.
+#[cfg(feature = "host")]
+mod host;
+
+#[cfg(feature = "host")]
+mod message;
+mod result;
+mod words;
+
+mod codec;
+mod decode;
+mod ring;
+
 /// cbindgen:ignore
 #[cfg(feature = "sealed")]
 mod backtrace;
 mod boundary;
-mod codec;
-mod decode;
-#[cfg(feature = "host")]
-mod host;
-#[cfg(feature = "host")]
-mod message;
-mod result;
-mod ring;
-mod words;
 
 /// Nothing defines the function that this calls, so firmware links only if no panic can be reached.
 #[cfg(not(feature = "host"))]

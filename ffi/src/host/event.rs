@@ -5,6 +5,7 @@ use std::ffi::c_char;
 use smitap::{Code, Event, Smitap, Status};
 
 use super::node::{Node, opened};
+use super::unit::base_of;
 use super::{Strings, entry, give_string};
 use crate::boundary::{self, Fallible, borrow, fail, guard, hand_out, store, take_back};
 use crate::codec::{self, SMITAP_NO_CODE, SMITAP_NO_DEVICE};
@@ -41,9 +42,15 @@ pub struct EventInfo {
     pub writable: bool,
     /// Whether it is worked out from two readings, so that a set's first has no value.
     pub spans_readings: bool,
+    /// Whether it is a counter that begins at a set's start, because the driver keeps no total of it.
+    pub counts_from_start: bool,
+    /// One of `SMITAP_UNIT_*`.
+    pub base_unit: u8,
+    /// A value times this is in the base unit. For `uW` it is 1e-6, and the base unit is `SMITAP_UNIT_WATTS`.
+    pub scale: f64,
 }
 
-/// C sees the first field only.
+/// An event with the memory that its pointers lead to. C is given a pointer to the first field.
 /// cbindgen:ignore
 #[repr(C)]
 struct OwnedEvent {
@@ -56,6 +63,7 @@ impl OwnedEvent {
     fn new(event: &Event, source: Option<&str>, devices: &[usize]) -> Self {
         let mut strings = Strings::default();
         let devices: Vec<_> = devices.iter().map(|device| *device as u32).collect();
+        let (base_unit, scale) = base_of(event.unit());
         let info = EventInfo {
             name: strings.keep(event.name()),
             full_name: strings.keep(event),
@@ -71,6 +79,9 @@ impl OwnedEvent {
             scope: event.scope() as u8,
             writable: event.is_writable(),
             spans_readings: event.spans_readings(),
+            counts_from_start: event.key().is_some_and(|key| key.metric().counts_from_start()),
+            base_unit,
+            scale,
         };
         Self { info, strings, devices }
     }

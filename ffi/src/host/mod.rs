@@ -1,16 +1,28 @@
 //! The calls that need Linux.
 
-pub(crate) mod error;
-mod event;
-mod load;
-#[cfg(not(feature = "record"))]
-mod no_regions;
+// The header has the functions in the order of these modules, so the everyday calls come first.
 mod node;
-mod process;
+
+mod set;
+
 #[cfg(feature = "record")]
 mod region;
+
 mod sampler;
-mod set;
+
+#[cfg(feature = "record")]
+mod totals;
+
+mod device;
+mod event;
+mod load;
+mod process;
+mod unit;
+
+pub(crate) mod error;
+/// cbindgen:ignore
+#[cfg(not(feature = "record"))]
+mod no_regions;
 
 use std::ffi::{CString, c_char};
 
@@ -49,12 +61,9 @@ unsafe fn events(
         return Err(smitap::Error::TooManyEvents.into());
     }
     // SAFETY: the caller's terms.
-    unsafe {
-        boundary::array(names, count, "names")?
-            .iter()
-            .map(|name| Ok(node.event(boundary::name(*name)?)?))
-            .collect()
-    }
+    let names: Fallible<Vec<_>> =
+        unsafe { boundary::array(names, count, "names")?.iter().map(|name| boundary::name(*name)).collect() };
+    Ok(smitap_node::gpus::names_of(node).resolve_all(&names?)?)
 }
 
 /// Fills a text buffer.

@@ -2,7 +2,7 @@
 
 use smitap::Error;
 
-use crate::boundary::guard;
+use crate::boundary::{guard, offer};
 use crate::result::Outcome;
 
 fn refuse(call: &str) -> Outcome {
@@ -22,5 +22,21 @@ macro_rules! refused {
 refused! {
     smitap_regions_start smitap_region_begin smitap_region_end smitap_region_id smitap_region_begin_id
     smitap_region_end_id smitap_region_push smitap_region_pop smitap_region_work smitap_call_begin
-    smitap_call_end smitap_call_read smitap_region_read smitap_regions_finish
+    smitap_call_end smitap_call_read smitap_region_read smitap_regions_finish smitap_region_list_count
+    smitap_region_list_get
 }
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn smitap_region_list_create(
+    _node: *const (),
+    _name: *const (),
+    out: *mut *mut (),
+) -> Outcome {
+    // SAFETY: the header's terms.
+    unsafe { offer(out, std::ptr::null_mut()) };
+    refuse("smitap_region_list_create")
+}
+
+/// No list can have been made.
+#[unsafe(no_mangle)]
+extern "C" fn smitap_region_list_destroy() {}

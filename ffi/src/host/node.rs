@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use smitap::{Device, NO_VALUE, Options, Smitap};
 
-use super::{Strings, give_string};
-use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, hand_out, store, take_back, text};
+use super::Strings;
+use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, hand_out, take_back, text};
 use crate::result::*;
 
 pub(super) const MAX_PATH_BYTES: usize = 4095;
@@ -65,7 +65,7 @@ pub struct DeviceInfo {
 /// The GPUs of this machine, or of a simulated one.
 pub struct Node {
     pub(super) opened: Smitap,
-    devices: Vec<DeviceInfo>,
+    pub(super) devices: Vec<DeviceInfo>,
     _strings: Strings,
 }
 
@@ -147,12 +147,6 @@ unsafe fn read_options(given: *const OpenOptions) -> Fallible<Options> {
     Ok(options)
 }
 
-/// The library's version, such as `0.1.0`, as a constant string.
-#[unsafe(no_mangle)]
-pub extern "C" fn smitap_version() -> *const c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
-}
-
 /// Finds the GPUs. It reads no sensor and starts no thread. `options` may be NULL: all then come from the
 /// environment.
 #[unsafe(no_mangle)]
@@ -172,47 +166,4 @@ pub unsafe extern "C" fn smitap_open(options: *const OpenOptions, out: *mut *mut
 pub unsafe extern "C" fn smitap_close(node: *mut Node) {
     // SAFETY: the header's terms.
     unsafe { take_back(node) }
-}
-
-/// Whether the values are made up or replayed, and not those of this machine.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_is_simulated(node: *const Node, simulated: *mut bool) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe { store(simulated, "simulated", || Ok(opened(node)?.is_simulated())) })
-}
-
-/// The driver's version.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_driver_version(
-    node: *const Node,
-    buffer: *mut c_char,
-    size: usize,
-    needed: *mut usize,
-) -> Outcome {
-    let unknown = || fail(SMITAP_ERROR_UNAVAILABLE, "the driver does not give its version");
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        give_string(buffer, size, needed, || opened(node)?.driver_version().ok_or_else(unknown))
-    })
-}
-
-/// How many devices there are. A partition counts as a device.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_device_count(node: *const Node, count: *mut usize) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe { store(count, "count", || Ok(opened(node)?.devices().len())) })
-}
-
-/// Describes a device. The description belongs to the node, and lasts until `smitap_close`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_device_get(
-    node: *const Node,
-    index: usize,
-    device: *mut *const DeviceInfo,
-) -> Outcome {
-    let unknown = || fail(SMITAP_ERROR_UNKNOWN_DEVICE, format_args!("this node has no device {index}"));
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        store(device, "device", || Ok(borrow(node, "node")?.devices.get(index).ok_or_else(unknown)?))
-    })
 }

@@ -1,50 +1,20 @@
-//! Regions.
+//! Starting and finishing regions, and their edges.
 
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use smitap::{Call, Error, MAX_REGION_NAME_BYTES, RegionError, RegionId, RegionOptions, Regions};
-use smitap_core::energy::{Energy, Verdict};
 
 use super::error::result_of;
 use super::node::{MAX_PATH_BYTES, Node, opened};
-use crate::boundary::{Fallible, array, borrow, bytes, fail, guard, is_usable, offer, shield, store, text};
+use crate::boundary::{
+    Fallible, array, borrow, bytes, edge_guard, fail, guard, is_usable, shield, store, text,
+};
 use crate::result::*;
 
 /// For `smitap_regions_start`: each edge takes a sample of its own and waits for it.
 pub const SMITAP_REGIONS_EXACT: u32 = 1;
-
-/// In `smitap_region_total.doubts`: some of the energy was integrated from the power sensor.
-pub const SMITAP_DOUBT_ESTIMATED: u32 = 1;
-/// The energy includes a die or partition outside the job.
-pub const SMITAP_DOUBT_SHARED: u32 = 2;
-/// A call was too short for the sensor.
-pub const SMITAP_DOUBT_BELOW_RESOLUTION: u32 = 4;
-/// Samples are missing, or the counter froze or restarted.
-pub const SMITAP_DOUBT_INTERRUPTED: u32 = 8;
-
-const DOUBTS: [(Verdict, u32); 4] = [
-    (Verdict::ESTIMATED, SMITAP_DOUBT_ESTIMATED),
-    (Verdict::SHARED, SMITAP_DOUBT_SHARED),
-    (Verdict::BELOW_RESOLUTION, SMITAP_DOUBT_BELOW_RESOLUTION),
-    (Verdict::INTERRUPTED, SMITAP_DOUBT_INTERRUPTED),
-];
-
-/// All calls of a region so far.
-#[repr(C)]
-pub struct RegionTotal {
-    /// How often it was begun.
-    pub calls: u64,
-    /// The time during which at least one call was open.
-    pub elapsed_s: f64,
-    /// What the job's packages used in that time; NaN if no sample had a value.
-    pub energy_j: f64,
-    /// `SMITAP_DOUBT_*` bits. With none, the energy is measured.
-    pub doubts: u32,
-    /// `measured`, `unavailable`, or the gravest doubt in lower case.
-    pub quality: [c_char; 20],
-}
 
 /// One call of a region, which `smitap_call_begin` fills in. It is plain data, and needs no freeing.
 #[repr(C)]
@@ -57,37 +27,6 @@ pub struct CallTimes {
     pub id: u32,
 }
 
-/// What one call used, on all of the job's packages or on one.
-#[repr(C)]
-pub struct CallEnergy {
-    /// The call's length.
-    pub elapsed_s: f64,
-    /// NaN if no sample had a value.
-    pub energy_j: f64,
-    /// `SMITAP_DOUBT_*` bits. With none, the energy is measured.
-    pub doubts: u32,
-    /// `measured`, `unavailable`, or the gravest doubt in lower case.
-    pub quality: [c_char; 20],
-    /// For a package, the first of the job's devices on it. For all of them, -1.
-    pub device: i32,
-    /// Room for later fields. It is zero.
-    pub reserved: [u64; 4],
-}
-
-impl CallEnergy {
-    fn new(elapsed_s: f64, energy: Energy, device: Option<&usize>) -> Self {
-        let word = energy.quality().as_bytes();
-        Self {
-            reserved: [0; 4],
-            elapsed_s,
-            energy_j: energy.joules().unwrap_or(f64::NAN),
-            doubts: DOUBTS.iter().filter(|(doubt, _)| energy.verdict().has(*doubt)).map(|(_, bit)| bit).sum(),
-            quality: std::array::from_fn(|at| word.get(at).map_or(0, |&byte| byte as c_char)),
-            device: device.map_or(-1, |device| *device as i32),
-        }
-    }
-}
-
 impl From<&CallTimes> for Call {
     fn from(call: &CallTimes) -> Self {
         Self { id: call.id.into(), begin_ns: call.begin_ns, end_ns: Some(call.end_ns).filter(|ns| *ns != 0) }
@@ -96,7 +35,7 @@ impl From<&CallTimes> for Call {
 
 /// The node's regions, for a call that would make no sense as the first.
 #[inline]
-unsafe fn started<'a>(node: *const Node, otherwise: RegionError) -> Fallible<&'a Regions> {
+pub(super) unsafe fn started<'a>(node: *const Node, otherwise: RegionError) -> Fallible<&'a Regions> {
     // SAFETY: the caller's terms.
     unsafe { opened(node) }?.started_regions().ok_or_else(|| Error::Region(otherwise).into())
 }
@@ -116,7 +55,7 @@ unsafe fn edge_by_id(node: *const Node, edge: impl FnOnce(&Regions) -> smitap::R
 }
 
 #[inline]
-unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a [u8]> {
+pub(super) unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a [u8]> {
     unsafe extern "C" {
         fn strnlen(text: *const c_char, limit: usize) -> usize;
     }
@@ -126,6 +65,102 @@ unsafe fn region_name<'a>(name: *const c_char) -> Fallible<&'a [u8]> {
         borrow(name, "name")?;
         array(name.cast(), strnlen(name, MAX_REGION_NAME_BYTES + 1), "name")
     }
+}
+
+/// Begins a call of a region, whose name has 1 to 1,024 bytes of UTF-8. Regions may nest, and any thread
+/// may end them. Synchronise the GPU before this call and before the end: a region knows only the time
+/// between them. The first call starts a sampler; one with a known name allocates nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_begin(node: *const Node, name: *const c_char) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        let name = region_name(name)?;
+        Ok(opened(node)?.regions()?.begin(name)?)
+    })
+}
+
+/// Ends a call of a region, or gives `SMITAP_ERROR_NO_REGION` if none of this name is open.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_end(node: *const Node, name: *const c_char) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        let name = region_name(name)?;
+        Ok(started(node, RegionError::NotOpen)?.end(name)?)
+    })
+}
+
+/// Gives the id of a region's name, which saves looking that up at each edge. It stays valid in a forked child.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_id(node: *const Node, name: *const c_char, id: *mut u32) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        let name = region_name(name)?;
+        store(id, "id", || Ok(opened(node)?.regions()?.id(name)?.into()))
+    })
+}
+
+/// As `smitap_region_begin`. Once this thread has made an edge, it is async-signal-safe unless the mode is exact.
+/// It leaves no message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_begin_id(node: *const Node, id: u32) -> Outcome {
+    // SAFETY: the header's terms.
+    unsafe { edge_by_id(node, |regions| regions.begin_id(id.into())) }
+}
+
+/// As `smitap_region_end`, and async-signal-safe as `smitap_region_begin_id` is.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_end_id(node: *const Node, id: u32) -> Outcome {
+    // SAFETY: the header's terms.
+    unsafe { edge_by_id(node, |regions| regions.end_id(id.into())) }
+}
+
+/// Begins a call, and puts it on a stack of this thread's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_push(node: *const Node, name: *const c_char) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        let name = region_name(name)?;
+        Ok(opened(node)?.regions()?.push(name)?)
+    })
+}
+
+/// Ends the call that this thread has pushed last, or gives `SMITAP_ERROR_NO_REGION` if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_pop(node: *const Node) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe { Ok(started(node, RegionError::NotPushed)?.pop()?) })
+}
+
+/// Adds to a region's work, in any unit, such as tokens. Summaries then give its joules for each unit. An amount
+/// that is negative or not finite gives `SMITAP_ERROR_RANGE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_region_work(node: *const Node, id: u32, amount: f64) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe { Ok(started(node, RegionError::UnknownId)?.work(id.into(), amount)?) })
+}
+
+/// Begins a call that can be measured by itself. Such calls may overlap freely.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_call_begin(node: *const Node, id: u32, call: *mut CallTimes) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        store(call, "call", || {
+            let begun = started(node, RegionError::UnknownId)?.begin_call(RegionId::from(id))?;
+            Ok(CallTimes { begin_ns: begun.begin_ns, end_ns: 0, id })
+        })
+    })
+}
+
+/// Ends it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_call_end(node: *const Node, call: *mut CallTimes) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        let mut ended = Call::from(borrow(call, "call")?);
+        started(node, RegionError::NotOpen)?.end_call(&mut ended)?;
+        (*call).end_ns = ended.end_ns.unwrap_or(0);
+        Ok(())
+    })
 }
 
 /// Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
@@ -157,163 +192,6 @@ pub unsafe extern "C" fn smitap_regions_start(
             options.output = Some(OsStr::from_bytes(path).into());
         }
         Ok(opened(node)?.regions_with(&options).map(drop)?)
-    })
-}
-
-/// Begins a call of a region, whose name has 1 to 1,024 bytes of UTF-8. Regions may nest, and any thread
-/// may end them. Synchronise the GPU before this call and before the end: a region knows only the time
-/// between them. The first call starts a sampler; one with a known name allocates nothing.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_begin(node: *const Node, name: *const c_char) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        let name = region_name(name)?;
-        Ok(opened(node)?.regions()?.begin(name)?)
-    })
-}
-
-/// Ends a call of a region, or gives `SMITAP_ERROR_NO_REGION` if none of this name is open.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_end(node: *const Node, name: *const c_char) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        let name = region_name(name)?;
-        Ok(started(node, RegionError::NotOpen)?.end(name)?)
-    })
-}
-
-/// Gives the id of a region's name, which saves looking that up at each edge. It stays valid in a forked child.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_id(node: *const Node, name: *const c_char, id: *mut u32) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        let name = region_name(name)?;
-        store(id, "id", || Ok(opened(node)?.regions()?.id(name)?.into()))
-    })
-}
-
-/// As `smitap_region_begin`. Once this thread has made an edge, it is async-signal-safe unless the mode is exact.
-/// It leaves no message.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_begin_id(node: *const Node, id: u32) -> Outcome {
-    // SAFETY: the header's terms.
-    unsafe { edge_by_id(node, |regions| regions.begin_id(id.into())) }
-}
-
-/// As `smitap_region_end`, and async-signal-safe as `smitap_region_begin_id` is.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_end_id(node: *const Node, id: u32) -> Outcome {
-    // SAFETY: the header's terms.
-    unsafe { edge_by_id(node, |regions| regions.end_id(id.into())) }
-}
-
-/// Begins a call, and puts it on a stack of this thread's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_push(node: *const Node, name: *const c_char) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        let name = region_name(name)?;
-        Ok(opened(node)?.regions()?.push(name)?)
-    })
-}
-
-/// Ends the call that this thread has pushed last, or gives `SMITAP_ERROR_NO_REGION` if there is none.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_pop(node: *const Node) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe { Ok(started(node, RegionError::NotPushed)?.pop()?) })
-}
-
-/// Adds to a region's work, in any unit, such as tokens. Summaries then give its joules for each unit. An amount
-/// that is negative or not finite gives `SMITAP_ERROR_RANGE`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_work(node: *const Node, id: u32, amount: f64) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe { Ok(started(node, RegionError::UnknownId)?.work(id.into(), amount)?) })
-}
-
-/// Begins a call that can be measured by itself. Such calls may overlap freely.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_call_begin(node: *const Node, id: u32, call: *mut CallTimes) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        store(call, "call", || {
-            let begun = started(node, RegionError::UnknownId)?.begin_call(RegionId::from(id))?;
-            Ok(CallTimes { begin_ns: begun.begin_ns, end_ns: 0, id })
-        })
-    })
-}
-
-/// Ends it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_call_end(node: *const Node, call: *mut CallTimes) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        let mut ended = Call::from(borrow(call, "call")?);
-        started(node, RegionError::NotOpen)?.end_call(&mut ended)?;
-        (*call).end_ns = ended.end_ns.unwrap_or(0);
-        Ok(())
-    })
-}
-
-/// Gives what a call has used: in `energies[0]` on all of the job's packages, and in the entries after it on each, as
-/// far as `count` allows. `needed`, unless it is NULL, gets the number of packages plus 1. An open call counts up to
-/// now. With `settle` it first waits up to 60 ms for the tables that follow the call; without, the last few
-/// milliseconds may be extrapolated, and the verdict allows for that. `SMITAP_PARTIAL` means that the energy is unknown.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_call_read(
-    node: *const Node,
-    call: *const CallTimes,
-    settle: bool,
-    energies: *mut CallEnergy,
-    count: usize,
-    needed: *mut usize,
-) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        let (call, regions) = (Call::from(borrow(call, "call")?), started(node, RegionError::NotOpen)?);
-        let used = if settle { regions.measure_settled(&call) } else { regions.measure(&call) }?;
-        let packages = used.packages.iter().map(|package| (package.energy, package.devices.first()));
-        for (at, (energy, device)) in (0..count).zip([(used.energy, None)].into_iter().chain(packages)) {
-            store(energies.wrapping_add(at), "energies", || {
-                Ok(CallEnergy::new(used.seconds, energy, device))
-            })?;
-        }
-        offer(needed, used.packages.len() + 1);
-        used.energy
-            .joules()
-            .map(drop)
-            .ok_or_else(|| fail(SMITAP_PARTIAL, "no sample in the call had a value for energy"))
-    })
-}
-
-/// Takes a sample, and gives a region's total up to it. `SMITAP_PARTIAL` means that the energy is unknown.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn smitap_region_read(
-    node: *const Node,
-    name: *const c_char,
-    total: *mut RegionTotal,
-) -> Outcome {
-    // SAFETY: the header's terms.
-    guard(|| unsafe {
-        let mut joules = None;
-        store(total, "total", || {
-            let name = region_name(name)?;
-            let regions = opened(node)?.started_regions().zip(str::from_utf8(name).ok());
-            let Some(region) = regions.map(|(regions, name)| regions.total(name)).transpose()?.flatten()
-            else {
-                let name = String::from_utf8_lossy(name);
-                return Err(fail(
-                    SMITAP_ERROR_NO_REGION,
-                    format_args!("the region {name:?} was never begun"),
-                ));
-            };
-            joules = region.energy.joules();
-            let CallEnergy { elapsed_s, energy_j, doubts, quality, .. } =
-                CallEnergy::new(region.elapsed_s(), region.energy, None);
-            Ok(RegionTotal { calls: region.calls, elapsed_s, energy_j, doubts, quality })
-        })?;
-        joules.map(drop).ok_or_else(|| fail(SMITAP_PARTIAL, "no sample in the region had a value for energy"))
     })
 }
 

@@ -5,11 +5,14 @@ use std::ffi::c_char;
 use std::time::Duration;
 
 use smitap::{FrameError, Gpus, Sampler};
+use smitap_node::sample::wait_for_frame;
 
 use super::event::{EventInfo, hand_out_event};
 use super::node::{Node, opened};
 use super::{entry, events};
-use crate::boundary::{borrow, frame, guard, hand_out, is_usable, offer, shield, take_back};
+use crate::boundary::{
+    Failure, borrow, fail, frame, guard, hand_out, is_usable, offer, shield, store, take_back,
+};
 use crate::result::*;
 use crate::ring::SMITAP_LATEST;
 
@@ -42,7 +45,14 @@ fn result_of(error: FrameError) -> Outcome {
     }
 }
 
-/// Not even under `shield`, to keep its arguments in registers. The bare-metal link proves that the ring cannot panic.
+impl From<FrameError> for Failure {
+    fn from(error: FrameError) -> Self {
+        fail(result_of(error), error)
+    }
+}
+
+/// Copies a frame. It has no panic guard, which would move its arguments out of the registers and slow it. The ring needs
+/// none: the bare-metal build links only if that code cannot panic.
 #[inline(always)]
 unsafe fn copy(
     sampler: *const Sampling,
@@ -67,8 +77,8 @@ unsafe fn copy(
     }
 }
 
-/// Starts sampling up to 4,096 names every `period_ns`, from 100 microseconds to a day, and returns once the
-/// first frame is published. The sampler's threads block all signals.
+/// Starts sampling names, as `smitap_set_create` takes them, every `period_ns`, from 100 microseconds to a day. It
+/// returns once the first frame is published. The sampler's threads block all signals.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_sampler_start(
     node: *const Node,
@@ -78,11 +88,26 @@ pub unsafe extern "C" fn smitap_sampler_start(
     out: *mut *mut Sampling,
 ) -> Outcome {
     // SAFETY: the header's terms.
+    unsafe { smitap_sampler_start_with_history(node, names, count, period_ns, 0, out) }
+}
+
+/// As `smitap_sampler_start`, but the history holds the periodic frames of at least `history_ns`, and not only of 0.4 s,
+/// or as many as fit in 16 MB.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_start_with_history(
+    node: *const Node,
+    names: *const *const c_char,
+    count: usize,
+    period_ns: u64,
+    history_ns: u64,
+    out: *mut *mut Sampling,
+) -> Outcome {
+    let [period, history] = [period_ns, history_ns].map(Duration::from_nanos);
+    // SAFETY: the header's terms.
     guard(|| unsafe {
         hand_out(out, || {
             let opened = opened(node)?;
-            let sampler =
-                opened.sampler_of(events(opened, names, count)?, Duration::from_nanos(period_ns))?;
+            let sampler = opened.sampler_with_history(events(opened, names, count)?, period, history)?;
             Ok(Sampling { sampler, _opened: Gpus::clone(opened) })
         })
     })
@@ -170,6 +195,43 @@ pub unsafe extern "C" fn smitap_sampler_progress(
             SMITAP_OK
         })
     })
+}
+
+/// Waits until the frame of this number is published, or for `SMITAP_LATEST` the one after the newest. It gives
+/// `SMITAP_ERROR_NOT_YET` once `timeout_ns` have passed; `UINT64_MAX` is as good as no limit.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_wait(
+    sampler: *const Sampling,
+    number: u64,
+    timeout_ns: u64,
+) -> Outcome {
+    guard(|| {
+        // SAFETY: the header's terms.
+        let sampler = &unsafe { borrow(sampler, "sampler") }?.sampler;
+        let number = match number {
+            SMITAP_LATEST => sampler.latest_stamp()?.number + 1,
+            _ => number,
+        };
+        Ok(wait_for_frame(sampler, number, Duration::from_nanos(timeout_ns))?)
+    })
+}
+
+/// Takes a sample between the periodic ones, and returns once its frame is published.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_sample(sampler: *const Sampling) -> Outcome {
+    guard(|| {
+        // SAFETY: the header's terms.
+        let sampler = &unsafe { borrow(sampler, "sampler") }?.sampler;
+        sampler.sample_now();
+        Ok(sampler.latest_stamp().map(drop)?)
+    })
+}
+
+/// How many events a sampler has, which is the `count` of its reads.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_sampler_count(sampler: *const Sampling, count: *mut usize) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe { store(count, "count", || Ok(borrow(sampler, "sampler")?.sampler.events().len())) })
 }
 
 /// As `smitap_set_event`, for a sampler.

@@ -8,7 +8,7 @@ use smitap::{Access, Error, EventSet};
 use super::event::{EventInfo, hand_out_event};
 use super::node::{Node, opened};
 use super::{entry, events};
-use crate::boundary::{Fallible, borrow, fail, frame, guard, hand_out, take_back};
+use crate::boundary::{Fallible, borrow, fail, frame, guard, hand_out, store, take_back};
 use crate::result::*;
 
 /// Events that are read together, on the caller's thread.
@@ -42,7 +42,8 @@ unsafe fn create(
     })
 }
 
-/// Makes a set of up to 4,096 names, not yet started. Any number of sets may read a device.
+/// Makes a set of up to 4,096 events, not yet started. Each name is one event, but one with `:visible=all` is one for each
+/// of the job's GPUs. Any number of sets may read a device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_set_create(
     node: *const Node,
@@ -54,7 +55,7 @@ pub unsafe extern "C" fn smitap_set_create(
     unsafe { create(node, names, count, Access::Shared, out) }
 }
 
-/// As `smitap_set_create`, but the set claims its devices while it runs, as a PAPI event set does: the start
+/// As `smitap_set_create`, but the set claims its devices while it runs: the start
 /// of another exclusive set, or a write, then gives `SMITAP_ERROR_CONFLICT`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_set_create_exclusive(
@@ -124,7 +125,8 @@ pub unsafe extern "C" fn smitap_set_write(set: *mut Set, index: usize, value: i6
     })
 }
 
-/// Makes the counters of a running set count from now. Other sets are not affected.
+/// Zeroes the counters of a running set. Within 1 ms of a read they count from that read, so a loop that reads, resets and
+/// adds up loses nothing. Other sets are not affected.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_set_reset(set: *mut Set) -> Outcome {
     // SAFETY: the header's terms.
@@ -136,6 +138,13 @@ pub unsafe extern "C" fn smitap_set_reset(set: *mut Set) -> Outcome {
 pub unsafe extern "C" fn smitap_set_stop(set: *mut Set) -> Outcome {
     // SAFETY: the header's terms.
     guard(|| Ok(unsafe { enter(set) }?.stop()?))
+}
+
+/// How many events a set has, which is the `count` of its reads.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_set_count(set: *mut Set, count: *mut usize) -> Outcome {
+    // SAFETY: the header's terms.
+    guard(|| unsafe { store(count, "count", || Ok(enter(set)?.events().len())) })
 }
 
 /// Describes the set's `index`th event, with its device and source. Free the result with `smitap_event_free`.

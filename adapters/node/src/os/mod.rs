@@ -1,5 +1,6 @@
 //! What a guest in someone else's process needs from the system: time, threads, files and the environment.
 
+pub mod cancel;
 pub mod clock;
 pub mod descriptor;
 pub mod env;

@@ -4,12 +4,16 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use super::cancel::DeferredCancel;
 use super::fork::fork_generation;
 use super::futex::Notifier;
 
 /// Blocks every signal on this thread until it is dropped. A handler that calls `exit` runs our exit handler, which
-/// would wait for ever for a lock that the interrupted code holds.
-pub struct BlockedSignals(libc::sigset_t);
+/// would wait for ever for a lock that the interrupted code holds. It holds back `pthread_cancel` too.
+pub struct BlockedSignals {
+    before: libc::sigset_t,
+    _cancel: DeferredCancel,
+}
 
 impl BlockedSignals {
     #[expect(clippy::new_without_default, reason = "it changes the thread's signal mask")]
@@ -19,7 +23,7 @@ impl BlockedSignals {
             let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-            Self(before)
+            Self { before, _cancel: DeferredCancel::new() }
         }
     }
 }
@@ -27,7 +31,7 @@ impl BlockedSignals {
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
         // SAFETY: this is the mask that `new` stored.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, std::ptr::null_mut()) };
     }
 }
 

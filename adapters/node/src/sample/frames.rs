@@ -21,6 +21,18 @@ pub struct Frame<'a> {
     pub lost: u64,
 }
 
+/// Waits until the frame of this number has been published. The error says why it has not.
+pub fn wait_for_frame(reader: &FrameReader, number: u64, timeout: Duration) -> Result<(), FrameError> {
+    reader.history.published.wait_until(timeout, || !reader.is_live() || reader.newest() >= number);
+    match (reader.is_forked(), reader.newest() >= number) {
+        (true, _) => Err(FrameError::Forked),
+        (_, true) => Ok(()),
+        _ if reader.is_live() => Err(FrameError::NotYet),
+        _ if reader.history.has_died() => Err(FrameError::Died),
+        _ => Err(FrameError::Stopped),
+    }
+}
+
 /// A cursor that gives each of a sampler's frames once, in order. It has [`FrameReader`]'s methods too.
 ///
 /// It never holds up the sampler. A reader that falls behind by more than the history, which is at least 0.4 s, loses
@@ -47,8 +59,8 @@ impl Frames {
 
     /// As [`wait`](Self::wait), but gives [`FrameError::NotYet`] once the time has passed.
     pub fn wait_for(&mut self, timeout: Duration) -> Result<Frame<'_>, FrameError> {
-        let Self { reader, taken, .. } = &*self;
-        reader.history.published.wait_until(timeout, || !reader.is_live() || reader.newest() > *taken);
+        // A frame that has not come is also the error of `try_next`.
+        let _ = wait_for_frame(&self.reader, self.taken + 1, timeout);
         self.try_next()
     }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use assembly::Assembly;
-pub use frames::{Frame, Frames};
+pub use frames::{Frame, Frames, wait_for_frame};
 pub use history::{FrameError, FrameReader};
 use smitap_core::{Claims, LifeCycle};
 use threads::SamplerThreads;
@@ -49,7 +49,7 @@ pub(crate) const HISTORY: Duration = Duration::from_millis(400);
 
 /// Reads events at a fixed period until it is stopped or dropped. It has [`FrameReader`]'s methods too.
 ///
-/// One thread reads while reads are quick, and a second looks in on it. A GPU or a query that turns slow is
+/// One thread reads while reads are quick, and a watchdog checks that it is not stuck. A GPU or a query that turns slow is
 /// moved to a thread of its own, so it never delays the others; while it gives nothing, its events are `busy`.
 pub struct Sampler {
     reader: FrameReader,
