@@ -5,6 +5,7 @@ mod experiment;
 mod global;
 mod help;
 mod hints;
+mod inherited;
 mod interval;
 #[doc(hidden)]
 pub mod kernels;
@@ -22,6 +23,7 @@ use commands::{
     stat, top, watch, write,
 };
 use global::{Global, Usage};
+pub use inherited::before_runtime;
 use smitap::Error;
 
 /// AMD GPU telemetry as named events.

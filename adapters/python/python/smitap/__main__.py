@@ -18,9 +18,9 @@ def _undo_python_startup() -> None:
             entries = (entry.partition(b"=") for entry in file.read().split(b"\0"))
         del os.environ["LC_CTYPE"]
         os.environb.update((name, value) for name, _, value in entries if name == b"LC_CTYPE")
-    # A file that the command opens must not take the place of a closed standard stream.
+    # A file that the command opens must not take the place of a closed standard stream. These are not inherited.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(descriptor, True)
+        pass
     os.close(descriptor)
 
 

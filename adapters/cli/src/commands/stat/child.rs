@@ -9,9 +9,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::{Duration, Instant};
 
-use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sighandler_t, siginfo_t};
+use libc::{SIG_DFL, c_int, c_void, sighandler_t, siginfo_t};
+use smitap_node::os::signals::BlockedSignals;
 
 use super::witness::Witness;
+use crate::inherited::Signals;
 
 /// What terminals, launchers and schedulers send to stop or warn a job.
 const RELAYED: [c_int; 8] = [
@@ -44,6 +46,7 @@ static LEADS_SESSION: AtomicBool = AtomicBool::new(false);
 
 /// Passes on to the command the signals that it has not got by itself.
 pub struct Relay {
+    callers: Signals,
     notices: UnixStream,
     witness: Option<Witness>,
     /// Signals that smitap got and that the witness got, not yet matched, each with its time.
@@ -54,6 +57,7 @@ pub struct Relay {
 
 impl Relay {
     pub fn new() -> io::Result<Self> {
+        let callers = Signals::of_caller();
         let (notices, sender) = UnixStream::pair()?;
         sender.set_nonblocking(true)?;
         // The handlers stay to the end, and so does their socket.
@@ -61,28 +65,31 @@ impl Relay {
         // If this were ignored, the kernel would discard the status of each child.
         set_action(libc::SIGCHLD, notice as *const () as sighandler_t);
         let witness = Witness::start(true);
-        Ok(Self { notices, witness, received: Vec::new(), witnessed: Vec::new(), latest: None })
+        Ok(Self { callers, notices, witness, received: Vec::new(), witnessed: Vec::new(), latest: None })
     }
 
     /// Starts the command. From here on, the signals that would end smitap go to the command instead.
     pub fn spawn(&mut self, command: &mut Command) -> io::Result<Child> {
         // SAFETY: both calls only return an id.
         LEADS_SESSION.store(unsafe { libc::getsid(0) == libc::getpid() }, SeqCst);
-        for signal in RELAYED {
-            // Under nohup, the command must inherit the ignoring.
-            if set_action(signal, notice as *const () as sighandler_t) == SIG_IGN {
-                set_action(signal, SIG_IGN);
+        // A limit on file size is then a failed write, which is reported.
+        let handlers = RELAYED.map(|signal| (signal, notice as *const ())).into_iter();
+        for (signal, handler) in handlers.chain([(libc::SIGXFSZ, pass_over as *const ())]) {
+            // Under nohup, smitap ignores what the command ignores.
+            if !self.callers.ignores(signal) {
+                set_action(signal, handler as sighandler_t);
             }
         }
-        // A limit on file size is then a failed write, which is reported. Unlike ignoring, a handler is not inherited.
-        if set_action(libc::SIGXFSZ, pass_over as *const () as sighandler_t) == SIG_IGN {
-            set_action(libc::SIGXFSZ, SIG_IGN);
-        }
+        self.callers.restore_for(command);
         let early = self.take_notices(Duration::ZERO);
-        let child = command.spawn()?;
+        // Until the new process has the caller's settings again, smitap's handlers would swallow its signals.
+        let blocked = BlockedSignals::new();
+        let child = command.spawn();
+        drop(blocked);
+        let child = child?;
         CHILD.store(child.id() as i32, SeqCst);
         early.into_iter().for_each(|notice| send(&child, (notice & !BY_TERMINAL).into()));
-        // The command has inherited the caller's mask, and smitap must learn of its end at once.
+        // Whatever its caller blocks, smitap must learn of the command's end at once.
         // SAFETY: all zeros is the empty signal set, and the pointers are to a live local or null.
         unsafe {
             let mut set = std::mem::zeroed();
@@ -171,15 +178,13 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
     ExitCode::from(128 + signal as u8)
 }
 
-/// Returns the previous handler.
-fn set_action(signal: c_int, handler: sighandler_t) -> sighandler_t {
-    // SAFETY: all zeros is a valid `sigaction`, both are live locals, and `handler` is a special value or one of
+fn set_action(signal: c_int, handler: sighandler_t) {
+    // SAFETY: all zeros is a valid `sigaction`, it is a live local, and `handler` is a special value or one of
     // those below, which have the signature that `SA_SIGINFO` asks for and are async-signal-safe.
     unsafe {
-        let [mut new, mut old]: [libc::sigaction; 2] = std::mem::zeroed();
+        let mut new: libc::sigaction = std::mem::zeroed();
         (new.sa_sigaction, new.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_RESTART);
-        libc::sigaction(signal, &new, &mut old);
-        old.sa_sigaction
+        libc::sigaction(signal, &new, std::ptr::null_mut());
     }
 }
 
