@@ -27,6 +27,8 @@ pub mod share;
 pub mod stats;
 mod storage;
 mod table;
+#[cfg(target_has_atomic = "64")]
+pub mod wake;
 
 pub use catalog::{Axis, Category, Kind, MAX_AXES, Metric, Row, RowIndex, Scope, Unit};
 pub use codec::{

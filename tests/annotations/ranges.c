@@ -1,8 +1,11 @@
 /* A program with roctx ranges. It is also built as a module, which host.c loads as Python would. */
 #include "phases.h"
 
+#include <linux/sched.h>
 #include <pthread.h>
 #include <roctx.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #ifdef OWN_CALLS
@@ -63,6 +66,38 @@ static void names(void) {
     range("0");
 }
 
+/* The names of PyTorch's emit_nvtx, of which no two are the same. */
+static void operators(void) {
+    char name[128];
+    for (int n = 0; n < 70000; n++)
+        sprintf(name, "aten::mm, seq = %d, op_id = %d", n, n + 1), range(name);
+    range("aten::empty, op_id = 3"), range("MmBackward, stashed seq=3"), range("a, seq = 3b, op_id = ");
+    range("aten::mm, op_id = 15, sizes = [[2, 8], []], input_op_ids = [(14,0), (0,-1)]"), range("evaluate");
+}
+
+/* What a second thread, or a reserve of address space, would keep a program from doing. */
+static void demanding(void) {
+    range("before");
+    CHECK(syscall(SYS_unshare, CLONE_THREAD) == 0);
+    CHECK(malloc(800 << 20));
+    range("after");
+}
+
+/* The log cannot grow, once the program has taken all of its address space. */
+static void no_address_space(void) {
+    char name[1000];
+    range("before");
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){1, 1}) == 0);
+    for (int n = 0; n < 2000; n++)
+        sprintf(name, "%999d", n), range(name);
+}
+
+static void no_descriptors(void) {
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0);
+    while (dup(1) >= 0) continue;
+    range("step");
+}
+
 /* The old library tells a tracer, such as roctracer, of each call that reaches it. */
 void roctxRegisterTracerCallback(int (*callback)(uint32_t domain, uint32_t operation, void *data)) __attribute__((weak));
 
@@ -76,6 +111,12 @@ int main(int argc, char **argv) {
     CHECK(argc == 2);
     if (strcmp(argv[1], "traced") == 0 && roctxRegisterTracerCallback)
         roctxRegisterTracerCallback(trace);
-    (strcmp(argv[1], "misuse") == 0 ? misuse : strcmp(argv[1], "names") == 0 ? names : phases)();
+    const struct { const char *name; void (*run)(void); } scenarios[] = {
+        {"phases", phases}, {"traced", phases}, {"misuse", misuse}, {"names", names}, {"operators", operators},
+        {"demanding", demanding}, {"no_address_space", no_address_space}, {"no_descriptors", no_descriptors},
+    };
+    for (size_t n = 0; n < sizeof scenarios / sizeof *scenarios; n++)
+        if (strcmp(argv[1], scenarios[n].name) == 0)
+            scenarios[n].run();
     return 0;
 }

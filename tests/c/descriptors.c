@@ -1,6 +1,7 @@
 /* The library in a process that closes descriptors which it did not open, and then uses their numbers.
  * The node has 2 GPUs, and the gfx_activity of GPU N is held at 10 + N. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include "check.h"
@@ -105,12 +106,48 @@ static void low_limit(void) {
     for (int sets = 0; sets < 5; sets++) reads_truth(running_set(node, NAMES, EVENTS), 0, EVENTS);
 }
 
+static void *idle(void *unused) {
+    for (;;) pause();
+    return unused;
+}
+
+static int table_size(void) {
+    char line[256];
+    int size = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status)) sscanf(line, "FDSize: %d", &size);
+    fclose(status);
+    return size;
+}
+
+/* Growing a table that threads share takes milliseconds, so smitap's numbers stay within it while it has room. The
+ * host may then pick one of them for a file of its own, as bash does with 63. */
+static void second_thread(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, idle, NULL) == 0);
+    int size = table_size();
+    smitap *node = open_and_learn();
+    const char *table_first[] = {NAMES[2], NAMES[0]};
+    smitap_set *set = running_set(node, table_first, 2);
+    CHECK(table_size() == size);
+    for (int number = size - 1, own = look_alike(); is_open(number); number--) {
+        int64_t values[2];
+        CHECK(dup2(own, number) == number);
+        OK(smitap_set_read(set, values, NULL, 2));
+        CHECK(values[0] == truth[2] && values[1] == truth[0]);
+        if (number == size - 8) break;
+    }
+    for (int sets = 0; sets < size; sets++) reads_truth(running_set(node, NAMES, EVENTS), 0, EVENTS);
+    CHECK(dup(1) < 16);
+}
+
 int main(int argc, char **argv) {
     const scenario all[] = {
         {"closed", closed},
         {"replaced", replaced},
         {"sampled", sampled},
         {"low_numbers_stay_free", low_numbers_stay_free},
+        {"second_thread", second_thread},
         {"low_limit", low_limit},
     };
     return run_scenario(argc, argv, all, LENGTH(all));

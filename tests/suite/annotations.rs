@@ -229,15 +229,48 @@ fn bad_calls_are_counted_and_odd_names_stay_distinct_in_the_summary_and_the_trac
 
 #[test]
 #[ignore = "needs roctx"]
-fn ranges_beyond_the_limit_on_names_are_counted() {
+fn ranges_beyond_the_limit_on_names_are_counted_together() {
     let folder = Folder::new();
     folder.compile("ranges.c", "app", &[&roctx_flags()]);
     let (summary, _) = folder.run(&mut folder.stat("-i 1s --annotations roctx -- ./app names"));
-    assert_warnings(&summary, &[HOST_TIMES, "70 ranges were left out"]);
-    assert_eq!(
-        (summary["regions"].as_array().unwrap().len(), &region(&summary, "0")["count"]),
-        (65_530, &json!(2))
+    assert_warnings(&summary, &[HOST_TIMES, "limit on names"]);
+    assert_eq!(["0", "(other names)"].map(|name| &region(&summary, name)["count"]), [2, 70]);
+    assert_eq!((summary["regions"].as_array().unwrap().len(), &summary["complete"]), (65_531, &json!(true)));
+}
+
+#[test]
+#[ignore = "needs roctx"]
+fn pytorchs_serial_numbers_are_no_part_of_a_name() {
+    let folder = Folder::new();
+    folder.compile("ranges.c", "app", &[&roctx_flags()]);
+    let (summary, _) = folder.run(&mut folder.stat("--annotations roctx -- ./app operators"));
+    let sized = "aten::mm, sizes = [[2, 8], []]";
+    let names = ["aten::mm", "aten::empty", "MmBackward", "a, seq = 3b, op_id = ", sized, "evaluate"];
+    assert_eq!(names.map(|name| &region(&summary, name)["count"]), [70_000, 1, 1, 1, 1, 1]);
+    assert_eq!(summary["regions"].as_array().unwrap().len(), names.len());
+}
+
+#[test]
+#[ignore = "needs roctx"]
+fn an_annotated_program_gets_no_thread_and_keeps_its_address_space_and_its_descriptors() {
+    let folder = Folder::new();
+    folder.compile("ranges.c", "app", &[&roctx_flags()]);
+    let run = |script: &str| folder.run(folder.stat("--annotations roctx -- sh -c").arg(script)).0;
+    for (script, counts) in
+        [("ulimit -v 1000000; ./app demanding", json!([1, 1])), ("./app no_descriptors", json!([1]))]
+    {
+        let summary = run(script);
+        assert_eq!((each(&summary["regions"], "count"), &summary["complete"]), (counts, &json!(true)));
+    }
+    let summary = run("./app no_address_space");
+    assert_warnings(&summary, &[HOST_TIMES, "ulimit -v", "limit on names"]);
+    let counts: Vec<u64> = serde_json::from_value(each(&summary["regions"], "count")).unwrap();
+    assert!(
+        counts.iter().sum::<u64>() == 2001 && region(&summary, "(other names)")["count"].as_u64() > Some(1)
     );
+    // A process that cannot open the node is missed.
+    let summary = run("SMITAP_SIM=unknown ./app phases");
+    assert_warnings(&summary, &["regions of 1 process are missing", "no roctx range has come"]);
 }
 
 #[test]
@@ -285,7 +318,7 @@ fn kokkos_does_not_fence_without_sync_and_the_users_tool_gets_the_same_calls() {
 
 #[test]
 #[ignore = "needs roctx and Kokkos"]
-fn the_variables_alone_give_a_trace_and_a_failure_to_measure_is_silent() {
+fn the_variables_alone_give_a_trace_and_a_failure_to_write_it_is_one_line() {
     let folder = Folder::new();
     folder.compile("ranges.c", "roctx", &[&roctx_flags()]).compile("kokkos.cpp", "kokkos", &[&KOKKOS]);
     for (script, variable) in
@@ -299,13 +332,25 @@ fn the_variables_alone_give_a_trace_and_a_failure_to_measure_is_silent() {
                 ("SMITAP_OUTPUT", variable),
                 ("SMITAP_DEFINITIONS", "missing"),
             ]);
-            assert_eq!(silently(shell.envs(variables.to_vec())), "");
+            let output = shell.envs(variables.to_vec()).output().unwrap();
+            assert!(output.status.success() && output.stdout.is_empty(), "{output:?}");
+            stderr(&output).to_owned()
         };
-        for broken in [("SMITAP_OUTPUT", ""), ("SMITAP_OUTPUT", "no/folder"), ("SMITAP_SIM", "unknown")] {
-            run(&[broken]);
-            assert!(!folder.join(variable).exists());
+        for (broken, cause) in [
+            (("SMITAP_OUTPUT", "no/folder"), "No such file"),
+            (("SMITAP_OUTPUT", "/dev/full"), "No space"),
+            (("SMITAP_SIM", "unknown"), "unknown"),
+            (("SMITAP_SIM", ""), "GPU"),
+        ] {
+            let said = run(&[broken]);
+            assert!(
+                said.lines().count() == 1 && said.starts_with("smitap: ") && said.contains(cause),
+                "{said}"
+            );
         }
-        run(&[]);
+        assert_eq!(run(&[("SMITAP_OUTPUT", "")]), "");
+        assert!(!folder.join(variable).exists());
+        assert_eq!(run(&[]), "");
         let summary = report(&[&folder.join(variable)]);
         assert_phases(&summary, 1);
         assert_warnings(&summary, &[HOST_TIMES]);

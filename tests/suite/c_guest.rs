@@ -8,7 +8,9 @@ fn reads_go_on_and_the_hosts_files_are_left_alone_whatever_it_closes() {
     let (rig, program) = (Rig::new("mi300x", &["--gpus", "2"]), CProgram::new("tests/c/descriptors.c"));
     (0..2).for_each(|gpu| rig.pin(gpu, &[("average_gfx_activity", 10 + gpu as i64)]));
     for source in ["sysfs", "amdsmi"] {
-        for scenario in ["closed", "replaced", "sampled", "low_numbers_stay_free", "low_limit"] {
+        for scenario in
+            ["closed", "replaced", "sampled", "low_numbers_stay_free", "low_limit", "second_thread"]
+        {
             stdout_of(rig.command(program.path()).arg(scenario).env("SMITAP_SOURCE", source));
         }
     }

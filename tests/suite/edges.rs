@@ -3,25 +3,28 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use smitap_core::Reading;
-
-use smitap_regions::edges::layout::Part;
-use smitap_regions::edges::{Action, Log, LogReader, Merger};
+use smitap_core::region::Memory;
+use smitap_node::os::chunks::Chunks;
+use smitap_node::os::pages::PageArc;
+use smitap_regions::edges::{Action, LogReader, Merger, ProcessLog};
+use smitap_regions::feed::{Feed, Follower};
 use smitap_regions::frame::{Frame, Header};
 use smitap_tests::traces::{MS, header};
 use smitap_trace::job::Job;
 
 struct Recording {
-    log: Log,
+    log: PageArc<ProcessLog>,
     merger: Merger,
     job: Job,
 }
 
 impl Recording {
+    /// The names get the ids 1, 2 and so on.
     fn new(period_ns: u64, names: &[&str]) -> Self {
-        let (log, _) = Log::new(false, None, &[], 0).unwrap();
-        names.iter().for_each(|name| assert!(log.add_name(name).is_ok()));
+        let log = ProcessLog::open(Chunks::private().unwrap(), None, None, 0).unwrap();
+        names.iter().for_each(|name| assert!(log.add_name(name.as_bytes()).is_ok()));
         let (mut merger, mut job) = (Merger::default(), Job::default());
-        merger.add(LogReader::new(log.memory()).unwrap(), None);
+        merger.add(LogReader::of_own(log.clone()).unwrap(), None);
         job.forget_calls();
         job.begin(&Header { period_ns, ..header("a", 0, &[0, 1]) });
         job.measure_calls();
@@ -58,12 +61,12 @@ impl Recording {
 fn a_flood_is_folded_without_loss_and_leaves_the_call_around_it_measured() {
     let mut recording = Recording::new(10 * MS, &["hot", "outer"]);
     // These fit in the queue, but not in one frame.
-    recording.calls(0, 0, 8000);
+    recording.calls(1, 0, 8000);
     assert_eq!(recording.frame(10 * MS, 10 * MS), 8192 + 1);
     // These lap the queue, and the reader comes late for five frames.
-    recording.log.edge(1, Action::Begin, &|| 12 * MS).unwrap();
-    recording.calls(0, 12 * MS, 45_000);
-    recording.log.edge(1, Action::End, &|| 58 * MS).unwrap();
+    recording.log.edge(2, Action::Begin, &|| 12 * MS).unwrap();
+    recording.calls(1, 12 * MS, 45_000);
+    recording.log.edge(2, Action::End, &|| 58 * MS).unwrap();
     (2..=6).for_each(|n| assert!(recording.frame(n * 10 * MS, 60 * MS) < 4));
     recording.assert_total("hot", 53_000, 0.0212, "below_resolution");
     recording.assert_total("outer", 1, 0.046, "measured");
@@ -72,11 +75,27 @@ fn a_flood_is_folded_without_loss_and_leaves_the_call_around_it_measured() {
 #[test]
 fn a_damaged_log_whose_edges_are_still_waiting_is_one_lost_process() {
     let mut recording = Recording::new(10 * MS, &["late"]);
-    recording.calls(0, 50 * MS, 1);
+    recording.calls(1, 50 * MS, 1);
     recording.frame(10 * MS, 60 * MS);
-    recording.log.memory().words()[0].store(0, Relaxed);
+    recording.log.log().memory().words(0, 1).unwrap()[0].store(0, Relaxed);
     recording.frame(20 * MS, 20 * MS);
     assert_eq!(recording.merger.lost_processes, 1);
+}
+
+#[test]
+fn a_follower_that_comes_an_hour_late_gets_frames_from_before_that_hour_and_all_recent_ones() {
+    let header = header("a", 0, &[0, 1]);
+    let (mut feed, _file) = Feed::new(&header).unwrap();
+    // The times are in microseconds, so that none lies in this machine's future.
+    (1..=500_000).for_each(|n| feed.publish(n * 1000, &[Reading::ok(n as i64); 2]));
+    let mut follower = Follower::new(feed.memory(), &header, 140_000 * 1000).unwrap();
+    let mut numbers = Vec::new();
+    while let Some((time_ns, readings)) = follower.next_frame() {
+        assert_eq!(readings[0], Reading::ok(time_ns as i64 / 1000));
+        numbers.push(time_ns / 1000);
+    }
+    assert!((100_000..=140_000).contains(&numbers[0]) && numbers.is_sorted_by(|a, b| a < b), "{numbers:?}");
+    assert!(numbers.ends_with(&Vec::from_iter(499_000..=500_000)), "{numbers:?}");
 }
 
 fn resident_pages() -> u64 {
@@ -95,13 +114,13 @@ fn memory_stays_level_for_a_day_at_a_million_calls_a_second() {
         return assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
     }
     let (mut recording, mut early_pages) = (Recording::new(SECOND, &["hot"]), 0);
-    let memory = recording.log.memory();
+    let log = recording.log.clone();
     for second in 0..86_400 {
         let made = if second % 3600 == 0 { 10_000 } else { 1 };
-        recording.calls(0, (second + 1) * SECOND - made * 1000, made);
-        let (part, skipped) = (Part::of(memory.words(), 2).unwrap(), 1_000_000 - made);
+        recording.calls(1, (second + 1) * SECOND - made * 1000, made);
+        let (part, skipped) = (log.log().part(2).unwrap(), 1_000_000 - made);
         part.queue().head.fetch_add(2 * skipped, Relaxed);
-        let [begun, ended, _, _, busy_ns, ..] = part.totals(0).unwrap().0;
+        let [begun, ended, _, _, busy_ns, ..] = part.totals(1).unwrap().0;
         for (word, more) in [(begun, skipped), (ended, skipped), (busy_ns, 400 * skipped)] {
             word.fetch_add(more, Relaxed);
         }

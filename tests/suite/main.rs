@@ -21,6 +21,7 @@ mod export;
 mod findings;
 mod fortran;
 mod guard;
+mod guest;
 mod health;
 mod jobs;
 mod kernels;

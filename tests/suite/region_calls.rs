@@ -71,12 +71,17 @@ fn each_thread_pops_its_own_stack_and_many_short_threads_lose_no_call() {
 }
 
 #[test]
-fn names_have_limits_and_each_keeps_its_id() {
+fn each_name_keeps_its_id_and_those_past_the_limit_are_counted_together() {
     let (_, node) = simulated("mi250x:2");
     let regions = node.regions().unwrap();
     assert!(matches!(regions.id("x".repeat(1025)), Err(Error::Region(RegionError::BadName))));
     let ids: Vec<_> = (0..65_536).map(|n| regions.id(n.to_string()).unwrap()).collect();
-    assert!(matches!(regions.id("one more"), Err(Error::Region(RegionError::TooManyNames))));
+    for name in ["one more", "and another"] {
+        regions.begin(name).unwrap();
+        regions.end(name).unwrap();
+    }
+    assert_eq!(regions.total("(other names)").unwrap().unwrap().calls, 2);
+    assert!(matches!(regions.total("one more"), Err(Error::Region(RegionError::TooManyNames))));
     for n in [0, 63, 64, 65_535] {
         regions.begin_id(ids[n]).unwrap();
         regions.end(n.to_string()).unwrap();

@@ -16,7 +16,7 @@ const OLD: &str = "KOKKOS_PROFILE_LIBRARY";
 
 /// The tools after this library, if the variable has it at this place.
 fn tools_after(variable: &str, place: usize) -> Option<Vec<CString>> {
-    let list = env::var_os(variable)?;
+    let list = smitap_node::os::env::variable(variable)?;
     let mut tools = list.as_bytes().split(|byte| *byte == b';').filter(|tool| !tool.is_empty()).skip(place);
     let is_here = is_named(tools.next()?, "libsmitap");
     is_here.then(|| tools.filter_map(|tool| CString::new(tool).ok()).collect())

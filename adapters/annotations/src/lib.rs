@@ -1,7 +1,7 @@
 //! `libsmitap-annotations.so`: turns roctx ranges and Kokkos' regions, sections and kernels into smitap's regions.
 //!
 //! It is preloaded into every process of a command, so it starts nothing before a process's first range.
-//! It never prints, and a call that it cannot record is counted and passed on all the same.
+//! It prints only if a trace cannot be written, and a call that it cannot record is counted and passed on all the same.
 
 // The terms of each exported function are those of the roctx or Kokkos function of its name.
 #![allow(clippy::missing_safety_doc)]
@@ -11,9 +11,11 @@ mod hip;
 mod kokkos;
 mod kokkos_variable;
 mod loader;
+mod names;
 mod other_tool;
 mod roctx;
 mod session;
+mod start;
 mod table;
 
 #[used]

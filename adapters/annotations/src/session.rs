@@ -1,19 +1,20 @@
 //! This process's regions, which start at its first range.
 
 use std::ffi::{CStr, c_char};
-use std::fmt::Write;
-use std::hash::{DefaultHasher, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use smitap::{Error, MAX_REGION_NAME_BYTES, Options, RegionError, RegionId, Regions, Smitap};
+use smitap::{Error, RegionError, RegionId, Regions};
+use smitap_node::os::cancel::DeferredCancel;
 use smitap_regions::stack;
 use smitap_trace::job::AnnotationCounter;
+use smitap_trace::region::known_id;
 
 use crate::hip;
+use crate::names::{usable_name, without_serial_numbers};
 use crate::table::Table;
 
 /// Stands for a range that is not recorded, where a table has a region's id.
@@ -68,6 +69,7 @@ pub fn of(source: Source) -> Option<&'static Session> {
     #[cold]
     fn start() -> &'static Option<Session> {
         static STARTER: AtomicU32 = AtomicU32::new(0);
+        let _cancel = DeferredCancel::new();
         // SAFETY: the C library gives the place of this thread's `errno`.
         let errno = unsafe { *libc::__errno_location() };
         if STARTER.swap(std::process::id(), SeqCst) != std::process::id() {
@@ -103,15 +105,11 @@ pub fn unpacked(value: u64) -> Option<RegionId> {
 
 impl Session {
     fn open() -> Option<Self> {
-        // With neither of these, nobody would see the regions.
-        variable("SMITAP_RECORDERS").or_else(|| variable("SMITAP_OUTPUT"))?;
+        let regions = crate::start::regions()?;
         let wanted = variable("SMITAP_ANNOTATIONS");
         let sources = ["roctx", "kokkos"].map(|name| wanted.as_ref().is_none_or(|list| list.contains(name)));
         let syncs =
             variable("SMITAP_SYNC").is_some_and(|value| !["0", "false", "no", "off"].contains(&&*value));
-        let mut options = Options::default();
-        options.ignore_definitions = true;
-        let regions = Box::leak(Box::new(Smitap::open_with(&options).ok()?)).regions().ok()?;
         // The counters get their names while there is room for them.
         AnnotationCounter::ALL.iter().try_for_each(|counter| regions.id(counter.name()).map(drop)).ok()?;
         Some(Self { regions, sources, syncs, has_ranges: AtomicBool::new(false) })
@@ -127,7 +125,15 @@ impl Session {
     pub unsafe fn region(&self, name: *const c_char) -> Option<RegionId> {
         // SAFETY: the caller's terms.
         let name = if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() };
-        shield(|| self.regions.id(name).map_or_else(|error| self.refused(name, error), Some))
+        shield(|| known_id(self.regions, name).or_else(|| self.new_region(name)))
+    }
+
+    /// The region of a name that no region has as it stands.
+    #[cold]
+    fn new_region(&self, name: &[u8]) -> Option<RegionId> {
+        let shorter = without_serial_numbers(name);
+        let name = shorter.as_deref().unwrap_or(name);
+        self.regions.id(name).map_or_else(|error| self.refused(name, error), Some)
     }
 
     #[cold]
@@ -203,22 +209,4 @@ impl Session {
     pub fn stop(&self, id: u64) {
         shield(|| self.end(STARTED.remove(id).map(unpacked)));
     }
-}
-
-/// A name with `\xNN` for each byte that is not UTF-8. If it is too long, a hash of all of it replaces its end.
-fn usable_name(name: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in name[..name.len().min(MAX_REGION_NAME_BYTES + 1)].utf8_chunks() {
-        text.push_str(chunk.valid());
-        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
-    }
-    if text.len() > MAX_REGION_NAME_BYTES {
-        // Its keys are fixed, so all ranks and runs get the same name.
-        let mut hasher = DefaultHasher::new();
-        hasher.write(name);
-        let ending = format!("...{:016x}", hasher.finish());
-        let fits = (0..=MAX_REGION_NAME_BYTES - ending.len()).rfind(|at| text.is_char_boundary(*at));
-        text.replace_range(fits.unwrap_or(0).., &ending);
-    }
-    text
 }

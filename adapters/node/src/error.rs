@@ -178,8 +178,11 @@ pub enum RegionError {
     /// The name is empty, too long or not UTF-8.
     #[error("a region's name has 1 to {} bytes of UTF-8", MAX_REGION_NAME_BYTES)]
     BadName,
-    /// The name would be one too many.
-    #[error("there are already {} names of regions", MAX_REGION_NAMES)]
+    /// The name has no total of its own, because it came after the limit on names had been reached.
+    #[error(
+        "there is room for {} names of regions at most, and further ones are counted together",
+        MAX_REGION_NAMES
+    )]
     TooManyNames,
     /// No name has this id.
     #[error("no region has this id")]

@@ -4,7 +4,7 @@
 pub const MAX_EVENTS: usize = 4096;
 
 /// The longest name of a region, in bytes.
-pub const MAX_REGION_NAME_BYTES: usize = 1024;
+pub const MAX_REGION_NAME_BYTES: usize = smitap_core::region::MAX_NAME_BYTES;
 
-/// The most names of regions that one recording takes.
-pub const MAX_REGION_NAMES: usize = 65_536;
+/// The most names of regions that a process keeps apart. One more stands for all further ones.
+pub const MAX_REGION_NAMES: usize = smitap_core::region::MAX_NAMES - 1;

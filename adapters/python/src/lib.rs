@@ -12,6 +12,7 @@ mod guard;
 mod sampler;
 mod set;
 
+mod ended;
 mod session;
 mod settler;
 mod wait;

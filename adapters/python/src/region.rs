@@ -9,10 +9,10 @@ use pyo3::{PyTraverseError, PyVisit};
 use smitap::job::CallSummary;
 use smitap::{Call, MAX_REGION_NAME_BYTES, RegionError, RegionId, now_ns};
 
+use crate::ended::Ended;
 use crate::errors::{StateError, exception, wrong_type};
 use crate::fork::generation;
 use crate::session::{self, Session};
-use crate::settler::Ended;
 use crate::wait::Wait;
 
 /// What the program sees of a call's energy. Python pickles it as a dict.
@@ -107,9 +107,6 @@ impl Region {
         let begun = session.regions().map(|regions| regions.begin_call(regions.id(name.as_bytes())?));
         let (call, session) = match begun {
             Some(Ok(call)) => (call, Some(session)),
-            Some(Err(error @ smitap::Error::Region(RegionError::TooManyNames))) => {
-                return Err(exception(error));
-            }
             _ => (Call { id: RegionId::from(0), begin_ns: now_ns(), end_ns: None }, None),
         };
         self.phase = Phase::Open { call, session, generation: generation() };

@@ -14,7 +14,7 @@ use smitap::{Options, RegionOptions, Regions, Smitap};
 
 use crate::errors::{detached, exception, message};
 use crate::fork::{PerProcess, generation, lock};
-use crate::records;
+use crate::{records, settler};
 
 /// The arguments of `open` that bear on regions.
 #[derive(Clone, Default, PartialEq)]
@@ -47,7 +47,7 @@ impl Session {
     /// A forked child starts threads and reads the GPUs at its first use, which should not hold the GIL.
     fn attach(&self, py: Python<'_>) {
         if self.attached.swap(generation(), Relaxed) != generation() {
-            py.detach(|| self.regions().map(|regions| regions.total("")));
+            py.detach(|| self.regions().map(smitap_trace::region::get_ready));
         }
     }
 }
@@ -213,7 +213,9 @@ pub fn worker_variables(py: Python<'_>) -> Vec<(&'static str, OsString)> {
 fn finish_running(py: Python<'_>) -> PyResult<()> {
     let Some(session) = lock(&STATE).running.take() else { return Ok(()) };
     lock(&STATE).finished = Some(session.clone());
-    detached(py, || session.regions().map_or(Ok(()), Regions::finish))
+    let finished = detached(py, || session.regions().map_or(Ok(()), Regions::finish));
+    settler::stop(py);
+    finished
 }
 
 /// Finishes this session, unless that has been done.

@@ -1,92 +1,78 @@
-//! Measures ended calls that the program still holds, before the library's history of them grows coarse. So a
-//! notebook's next cell, or a list of steps that is read after hours, gets the same figures as an early question.
+//! The thread that measures ended calls which the program still holds, before the library's history of them grows
+//! coarse. So a notebook's next cell, or a list of steps that is read after hours, gets the same figures as an early
+//! question.
 
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::thread::{self, Thread};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use pyo3::Python;
-use smitap::Call;
-use smitap::job::CallSummary;
+use smitap_node::os::futex::Notifier;
+use smitap_node::os::thread::{Thread, spawn};
 
-use crate::fork::{PerProcess, generation, lock};
-use crate::session::Session;
+use crate::fork::{PerProcess, lock};
 
 /// By then the tables after a call's end have come.
 const DELAY: Duration = Duration::from_millis(100);
 
-/// A call that has ended.
-pub struct Ended {
-    session: Arc<Session>,
-    call: Call,
-    generation: u32,
-    settled: OnceLock<CallSummary>,
-}
-
-impl Ended {
-    pub fn new(py: Python<'_>, session: Arc<Session>, call: Call) -> Arc<Self> {
-        static QUEUE: PerProcess<Mutex<Queue>> = PerProcess::new();
-        let ended = Arc::new(Self { session, call, generation: generation(), settled: OnceLock::new() });
-        enqueue(QUEUE.get(py), &ended);
-        ended
-    }
-
-    /// None if it cannot be measured, as in a child that was forked since.
-    pub fn measure(&self, settle: bool) -> Option<CallSummary> {
-        if let Some(settled) = self.settled.get() {
-            return Some(settled.clone());
-        }
-        let regions = self.session.regions().filter(|_| self.generation == generation())?;
-        if settle { regions.measure_settled(&self.call) } else { regions.measure(&self.call) }.ok()
-    }
+/// A call whose figures can be worked out and kept.
+pub trait Settle: Send + Sync {
+    fn settle(&self);
 }
 
 #[derive(Default)]
 struct Queue {
-    calls: Vec<Weak<Ended>>,
-    thread: Option<Thread>,
-    is_parked: bool,
+    calls: Mutex<Vec<Weak<dyn Settle>>>,
+    is_stopping: AtomicBool,
+    /// Tells of a first call in the queue, and of the stop.
+    changed: Notifier,
 }
 
-fn enqueue(queue: &'static Mutex<Queue>, ended: &Arc<Ended>) {
-    let mut locked = lock(queue);
+type Running = Option<(Arc<Queue>, Thread)>;
+
+static RUNNING: PerProcess<Mutex<Running>> = PerProcess::new();
+
+/// Has a call settled soon, if it is still held then. The first call starts the thread.
+pub fn enqueue(py: Python<'_>, call: Weak<dyn Settle>) {
+    let mut running = lock(RUNNING.get(py));
+    if running.is_none() {
+        let queue = Arc::new(Queue::default());
+        let own = queue.clone();
+        *running = spawn("smitap-settle", move || own.run()).ok().map(|thread| (queue, thread));
+    }
+    let Some((queue, _)) = &*running else { return };
+    let mut calls = lock(&queue.calls);
+    let was_empty = calls.is_empty();
     // In a loop that keeps no results, this leaves only the latest call.
-    while locked.calls.pop_if(|call| call.strong_count() == 0).is_some() {}
-    locked.calls.push(Arc::downgrade(ended));
-    let is_parked = std::mem::take(&mut locked.is_parked);
-    match &locked.thread {
-        Some(thread) if is_parked => thread.unpark(),
-        Some(_) => {}
-        None => {
-            let builder = thread::Builder::new().name("smitap-settle".into());
-            locked.thread = builder.spawn(|| run(queue)).ok().map(|handle| handle.thread().clone());
-        }
+    while calls.pop_if(|call| call.strong_count() == 0).is_some() {}
+    calls.push(call);
+    drop(calls);
+    if was_empty {
+        queue.changed.notify();
     }
 }
 
-fn run(queue: &Mutex<Queue>) {
-    // SAFETY: zero is a valid signal set, and the pointers are to a live local or null.
-    unsafe {
-        let mut all = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        // The program's signals must reach its own threads.
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, std::ptr::null_mut());
-    }
-    loop {
-        let calls = {
-            let mut locked = lock(queue);
-            locked.is_parked = locked.calls.is_empty();
-            std::mem::take(&mut locked.calls)
-        };
-        if calls.is_empty() {
-            thread::park()
-        } else {
-            thread::sleep(DELAY)
-        }
-        for ended in calls.iter().filter_map(Weak::upgrade) {
-            if let Some(summary) = ended.measure(true) {
-                ended.settled.get_or_init(|| summary);
-            }
+/// Ends the thread. The history of finished regions no longer changes, so their calls need no settling.
+pub fn stop(py: Python<'_>) {
+    let Some((queue, thread)) = lock(RUNNING.get(py)).take() else { return };
+    queue.is_stopping.store(true, SeqCst);
+    queue.changed.notify();
+    py.detach(|| thread.join().ok());
+}
+
+impl Queue {
+    fn run(&self) {
+        let is_stopping = || self.is_stopping.load(SeqCst);
+        while !is_stopping() {
+            self.changed.wait_until(Duration::MAX, || is_stopping() || !lock(&self.calls).is_empty());
+            let calls = std::mem::take(&mut *lock(&self.calls));
+            self.changed.wait_until(DELAY, is_stopping);
+            calls
+                .iter()
+                .take_while(|_| !is_stopping())
+                .filter_map(Weak::upgrade)
+                .for_each(|call| call.settle());
         }
     }
 }

@@ -4,6 +4,7 @@ import gc
 import inspect
 import json
 import pickle
+import subprocess
 import threading
 import time
 import weakref
@@ -290,7 +291,8 @@ def test_a_worker_completes_a_trace_of_its_own(run, tmp_path):
 
 def test_a_child_of_a_busy_parent_neither_hangs_nor_ends_the_parents_call(run):
     script = """
-        import threading
+        import subprocess
+import threading
         node = smitap.open()
         events, sampler = node.set("power"), node.sampler("power")
 
@@ -339,3 +341,30 @@ def test_the_exit_completes_a_trace_while_threads_are_still_at_work(run, tmp_pat
     assert run(script, status=3, SMITAP_OUTPUT="run.pftrace").stderr == ""
     regions = {region["name"]: region for region in smitap.load(tmp_path / "run.pftrace").summary["regions"]}
     assert (regions["open"]["unfinished"], regions["late"]["count"]) == (True, 1)
+
+
+def test_names_past_the_limit_raise_nothing_and_are_counted_together(run):
+    run("""
+        for number in range(65_539):
+            with smitap.region(str(number), sync=False) as last:
+                pass
+        assert last.joules is not None
+        totals = smitap.totals()
+        assert len(totals) == 65_537 and totals["(other names)"].count == 3, totals["(other names)"]
+    """)
+
+
+def test_no_thread_outlives_the_finish(run):
+    run("""
+        for _ in range(3):
+            with smitap.region("step") as step:
+                time.sleep(0.01)
+            assert len(os.listdir("/proc/self/task")) > 1
+            smitap.finish()
+            assert os.listdir("/proc/self/task") == [str(os.getpid())] and step.joules > 0
+    """)
+
+
+def test_the_installed_command_leaves_a_closed_stream_closed(tmp_path):
+    script = 'exec "$0" --sim mi210 stat -o summary -- sh -c "[ ! -e /proc/self/fd/0 ]" <&-'
+    subprocess.run(["sh", "-c", script, COMMAND], cwd=tmp_path, check=True)

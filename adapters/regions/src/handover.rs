@@ -1,42 +1,45 @@
-//! How a process finds the recorders of its job, and how the two exchange their shared memory.
+//! How a process reaches the recorders of its job, to hand over its log and to get their feed.
 //!
 //! A recorder listens on an abstract socket with a random name, which leaves nothing in any file system. The name
 //! travels in the environment, so it also reaches processes behind a launcher that closes descriptors. Each request
-//! is one message and one reply on a connection of its own, and each side checks that the other is the same user.
+//! is one message on a connection of its own, and each side checks that the other is the same user.
+//!
+//! Handing a log over has no reply and uses no allocator. The kernel keeps the message, and with it the log, until the
+//! recorder takes it, so a recorder that is stopped holds up no edge and loses none.
 
-use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::thread::JoinHandle;
+use std::task::Poll;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-use smitap_node::os::clock::now_ns;
+use rustix::io::Errno;
+use smitap_node::os::chunks::Chunks;
 use smitap_node::os::descriptor::Descriptor;
 use smitap_node::os::env::variable;
-use smitap_node::os::socket::{accept, connect, peer_if_same_user, receive, send, shut_down};
-use smitap_node::os::thread;
+use smitap_node::os::pages::PageArc;
+use smitap_node::os::socket::{connect, peer_if_same_user, receive, send, wait_for_any};
+use smitap_node::os::spare_table::{lacks_descriptors, with_two_descriptors};
+
+use crate::edges::ProcessLog;
+use crate::limits::Limits;
 
 /// The variable that lists the recorders around a process, the innermost first.
 pub const RECORDERS: &str = "SMITAP_RECORDERS";
-/// A recorder that is stopped or stuck holds up a process for no longer than this.
+/// How long a process waits for a sample, or for room among the thousands of requests that a socket can queue.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// The most connections that may have sent nothing yet. The oldest gives way to a new one.
-const MAX_SILENT: usize = 128;
-const JOIN: u8 = b'j';
-const SAMPLE: u8 = b's';
+
+/// A message is one of these bytes, and the token.
+pub(crate) const JOIN: u8 = b'j';
+pub(crate) const FEED: u8 = b'f';
+pub(crate) const SAMPLE: u8 = b's';
+/// The process has regions that it cannot hand over. The low bits are the [`Limits`] that are to blame.
+pub(crate) const LOST: u8 = 0x80;
+pub(crate) const MESSAGE_BYTES: usize = 9;
 
 /// Where a recorder listens. Every user can list the names of sockets, so a request also needs the token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
-    name: u64,
-    token: u64,
+    pub(crate) name: u64,
+    pub(crate) token: u64,
 }
 
 impl Address {
@@ -58,141 +61,101 @@ impl Address {
         all.map(|Self { name, token }| format!("{name:x}.{token:x}")).collect::<Vec<_>>().join(",")
     }
 
-    fn socket_name(self) -> String {
-        format!("smitap-{:016x}", self.name)
+    pub(crate) fn socket_name(self) -> [u8; 23] {
+        let mut text = *b"smitap-0000000000000000";
+        for (digit, place) in text.iter_mut().rev().take(16).enumerate() {
+            *place = b"0123456789abcdef"[(self.name >> (4 * digit)) as usize % 16];
+        }
+        text
     }
 
-    fn connect(self) -> io::Result<UnixStream> {
-        connect(self.socket_name().as_bytes(), PATIENCE)
+    /// Gives the connection, unless the recorder is another user's. That one is only told of the loss.
+    fn request(self, request: u8, file: Option<BorrowedFd>) -> Result<OwnedFd, Errno> {
+        // A recorder that is short of descriptors drops connections on which nothing has come yet.
+        let mut tries = (0..8).map(|_| self.request_once(request, file));
+        tries
+            .find(|result| !matches!(result, Err(Errno::PIPE | Errno::CONNRESET)))
+            .unwrap_or(Err(Errno::MFILE))
     }
 
-    fn ask(self, request: u8, file: Option<BorrowedFd>) -> io::Result<Option<OwnedFd>> {
-        let socket = self.connect()?;
+    fn request_once(self, request: u8, file: Option<BorrowedFd>) -> Result<OwnedFd, Errno> {
+        let socket = connect(&self.socket_name(), PATIENCE)?;
         let is_trusted = peer_if_same_user(&socket).is_some();
-        let mut message = [request; 9];
+        let mut message = [request; MESSAGE_BYTES];
         message[1..].copy_from_slice(&self.token.to_le_bytes());
         send(&socket, &message, file.filter(|_| is_trusted))?;
-        match receive(&socket, &mut [0])? {
-            (1, file) if is_trusted => Ok(file),
-            _ => Err(io::ErrorKind::ConnectionRefused.into()),
-        }
+        if is_trusted { Ok(socket) } else { Err(Errno::ACCESS) }
     }
 
-    /// Hands over this process's log, or tells that it has none to give. The reply is the recorder's feed.
-    pub fn join(self, log: Option<&OwnedFd>) -> Option<OwnedFd> {
-        self.ask(JOIN, log.map(AsFd::as_fd)).ok().flatten()
+    fn tell_of_loss(self, limits: Limits) {
+        self.request(LOST | limits.bits() as u8, None).ok();
     }
 
-    /// Has the recorder take a sample and publish it.
-    pub fn sample(self) -> io::Result<()> {
-        self.ask(SAMPLE, None).map(drop)
+    /// Asks for the recorder's feed, without waiting for it.
+    pub fn ask_for_feed(self) -> Option<FeedRequest> {
+        Some(FeedRequest { recorder: self, socket: Descriptor::new(self.request(FEED, None).ok()?).ok()? })
     }
-}
 
-/// What a process asks of a recorder.
-pub enum Request {
-    /// It has this id, and its regions are in this log.
-    Join(u32, OwnedFd),
-    /// It uses regions, but cannot hand them over.
-    Lost,
-    Sample,
-}
-
-/// The thread that answers a recorder's socket. Dropping it answers what has come so far, and closes the socket.
-pub struct Listener {
-    pub address: Address,
-    stopping: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Listener {
-    /// Each process that joins is given `feed`.
-    pub fn start(feed: Option<OwnedFd>, answer: impl Fn(Request) + Send + 'static) -> io::Result<Self> {
-        // The standard hasher's keys are secret and random. A forked child has its parent's, but not its time.
-        let [name, token] = [0, 1].map(|n| RandomState::new().hash_one((n, now_ns(), std::process::id())));
-        let address = Address { name, token };
-        let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(address.socket_name())?)?;
-        socket.set_nonblocking(true)?;
-        let feed = feed.map(Descriptor::new).transpose()?;
-        let mut server = Server { socket: Descriptor::new(socket)?, feed, token, silent: Vec::new() };
-        let stopping = Arc::new(AtomicBool::new(false));
-        let stops = stopping.clone();
-        let thread = thread::spawn("smitap-listener", move || {
-            loop {
-                let is_last = stops.load(SeqCst);
-                if server.answer_all(&answer).is_none() || is_last {
-                    // A forked child has the socket too, and must not keep it open for nobody.
-                    return server.socket.file().into_iter().for_each(shut_down);
-                }
-                if !stops.load(SeqCst) {
-                    server.wait();
-                }
-            }
-        })?;
-        Ok(Self { address, stopping, thread: Some(thread) })
+    /// Has the recorder take a sample, and returns once that is published or the recorder has failed to answer.
+    pub fn sample(self) {
+        self.request(SAMPLE, None).and_then(|socket| receive(&socket, &mut [0])).ok();
     }
 }
 
-impl Drop for Listener {
-    fn drop(&mut self) {
-        self.stopping.store(true, SeqCst);
-        let _waking = self.address.connect();
-        self.thread.take().map(JoinHandle::join);
-    }
-}
-
-struct Server {
+/// A request for a feed, whose reply may be yet to come.
+pub struct FeedRequest {
+    pub recorder: Address,
     socket: Descriptor,
-    feed: Option<Descriptor>,
-    token: u64,
-    silent: Vec<Descriptor>,
 }
 
-impl Server {
-    /// The time limit notices a stop after the host has closed the socket.
-    fn wait(&self) {
-        let sockets = self.silent.iter().chain([&self.socket]).filter_map(|socket| socket.file().ok());
-        let mut sockets: Vec<_> = sockets.map(|socket| PollFd::new(socket, PollFlags::IN)).collect();
-        poll(&mut sockets, Some(&Timespec { tv_sec: 1, tv_nsec: 0 })).ok();
+impl FeedRequest {
+    /// Waits at most this long for the reply, which is the feed's file unless the recorder has none to give.
+    pub fn reply(&self, patience: Duration) -> Poll<Option<OwnedFd>> {
+        let Ok(socket) = self.socket.file() else { return Poll::Ready(None) };
+        if !wait_for_any([socket.as_fd()], patience) {
+            return Poll::Pending;
+        }
+        Poll::Ready(receive(socket, &mut [0]).ok().and_then(|received| received.file))
     }
+}
 
-    /// Gives `None` if the host has closed the socket.
-    fn answer_all(&mut self, answer: &impl Fn(Request)) -> Option<()> {
-        let mut silent = std::mem::take(&mut self.silent);
-        silent.retain(|connection| self.is_silent(connection, answer));
-        for _ in 0..4096 {
-            match accept(self.socket.file().ok()?) {
-                Ok(connection) => {
-                    silent.extend(Descriptor::new(connection).ok().filter(|new| self.is_silent(new, answer)));
-                    silent.drain(..silent.len().saturating_sub(MAX_SILENT));
+/// A log that has just been opened.
+pub struct Joined {
+    pub log: PageArc<ProcessLog>,
+    /// Whether a recorder has been sent it.
+    pub is_recorded: bool,
+}
+
+/// Has `open` make a log, and hands that to each of the recorders. If it cannot be shared, they are told why, and the
+/// log is this process's alone.
+pub fn join(
+    recorders: &[Address],
+    open: &dyn Fn(Chunks) -> Result<PageArc<ProcessLog>, Errno>,
+) -> Result<Joined, Errno> {
+    let mut joined = None;
+    let mut share = || {
+        let shared = Chunks::shared().and_then(|(memory, file)| Ok((open(memory)?, file)));
+        let mut is_recorded = false;
+        for recorder in recorders {
+            let file = shared.as_ref().map(|(_, file)| file.as_fd()).map_err(|errno| *errno);
+            match file.and_then(|file| recorder.request(JOIN, Some(file))) {
+                Ok(_) => is_recorded = true,
+                Err(errno) if file.is_err() || Limits::of(errno) != Limits::NONE => {
+                    recorder.tell_of_loss(Limits::of(errno));
                 }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                // Without a free descriptor the socket stays ready, and waiting for it would not sleep.
-                Err(_) => {
-                    std::thread::sleep(Duration::from_millis(10));
-                    break;
-                }
+                Err(_) => {}
             }
         }
-        self.silent = silent;
-        Some(())
+        joined = shared.ok().map(|(log, _)| Joined { log, is_recorded });
+    };
+    if !recorders.is_empty() {
+        with_two_descriptors(&mut share);
     }
+    joined.map_or_else(|| Ok(Joined { log: open(Chunks::private()?)?, is_recorded: false }), Ok)
+}
 
-    /// Answers the connection's request, unless that has not come yet.
-    fn is_silent(&self, connection: &Descriptor, answer: &impl Fn(Request)) -> bool {
-        let (Ok(connection), mut message) = (connection.file(), [0; 9]) else { return false };
-        let log = match receive(connection, &mut message) {
-            Ok((9, log)) if message[1..] == self.token.to_le_bytes() => log,
-            other => return other.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock),
-        };
-        let peer = peer_if_same_user(connection);
-        answer(match (message[0], peer, log) {
-            (SAMPLE, Some(_), _) => Request::Sample,
-            (JOIN, Some(pid), Some(log)) => Request::Join(pid, log),
-            _ => Request::Lost,
-        });
-        let feed = self.feed.as_ref().filter(|_| peer.is_some() && message[0] == JOIN);
-        send(connection, &[0], feed.and_then(|feed| feed.file().ok()).map(AsFd::as_fd)).ok();
-        false
-    }
+/// Tells the recorders that this process has regions, and has failed before it could open a log for them.
+pub fn tell_of_failure(recorders: &[Address]) {
+    let limits = if lacks_descriptors() { Limits::DESCRIPTORS } else { Limits::NONE };
+    with_two_descriptors(&mut || recorders.iter().for_each(|recorder| recorder.tell_of_loss(limits)));
 }

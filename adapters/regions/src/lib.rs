@@ -9,4 +9,5 @@ pub mod feed;
 pub mod frame;
 pub mod handover;
 pub mod limits;
+pub mod server;
 pub mod stack;

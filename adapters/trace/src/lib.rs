@@ -9,6 +9,8 @@ pub mod output;
 pub mod plan;
 mod rare;
 pub mod recorder;
+mod recording;
 pub mod region;
+mod search;
 mod sink;
 mod supply;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use smitap_core::Reading;
 
+use super::plan::RecordingPlan;
 use super::rare::RareColumns;
 use smitap_node::error::Result;
 use smitap_node::event::Event;
@@ -17,28 +18,37 @@ use smitap_regions::handover::Address;
 const HISTORY: Duration = Duration::from_millis(500);
 
 pub enum Supply {
-    Sampling { sampler: Box<Sampler>, frames: Frames, lost: u64, rare: Box<RareColumns> },
-    Following { follower: Box<Follower>, recorder: Address, gpus: Gpus },
+    Sampling {
+        sampler: Box<Sampler>,
+        frames: Frames,
+        lost: u64,
+        rare: Box<RareColumns>,
+    },
+    /// The feed is that of the `recorder`, or else that of a forked child's parent.
+    Following {
+        follower: Box<Follower>,
+        recorder: Option<Address>,
+        gpus: Gpus,
+    },
     Ended,
 }
 
 impl Supply {
-    pub fn sampling(gpus: &Gpus, events: Vec<Event>, period_ns: u64) -> Result<Self> {
-        let sampler = unlimited_sampler(gpus, events, Duration::from_nanos(period_ns), HISTORY)?;
-        Ok(Self::Sampling {
-            frames: sampler.frames(),
-            sampler: sampler.into(),
-            lost: 0,
-            rare: Box::default(),
-        })
+    /// Starts a sampler with the plan's events, and completes the plan's header with what that tells.
+    pub fn for_plan(gpus: &Gpus, plan: &mut RecordingPlan) -> Result<Self> {
+        let rare = RareColumns::add_to(&mut plan.header, gpus)?;
+        let supply = Self::sampling(gpus, std::mem::take(&mut plan.events), plan.header.period_ns, rare)?;
+        if let Self::Sampling { frames, .. } = &supply {
+            let sources = plan.header.columns.iter_mut().zip(frames.sources());
+            sources.for_each(|(column, source)| column.source = Some((*source).into()));
+        }
+        Ok(supply)
     }
 
-    /// Adds columns to the end of a sampler's frames.
-    pub fn with_rare(mut self, columns: RareColumns) -> Self {
-        if let Self::Sampling { rare, .. } = &mut self {
-            **rare = columns;
-        }
-        self
+    /// The `rare` columns are added to the end of the sampler's frames.
+    fn sampling(gpus: &Gpus, events: Vec<Event>, period_ns: u64, rare: RareColumns) -> Result<Self> {
+        let sampler = unlimited_sampler(gpus, events, Duration::from_nanos(period_ns), HISTORY)?;
+        Ok(Self::Sampling { frames: sampler.frames(), sampler: sampler.into(), lost: 0, rare: rare.into() })
     }
 
     /// The time and the readings of the next frame, if it has come.
@@ -58,7 +68,7 @@ impl Supply {
     pub fn sample_now(&self) {
         match self {
             Self::Sampling { sampler, .. } => sampler.sample_now(),
-            Self::Following { recorder, .. } => drop(recorder.sample()),
+            Self::Following { recorder, .. } => recorder.iter().for_each(|recorder| recorder.sample()),
             Self::Ended => {}
         }
     }
@@ -85,7 +95,8 @@ impl Supply {
             format!("{}:device={}", column.event, column.device.unwrap_or(0))
         };
         let events: Result<_> = follower.columns.iter().map(|column| gpus.event(&name(column))).collect();
-        *self =
-            events.and_then(|events| Self::sampling(gpus, events, follower.period_ns)).unwrap_or(Self::Ended);
+        *self = events
+            .and_then(|events| Self::sampling(gpus, events, follower.period_ns, RareColumns::default()))
+            .unwrap_or(Self::Ended);
     }
 }

@@ -4,15 +4,19 @@
 //! and never looks at a reader, so a slow reader is lapped. That reader then takes from the totals what it has not
 //! [`Seen`]: it loses slices, but no count and no time.
 //!
+//! A process's [`Log`] holds its queues, their totals and its regions' names, and a [`Writer`] adds to it.
 //! The words hold no pointer, and readers use only relaxed loads and fences, so they can be in shared memory.
 
+mod log;
 #[cfg(all(test, loom))]
 mod models;
+mod names;
 mod queue;
 mod seen;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod totals;
+mod writer;
 
 #[cfg(not(loom))]
 use core::sync::atomic;
@@ -20,11 +24,14 @@ use core::sync::atomic;
 #[cfg(loom)]
 use loom::sync::atomic;
 
+pub use log::{CHUNK_WORDS, Log, MAX_CHUNKS, MAX_NAMES, Memory, Part, QueueWords};
+pub use names::{MAX_NAME_BYTES, Name};
 pub use queue::{Edge, EdgeKind, Lapped, Queue};
 pub use seen::{Change, Seen};
 pub use totals::Totals;
+pub use writer::{Action, Growth, NoRoom, Writer};
 
-/// The orderings of the queue. They have names so that the loom models can leave out each in turn.
+/// The orderings of the queue and the log. They have names so that the loom models can leave out each in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fence {
     /// Pairs with `BeforeCheck`: whoever sees a word of a new entry also sees the head that has reached it.
@@ -33,6 +40,9 @@ enum Fence {
     BeforeHead,
     AfterHead,
     BeforeCheck,
+    /// Pairs with `AfterLink`: whoever sees the place of a name or a queue also sees all that belongs to it.
+    BeforeLink,
+    AfterLink,
 }
 
 impl Fence {
@@ -43,8 +53,10 @@ impl Fence {
             return;
         }
         match self {
-            Self::BeforeEntry | Self::BeforeHead => atomic::fence(atomic::Ordering::Release),
-            Self::AfterHead | Self::BeforeCheck => atomic::fence(atomic::Ordering::Acquire),
+            Self::BeforeEntry | Self::BeforeHead | Self::BeforeLink => {
+                atomic::fence(atomic::Ordering::Release)
+            }
+            Self::AfterHead | Self::BeforeCheck | Self::AfterLink => atomic::fence(atomic::Ordering::Acquire),
         }
     }
 }

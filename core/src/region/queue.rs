@@ -5,7 +5,9 @@ use super::atomic::AtomicU64;
 use super::atomic::Ordering::Relaxed;
 
 /// An entry holds this many of a count's bits, which is far more than a reader can fall behind unnoticed.
-pub(super) const COUNT_BITS: u32 = 38;
+pub(super) const COUNT_BITS: u32 = 37;
+/// An entry holds this many bits of a region's id.
+const REGION_BITS: u32 = 17;
 
 /// What a thread did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub struct Edge {
     /// What happened.
     pub kind: EdgeKind,
     /// The region's id.
-    pub region: u16,
+    pub region: u32,
     /// The queue whose totals count it. That is another one if this thread ended what another began.
     pub owner: u8,
     /// The number of begins or of ends in those totals, this one included. A reader gets only its low bits.
@@ -37,7 +39,7 @@ impl Edge {
     #[inline]
     fn tag(&self) -> u64 {
         self.count << (64 - COUNT_BITS)
-            | u64::from(self.owner) << 18
+            | u64::from(self.owner) << (2 + REGION_BITS)
             | u64::from(self.region) << 2
             | self.kind as u64
     }
@@ -48,7 +50,7 @@ impl Edge {
             1 => EdgeKind::End,
             _ => EdgeKind::Work,
         };
-        let (region, owner) = ((tag >> 2) as u16, (tag >> 18) as u8);
+        let (region, owner) = ((tag >> 2) as u32 % (1 << REGION_BITS), (tag >> (2 + REGION_BITS)) as u8);
         Self { time_ns, kind, region, owner, count: tag >> (64 - COUNT_BITS) }
     }
 }
@@ -85,6 +87,11 @@ impl<const WORDS: usize> Queue<'_, WORDS> {
         tag.store(edge.tag(), Relaxed);
         Fence::BeforeHead.apply();
         self.head.store(head.wrapping_add(1), Relaxed);
+    }
+
+    /// How many edges have been pushed.
+    pub fn pushed(&self) -> u64 {
+        self.head.load(Relaxed)
     }
 
     /// Visits the edges from `cursor` on, and moves it past them. After [`Lapped`] the caller must drop what was

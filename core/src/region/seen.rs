@@ -80,6 +80,12 @@ impl Seen {
         self.work(totals).into_iter().for_each(&mut take);
         let now = totals.snapshot();
         if now.begun <= self.begun && now.ended <= self.ended {
+            // The previous snapshot may have lacked a stretch.
+            let ns = now.busy_ns.saturating_sub(self.busy_ns);
+            if ns > 0 && (now.begun, now.ended) == (self.begun, self.ended) {
+                self.busy_ns += ns;
+                take(Change::Unlisted { within_ns: (looked_ns, now.until_ns), begun: 0, ns });
+            }
             return;
         }
         let (before, mut begun) = (self.open(), now.begun.saturating_sub(self.begun));

@@ -21,7 +21,7 @@ impl Bench {
         let (totals, queue) = (Totals(&self.totals), Queue { head: &self.head, entries: &self.entries });
         let made = match begins {
             true => Some((EdgeKind::Begin, totals.begin(time_ns))),
-            false => totals.end(|| time_ns).map(|(_, count)| (EdgeKind::End, count)),
+            false => totals.end_own(time_ns).map(|count| (EdgeKind::End, count)),
         };
         made.map(|(kind, count)| queue.push(Edge { time_ns, kind, region: 9, owner: 3, count })).is_some()
     }

@@ -1,25 +1,35 @@
 //! The running totals of one region's calls that one thread began.
+//!
+//! A *stretch* is a time during which at least one call is open. Only the owner adds stretches up, and it does so when
+//! it begins the next one. Whoever ends a call merely records the time, so a thread that is preempted in an end cannot
+//! overwrite a sum.
 
 use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::atomic::{AtomicU64, fence};
 
+/// How many calls have begun, and how many have ended.
 const BEGUN: usize = 0;
 const ENDED: usize = 1;
+/// When the latest stretch began.
 const SINCE: usize = 2;
-const UNTIL: usize = 3;
-const BUSY: usize = 4;
+/// When the stretch before it ended, and the length of all stretches up to that.
+const EARLIER_UNTIL: usize = 3;
+const EARLIER_BUSY: usize = 4;
 const WORK: usize = 5;
+/// The time of the owner's latest end, and of any other thread's. They are apart so that the owner needs only a store.
+const OWN_END: usize = 6;
+const OTHERS_END: usize = 7;
 
 /// A view of the totals, which start as zeros. Only their owner begins calls and adds work, but any thread may end
 /// a call. So threads that keep to their own calls share no cache line, even under one name.
 #[derive(Clone, Copy, Debug)]
 pub struct Totals<'a>(pub &'a [AtomicU64; Totals::WORDS]);
 
-/// The totals as a reader found them. Each word is whole, but a busy writer may have moved on between two of them.
+/// The totals as a reader found them. If a writer was busy meanwhile, they may lack a stretch but never have one twice.
 pub(super) struct Snapshot {
     pub begun: u64,
     pub ended: u64,
-    /// When the latest stretch began, and when the latest that is over ended. A stretch lasts while any call is open.
+    /// When the latest stretch began, and when the latest that is over ended.
     pub since_ns: u64,
     pub until_ns: u64,
     /// The length of all stretches that are over.
@@ -30,43 +40,68 @@ impl Totals<'_> {
     /// They fill a cache line.
     pub const WORDS: usize = 8;
 
-    /// Begins a call, and gives the number of begins.
+    #[inline]
+    fn latest_end_ns(&self) -> u64 {
+        self.0[OWN_END].load(Relaxed).max(self.0[OTHERS_END].load(Relaxed))
+    }
+
+    /// Begins a call, and gives the number of begins. Only the owner may call it.
     #[inline]
     pub fn begin(&self, now_ns: u64) -> u64 {
         let begun = self.0[BEGUN].load(Relaxed);
-        if begun == self.0[ENDED].load(Relaxed) {
-            self.0[SINCE].store(now_ns, Relaxed);
+        // Pairs with the exchange in `count_end`: whoever sees an end also sees its time.
+        if begun == self.0[ENDED].load(Acquire) {
+            let until_ns = self.latest_end_ns();
+            let length_ns = until_ns.saturating_sub(self.0[SINCE].load(Relaxed));
+            self.0[SINCE].store(now_ns.max(until_ns), Relaxed);
+            self.0[EARLIER_UNTIL].store(until_ns, Relaxed);
+            // Pairs with the last fence in `snapshot`: whoever sees a stretch in the sum also sees that it is not the latest.
+            self.0[EARLIER_BUSY].store(self.0[EARLIER_BUSY].load(Relaxed).wrapping_add(length_ns), Release);
         }
-        // Pairs with the loads in `end` and `snapshot`: whoever sees the call also sees when its stretch began.
+        // Pairs with the loads in `ends_if_open` and `snapshot`: whoever sees the call also sees when its stretch began.
         self.0[BEGUN].store(begun.wrapping_add(1), Release);
         begun.wrapping_add(1)
     }
 
-    /// Ends a call if one is open, and gives the time and the number of ends.
+    /// The number of ends so far, if a call is open.
     #[inline]
-    pub fn end(&self, now_ns: impl FnOnce() -> u64) -> Option<(u64, u64)> {
+    fn ends_if_open(&self) -> Option<u64> {
+        // Whoever sees an end also sees its begin, so the second load never finds too few.
+        let ended = self.0[ENDED].load(Acquire);
+        (ended < self.0[BEGUN].load(Acquire)).then_some(ended)
+    }
+
+    /// Gives the new number of ends, unless another thread has ended a call since `ended` was loaded.
+    #[inline]
+    fn count_end(&self, ended: u64) -> Option<u64> {
+        self.0[ENDED].compare_exchange(ended, ended + 1, AcqRel, Relaxed).ok().map(|_| ended + 1)
+    }
+
+    /// Ends a call at a time that has passed, and gives the number of ends. Only the owner may call it. It fails if no
+    /// call is open, or if another thread ends one at the same moment; [`end_any`](Self::end_any) then decides.
+    #[inline]
+    pub fn end_own(&self, now_ns: u64) -> Option<u64> {
+        let ended = self.ends_if_open()?;
+        // Pairs with the last fence in `snapshot`: whoever sees this end also sees when its stretch began.
+        self.0[OWN_END].store(now_ns, Release);
+        self.count_end(ended)
+    }
+
+    /// Ends a call from any thread if one is open, and gives the time and the number of ends.
+    fn end(&self, now_ns: impl Fn() -> u64) -> Option<(u64, u64)> {
         loop {
-            // Whoever sees an end also sees its begin, so the second load never finds too few.
-            let ended = self.0[ENDED].load(Acquire);
-            let begun = self.0[BEGUN].load(Acquire);
-            if ended >= begun {
-                return None;
+            let (ended, now_ns) = (self.ends_if_open()?, now_ns());
+            // The second look shows that the call was still open at that time, whichever thread goes on to end it.
+            if self.0[ENDED].fetch_add(0, AcqRel) == ended {
+                self.0[OTHERS_END].fetch_max(now_ns, Release);
+                if let Some(count) = self.count_end(ended) {
+                    return Some((now_ns, count));
+                }
             }
-            let since_ns = self.0[SINCE].load(Relaxed).max(self.0[UNTIL].load(Relaxed));
-            if self.0[ENDED].compare_exchange(ended, ended + 1, AcqRel, Relaxed).is_err() {
-                continue;
-            }
-            let now_ns = now_ns();
-            if ended + 1 == begun {
-                let busy_ns = self.0[BUSY].load(Relaxed).wrapping_add(now_ns.saturating_sub(since_ns));
-                self.0[UNTIL].store(now_ns, Relaxed);
-                self.0[BUSY].store(busy_ns, Relaxed);
-            }
-            return Some((now_ns, ended + 1));
         }
     }
 
-    /// Ends a call in any of `all`, and gives its place among them with what [`end`](Self::end) gives.
+    /// Ends a call in any of `all`, and gives its place among them, the time and the number of ends there.
     pub fn end_any<'a>(
         all: impl Iterator<Item = Totals<'a>> + Clone,
         now_ns: impl Fn() -> u64,
@@ -82,7 +117,7 @@ impl Totals<'_> {
         }
     }
 
-    /// Adds work.
+    /// Adds work. Only the owner may call it.
     #[inline]
     pub fn add_work(&self, amount: f64) {
         self.0[WORK].store((self.work() + amount).to_bits(), Relaxed);
@@ -98,7 +133,13 @@ impl Totals<'_> {
         fence(Acquire);
         let begun = self.0[BEGUN].load(Relaxed);
         fence(Acquire);
-        let [busy_ns, until_ns, since_ns] = [BUSY, UNTIL, SINCE].map(|word| self.0[word].load(Relaxed));
-        Snapshot { begun, ended, since_ns, until_ns, busy_ns }
+        let (busy_ns, end_ns) = (self.0[EARLIER_BUSY].load(Relaxed), self.latest_end_ns());
+        fence(Acquire);
+        let since_ns = self.0[SINCE].load(Relaxed);
+        let (until_ns, latest_ns) = match begun > ended {
+            true => (self.0[EARLIER_UNTIL].load(Relaxed), 0),
+            false => (end_ns, end_ns.saturating_sub(since_ns)),
+        };
+        Snapshot { begun, ended, since_ns, until_ns, busy_ns: busy_ns.wrapping_add(latest_ns) }
     }
 }

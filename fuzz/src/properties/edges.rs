@@ -4,9 +4,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smitap::Reading;
-use smitap_node::os::memfd::Memory;
-use smitap_regions::edges::{Action, Log, LogReader, Merger};
-use smitap_regions::feed::{Feed, Follower};
+use smitap_core::region::{CHUNK_WORDS, Memory};
+use smitap_node::os::chunks::Chunks;
+use smitap_regions::edges::{Action, Identity, LogReader, Merger, ProcessLog};
+use smitap_regions::feed::{Feed, Follower, map_feed};
 use smitap_regions::frame::{Column, Frame, Gpu, Header};
 use smitap_trace::job::Job;
 
@@ -33,22 +34,24 @@ pub fn check(bytes: &[u8]) {
 }
 
 fn check_log(header: &Header, overwrites: impl Iterator<Item = (usize, u64)>) {
-    let (log, _) = Log::new(false, Some(1), &[1], 0).unwrap();
-    for (id, name) in [(0, "outer"), (1, "inner")] {
-        log.add_name(name).unwrap();
+    let identity = Identity { rank: Some(1), devices: vec![1] };
+    let log = ProcessLog::open(Chunks::private().unwrap(), Some(&identity), None, 0).unwrap();
+    for name in ["outer", "inner"] {
+        let id = log.add_name(name.as_bytes()).unwrap();
         (1..4).for_each(|n| assert!(log.edge(id, Action::Begin, &|| n * PERIOD_NS / 2).is_ok()));
         log.edge(id, Action::End, &|| 2 * PERIOD_NS).unwrap();
         log.edge(id, Action::Work(1.5), &|| 0).unwrap();
     }
-    let (memory, mut merger, mut job) = (log.memory(), Merger::default(), Job::default());
-    merger.add(LogReader::new(log.memory()).unwrap(), None);
+    let words = log.log().memory().words(0, CHUNK_WORDS / 2).unwrap();
+    let (mut merger, mut job) = (Merger::default(), Job::default());
+    merger.add(LogReader::of_own(log.clone()).unwrap(), None);
     job.begin(header);
     // Nearly all words are zeros that nobody reads, so the overwrites go to those in use and to their neighbours.
-    let used = memory.words().iter().enumerate().filter(|(_, word)| word.load(Relaxed) != 0);
+    let used = words.iter().enumerate().filter(|(_, word)| word.load(Relaxed) != 0);
     let places: Vec<_> = used.flat_map(|(place, _)| [place, place + 1]).collect();
     let (mut tracks, mut time_ns) = (0, 0);
     for (place, value) in overwrites.chain([(0, 0)]) {
-        memory.words()[places[place % places.len()]].store(value, Relaxed);
+        words[places[place % places.len()]].store(value, Relaxed);
         let (new_regions, marks) = merger.frame(time_ns, &|| time_ns + 2 * PERIOD_NS);
         tracks += new_regions.len();
         assert!(marks.iter().all(|mark| (mark.region as usize) < tracks && mark.time_ns <= time_ns));
@@ -68,10 +71,10 @@ fn check_log(header: &Header, overwrites: impl Iterator<Item = (usize, u64)>) {
 fn check_feed(header: &Header, overwrites: impl Iterator<Item = (usize, u64)>) {
     let (mut feed, file) = Feed::new(header).unwrap();
     (1..4).for_each(|n| feed.publish(n * PERIOD_NS, &[Reading::ok(n as i64)]));
-    let (memory, file) = (Memory::read_only(&file, 1 << 20).unwrap(), std::fs::File::from(file));
+    let (memory, file) = (map_feed(&file).unwrap(), std::fs::File::from(file));
     overwrites
         .for_each(|(place, value)| file.write_all_at(&value.to_ne_bytes(), place as u64 % 320 * 8).unwrap());
-    let Some(mut follower) = Follower::new(memory, header) else { return };
+    let Some(mut follower) = Follower::new(memory, header, 0) else { return };
     let (columns, mut frames) = (follower.columns.len(), 0);
     while let Some((time_ns, readings)) = follower.next_frame() {
         frames += 1;

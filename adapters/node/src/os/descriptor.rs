@@ -1,54 +1,24 @@
 //! Every descriptor that smitap keeps open in the host's process.
 //!
 //! A host may close descriptors that it did not open, as `closefrom(3)` does, and then get the same numbers for
-//! files of its own. So ours lie far above the numbers that the kernel hands out first, and each remembers
+//! files of its own. So ours lie above the numbers that the kernel hands out first, and each remembers
 //! which file it stands for. One that is no longer ours is never written to, closed, or read for a value.
 
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Resource, getrlimit};
 
-/// Where our numbers begin, if the limit on open files allows it. The kernel's table of descriptors grows to the
-/// highest number and is copied by each fork, so this is no higher than it needs to be.
-const FIRST_NUMBER: u64 = 4096;
-const FIRST_AFTER_STANDARD_STREAMS: RawFd = 3;
-
-/// A bit for each number that a [`Descriptor`] has, even if the host has closed it. Were such a number given to
-/// another of our files, the first owner would read that. These are atomics because a lock could be lost to a fork.
-static TAKEN: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
+use super::numbers;
 
 /// How often a descriptor was found closed or replaced. Each loss casts doubt on all the others.
 static LOSSES: AtomicU32 = AtomicU32::new(0);
-
-fn bit_of(number: RawFd) -> Option<(&'static AtomicU64, u64)> {
-    Some((TAKEN.get(number as usize / 64)?, 1 << (number % 64)))
-}
-
-fn is_taken(number: RawFd) -> bool {
-    bit_of(number).is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
-}
-
-/// A duplicate with the lowest number from `first` on that no [`Descriptor`] has.
-fn duplicate_from(fd: &OwnedFd, mut first: RawFd) -> Result<OwnedFd, Errno> {
-    loop {
-        while is_taken(first) {
-            first += 1;
-        }
-        let copy = rustix::io::fcntl_dupfd_cloexec(fd, first)?;
-        first = copy.as_raw_fd();
-        if bit_of(first).is_none_or(|(word, bit)| word.fetch_or(bit, Relaxed) & bit == 0) {
-            return Ok(copy);
-        }
-    }
-}
 
 /// Opens a file for the length of one call. What stays open for longer is a [`Descriptor`].
 pub(crate) fn open(path: &str, flags: OFlags) -> Result<OwnedFd, Errno> {
@@ -63,7 +33,7 @@ pub struct Inode {
 }
 
 impl Inode {
-    fn of(fd: impl std::os::fd::AsFd) -> Result<Self, Errno> {
+    fn of(fd: impl AsFd) -> Result<Self, Errno> {
         rustix::fs::fstat(fd).map(|status| Self { device: status.st_dev, number: status.st_ino })
     }
 }
@@ -73,24 +43,21 @@ impl Inode {
 pub struct Descriptor {
     file: ManuallyDrop<File>,
     inode: Inode,
+    /// Whether its number is one that a host would neither reach nor pick for `dup2`.
+    is_far: bool,
 }
 
 impl Descriptor {
-    /// Moves a file that has just been opened to a high number.
+    /// Moves a file that has just been opened to a number of smitap's.
     pub fn new(file: impl Into<OwnedFd>) -> Result<Self, Errno> {
-        let low = file.into();
-        let inode = Inode::of(&low)?;
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let mut first = FIRST_NUMBER.min(limit - limit / 4) as RawFd;
-        loop {
-            match duplicate_from(&low, first.max(FIRST_AFTER_STANDARD_STREAMS)) {
-                Ok(high) => return Ok(Self { file: ManuallyDrop::new(high.into()), inode }),
-                // Every number from there to the limit is in use.
-                Err(Errno::MFILE | Errno::INVAL) if first > FIRST_AFTER_STANDARD_STREAMS => first /= 2,
-                Err(Errno::INVAL) => return Err(Errno::MFILE),
-                Err(errno) => return Err(errno),
-            }
-        }
+        Self::copy_of(file.into().as_fd())
+    }
+
+    /// Keeps a duplicate.
+    pub fn copy_of(fd: BorrowedFd) -> Result<Self, Errno> {
+        let inode = Inode::of(fd)?;
+        let (copy, is_far) = numbers::duplicate(fd)?;
+        Ok(Self { file: ManuallyDrop::new(copy.into()), inode, is_far })
     }
 
     /// The file, or `EBADF` if the host has closed or replaced it. This takes a system call. Ask before each use.
@@ -124,14 +91,12 @@ impl Drop for Descriptor {
             // SAFETY: the file is not used again.
             unsafe { ManuallyDrop::drop(&mut self.file) };
         }
-        if let Some((word, bit)) = bit_of(number) {
-            word.fetch_and(!bit, Relaxed);
-        }
+        numbers::release(number);
     }
 }
 
 /// What one pass over a set's files has learned. A host that closes descriptors that it does not know closes all of
-/// them, so one that proves to be ours speaks for the rest of the pass.
+/// them, so one far descriptor that proves to be ours speaks for the other far ones.
 #[derive(Debug, Default)]
 pub struct Pass {
     proven: bool,
@@ -141,7 +106,7 @@ pub struct Pass {
 ///
 /// A `pread` changes nothing in a file of the host's, so the read comes first, and the descriptor is checked only if
 /// the bytes leave a doubt. They leave none if they are a metrics table, if they are what the last check saw, or if
-/// the [`Pass`] is proven and their length has not changed.
+/// the [`Pass`] is proven, the descriptor is far and their length has not changed.
 #[derive(Debug)]
 pub struct HeldFile {
     descriptor: Descriptor,
@@ -191,8 +156,9 @@ impl HeldFile {
             && self.losses == LOSSES.load(Relaxed)
             && self.length.is_none_or(|last| last == length)
         {
-            pass.proven = pass.proven || is_table(&buffer[..length]);
-            if pass.proven || self.digest == Some(digest(&buffer[..length])) {
+            let is_proven = pass.proven && self.descriptor.is_far || is_table(&buffer[..length]);
+            pass.proven |= is_proven && self.descriptor.is_far;
+            if is_proven || self.digest == Some(digest(&buffer[..length])) {
                 self.length = Some(length);
                 return result;
             }
@@ -219,7 +185,8 @@ impl HeldFile {
             self.losses = losses;
         }
         let length = result?;
-        (self.length, self.digest, pass.proven) = (Some(length), Some(digest(&buffer[..length])), true);
+        (self.length, self.digest) = (Some(length), Some(digest(&buffer[..length])));
+        pass.proven |= self.descriptor.is_far;
         result
     }
 }

@@ -1,39 +1,43 @@
-//! Waiting without a lock, so that a thread which is interrupted or killed as it waits holds up no other.
+//! Sleeping until another thread or process says that something has changed.
 
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use rustix::thread::futex::{self, Flags};
+use smitap_core::wake::{Futex, Wakeups};
 
-/// Tells the threads of this process that something has changed. Telling nobody takes no system call.
+/// Tells the threads of this process that something has changed. It has no lock, and telling nobody takes no system call.
 #[derive(Debug, Default)]
-pub struct Notifier {
-    changes: AtomicU32,
-    waiters: AtomicU32,
+pub struct Notifier(Wakeups);
+
+/// The futexes of this process, with the start and the length of the time for which a thread may wait.
+struct Private(Option<(Instant, Duration)>);
+
+impl Futex for Private {
+    fn wait(&self, word: &AtomicU32, value: u32) -> bool {
+        let Some(left) = self.0.and_then(|(start, timeout)| timeout.checked_sub(start.elapsed())) else {
+            return false;
+        };
+        // Every failure, such as a signal or a change in between, is a reason to look again.
+        let _ = futex::wait(word, Flags::PRIVATE, value, left.try_into().ok().as_ref());
+        true
+    }
+
+    fn wake(&self, word: &AtomicU32) {
+        let _ = futex::wake(word, Flags::PRIVATE, i32::MAX as u32);
+    }
 }
 
 impl Notifier {
     /// Call it after the change.
     #[inline]
     pub fn notify(&self) {
-        self.changes.fetch_add(1, SeqCst);
-        if self.waiters.load(SeqCst) > 0 {
-            let _ = futex::wake(&self.changes, Flags::PRIVATE, i32::MAX as u32);
-        }
+        self.0.notify(&Private(None));
     }
 
     /// Returns once `done` holds or the time has passed.
     pub fn wait_until(&self, timeout: Duration, done: impl Fn() -> bool) {
-        let start = Instant::now();
-        self.waiters.fetch_add(1, SeqCst);
-        loop {
-            let seen = self.changes.load(SeqCst);
-            let Some(left) = timeout.checked_sub(start.elapsed()).filter(|_| !done()) else { break };
-            // Every failure, such as a signal or a change in between, is a reason to look again.
-            let _ = futex::wait(&self.changes, Flags::PRIVATE, seen, left.try_into().ok().as_ref());
-        }
-        self.waiters.fetch_sub(1, SeqCst);
+        self.0.wait_until(&Private(Some((Instant::now(), timeout))), done);
     }
 }
 

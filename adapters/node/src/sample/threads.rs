@@ -4,7 +4,6 @@ use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use smitap_core::Pace;
@@ -15,7 +14,7 @@ use super::group::ReadGroup;
 use super::history::{History, HistoryWriter};
 use crate::os::clock::now_ns;
 use crate::os::futex::Notifier;
-use crate::os::thread::{ThreadId, lock, spawn};
+use crate::os::thread::{Thread, ThreadId, lock, spawn};
 use crate::source::request::Buffers;
 use crate::source::sysfs::shared::{SampledRead, TableMemory};
 use crate::storage::Heap;
@@ -54,7 +53,7 @@ pub(super) struct SamplerThreads {
     /// Tells of a request, the stop or the end.
     requested: Notifier,
     running: AtomicU32,
-    handles: Mutex<Vec<JoinHandle<()>>>,
+    handles: Mutex<Vec<Thread>>,
 }
 
 /// Counts a thread out, also when it panics.

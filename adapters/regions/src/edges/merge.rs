@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use smitap_core::region::Change;
+use smitap_node::os::process::{has_ended, is_reaped};
 
 use super::reader::LogReader;
 use crate::frame::{Mark, MarkKind, RegionProcess, RegionTrack};
+use crate::limits::Limits;
 
 /// Beyond this many marks in a frame, further stretches are folded into a count and a sum.
 const LISTED_MARKS: usize = 8192;
 /// Each track may still list this many, so that a flood of one region does not blur another.
 const LISTED_STRETCHES: u32 = 2;
-/// How often to ask whether the processes still exist.
-const ROLL_CALL_NS: u64 = 10_000_000;
+/// How often to ask whether the processes still run. A call whose process dies in it counts this much longer at most.
+const ROLL_CALL_NS: u64 = 20_000_000;
 
 /// The logs of a recording.
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub struct Merger {
     pub closing: bool,
     /// The processes whose logs could not be read.
     pub lost_processes: u64,
+    /// The limits that have cost the recording something.
+    pub limits: Limits,
 }
 
 #[derive(Default)]
@@ -43,11 +47,15 @@ struct Process {
     /// `None` for the recorder's own.
     identity: Option<Arc<RegionProcess>>,
     /// What has been read, but lies after the last frame.
-    waiting: Vec<(u16, Change)>,
+    waiting: Vec<(u32, Change)>,
     regions: Vec<Region>,
     /// The regions that the current frame has changed.
-    touched: Vec<u16>,
-    /// When it was found to have ended. Its log is read no further.
+    touched: Vec<u32>,
+    /// How many more calls have begun than ended, in what has been read.
+    open: i64,
+    /// When a roll call found that it no longer runs.
+    died_ns: Option<u64>,
+    /// When its regions ended. Its log is read no further.
     gone_ns: Option<u64>,
     is_damaged: bool,
 }
@@ -83,36 +91,51 @@ impl Merger {
             waiting,
             regions,
             touched,
+            open: 0,
+            died_ns: None,
             gone_ns: None,
             is_damaged: false,
         });
     }
 
+    /// Notes the processes that have died, if that is due. It gives the time of the next roll call while there are any
+    /// to watch. Call it between frames too, or a dead process's open call would last until the next frame.
+    pub fn roll_call(&mut self, now_ns: u64) -> Option<u64> {
+        let is_due = self.closing || now_ns >= self.roll_call_ns;
+        if is_due {
+            self.roll_call_ns = now_ns + ROLL_CALL_NS;
+            self.processes.iter_mut().for_each(|process| process.roll_call(now_ns));
+        }
+        self.processes.iter().any(|process| process.watched_pid().is_some()).then_some(self.roll_call_ns)
+    }
+
     /// The new tracks and the marks of the frame at `time_ns`, which the clock `now_ns` must have reached.
     pub fn frame(&mut self, time_ns: u64, now_ns: &dyn Fn() -> u64) -> (&[RegionTrack], &[Mark]) {
+        self.roll_call(now_ns());
         let batch = &mut self.batch;
-        (batch.from_ns, batch.to_ns) = (batch.to_ns.min(time_ns), time_ns);
+        batch.from_ns = batch.to_ns.min(time_ns);
         batch.new_tracks.clear();
         batch.marks.clear();
-        let roll_call = self.closing || time_ns >= self.roll_call_ns;
-        if roll_call {
-            self.roll_call_ns = time_ns + ROLL_CALL_NS;
-        }
         self.processes.retain_mut(|process| {
-            if process.read(roll_call, now_ns).is_none() {
+            if process.read(now_ns).is_none() {
                 process.is_damaged = true;
                 self.lost_processes += 1;
             }
-            let was_touched = !process.waiting.is_empty();
-            process.mark(batch, self.closing);
-            let Some(gone_ns) = process.gone_ns.filter(|ns| *ns <= time_ns) else { return true };
+            self.limits |= process.log.limits();
+            // For a process that has gone, the frame ends when it went.
+            let gone_ns = process.gone_ns.filter(|ns| *ns <= time_ns);
+            batch.to_ns = gone_ns.unwrap_or(time_ns).max(batch.from_ns);
+            process.mark(batch, self.closing || gone_ns.is_some());
+            if gone_ns.is_none() {
+                return true;
+            }
             // It was read in full before then, so only a wrong time can still be waiting.
             self.lost_processes += u64::from(!process.waiting.is_empty() && !process.is_damaged);
             let tracks = process.regions.iter().filter_map(|region| region.track);
-            let time_ns = if was_touched { time_ns } else { gone_ns };
-            tracks.for_each(|track| batch.push(track, time_ns, MarkKind::Gone));
+            tracks.for_each(|track| batch.push(track, batch.to_ns, MarkKind::Gone));
             false
         });
+        batch.to_ns = time_ns;
         if self.exact {
             batch.marks.iter_mut().for_each(|mark| mark.time_ns = time_ns);
         }
@@ -127,24 +150,42 @@ impl Batch {
 }
 
 impl Process {
+    /// The id of another process that is not known to have ended.
+    fn watched_pid(&self) -> Option<u32> {
+        Some(self.identity.as_ref().filter(|_| self.died_ns.or(self.gone_ns).is_none())?.pid)
+    }
+
+    fn roll_call(&mut self, now_ns: u64) {
+        let Some(pid) = self.watched_pid() else { return };
+        // The moment of its death matters only if a call may be open.
+        let is_dead = if self.open != 0 || self.log.has_news() { has_ended(pid) } else { is_reaped(pid) };
+        self.died_ns = is_dead.then_some(now_ns);
+    }
+
     /// Gives `None` when it finds the log damaged.
-    fn read(&mut self, roll_call: bool, now_ns: &dyn Fn() -> u64) -> Option<()> {
+    fn read(&mut self, now_ns: &dyn Fn() -> u64) -> Option<()> {
         if self.gone_ns.is_some() {
             return Some(());
         }
-        let has_ended = |process: &Arc<RegionProcess>| {
-            let pid = rustix::process::Pid::from_raw(process.pid as i32);
-            self.log.closed_ns().is_some()
-                || roll_call
-                    && pid.map(rustix::process::test_kill_process) == Some(Err(rustix::io::Errno::SRCH))
-        };
-        let (last, before) = (self.identity.as_ref().is_some_and(has_ended), self.waiting.len());
-        let whole = self.log.read(last, now_ns, |region, change| self.waiting.push((region, change)));
+        let ended_ns = self.log.closed_ns().filter(|_| self.identity.is_some()).or(self.died_ns);
+        let (before, mut latest_ns) = (self.waiting.len(), 0);
+        let whole = self.log.read(ended_ns.is_some(), now_ns, |region, change| {
+            if let Change::Calls { open, .. } = change {
+                self.open = self.open.wrapping_add(open);
+            }
+            self.waiting.push((region, change));
+        });
         if whole.is_none() {
             self.waiting.truncate(before);
-        }
-        if last || whole.is_none() {
             self.gone_ns = Some(now_ns());
+        } else if let Some(ended_ns) = ended_ns {
+            // An edge on another thread may have been under way when the log was closed.
+            for (_, change) in &self.waiting {
+                if let Change::Calls { time_ns, .. } = change {
+                    latest_ns = latest_ns.max(*time_ns);
+                }
+            }
+            self.gone_ns = Some(ended_ns.max(latest_ns).min(now_ns()));
         }
         whole
     }
@@ -158,9 +199,9 @@ impl Process {
             if matches!(*change, Change::Calls { time_ns, .. } if time_ns > batch.to_ns) {
                 return true;
             }
-            let region = &mut regions[usize::from(*id)];
+            let region = &mut regions[*id as usize];
             let track = *region.track.get_or_insert_with(|| {
-                let name = log.names[usize::from(*id)].clone();
+                let name = log.names[*id as usize].clone();
                 batch.new_tracks.push(RegionTrack { name, process: identity.clone() });
                 batch.tracks += 1;
                 batch.tracks - 1
@@ -169,7 +210,7 @@ impl Process {
             region.apply(change, track, batch, closing)
         });
         for id in touched.drain(..) {
-            regions[usize::from(id)].end_frame(batch);
+            regions[id as usize].end_frame(batch);
         }
     }
 }

@@ -1,16 +1,17 @@
 //! How the edges of regions get from a program's threads to a recorder, in this process or in another.
 //!
 //! ```text
-//! threads ─→ Log (a queue for each) ─→ LogReader ─→ Merger ─→ the marks of a frame
+//! threads ─→ ProcessLog (a queue for each) ─→ LogReader ─→ Merger ─→ the marks of a frame
 //! ```
+//!
+//! The log's layout and its lock-free protocols are in `smitap_core::region`, where loom checks them.
 
-pub mod layout;
 mod log;
 mod merge;
 mod own;
 mod reader;
 
-pub use layout::MAX_WORDS;
-pub use log::{Action, Log};
+pub use log::{Identity, ProcessLog};
 pub use merge::Merger;
 pub use reader::LogReader;
+pub use smitap_core::region::Action;

@@ -6,7 +6,16 @@ use std::ptr::{from_ref, null};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
-use super::layout::QUEUE_WORDS;
+use smitap_core::region::QueueWords;
+
+/// Beside a key in [`Own::log`]: there was no room for a queue of the thread's own.
+pub const NO_QUEUE: u64 = 1;
+
+/// A number that no other log of this process has had. It leaves room for [`NO_QUEUE`].
+pub fn new_log_key() -> u64 {
+    static LOGS: AtomicU64 = AtomicU64::new(1);
+    LOGS.fetch_add(1, SeqCst) << 1
+}
 
 /// A thread's queue in the log that it used last.
 pub struct Own {
@@ -14,7 +23,7 @@ pub struct Own {
     /// That log's key.
     pub log: Cell<u64>,
     pub number: Cell<u8>,
-    pub words: Cell<*const [AtomicU64; QUEUE_WORDS]>,
+    pub words: Cell<*const QueueWords>,
 }
 
 thread_local! {

@@ -1,21 +1,45 @@
 //! The reading side of a process's edges. It only loads, and trusts no word that it finds.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::AtomicU64;
 
-use smitap_core::region::{Change, Edge, Seen};
+use smitap_core::region::{Change, Edge, Log, MAX_NAMES, Memory, Seen};
+use smitap_node::os::chunks::Chunks;
+use smitap_node::os::pages::PageArc;
 
-use super::layout::*;
-use smitap_node::limits::{MAX_REGION_NAME_BYTES, MAX_REGION_NAMES};
-use smitap_node::os::memfd::Memory;
+use super::log::ProcessLog;
+use crate::limits::Limits;
 
-/// Follows one [`Log`](super::Log). A log may have any number of readers.
+/// Keeps a log's memory in place.
+enum Storage {
+    Own(PageArc<ProcessLog>),
+    Anothers(Box<Chunks>),
+}
+
+impl Storage {
+    fn chunks(&self) -> &Chunks {
+        match self {
+            Self::Own(log) => log.log().memory(),
+            Self::Anothers(chunks) => chunks,
+        }
+    }
+}
+
+impl Memory for Storage {
+    fn words(&self, place: usize, count: usize) -> Option<&[AtomicU64]> {
+        self.chunks().words(place, count)
+    }
+
+    fn reserve(&self, _: usize, _: usize) -> bool {
+        false
+    }
+}
+
+/// Follows one [`ProcessLog`]. A log may have any number of readers.
 pub struct LogReader {
-    memory: Arc<Memory>,
-    /// The names so far, by their ids, and the word that will point to the next.
+    log: Log<Storage>,
+    /// The names so far, by their ids, and the place of the last.
     pub(super) names: Vec<String>,
-    link: usize,
+    last_name: Option<usize>,
     /// For each queue: how far it has been read, and what has been seen of each region's totals.
     cursors: Vec<u64>,
     seen: Vec<Vec<Seen>>,
@@ -23,82 +47,97 @@ pub struct LogReader {
     edges: Vec<Edge>,
 }
 
-/// A load that also shows what was written before the word.
-fn load(words: &[AtomicU64], place: usize) -> Option<u64> {
-    let value = words.get(place)?.load(Relaxed);
-    fence(Acquire);
-    Some(value)
-}
-
-fn is_log(words: &[AtomicU64]) -> bool {
-    words.len() >= HEADER_WORDS
-        && words.iter().zip(SIGNATURE).all(|(word, value)| word.load(Relaxed) == value)
-}
-
 impl LogReader {
-    /// Gives nothing if the memory does not hold a log of this release.
-    pub fn new(memory: Arc<Memory>) -> Option<Self> {
-        let looked_ns = load(memory.words(), OPENED).filter(|_| is_log(memory.words()))?;
-        let (names, cursors, seen, edges) = Default::default();
-        Some(Self { memory, names, link: FIRST_NAME, cursors, seen, looked_ns, edges })
+    /// Reads a log of this process. It gives nothing if the program has overwritten that.
+    pub fn of_own(log: PageArc<ProcessLog>) -> Option<Self> {
+        Self::new(Storage::Own(log))
+    }
+
+    /// Reads another process's log. It gives nothing if the memory does not hold a log of this release.
+    pub fn of_anothers(memory: Chunks) -> Option<Self> {
+        Self::new(Storage::Anothers(memory.into()))
+    }
+
+    fn new(storage: Storage) -> Option<Self> {
+        let log = Log::new(storage)?;
+        let (names, last_name, cursors, seen, edges) = Default::default();
+        Some(Self { looked_ns: log.opened_ns(), log, names, last_name, cursors, seen, edges })
     }
 
     /// The rank of its process.
     pub fn rank(&self) -> Option<u32> {
-        load(self.memory.words(), RANK)?.checked_sub(1)?.try_into().ok()
+        self.log.rank()
     }
 
     /// Whether its process has the device with this key.
     pub fn has_device(&self, key: u64) -> bool {
-        self.memory.words()[DEVICES..QUEUES].iter().any(|word| word.load(Relaxed) == key)
+        self.log.devices().any(|own| own == key)
+    }
+
+    /// When the log was opened. None of its edges is earlier.
+    pub fn opened_ns(&self) -> u64 {
+        self.log.opened_ns()
     }
 
     pub(super) fn closed_ns(&self) -> Option<u64> {
-        load(self.memory.words(), CLOSED).filter(|ns| *ns != 0)
+        self.log.closed_ns()
     }
 
-    /// Gives all that is new, or `None` if the log is damaged. The `last` look also finds an edge that a killed
-    /// thread has counted but not listed.
+    /// The limits that the log's process has met, and any that has kept this reader from following it.
+    pub(super) fn limits(&self) -> Limits {
+        let mut limits = Limits::from_bits(self.log.limits());
+        if let Storage::Anothers(chunks) = self.log.memory() {
+            limits |= chunks.refusal().map_or(Limits::NONE, Limits::of);
+        }
+        limits
+    }
+
+    /// Whether edges have come since the last [`read`](Self::read).
+    pub(super) fn has_news(&self) -> bool {
+        (0..self.log.queues()).any(|number| {
+            let pushed = self.log.part(number as u8).map(|part| part.queue().pushed());
+            pushed != Some(self.cursors.get(number).copied().unwrap_or(0))
+        })
+    }
+
+    /// Gives all that is new, or `None` if the log is damaged or cannot be mapped. The `last` look also finds an edge
+    /// that a killed thread has counted but not listed.
     pub(super) fn read(
         &mut self,
         last: bool,
         now_ns: &dyn Fn() -> u64,
-        mut take: impl FnMut(u16, Change),
+        mut take: impl FnMut(u32, Change),
     ) -> Option<()> {
-        let (memory, looked_ns) = (self.memory.clone(), std::mem::replace(&mut self.looked_ns, now_ns()));
+        let looked_ns = std::mem::replace(&mut self.looked_ns, now_ns());
         let mut lapped = last;
         self.edges.clear();
-        for number in 0..=u8::MAX {
-            if load(memory.words(), QUEUES + usize::from(number))? == 0 {
-                break;
-            }
-            self.cursors.resize(self.cursors.len().max(usize::from(number) + 1), 0);
-            let (queue, before) = (Part::of(memory.words(), number)?.queue(), self.edges.len());
-            if queue.read(&mut self.cursors[usize::from(number)], |edge| self.edges.push(edge)).is_err() {
+        self.cursors.resize(self.cursors.len().max(self.log.queues()), 0);
+        for (cursor, number) in self.cursors.iter_mut().zip(0..=u8::MAX) {
+            let (queue, before) = (self.log.part(number)?.queue(), self.edges.len());
+            if queue.read(cursor, |edge| self.edges.push(edge)).is_err() {
                 self.edges.truncate(before);
                 lapped = true;
             }
         }
-        // An edge follows its name, so these include all that the edges need.
+        // An edge follows its name and its owner's queue, so these include all that the edges need.
         self.read_names()?;
-        let queues = (0..MAX_QUEUES).take_while(|n| load(memory.words(), QUEUES + n) != Some(0)).count();
-        let (words, regions, latest_ns) = (memory.words(), self.names.len(), now_ns());
-        if !is_log(words) || queues * (QUEUE_WORDS + regions / BLOCK_REGIONS * BLOCK_WORDS) > words.len() {
+        let (log, latest_ns) = (&self.log, now_ns());
+        let (queues, regions) = (log.queues(), self.names.len());
+        if !log.is_signed() || !Log::<Storage>::could_hold(queues, regions) {
             return None;
         }
         self.seen.resize_with(queues, Vec::new);
         self.seen.iter_mut().for_each(|seen| seen.resize(regions, Seen::default()));
         self.edges.sort_by_key(|edge| edge.time_ns);
         for edge in &self.edges {
-            let totals =
-                Part::of(words, edge.owner)?.totals(edge.region).filter(|_| edge.time_ns <= latest_ns)?;
-            let seen = self.seen.get_mut(usize::from(edge.owner))?.get_mut(usize::from(edge.region))?;
+            let totals = log.part(edge.owner)?.totals(edge.region).filter(|_| edge.time_ns <= latest_ns)?;
+            let seen = self.seen.get_mut(usize::from(edge.owner))?.get_mut(edge.region as usize)?;
             seen.edge(*edge, totals).into_iter().for_each(|change| take(edge.region, change));
         }
         // A lost edge may have ended a call of any thread, so all totals are looked at.
         for (seen, number) in self.seen.iter_mut().zip(0..=u8::MAX).filter(|_| lapped) {
-            let part = Part::of(words, number)?;
-            for (seen, region) in seen.iter_mut().zip(0..=u16::MAX) {
+            let part = log.part(number)?;
+            for (seen, region) in seen.iter_mut().zip(0..) {
                 seen.catch_up(part.totals(region)?, looked_ns, |change| take(region, change));
             }
         }
@@ -106,23 +145,12 @@ impl LogReader {
     }
 
     fn read_names(&mut self) -> Option<()> {
-        loop {
-            let place = load(self.memory.words(), self.link)? as usize;
-            if place == 0 {
-                return Some(());
-            }
-            let [_, length, text @ ..] = self.memory.words().get(place..).filter(|_| place > self.link)?
-            else {
-                return None;
-            };
-            let length = length.load(Relaxed) as usize;
-            if !(1..=MAX_REGION_NAME_BYTES).contains(&length) || self.names.len() == MAX_REGION_NAMES {
-                return None;
-            }
-            let bytes =
-                text.get(..length.div_ceil(8))?.iter().flat_map(|word| word.load(Relaxed).to_le_bytes());
-            self.names.push(String::from_utf8(bytes.take(length).collect()).ok()?);
-            self.link = place;
+        while let Some(name) = self.log.name_after(self.last_name)? {
+            self.names.push(
+                String::from_utf8(name.bytes().collect()).ok().filter(|_| self.names.len() < MAX_NAMES)?,
+            );
+            self.last_name = Some(name.place());
         }
+        Some(())
     }
 }

@@ -3,10 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
 
 use super::file::{PATIENCE, PendingFile};
-use smitap_node::os::thread::{lock, spawn};
+use smitap_node::os::thread::{Thread, lock, spawn};
 
 /// What a stall has made a buffer grow by, beyond this, is given back.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -17,7 +16,7 @@ const MAX_BACKLOG_BYTES: usize = 64 << 20;
 pub struct Output {
     pub path: PathBuf,
     pub backlog: Backlog,
-    thread: JoinHandle<io::Result<PendingFile>>,
+    thread: Thread<io::Result<PendingFile>>,
 }
 
 /// The bytes that wait to be written.

@@ -11,6 +11,7 @@ use smitap_node::os::fork::fork_generation;
 use smitap_node::os::signals::BlockedSignals;
 use smitap_node::os::thread::{lock, lock_briefly};
 
+use super::attached::OwnTotals;
 use super::options::RegionOptions;
 use super::regions::Regions;
 
@@ -67,8 +68,12 @@ impl LazyRegions {
         if let Some(regions) = self.regions.get() {
             return if options.is_none() { Ok(regions) } else { Err(RegionError::Started.into()) };
         }
-        let regions =
-            Regions::start(&self.gpus, options.unwrap_or(&RegionOptions::default()), self.output.as_ref())?;
+        let regions = Regions::start(
+            &self.gpus,
+            options.unwrap_or(&RegionOptions::default()),
+            self.output.as_ref(),
+            OwnTotals::Kept,
+        )?;
         self.close.get_or_init(|| |regions| drop(regions.take()));
         Ok(self.regions.get_or_init(|| regions))
     }

@@ -1,12 +1,12 @@
 //! The energy of named parts of a program.
 
+mod account;
 mod attached;
 mod lazy;
-mod names;
 mod options;
 mod own_trace;
 mod regions;
 
 pub use lazy::LazyRegions;
 pub use options::RegionOptions;
-pub use regions::{Call, Region, RegionId, Regions};
+pub use regions::{Call, Region, RegionId, Regions, get_ready, known_id, start_for_recorders};

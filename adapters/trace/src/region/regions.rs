@@ -1,38 +1,28 @@
 //! The calls that a program makes.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::attached::Attached;
-use super::names::NameTable;
-use super::options::RegionOptions;
-use crate::job::{CallSummary, RegionSummary};
 use smitap_node::error::{RegionError, Result};
 use smitap_node::gpus::Gpus;
-use smitap_node::limits::MAX_REGION_NAME_BYTES;
 use smitap_node::os::clock::now_ns;
 use smitap_node::os::fork::fork_generation;
-use smitap_node::os::signals::{BlockedSignals, ForkSafeLock};
-use smitap_regions::edges::Action;
-use smitap_regions::handover::Address;
+use smitap_regions::edges::{Action, ProcessLog};
 use smitap_regions::stack;
+
+use super::attached::{Attached, OwnTotals};
+use super::options::RegionOptions;
+use crate::job::{CallSummary, RegionSummary};
 
 /// Measures what the job's GPUs use while named regions are active. Any thread may begin or end any region, and
 /// threads do not slow one another. In a forked child it goes on working, with no call open.
 ///
 /// **Synchronise the GPU at both edges**: a region knows only the time between them, not whose work ran.
 pub struct Regions {
-    /// A box. One from before a fork is left behind, and never freed.
-    attached: AtomicPtr<Attached>,
-    table: NameTable,
-    /// Held to add a name, and to attach after a fork.
-    changing: ForkSafeLock,
-    finished: AtomicBool,
+    attached: Attached,
     /// Tells these regions from others on a thread's stack.
     number: u32,
-    gpus: Gpus,
-    options: RegionOptions,
 }
 
 /// Stands for a region's name, and saves looking that up at each edge.
@@ -76,65 +66,45 @@ pub struct Region<'a> {
     call: Call,
 }
 
+// These are functions, and no methods, so that they are no part of the users' interface.
+
+/// Starts regions for a program that cannot ask for its own figures. Unless they write the trace `output`, they only
+/// hand their edges to the job's recorders, and have no thread.
+pub fn start_for_recorders(gpus: &Gpus, output: Option<&PathBuf>) -> Result<Regions> {
+    Regions::start(gpus, &RegionOptions::default(), output, OwnTotals::NotKept)
+}
+
+/// The id of a name, if it has been added.
+#[inline(always)]
+pub fn known_id(regions: &Regions, name: &[u8]) -> Option<RegionId> {
+    regions.attached.ready_log().ok()?.find_name(name).map(RegionId)
+}
+
+/// Starts now what a forked child's first call would start.
+pub fn get_ready(regions: &Regions) -> Result<()> {
+    regions.attached.ready_log().map(drop)
+}
+
 impl Regions {
-    pub(super) fn start(gpus: &Gpus, options: &RegionOptions, inherited: Option<&PathBuf>) -> Result<Self> {
+    pub(super) fn start(
+        gpus: &Gpus,
+        options: &RegionOptions,
+        inherited: Option<&PathBuf>,
+        own_totals: OwnTotals,
+    ) -> Result<Self> {
         static STARTED: AtomicU32 = AtomicU32::new(0);
-        let _signals = BlockedSignals::new();
-        let attached = Attached::new(gpus, options, inherited, Address::inherited())?;
         Ok(Self {
-            attached: AtomicPtr::new(Box::into_raw(Box::new(attached))),
-            table: NameTable::new(),
-            changing: ForkSafeLock::default(),
-            finished: AtomicBool::new(false),
+            attached: Attached::new(gpus, options, inherited, own_totals)?,
             number: STARTED.fetch_add(1, Relaxed),
-            gpus: gpus.clone(),
-            options: RegionOptions { output: None, ..options.clone() },
         })
     }
 
-    /// This process's, or else the parent's.
-    #[inline]
-    fn latest(&self) -> &Attached {
-        // SAFETY: it points to a box that lives for as long as these regions do.
-        unsafe { &*self.attached.load(Acquire) }
-    }
-
-    fn attached(&self) -> Result<&Attached> {
-        let latest = self.latest();
-        if latest.generation == fork_generation() { Ok(latest) } else { self.attach_after_fork() }
-    }
-
-    #[cold]
-    fn attach_after_fork(&self) -> Result<&Attached> {
-        let _changing = self.changing.lock();
-        let parents = self.latest();
-        if parents.generation != fork_generation() {
-            if self.finished.load(SeqCst) {
-                return Err(RegionError::Finished.into());
-            }
-            let own = Attached::new(&self.gpus, &self.options, None, parents.around.clone())?;
-            self.table.names().into_iter().try_for_each(|name| own.log.add_name(name).map(drop))?;
-            self.attached.store(Box::into_raw(Box::new(own)), Release);
-        }
-        Ok(self.latest())
-    }
-
     /// The id of a name, which stays the same in a forked child. A name may come as bytes, which are checked to be
-    /// UTF-8 only when it is new.
+    /// UTF-8 only when it is new. Names beyond the first 65,536 all get the id of the region `(other names)`.
     #[inline(always)]
     pub fn id(&self, name: impl AsRef<[u8]>) -> Result<RegionId> {
-        self.table.get(name.as_ref()).map_or_else(|| self.add_name(name.as_ref()), Ok).map(RegionId)
-    }
-
-    #[cold]
-    fn add_name(&self, name: &[u8]) -> Result<u32> {
-        let text = str::from_utf8(name).ok().filter(|text| (1..=MAX_REGION_NAME_BYTES).contains(&text.len()));
-        let (text, attached) = (text.ok_or(RegionError::BadName)?, self.attached()?);
-        let _changing = self.changing.lock();
-        if let Some(id) = self.table.get(name) {
-            return Ok(id);
-        }
-        Ok(attached.log.add_name(text).inspect(|id| self.table.insert(text, *id))?)
+        let log = self.attached.ready_log()?;
+        Ok(RegionId(log.find_name(name.as_ref()).map_or_else(|| log.add_name(name.as_ref()), Ok)?))
     }
 
     /// Begins a call that lasts as long as the result.
@@ -152,13 +122,16 @@ impl Regions {
     /// Ends a call of this name, on whichever thread it began.
     #[inline(always)]
     pub fn end(&self, name: impl AsRef<[u8]>) -> Result<()> {
-        self.end_id(RegionId(self.table.get(name.as_ref()).ok_or(RegionError::NotOpen)?))
+        let log = self.attached.ready_log()?;
+        let id = log.find_name(name.as_ref()).or_else(|| id_past_the_limit(log, name.as_ref()));
+        self.end_id(RegionId(id.ok_or(RegionError::NotOpen)?))
     }
 
-    /// As [`begin`](Self::begin). Unless the mode is exact, it is safe in a signal handler once this thread has made an edge.
+    /// As [`begin`](Self::begin). Unless the mode is exact, it is safe in a signal handler once this thread has made an edge,
+    /// also if that was before a fork.
     #[inline(always)]
     pub fn begin_id(&self, id: RegionId) -> Result<()> {
-        self.begin_call(id).map(drop)
+        self.edge(id, Action::Begin, now_ns).map(drop)
     }
 
     /// As [`end`](Self::end), and as safe in a signal handler as [`begin_id`](Self::begin_id).
@@ -170,6 +143,7 @@ impl Regions {
     /// Begins a call that can be measured by itself.
     #[inline(always)]
     pub fn begin_call(&self, id: RegionId) -> Result<Call> {
+        self.attached.ready_log()?;
         Ok(Call { id, begin_ns: self.edge(id, Action::Begin, now_ns)?, end_ns: None })
     }
 
@@ -185,10 +159,10 @@ impl Regions {
     /// Gives the edge's time.
     #[inline(always)]
     fn edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
-        let latest = self.latest();
-        if latest.generation == fork_generation()
-            && !self.options.exact
-            && let Some(time_ns) = latest.log.try_edge(id.0, action, now_ns)
+        let log = self.attached.latest_log();
+        if log.generation == fork_generation()
+            && !self.attached.options.exact
+            && let Some(time_ns) = log.try_edge(id.0, action, now_ns)
         {
             return Ok(time_ns);
         }
@@ -197,12 +171,12 @@ impl Regions {
 
     #[cold]
     fn unusual_edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
-        let attached = self.attached()?;
-        let time_ns = attached.log.edge(id.0, action, &now_ns)?;
-        if !self.options.exact || matches!(action, Action::Work(_)) {
-            return Ok(time_ns);
+        if !self.attached.options.exact || matches!(action, Action::Work(_)) {
+            return Ok(self.attached.log()?.edge(id.0, action, &now_ns)?);
         }
-        Ok(attached.recorder.after_a_sample(|_, sample_ns| sample_ns).unwrap_or(time_ns).max(time_ns))
+        let (recorder, log) = (self.attached.recorder()?, self.attached.log()?);
+        let time_ns = log.edge(id.0, action, &now_ns)?;
+        Ok(recorder.after_a_sample(|_, sample_ns| sample_ns).unwrap_or(time_ns).max(time_ns))
     }
 
     /// Begins a call, and puts it on this thread's stack.
@@ -241,7 +215,7 @@ impl Regions {
     }
 
     fn measure_or_settle(&self, call: &Call, settle: bool) -> Result<CallSummary> {
-        let (recorder, now_ns) = (&self.attached()?.recorder, now_ns());
+        let (recorder, now_ns) = (self.attached.recorder()?, now_ns());
         let end_ns = call.end_ns.unwrap_or(now_ns);
         if call.begin_ns > end_ns || end_ns > now_ns {
             return Err(RegionError::NotOpen.into());
@@ -251,39 +225,34 @@ impl Regions {
 
     /// Every region up to now, in order of first use. It takes a sample and waits for it.
     pub fn totals(&self) -> Result<Vec<RegionSummary>> {
-        self.attached()?.recorder.after_a_sample(|job, _| job.regions())
+        self.attached.recorder()?.after_a_sample(|job, _| job.regions())
     }
 
     /// One of the [`totals`](Self::totals), if that region has been begun. Its cost does not grow with the names.
     pub fn total(&self, name: &str) -> Result<Option<RegionSummary>> {
-        self.attached()?.recorder.after_a_sample(|job, _| job.region(name))
+        let log = self.attached.ready_log()?;
+        if log.is_full() && log.find_name(name.as_bytes()).is_none() {
+            return Err(RegionError::TooManyNames.into());
+        }
+        self.attached.recorder()?.after_a_sample(|job, _| job.region(name))
     }
 
     /// If these regions write a trace, the variable and its value that make another program's regions go into it.
     pub fn recorder_variable(&self) -> Option<(&'static str, String)> {
-        self.attached().ok()?.recorder.variable()
+        self.attached.recorder().ok()?.variable()
     }
 
     /// Stops measuring and completes the trace, as closing the node or exiting would, and tells whether
     /// the trace was written in full, however often it is called. The totals remain.
     pub fn finish(&self) -> Result<()> {
-        self.finished.store(true, SeqCst);
-        let latest = self.latest();
-        if latest.generation != fork_generation() {
-            return Ok(());
-        }
-        latest.log.close(now_ns());
-        latest.recorder.finish().map(drop)
+        self.attached.finish()
     }
 }
 
-impl Drop for Regions {
-    fn drop(&mut self) {
-        if self.latest().generation == fork_generation() {
-            // SAFETY: it came from `Box::into_raw`, and is not used again.
-            drop(unsafe { Box::from_raw(*self.attached.get_mut()) });
-        }
-    }
+/// The id under which a name without one of its own may have been begun.
+#[cold]
+fn id_past_the_limit(log: &ProcessLog, name: &[u8]) -> Option<u32> {
+    log.is_full().then(|| log.add_name(name).ok())?
 }
 
 impl Region<'_> {
@@ -308,6 +277,6 @@ impl Drop for Region<'_> {
 
 impl std::fmt::Debug for Regions {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Regions").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("Regions").field("options", &self.attached.options).finish_non_exhaustive()
     }
 }

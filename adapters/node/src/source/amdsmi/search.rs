@@ -64,7 +64,7 @@ fn resident(paths: &[PathBuf]) -> Option<dl::Library> {
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    crate::os::env::variable(name).map(PathBuf::from)
 }
 
 pub(super) fn search(file: Option<&Path>) -> Result<dl::Library, String> {

@@ -5,13 +5,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
 
 use smitap_core::{Gap, Raw};
 
 use crate::os::fork::fork_generation;
-use crate::os::thread::spawn;
+use crate::os::thread::{Thread, spawn};
 
 /// More than a socket or its memory draws.
 const MOST_WATTS: u64 = 1000;
@@ -61,7 +61,7 @@ impl Unwrapped {
 
 /// A thread that looks at counters four times in a lap, until this is dropped.
 pub(super) struct WrapWatcher {
-    thread: Option<JoinHandle<()>>,
+    thread: Option<Thread>,
     stopped: Arc<AtomicBool>,
     generation: u32,
 }
@@ -90,7 +90,7 @@ impl Drop for WrapWatcher {
             return std::mem::forget(thread);
         }
         self.stopped.store(true, SeqCst);
-        thread.thread().unpark();
+        thread.unpark();
         let _ = thread.join();
     }
 }

@@ -1,0 +1,249 @@
+//! What a recorder does under its lock: it joins frames with the edges of each process, and passes them on.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use smitap_core::{Gap, Reading};
+use smitap_node::os::clock::now_ns;
+use smitap_regions::edges::{LogReader, Merger};
+use smitap_regions::feed::{Feed, device_key};
+use smitap_regions::frame::{Ending, Frame, Header, RegionProcess};
+use smitap_regions::limits::Limits;
+use smitap_regions::server::{Arrival, Server};
+
+use super::job::Job;
+use super::search::FeedSearch;
+use super::sink::TraceSink;
+use super::supply::Supply;
+
+/// How often, and for how long at most, samples are taken to see the tables that follow a moment.
+pub const TRAILING_PAUSE: Duration = Duration::from_millis(1);
+pub const TRAILING_NS: u64 = 60_000_000;
+/// With a period up to this, the next periodic frame comes about as soon as the next table.
+pub const SHORT_PERIOD_NS: u64 = 15_000_000;
+/// A feed that is silent for this long, and for ten periods, is asked whether its recorder lives.
+const SILENCE_NS: u64 = 500_000_000;
+
+/// The state of a recorder.
+pub struct Recording {
+    pub supply: Supply,
+    /// While this lasts there is no supply, and the job has not begun.
+    pub search: Option<Box<FeedSearch>>,
+    pub sinks: Sinks,
+}
+
+/// Where each frame goes, and where its marks come from.
+pub struct Sinks {
+    pub header: Header,
+    pub merger: Merger,
+    pub server: Option<Server>,
+    /// These two are large, and would be copied several times on a caller's small stack.
+    pub job: Box<Job>,
+    pub trace: Option<Box<TraceSink>>,
+    pub feed: Option<Feed>,
+    /// Whether the job measures single calls, as it does for a process's own regions.
+    measures_calls: bool,
+    /// A time that the frames must reach back to, because this process has made edges since then.
+    edges_since_ns: Option<u64>,
+    /// The time of the last frame, and whether the recording has ended there.
+    pub last_ns: u64,
+    pub ended: bool,
+}
+
+impl Recording {
+    /// It has neither a supply nor a search yet.
+    pub fn new(header: Header, job: Job) -> Box<Self> {
+        let sinks = Sinks {
+            header,
+            merger: Merger::default(),
+            server: None,
+            job: job.into(),
+            trace: None,
+            feed: None,
+            measures_calls: false,
+            edges_since_ns: None,
+            last_ns: 0,
+            ended: false,
+        };
+        Box::new(Self { supply: Supply::Ended, search: None, sinks })
+    }
+
+    /// Adds the log of this process's own regions, which may have edges already if the recording `is_late`.
+    pub fn add_own(&mut self, log: LogReader, exact: bool, is_late: bool) {
+        let sinks = &mut self.sinks;
+        (sinks.measures_calls, sinks.edges_since_ns) = (true, is_late.then(|| log.opened_ns()));
+        sinks.merger.add(log, None);
+        sinks.merger.exact = exact;
+    }
+
+    /// Begins the job, now that the header has the supply's columns.
+    pub fn begin(&mut self) {
+        self.sinks.job.begin(&self.sinks.header);
+        if self.sinks.measures_calls {
+            self.sinks.job.measure_calls();
+        }
+        self.catch_up();
+        // A parent's feed cannot be asked for samples, so a forked child takes only the past from it.
+        if let Supply::Following { recorder: None, .. } = self.supply {
+            self.supply.stop_following();
+            self.catch_up();
+        }
+    }
+
+    /// Goes on with the search for at most this long, and tells whether it is over. If it finds no supply, counts and
+    /// times go on without energy.
+    pub fn search_for(&mut self, patience: Duration) -> bool {
+        let Some(search) = &mut self.search else { return true };
+        let Poll::Ready(supply) = search.poll(&mut self.sinks.header, patience) else { return false };
+        (self.supply, self.search) = (supply.unwrap_or(Supply::Ended), None);
+        self.begin();
+        true
+    }
+
+    /// Takes the frames that have come.
+    pub fn catch_up(&mut self) {
+        while let Some((time_ns, readings)) = self.supply.next_frame() {
+            self.sinks.push(time_ns, readings);
+        }
+    }
+
+    /// Takes the frames that have come, and notices a recorder that no longer feeds this process.
+    pub fn keep_up(&mut self) {
+        self.search_for(Duration::ZERO);
+        self.catch_up();
+        if let Supply::Following { follower, .. } = &self.supply {
+            let silence_ns = follower.period_ns.saturating_mul(10).max(SILENCE_NS);
+            if follower.has_ended() || now_ns().saturating_sub(self.sinks.last_ns) > silence_ns {
+                self.reach(now_ns());
+            }
+        }
+    }
+
+    /// Makes sure of a frame at `time_ns` or later. If none can be had, it has no values, and so counts and times
+    /// go on while the energy is in doubt.
+    pub fn reach(&mut self, time_ns: u64) {
+        self.catch_up();
+        if self.sinks.ended || self.sinks.last_ns >= time_ns {
+            return;
+        }
+        self.supply.sample_now();
+        self.catch_up();
+        if self.sinks.last_ns < time_ns {
+            self.sinks.push_empty(time_ns);
+            self.supply.stop_following();
+            self.catch_up();
+        }
+    }
+
+    /// Takes a sample for the processes that have asked for one. Requests are taken before any frame, so whoever has
+    /// held the lock must call this last.
+    pub fn answer_askers(&mut self) {
+        while let Some(_askers) = self.sinks.server.as_mut().and_then(Server::take_askers) {
+            self.reach(now_ns());
+        }
+    }
+
+    /// Takes the last samples, and ends the job and the trace.
+    pub fn finish(&mut self) {
+        if self.sinks.ended {
+            return;
+        }
+        let Sinks { server, header, merger, last_ns, .. } = &mut self.sinks;
+        if let Some(server) = server.take() {
+            server.close(&mut |arrival| admit(arrival, header, merger, *last_ns));
+        }
+        self.search.iter_mut().for_each(|search| search.hurry(TRAILING_NS));
+        self.search_for(Duration::MAX);
+        let (asked_ns, follows) = (now_ns(), matches!(self.supply, Supply::Following { .. }));
+        self.catch_up();
+        // The ranks of a job close together, and should not each have the tables read.
+        if follows && self.sinks.header.period_ns <= SHORT_PERIOD_NS {
+            while self.sinks.last_ns < asked_ns && now_ns() < asked_ns + TRAILING_NS {
+                std::thread::sleep(TRAILING_PAUSE);
+                self.catch_up();
+            }
+        }
+        self.sinks.merger.closing = true;
+        // The frames that come while the rare columns are read are left for the trailing ones.
+        let last_ns = self.supply.sample_last().unwrap_or(0);
+        while self.sinks.last_ns < last_ns
+            && let Some((time_ns, readings)) = self.supply.next_frame()
+        {
+            self.sinks.push(time_ns, readings);
+        }
+        if self.sinks.last_ns < asked_ns {
+            self.reach(asked_ns);
+        }
+        let Merger { lost_processes, limits, .. } = self.sinks.merger;
+        let ending = Ending { missed: self.supply.missed(), lost_processes, limits };
+        self.sinks.ended = true;
+
+        // The tables that follow let the last edge be interpolated.
+        let end_ns = self.sinks.last_ns;
+        while !follows && !self.sinks.job.has_passed(end_ns) && now_ns() < end_ns + TRAILING_NS {
+            std::thread::sleep(TRAILING_PAUSE);
+            self.supply.sample_now();
+            self.catch_up();
+        }
+        (self.supply, self.sinks.feed, self.sinks.merger) = (Supply::Ended, None, Merger::default());
+        self.sinks.job.end(ending);
+        if let Some(left_out) = self.sinks.trace.take().and_then(|trace| trace.end(ending)) {
+            self.sinks.job.note_thinning(left_out);
+        }
+    }
+}
+
+impl Sinks {
+    /// Adds the logs that processes have sent.
+    pub fn take_requests(&mut self) {
+        if let Some(server) = &mut self.server {
+            server.take_requests(&mut |arrival| admit(arrival, &self.header, &mut self.merger, self.last_ns));
+        }
+    }
+
+    fn push_empty(&mut self, time_ns: u64) {
+        self.push(time_ns, &vec![Reading::missing(Gap::Lost); self.header.columns.len()]);
+    }
+
+    fn push(&mut self, time_ns: u64, readings: &[Reading]) {
+        if let Some(since_ns) = self.edges_since_ns.take().filter(|since_ns| *since_ns < time_ns) {
+            self.push_empty(since_ns);
+        }
+        if time_ns < self.last_ns {
+            return;
+        }
+        // A process sends its log before its first edge, so every edge up to this frame is in a log that has come.
+        self.take_requests();
+        self.last_ns = time_ns;
+        self.feed.iter_mut().for_each(|feed| feed.publish(time_ns, readings));
+        let mut frame = Frame { time_ns, readings, trailing: self.ended, ..Frame::default() };
+        if !self.ended {
+            (frame.new_regions, frame.marks) = self.merger.frame(time_ns, &now_ns);
+        }
+        self.job.push(&frame);
+        if let Some(trace) = &mut self.trace {
+            trace.frame(&frame);
+            trace.flush_if_due();
+        }
+    }
+}
+
+/// Adds a process to a recording whose last frame was at `last_ns`.
+fn admit(arrival: Arrival, header: &Header, merger: &mut Merger, last_ns: u64) {
+    match arrival {
+        Arrival::Lost(limits) => {
+            merger.lost_processes += 1;
+            merger.limits |= limits;
+        }
+        Arrival::Joined { pid, log, was_delayed } => {
+            // Its calls before that frame still count, but their times cannot.
+            if was_delayed && log.opened_ns() < last_ns {
+                merger.limits |= Limits::DESCRIPTORS;
+            }
+            let own = header.gpus.iter().filter(|gpu| log.has_device(device_key(header, gpu)));
+            let devices = own.map(|gpu| gpu.device).collect();
+            let process = RegionProcess { pid, rank: log.rank(), devices, ..RegionProcess::default() };
+            merger.add(log, Some(process));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The recorder that keeps a process's own totals, and writes its own trace if it has one.
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use smitap_node::error::{Error, RegionError, Result};
+use smitap_node::gpus::{Gpus, names_of};
+use smitap_node::os::fork::fork_generation;
+use smitap_node::os::pages::PageArc;
+use smitap_regions::edges::{Identity, LogReader, ProcessLog};
+use smitap_regions::feed::device_key;
+use smitap_regions::frame::Header;
+use smitap_regions::handover::Address;
+
+use super::options::{DEFAULT_PERIOD, RegionOptions};
+use super::own_trace;
+use crate::job::Job;
+use crate::plan::{Depth, RecordingPlan, describe};
+use crate::recorder::{Destination, Recorder};
+use crate::recording::Recording;
+use crate::search::FeedSearch;
+use crate::supply::Supply;
+
+/// A running recorder sends its feed well within this time. The program's first edge waits no longer for it.
+const FIRST_PATIENCE: Duration = Duration::from_millis(10);
+
+/// A forked child makes its own, and never drops its parent's.
+pub struct Account {
+    pub generation: u32,
+    pub recorder: Arc<Recorder>,
+}
+
+/// What an account starts from.
+pub struct Start<'a> {
+    pub gpus: &'a Gpus,
+    pub options: &'a RegionOptions,
+    pub log: PageArc<ProcessLog>,
+    /// The recorders around the process, and whether any of them has the log.
+    pub around: &'a [Address],
+    pub is_recorded: bool,
+    /// The parent's account, for a forked child that has made edges before it starts its own.
+    pub late_after: Option<&'a Account>,
+}
+
+/// Checks the options and describes the recording, without touching a file or a table.
+pub fn header(gpus: &Gpus, options: &RegionOptions) -> Result<Box<Header>> {
+    let names = names_of(gpus);
+    RegionOptions::inherited_period()?;
+    smitap_node::sample::check_period(options.period)?;
+    Ok(describe(names, &names.node.job().measured(options.gpus.as_deref())?, options.period).into())
+}
+
+/// What a process with this header tells the recorders around it.
+pub fn identity(header: &Header) -> Identity {
+    let own = header.gpus.iter().filter(|gpu| gpu.in_job);
+    Identity { rank: header.launch.rank, devices: own.map(|gpu| device_key(header, gpu)).collect() }
+}
+
+// The steps are functions of their own so that their large values are not on a small stack all at once.
+impl Start<'_> {
+    /// Starts an account that writes a trace if it has a destination.
+    pub fn account(self, header: Box<Header>, destination: Option<Destination>) -> Result<Account> {
+        let (mut recording, is_traced) = (empty_recording(header), destination.is_some());
+        let reader = LogReader::of_own(self.log.clone()).ok_or(Error::Region(RegionError::NoRoom))?;
+        let opened_ns = reader.opened_ns();
+        if is_traced {
+            self.sample_for_a_trace(&mut recording)?;
+        } else {
+            self.search_for_frames(&mut recording, opened_ns)?;
+        }
+        let is_late = self.late_after.is_some() || recording.search.is_some();
+        recording.add_own(reader, self.options.exact, is_late);
+        let recorder = Arc::new(Recorder::run(recording, destination, is_traced)?);
+        recorder.commit();
+        if is_traced {
+            own_trace::finish_at_exit(&recorder);
+        }
+        Ok(Account { generation: fork_generation(), recorder })
+    }
+
+    /// A trace needs more events than a feed has.
+    #[inline(never)]
+    fn sample_for_a_trace(&self, recording: &mut Recording) -> Result<()> {
+        let RegionOptions { gpus: list, period, .. } = self.options;
+        let mut plan = RecordingPlan::new(self.gpus, list.as_deref(), Depth::Timeline, &[], *period)?;
+        plan.header.thins = *period == DEFAULT_PERIOD && RegionOptions::inherited_period()?.is_none();
+        recording.supply = Supply::for_plan(self.gpus, &mut plan)?;
+        recording.sinks.header = plan.header;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn search_for_frames(&self, recording: &mut Recording, since_ns: u64) -> Result<()> {
+        // A simulated clock that is moved by hand is this process's alone.
+        let simulation = names_of(self.gpus).node.files.simulation.as_ref();
+        let follows = !simulation.is_some_and(|simulation| simulation.is_stopped());
+        let around = if follows { self.around } else { &[] };
+        let mut search = Box::new(FeedSearch::start(around, self.gpus, self.options.gpus.clone(), since_ns));
+        search.parents_feed = self.late_after.filter(|_| follows).and_then(|parent| parent.recorder.feed());
+        match search.poll(&mut recording.sinks.header, FIRST_PATIENCE) {
+            Poll::Pending => recording.search = Some(search),
+            Poll::Ready(Ok(supply)) => recording.supply = supply,
+            // The job's recorder measures the regions all the same, and only the process's own totals lack energy.
+            Poll::Ready(Err(_)) if self.is_recorded => {}
+            Poll::Ready(Err(error)) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+#[inline(never)]
+fn empty_recording(header: Box<Header>) -> Box<Recording> {
+    let mut job = Job::default();
+    job.forget_calls();
+    Recording::new(*header, job)
+}
