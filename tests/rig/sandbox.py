@@ -89,6 +89,7 @@ def run(node: Path, command: list[str], confined: bool) -> None:
         confine()
     mount_runtime(json.loads(READY.read_text())["libc6"])
     os.environ["PAPI_AMDSMI_ROOT"] = str(PREFIX)
+    os.environ.setdefault("SMITAP_SETTINGS_DIR", str(node.resolve() / "settings"))  # not among the host's own
     for variable, folder in ("PATH", "bin"), ("LD_LIBRARY_PATH", "lib"):
         os.environ[variable] = ":".join(filter(None, [str(PREFIX / folder), os.environ.get(variable)]))
     for ignored in signal.SIGPIPE, signal.SIGXFSZ:  # Python's choice would outlive the exec

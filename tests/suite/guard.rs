@@ -89,11 +89,10 @@ fn a_clock_limit_holds_the_clock_and_an_earlier_limit_comes_back() {
         drop(guard);
         assert_eq!(state(), (1500, "manual".into()));
     }
-    // Only the driver knows the highest clock now, and nothing tells which levels are chosen.
+    // Only the driver knows the highest clock now.
     assert!(
         node.guard(&[("clk_sys_limit", "2200")], None).unwrap_err().to_string().contains("driver refuses")
     );
-    assert!(node.guard(&[("clk_freq_mem_index", "0")], None).unwrap_err().to_string().contains("put back"));
     assert_eq!(state(), (1500, "manual".into()));
 }
 
@@ -186,4 +185,52 @@ fn a_killed_program_gets_its_settings_back_although_a_forked_child_lives_on() {
     assert_eq!([watts(&rig, 0), watts(&rig, 1)], [400; 2]);
     program.0.kill().unwrap();
     eventually("the caps are back", || [watts(&rig, 0), watts(&rig, 1)] == [740; 2]);
+    eventually("the old values are off the record", || {
+        fs::read_dir(rig.folder().join("settings")).unwrap().count() == 0
+    });
+}
+
+/// Starts `stat --set` and kills it together with its watchdog, as the end of a cgroup does.
+fn kill_with_watchdog(rig: &Rig, cap: u64) {
+    let mut stat = rig.smitap();
+    stat.args(["stat", "--gpus", "1", "--set", &format!("power_cap={cap}W"), "cat"]);
+    let mut stat = Background::spawn(stat.stdin(Stdio::piped()));
+    eventually("the cap is set", || watts(rig, 1) == cap);
+    // Only this run's watchdog has this node's folder among its arguments.
+    let is_watchdog = |pid: &i32| {
+        let words = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+            .into_owned();
+        words.contains("restore-gpu-settings") && words.contains(rig.folder().to_str().unwrap())
+    };
+    let pids =
+        fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let watchdog = pids.into_iter().find(is_watchdog).unwrap();
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::kill(watchdog, libc::SIGKILL) };
+    stat.0.kill().unwrap();
+    eventually("the lock is free", || fs::File::open(cap_file(rig, 1)).unwrap().try_lock().is_ok());
+    assert_eq!(watts(rig, 1), cap);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn settings_whose_watchdog_was_killed_too_come_back_with_the_next_job_end_or_set() {
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    for (cap, next) in [
+        (400, "job end 7"),
+        (410, "stat --gpus 0 --set power_cap=500W true"),
+        (420, "stat --set power_cap=500W true"),
+    ] {
+        kill_with_watchdog(&rig, cap);
+        let output = rig
+            .smitap()
+            .env("SMITAP_JOBS_DIR", rig.folder().join("jobs"))
+            .args(next.split(' '))
+            .output()
+            .unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(said.contains("undid the power_cap that a killed run had set on device 1"), "{said}");
+        assert_eq!([watts(&rig, 0), watts(&rig, 1)], [740; 2], "{next}");
+        assert_eq!(fs::read_dir(rig.folder().join("settings")).unwrap().count(), 0);
+    }
 }

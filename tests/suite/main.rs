@@ -42,6 +42,7 @@ mod region_calls;
 mod region_jobs;
 mod regions;
 mod replay;
+mod restores;
 mod rig;
 mod runs;
 mod sampling;

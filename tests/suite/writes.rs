@@ -35,7 +35,7 @@ fn the_present_value_of_a_fine_grained_clock_is_no_level() {
             fs::write(&file, "0: 500Mhz\n1: 1859Mhz *\n2: 2100Mhz\n").unwrap();
             let node = opened(source);
             let index = node.event("clk_freq_sys_index").unwrap();
-            assert_eq!((node.has(&index), node.range(&index).unwrap()), (true, 0..=1));
+            assert!(node.has(&index));
             let names = ["index", "count", "level_1", "level_2", "current"]
                 .map(|part| format!("clk_freq_sys_{part}"));
             let mut set = node.set(&names).unwrap();
@@ -43,14 +43,13 @@ fn the_present_value_of_a_fine_grained_clock_is_no_level() {
                 set.read().iter().map(|read| read.value()).collect::<Vec<_>>(),
                 [None, Some(2), Some(2_100_000_000), None, Some(1_859_000_000)]
             );
-            assert!(matches!(set.write(0, 2), Err(Error::OutOfRange { max: 1, .. })));
 
             fs::write(&file, "0: 500Mhz \n1: 2100Mhz *\n").unwrap();
             assert_eq!(set.read()[0], Reading::ok(1));
-            set.write(0, 1).unwrap();
+            assert!(matches!(set.write(0, 1), Err(Error::NotASetting(_))));
             assert_eq!(
                 [line(rig, 0, "pp_dpm_sclk"), line(rig, 0, "power_dpm_force_performance_level")],
-                ["1", "manual"]
+                ["0: 500Mhz \n1: 2100Mhz *", "auto"]
             );
 
             // An Instinct's fabric clock has real levels.
@@ -71,7 +70,7 @@ fn controls_take_names_and_can_be_given_back_to_the_driver() {
     for (control, value, file, expected) in [
         ("perf_level", "Manual", level, "manual"),
         ("perf_level", "auto", level, "auto"),
-        ("clk_freq_mem_index", "max", level, "manual"),
+        ("clk_sys_limit", "1500", level, "manual"),
         ("perf_level", "default", level, "auto"),
         ("perf_level", "3", level, "manual"),
         ("clk_freq_sys_index", "default", level, "auto"),

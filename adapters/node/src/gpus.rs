@@ -11,9 +11,9 @@ use crate::error::Result;
 use crate::event::listing::{self, Sample};
 use crate::event::names::Names;
 use crate::event::{Event, Listing, reason};
-use crate::read::control;
 use crate::read::guard::{Settings, SettingsGuard};
 use crate::read::set::{Access, EventSet, check_count};
+use crate::read::{abandoned, control};
 use crate::sample::{HISTORY, Sampler};
 use crate::source::amdsmi::LibraryInfo;
 use crate::source::cpu::domains::HostCounters;
@@ -35,6 +35,16 @@ pub fn gpus_of(names: Names) -> Gpus {
 /// What lies behind a handle. It is a function, and no method, so that it is no part of the users' interface.
 pub fn names_of(gpus: &Gpus) -> &Arc<Names> {
     &gpus.names
+}
+
+/// Each device with settings that a killed run has left behind, and a sentence about them.
+pub fn abandoned_settings(gpus: &Gpus) -> Vec<(usize, String)> {
+    abandoned::find(&gpus.names.node)
+}
+
+/// Undoes those settings, and returns a sentence for each that says how it went.
+pub fn restore_abandoned_settings(gpus: &Gpus) -> Vec<String> {
+    abandoned::restore(&gpus.names.node)
 }
 
 /// Starts a recorder's sampler, which on a large node has more events than a user's may.
@@ -194,6 +204,8 @@ impl Gpus {
     /// Sets controls until the guard is dropped or the process ends, however that happens. Each is a name as
     /// [`controls`](Self::controls) takes it, with a value as [`setting`](Self::setting) takes it.
     pub fn guard(&self, settings: &[(&str, &str)], gpus: Option<&str>) -> Result<SettingsGuard> {
+        // The checks must see the GPUs as they were before a killed run. `apply` reports a failure that concerns it.
+        abandoned::restore(&self.names.node);
         self.check_settings(settings, gpus)?.apply()
     }
 

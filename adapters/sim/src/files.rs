@@ -3,6 +3,7 @@
 use rustix::io::Errno;
 use smitap_core::decode::Field::*;
 
+use super::driver::{FABRIC, GRAPHICS, Knob, MEMORY};
 use super::gpu::{AUTOSUSPEND_MS, Gpu, Live};
 use super::models::Family;
 use super::models::Linux;
@@ -14,6 +15,10 @@ use smitap_node::device::topology::KFD;
 
 fn live(field: smitap_core::decode::Field, factor: u64) -> Content {
     Content::Live(Live::Scaled(field, factor))
+}
+
+fn knob(knob: Knob) -> Content {
+    Content::Live(Live::Knob(knob))
 }
 
 pub(super) fn build(state: &mut State, spec: Spec) {
@@ -74,6 +79,7 @@ fn device_files(gpu: &Gpu) -> Listing {
     let model = gpu.spec.model;
     let mut files = vec![
         ("vendor", text("0x1002")),
+        ("class", text(if model.is_partitionable() { "0x120000" } else { "0x038000" })),
         ("device", text(format!("{:#06x}", model.device_id))),
         ("product_name", text(format!("{} (simulated)", model.name))),
         ("serial_number", text(format!("SIM{:08}", gpu.index))),
@@ -82,16 +88,20 @@ fn device_files(gpu: &Gpu) -> Listing {
         ("max_link_speed", text(format!("{:.1} GT/s PCIe", model.pcie_gt))),
         ("gpu_metrics", Content::Live(Live::Table)),
         ("gpu_busy_percent", live(average_gfx_activity, 1)),
-        ("pp_dpm_sclk", text(format!("0: 500Mhz \n1: {}Mhz *", model.top_mhz))),
-        ("pp_dpm_mclk", text("0: 900Mhz \n1: 1100Mhz \n2: 1300Mhz *")),
-        ("power_dpm_force_performance_level", text("auto")),
+        ("pp_dpm_sclk", knob(Knob::Levels(GRAPHICS))),
+        ("pp_dpm_mclk", knob(Knob::Levels(MEMORY))),
+        ("power_dpm_force_performance_level", knob(Knob::PerfLevel)),
         ("power/runtime_status", Content::Live(Live::RuntimeStatus)),
     ];
     files.extend((model.family != Family::Apu).then(|| ("mem_busy_percent", live(average_umc_activity, 1))));
+    files.extend((model.family == Family::Apu).then(|| ("pp_dpm_fclk", knob(Knob::Levels(FABRIC)))));
     if !matches!(model.family, Family::Mi100 | Family::VirtualFunction) {
-        files.push(("pp_od_clk_voltage", Content::Live(Live::ClockRange)));
+        files.push(("pp_od_clk_voltage", Content::Live(Live::Overdrive)));
     }
-    files.extend(model.is_partitionable().then(|| ("current_compute_partition", text(gpu.spec.mode))));
+    let hides_mode = model.family == Family::VirtualFunction && gpu.spec.linux == Some(Linux::V6_12);
+    files.extend(
+        (model.is_partitionable() && !hides_mode).then(|| ("current_compute_partition", text(gpu.spec.mode))),
+    );
     files.extend(match model.family {
         Family::Radeon => vec![
             ("power/control", text("auto")),
@@ -162,7 +172,7 @@ fn hwmon_files(gpu: &Gpu) -> Listing {
     }
     let cap = if sensor { model.cap_watts * 1_000_000 } else { 0 };
     files.extend([
-        ("power1_cap", text(cap)),
+        ("power1_cap", knob(Knob::Cap)),
         ("power1_cap_min", text(0)),
         ("power1_cap_max", text(cap)),
         ("power1_cap_default", text(cap)),
@@ -188,19 +198,10 @@ fn hwmon_files(gpu: &Gpu) -> Listing {
     if model.family == Family::Radeon {
         files.extend([
             ("fan1_input", text(1200)),
-            ("pwm1", text(90)),
+            ("pwm1", knob(Knob::FanDuty)),
             ("pwm1_max", text(255)),
-            ("pwm1_enable", text(2)),
+            ("pwm1_enable", knob(Knob::FanMode)),
         ]);
     }
     files
-}
-
-/// A list of levels with its star moved, as after a write of a level's number.
-pub(super) fn select_level(levels: &[u8], number: &str) -> Vec<u8> {
-    let restar = |line: &str| {
-        let star = if line.split(':').next() == Some(number) { "*" } else { "" };
-        format!("{}{star}\n", line.trim_end_matches('*'))
-    };
-    String::from_utf8_lossy(levels).lines().map(restar).collect::<String>().into_bytes()
 }

@@ -9,14 +9,17 @@ use std::time::Duration;
 
 // Not the C library's, with which every program that links smitap would need -lm.
 use libm::sin;
+use rustix::io::Errno;
 use smitap_core::PciAddress;
 use smitap_core::decode::Field::*;
 use smitap_core::decode::{Field, Layout, Slot, TableFile};
 
 use super::cache::{Caches, Times};
+use super::driver::{Driver, Knob};
 use super::history::History;
-use super::limits::{LOWEST_MHZ, Limits, Pace};
+use super::limits::Pace;
 use super::models::Family;
+use super::overdrive;
 use super::spec::Spec;
 use smitap_node::device::discover::DEVICES;
 use smitap_node::os::files::PAGE;
@@ -31,7 +34,8 @@ pub(super) enum Live {
     Scaled(Field, u64),
     MemoryUsed,
     RuntimeStatus,
-    ClockRange,
+    Knob(Knob),
+    Overdrive,
 }
 
 /// A state of a simulated GPU.
@@ -67,7 +71,7 @@ pub(super) struct Gpu {
     /// When a sensor was last read.
     pub touched_ns: AtomicU64,
     pub pinned: Vec<(Field, u64)>,
-    pub limits: Limits,
+    pub driver: Driver,
     history: Mutex<History>,
     caches: Caches,
 }
@@ -94,7 +98,8 @@ fn usual_pace(spec: &Spec, index: usize) -> Pace {
 
 impl Gpu {
     pub fn new(spec: Spec, index: usize) -> Self {
-        let (touched_ns, pinned, limits, caches) = Default::default();
+        let (touched_ns, pinned, caches) = Default::default();
+        let driver = Driver::new(&spec, index.is_multiple_of(spec.model.dies));
         let history = History::new(usual_pace(&spec, index)).into();
         Self {
             spec,
@@ -104,7 +109,7 @@ impl Gpu {
             started_ns: 0,
             touched_ns,
             pinned,
-            limits,
+            driver,
             history,
             caches,
         }
@@ -137,7 +142,7 @@ impl Gpu {
     }
 
     fn usual_mhz(&self) -> f64 {
-        self.spec.model.top_mhz - 250.0 - 500.0 * (self.spec.hot >> self.index & 1) as f64
+        self.spec.model.graphics_mhz[1] as f64 - 250.0 - 500.0 * (self.spec.hot >> self.index & 1) as f64
             + 9.0 * (self.index % 8) as f64
     }
 
@@ -148,7 +153,7 @@ impl Gpu {
     fn change_pace(&self, history: &mut History, since_ns: u64) {
         let steady = |watts| Pace { watts, swing: 0.0, speed: 1.0 };
         let free = history.load.map_or_else(|| usual_pace(&self.spec, self.index), steady);
-        history.change(since_ns, self.limits.pace(free, self.usual_mhz()));
+        history.change(since_ns, self.driver.limits().pace(free, self.usual_mhz()));
     }
 
     /// The time is taken under the history's lock, so that no reader has yet shown a later one.
@@ -158,10 +163,18 @@ impl Gpu {
         self.change_pace(&mut history, since_ns());
     }
 
-    /// The energy counter goes on from where it is.
-    pub fn set_limits(&mut self, limits: Limits, now_ns: u64) {
-        self.limits = limits;
-        self.change_pace(&mut self.history(), now_ns);
+    /// Gives the driver a write. If that changes the limits, the energy counter goes on from where it is.
+    pub fn write(&mut self, live: Live, text: &str, now_ns: u64) -> Result<(), Errno> {
+        let before = self.driver.limits();
+        let result = match live {
+            Live::Knob(knob) => self.driver.write(knob, text),
+            Live::Overdrive => overdrive::edit(&mut self.driver, text),
+            _ => Err(Errno::ACCESS),
+        };
+        if self.driver.limits() != before {
+            self.change_pace(&mut self.history(), now_ns);
+        }
+        result
     }
 
     /// What it has used from boot to a time.
@@ -208,9 +221,8 @@ impl Gpu {
             vcn_busy | vcn_activity => 10.0 + element + 5.0 * sin(now),
             jpeg_busy | jpeg_activity if element < 32.0 => element % 4.0,
             current_gfxclk if speed < 1.0 => speed * self.usual_mhz(),
-            current_gfxclk => {
-                (self.usual_mhz() + 60.0 * sin(now)).min(self.limits.mhz.map_or(f64::MAX, |mhz| mhz as f64))
-            }
+            current_gfxclk => (self.usual_mhz() + 60.0 * sin(now))
+                .min(self.driver.limits().mhz.map_or(f64::MAX, |mhz| mhz as f64)),
             current_uclk => 1300.0,
             gfx_activity_acc | gfx_busy_acc => ms * (81.0 + offset),
             mem_activity_acc => ms * (23.0 + offset),
@@ -260,10 +272,8 @@ impl Gpu {
             (Live::MemoryUsed, _) => {
                 writeln!(rest, "{}", self.spec.model.memory / 4 + ((now_ns / 100_000_000 % 64) << 20))
             }
-            (Live::ClockRange, _) => {
-                let upper = self.limits.mhz.unwrap_or(self.spec.model.top_mhz as u64);
-                writeln!(rest, "OD_SCLK:\n0: {LOWEST_MHZ}Mhz\n1: {upper}Mhz")
-            }
+            (Live::Knob(knob), _) => self.driver.show(knob, &mut rest),
+            (Live::Overdrive, _) => overdrive::show(&self.driver, &mut rest),
             (Live::RuntimeStatus, Some(Fault::Suspended)) => writeln!(rest, "suspended"),
             (Live::RuntimeStatus, Some(Fault::Idle)) if untouched_ms > AUTOSUSPEND_MS => {
                 writeln!(rest, "suspended")

@@ -2,6 +2,7 @@
 //! the real discovery and decoders run on it. It is used only when asked for.
 
 mod cache;
+mod driver;
 pub mod dump;
 mod faults;
 mod files;
@@ -12,6 +13,7 @@ mod journal;
 mod limits;
 mod load;
 mod models;
+mod overdrive;
 mod processes;
 mod spec;
 mod writes;
@@ -24,12 +26,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
+pub use driver::Firmware;
 pub use gpu::Fault;
 use gpu::{Gpu, Live};
 use journal::Journal;
 pub use load::share_load;
 use rustix::io::Errno;
 use smitap_core::Claims;
+pub use writes::firmware;
 
 use smitap_node::error::{Error, Result};
 use smitap_node::os::files::{PAGE, VirtualFile, VirtualFiles};
@@ -211,6 +215,14 @@ impl VirtualFiles for Simulation {
     }
 
     fn write(&self, path: &str, text: &str) -> Result<(), Errno> {
+        // Programs make their own files in this folder, and an empty text removes one.
+        if path.starts_with("/run/") {
+            self.change(|state| match text {
+                "" => drop(state.paths.remove(path)),
+                _ => state.put(path.into(), None, Content::Bytes(text.into())),
+            });
+            return Ok(());
+        }
         let (entry, now_ns) = (self.find(path)?.entry, self.catch_up());
         self.change(|state| state.write(path, entry, text, now_ns))
     }

@@ -3,19 +3,14 @@
 //! A quarter of its usual power does not depend on the clock, and the rest goes with the clock's cube. So a fixed
 //! amount of work takes the least energy at 3/8 of the usual power, and has the least product of energy and time at 3/4.
 
-use rustix::io::Errno;
-
 const STATIC_SHARE: f64 = 0.25;
 /// No cap slows it by more than this.
 const LOWEST_SPEED: f64 = 0.25;
-pub(super) const LOWEST_MHZ: u64 = 500;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Limits {
     pub cap_watts: Option<f64>,
     pub mhz: Option<u64>,
-    /// A limit that has been written and not committed.
-    staged_mhz: Option<u64>,
 }
 
 /// How a GPU runs.
@@ -42,20 +37,5 @@ impl Limits {
             swing: 0.0,
             speed,
         }
-    }
-
-    /// Takes a command of `pp_od_clk_voltage`, as the driver of an MI300 does.
-    pub fn edit(&mut self, command: &str, top_mhz: u64) -> Result<(), Errno> {
-        match command.split_whitespace().collect::<Vec<_>>()[..] {
-            ["s", "0", mhz] if mhz.parse() == Ok(LOWEST_MHZ) => {}
-            ["s", "1", mhz] => {
-                let mhz = mhz.parse().ok().filter(|mhz| (LOWEST_MHZ + 1..=top_mhz).contains(mhz));
-                self.staged_mhz = Some(mhz.ok_or(Errno::INVAL)?);
-            }
-            ["c"] => self.mhz = self.staged_mhz.or(self.mhz),
-            ["r"] => (self.mhz, self.staged_mhz) = (None, None),
-            _ => return Err(Errno::INVAL),
-        }
-        Ok(())
     }
 }

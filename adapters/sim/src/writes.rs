@@ -2,49 +2,29 @@
 
 use rustix::io::Errno;
 
-use super::files::select_level;
-use super::gpu::{Fault, Live};
-use super::models::Family;
-use super::{Content, State};
+use super::driver::Firmware;
+use super::gpu::Fault;
+use super::{Content, Simulation, State};
 
 const PERF_LEVEL: &str = "power_dpm_force_performance_level";
 
-impl State {
-    fn is_manual(&self, gpu: usize) -> bool {
-        let level = self.paths.get(&format!("{}/{PERF_LEVEL}", self.gpus[gpu].folder()));
-        level.is_some_and(|&entry| match &self.entries[entry].content {
-            Content::Bytes(level) => level.starts_with(b"manual") || level.starts_with(b"perf_determinism"),
-            _ => false,
-        })
-    }
+/// The settings by which a GPU really runs, whatever its files show, and how many it has been sent.
+pub fn firmware(simulation: &Simulation, gpu: usize) -> (Firmware, u64) {
+    let driver = &simulation.state().gpus[gpu].driver;
+    (driver.firmware, driver.messages)
+}
 
+impl State {
     pub(super) fn write(&mut self, path: &str, entry: usize, text: &str, now_ns: u64) -> Result<(), Errno> {
-        let gpu = self.entries[entry].gpu;
-        if gpu.is_some_and(|gpu| self.gpus[gpu].fault == Some(Fault::ReadOnly)) {
-            return Err(Errno::ACCESS);
+        let entry = &mut self.entries[entry];
+        match (&entry.content, entry.gpu.map(|gpu| &mut self.gpus[gpu])) {
+            (_, Some(gpu)) if gpu.fault == Some(Fault::ReadOnly) => return Err(Errno::ACCESS),
+            (Content::Error(errno), _) => return Err(*errno),
+            (Content::Live(live), Some(gpu)) => return gpu.write(*live, text.trim(), now_ns),
+            // A dump's file, or one that a test has set, has no driver behind it. A list in it stays as it is.
+            _ if path.contains("/pp_") => {}
+            _ => entry.content = Content::Bytes(text.into()),
         }
-        let content = match &self.entries[entry].content {
-            Content::Error(errno) => return Err(*errno),
-            Content::Live(Live::ClockRange) => Content::Live(Live::ClockRange),
-            Content::Bytes(levels) if path.contains("/pp_dpm_") => {
-                Content::Bytes(select_level(levels, text.trim()))
-            }
-            _ => Content::Bytes(text.into()),
-        };
-        if let Some(gpu) = gpu {
-            let (mut limits, model) = (self.gpus[gpu].limits, self.gpus[gpu].spec.model);
-            match path.rsplit('/').next().unwrap_or_default() {
-                "power1_cap" => {
-                    limits.cap_watts = text.trim().parse::<f64>().ok().map(|microwatts| microwatts / 1e6)
-                }
-                "pp_od_clk_voltage" if !self.is_manual(gpu) => return Err(Errno::INVAL),
-                "pp_od_clk_voltage" => limits.edit(text, model.top_mhz as u64)?,
-                PERF_LEVEL if text.trim() == "auto" && model.family != Family::Radeon => limits.mhz = None,
-                _ => {}
-            }
-            self.gpus[gpu].set_limits(limits, now_ns);
-        }
-        self.entries[entry].content = content;
         Ok(())
     }
 

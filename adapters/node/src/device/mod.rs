@@ -93,6 +93,10 @@ impl Device {
         self.counts_errors
     }
 
+    pub(crate) fn is_mi300_or_later(&self) -> bool {
+        self.instinct && !matches!(self.arch.as_deref(), Some("gfx908" | "gfx90a"))
+    }
+
     /// Its domain, partition and location in one number, as `amdsmi_get_gpu_bdf_id` documents them.
     pub(crate) fn bdf_id(&self) -> i64 {
         i64::from(self.pci.domain) << 32 | i64::from(self.partition) << 28 | i64::from(self.pci.location())

@@ -2,13 +2,18 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FlockOperation, OFlags, flock};
 use rustix::io::Errno;
 
 use super::descriptor::open;
-use super::files::Files;
+use super::files::{Files, VirtualFiles};
 use super::thread::lock;
+
+/// How long a lock is waited for. The watchdog of a run that has just ended holds it for a moment more.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(5);
 
 /// The locked files of simulated nodes, each by its node's address and its path.
 static SIMULATED: Mutex<Vec<(usize, String)>> = Mutex::new(Vec::new());
@@ -19,20 +24,41 @@ pub(crate) enum FileLock {
     Simulated((usize, String)),
 }
 
+/// Clones of a simulation are one node, and have the same claims.
+fn key(simulation: &dyn VirtualFiles, path: &str) -> (usize, String) {
+    (Arc::as_ptr(&simulation.claims()).addr(), path.to_owned())
+}
+
 impl FileLock {
-    /// It fails with `WOULDBLOCK` if the file is locked, and as a write would if it may not be written.
-    pub fn try_new(files: &Files, path: &str) -> Result<Self, Errno> {
+    /// It fails with `WOULDBLOCK` if the file stays locked, and as a write would if it may not be written.
+    pub fn new(files: &Files, path: &str) -> Result<Self, Errno> {
         let Some(simulation) = &files.simulation else {
-            let file = open(path, OFlags::WRONLY)?;
-            return flock(&file, FlockOperation::NonBlockingLockExclusive).map(|()| Self::Real(file));
+            let (file, deadline) = (open(path, OFlags::WRONLY)?, Instant::now() + PATIENCE);
+            return loop {
+                match flock(&file, FlockOperation::NonBlockingLockExclusive) {
+                    Err(Errno::WOULDBLOCK) if Instant::now() < deadline => std::thread::sleep(RETRY),
+                    result => break result.map(|()| Self::Real(file)),
+                }
+            };
         };
-        // Clones of a simulation are one node, and have the same claims.
-        let (key, mut held) = ((Arc::as_ptr(&simulation.claims()).addr(), path.to_owned()), lock(&SIMULATED));
+        let (key, mut held) = (key(&**simulation, path), lock(&SIMULATED));
         if held.contains(&key) {
             return Err(Errno::WOULDBLOCK);
         }
         held.push(key.clone());
         Ok(Self::Simulated(key))
+    }
+
+    /// Whether somebody has the lock. Anyone who may read the file can ask.
+    pub fn is_held(files: &Files, path: &str) -> bool {
+        match &files.simulation {
+            Some(simulation) => lock(&SIMULATED).contains(&key(&**simulation, path)),
+            None => {
+                let shared = open(path, OFlags::RDONLY)
+                    .and_then(|file| flock(&file, FlockOperation::NonBlockingLockShared));
+                shared == Err(Errno::WOULDBLOCK)
+            }
+        }
     }
 
     /// The lock lasts for as long as any copy of this descriptor.

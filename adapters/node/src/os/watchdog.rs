@@ -16,11 +16,16 @@ use std::sync::atomic::{AtomicI32, AtomicU64};
 use super::descriptor::Descriptor;
 use super::files::FileWrite;
 
-/// Its arguments are pairs of a path and a text. A GPU refuses writes while it is reset, so they are tried again.
+/// Its arguments are pairs of a path and a text, then `--` and the files to remove once all are written. A GPU
+/// refuses writes while it is reset, so they are tried again.
 const SCRIPT: &str = r#"trap '' HUP INT QUIT PIPE ALRM TERM USR1 USR2 XCPU TSTP TTOU
 echo
 read -r _ && exit
-write() { failed=; while [ $# -gt 0 ]; do echo "$2" >"$1" || failed=$1; shift 2; done 2>/dev/null; }
+write() {
+    failed=
+    while [ "$1" != -- ]; do echo "$2" >"$1" || failed=$1; shift 2; done 2>/dev/null
+    [ -n "$failed" ] || command -p rm -f "$@"
+}
 tries=30
 while write "$@"; [ -n "$failed" ] && [ $((tries -= 1)) -gt 0 ]; do sleep 1; done
 [ -z "$failed" ] || echo "$0: cannot write the old value to $failed" >&2"#;
@@ -62,11 +67,12 @@ pub(crate) struct Watchdog {
 
 impl Watchdog {
     /// Returns once the watchdog is waiting. It keeps the files of `held` open, with their locks, for as long as it lives.
-    pub fn start(writes: &[&FileWrite], held: &[BorrowedFd]) -> io::Result<Self> {
+    pub fn start(writes: &[&FileWrite], removed: &[&str], held: &[BorrowedFd]) -> io::Result<Self> {
         let (own, other) = UnixStream::pair()?;
         let watchdog = Self::register(own)?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", SCRIPT, NAME]).args(writes.iter().flat_map(|write| [&write.path, &write.text]));
+        command.arg("--").args(removed);
         command.env_clear().stdin(OwnedFd::from(other.try_clone()?)).stdout(OwnedFd::from(other));
         // Numbers 0 and 1 are about to be replaced, and a host that has closed them may have given them to these.
         let held = held

@@ -1,32 +1,48 @@
 //! Settings that last for a while, after which the old ones come back.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use smitap_core::{Gap, Status};
+use smitap_core::{Metric, Status};
 
-use super::control::{control, controls, setting};
+use super::abandoned;
+use super::control::{Control, DEFAULT, control, controls, setting};
+use super::saved::SavedFile;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::event::names::Names;
-use crate::event::reason::unavailable;
 use crate::os::file_lock::FileLock;
 use crate::os::files::FileWrite;
 use crate::os::fork::{fork_generation, watch_forks};
 use crate::os::watchdog::Watchdog;
-use crate::source::sysfs::{ControlFiles, gap_of_write};
-
-/// How long a lock is waited for. The watchdog of a run that has just ended holds it for a moment more.
-const PATIENCE: Duration = Duration::from_secs(2);
-const RETRY: Duration = Duration::from_millis(5);
+use crate::source::sysfs::{ControlGroup, ControlState, PERF_LEVELS, gap_of_write};
 
 /// One control on one GPU.
 #[derive(Clone, Debug)]
 struct Target {
     event: Event,
-    value: i64,
-    writes: Vec<FileWrite>,
+    /// None gives the control back to the driver.
+    value: Option<i64>,
+    /// The value as the user gave it.
+    text: String,
+}
+
+impl Target {
+    fn refuse_loss(&self, control: &Control, before: &ControlState) -> Result<()> {
+        let Self { event, text, .. } = self;
+        let refusal =
+            |loss| Error::NotASetting(format!("{event} could not be put back after {text}: {loss}"));
+        before.loss(control.key, control.value).map_or(Ok(()), |loss| Err(refusal(loss)))
+    }
+}
+
+/// The name of the performance level that a control sets, if it sets one.
+fn level_of(control: &Control) -> Option<&'static str> {
+    control
+        .value
+        .filter(|_| control.key.metric() == Metric::PerfLevel)
+        .map(|number| PERF_LEVELS[number as usize])
 }
 
 /// Values for controls, which have passed their checks and have not been written.
@@ -45,85 +61,119 @@ impl Settings {
                 if targets.iter().any(|earlier| earlier.event == event) {
                     return Err(Error::Option(format!("{event} is set twice")));
                 }
-                let value = setting(names, &event, text)?;
-                let control = control(names, &event, value)?;
-                if let Some(loss) = control.files.loss(control.value) {
-                    return Err(Error::NotASetting(format!(
-                        "{event} could not be put back after {text}: {loss}"
-                    )));
+                let control = control(names, &event, setting(names, &event, text)?)?;
+                let target = Target { event: event.clone(), value: control.value, text: (*text).into() };
+                // While a guard holds the control, its present state is not the one that will have to come back.
+                if abandoned::saved(&control.files).is_none() {
+                    target.refuse_loss(&control, &control.state()?)?;
                 }
-                let writes =
-                    control.files.setting(control.value).map_err(|gap| refusal(names, &event, gap))?;
-                targets.push(Target { value: control.value.unwrap_or(value), event, writes });
+                targets.push(target);
             }
         }
-        Ok(Self { names: names.clone(), targets })
+        let settings = Self { names: names.clone(), targets };
+        settings.refuse_contradiction().map(|()| settings)
     }
 
-    /// Each control on each GPU, with its value in the event's unit or [`DEFAULT`](crate::DEFAULT).
+    /// Each control on each GPU, with its value in the event's unit or [`DEFAULT`](crate::read::control::DEFAULT).
     pub fn values(&self) -> impl Iterator<Item = (&Event, i64)> {
-        self.targets.iter().map(|target| (&target.event, target.value))
+        self.targets.iter().map(|target| (&target.event, target.value.unwrap_or(DEFAULT)))
     }
 
     /// Writes them. If a write is refused, the others are undone.
     pub fn apply(&self) -> Result<SettingsGuard> {
-        let locks = self.lock()?;
+        let controls = self.controls()?;
+        let locks = self.lock(&controls)?;
+        controls.iter().try_for_each(|control| abandoned::restore_locked(&control.files))?;
         // Only now is it certain that the present values are not another run's.
-        let restoring = |target: &Target| {
-            let writes = self.files_of(target).restoring();
-            writes
-                .map(|writes| Undo { writes, is_due: false })
-                .map_err(|gap| refusal(&self.names, &target.event, gap))
+        let undo = |(target, control): (&Target, &Control)| {
+            let before = control.state()?;
+            target.refuse_loss(control, &before)?;
+            let writes =
+                control.files.writes(&before.restoring(control.key)).map_err(|gap| control.refusal(gap))?;
+            Ok(Undo { before, writes, is_due: false })
         };
-        let undos = self.targets.iter().map(restoring).collect::<Result<Vec<_>>>()?;
+        let undos = self.targets.iter().zip(&controls).map(undo).collect::<Result<Vec<_>>>()?;
+
+        let mut old_values = BTreeMap::<_, Vec<_>>::new();
+        for (control, undo) in controls.iter().zip(&undos).rev() {
+            if let Some(saved) = SavedFile::of(&control.files) {
+                old_values.entry(saved.path).or_default().extend(undo.before.restoring(control.key));
+            }
+        }
         let keeper = if self.names.node.is_simulated() || undos.is_empty() {
             Keeper::ThisProcess { _locks: locks }
         } else {
             let writes: Vec<_> = undos.iter().rev().flat_map(|undo| &undo.writes).collect();
+            let removed: Vec<_> = old_values.keys().map(String::as_str).collect();
             let held: Vec<_> = locks.iter().filter_map(FileLock::descriptor).collect();
             let context = "cannot start /bin/sh, which would restore the settings after a kill";
-            Keeper::Watchdog(
-                Watchdog::start(&writes, &held).map_err(|error| Error::System(context.into(), error))?,
-            )
+            let watchdog = Watchdog::start(&writes, &removed, &held);
+            Keeper::Watchdog(watchdog.map_err(|error| Error::System(context.into(), error))?)
         };
         watch_forks();
         let mut guard = SettingsGuard {
             settings: self.clone(),
             undos,
+            saved: Vec::new(),
+            unsaved: None,
             keeper: Some(keeper),
             generation: fork_generation(),
         };
+        // A user who may write the controls but not this folder still has the watchdog.
+        for (path, steps) in old_values {
+            let saved = SavedFile { path };
+            if let Err(error) = saved.store(&self.names.node.files, &steps) {
+                guard.unsaved = Some(Error::System(format!("cannot write {}", saved.path), error));
+            }
+            guard.saved.push(saved);
+        }
         guard.write().map(|()| guard)
     }
 
-    fn files_of(&self, target: &Target) -> ControlFiles<'_> {
-        let (key, device) =
-            target.event.key().zip(target.event.device()).expect("a control has passed its checks");
-        ControlFiles { files: &self.names.node.files, key, device: &self.names.devices()[device] }
+    fn controls(&self) -> Result<Vec<Control<'_>>> {
+        self.targets.iter().map(|target| Control::checked(&self.names, &target.event, target.value)).collect()
+    }
+
+    /// A limit or a clock's level needs manual control, so it cannot hold together with a level that pins the clocks.
+    fn refuse_contradiction(&self) -> Result<()> {
+        let controls = self.controls()?;
+        for pinning in controls
+            .iter()
+            .filter(|one| level_of(one).is_some_and(|name| !["auto", "manual"].contains(&name)))
+        {
+            let contradicts = |other: &Control| {
+                let is_same_gpu = other.files.device.pci == pinning.files.device.pci;
+                is_same_gpu
+                    && other.files.group == ControlGroup::Clocks
+                    && other.value.is_some()
+                    && level_of(other).is_none()
+            };
+            if let (Some(other), Some(level)) = (controls.iter().position(contradicts), level_of(pinning)) {
+                let event = &self.targets[other].event;
+                return Err(Error::NotASetting(format!(
+                    "{event} cannot be set together with perf_level={level}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The locks are taken in the order of their paths, so that of two runs which start together one gets them all.
-    fn lock(&self) -> Result<Vec<FileLock>> {
-        let (names, mut wanted) = (&self.names, std::collections::BTreeMap::new());
-        for target in &self.targets {
-            let path = self.files_of(target).main_file().map_err(|gap| refusal(names, &target.event, gap))?;
-            wanted.entry(path).or_insert(&target.event);
+    fn lock(&self, controls: &[Control]) -> Result<Vec<FileLock>> {
+        let mut wanted = BTreeMap::new();
+        for (target, control) in self.targets.iter().zip(controls) {
+            let path = control.files.main_file().map_err(|gap| control.refusal(gap))?;
+            wanted.entry(path).or_insert((target, control));
         }
-        let deadline = Instant::now() + if names.node.is_simulated() { Duration::ZERO } else { PATIENCE };
-        let lock = |(path, event): (String, &Event)| loop {
-            match FileLock::try_new(&names.node.files, &path) {
-                Err(Errno::WOULDBLOCK) if Instant::now() < deadline => std::thread::sleep(RETRY),
-                Err(Errno::WOULDBLOCK) => {
+        let lock = |(path, (target, control)): (String, (&Target, &Control))| {
+            FileLock::new(&self.names.node.files, &path).map_err(|errno| match errno {
+                Errno::WOULDBLOCK => {
                     let reason = "another run holds a setting of it; wait for that run, or if it is a rank of \
                         this job, let one process set each GPU";
-                    return Err(Error::Unavailable {
-                        event: event.to_string(),
-                        status: Status::Busy,
-                        reason: reason.into(),
-                    });
+                    Error::Unavailable { event: target.event.to_string(), status: Status::Busy, reason: reason.into() }
                 }
-                result => return result.map_err(|errno| refusal(names, event, gap_of_write(errno))),
-            }
+                errno => control.refusal(gap_of_write(errno)),
+            })
         };
         wanted.into_iter().map(lock).collect()
     }
@@ -135,12 +185,9 @@ impl std::fmt::Debug for Settings {
     }
 }
 
-fn refusal(names: &Names, event: &Event, gap: Gap) -> Error {
-    unavailable(names, event, gap.status())
-}
-
 #[derive(Debug)]
 struct Undo {
+    before: ControlState,
     writes: Vec<FileWrite>,
     /// Whether the control has been written to.
     is_due: bool,
@@ -164,9 +211,17 @@ pub struct SettingsGuard {
     settings: Settings,
     /// One for each of the settings' targets.
     undos: Vec<Undo>,
+    /// The files that hold the old values, and why one could not be written.
+    saved: Vec<SavedFile>,
+    unsaved: Option<Error>,
     /// None once the old settings are back.
     keeper: Option<Keeper>,
     generation: u32,
+}
+
+/// Why a guard's old values are not on file, if they are not. A kill of the whole cgroup would then leave its settings.
+pub fn unsaved(guard: &SettingsGuard) -> Option<&Error> {
+    guard.unsaved.as_ref()
 }
 
 impl SettingsGuard {
@@ -186,6 +241,11 @@ impl SettingsGuard {
                 "the guard belongs to the parent process, or its descriptor was closed".into(),
             ));
         }
+        for ((target, control), undo) in settings.targets.iter().zip(settings.controls()?).zip(&self.undos) {
+            target.refuse_loss(&control, &undo.before)?;
+        }
+        // The clocks would otherwise keep a part of the values before.
+        self.write_back(|undo| matches!(undo.before, ControlState::Clocks(_)))?;
         self.settings = settings.clone();
         self.write()
     }
@@ -200,42 +260,49 @@ impl SettingsGuard {
         self.keeper.is_some() && self.generation == fork_generation() && !has_fired
     }
 
+    /// Whatever gives the clocks back to the driver comes first, since it would undo their other values. Those come
+    /// next, since only they can still be refused by the driver.
     fn write(&mut self) -> Result<()> {
-        let names = &self.settings.names;
-        for (target, undo) in self.settings.targets.iter().zip(&mut self.undos) {
-            for write in &target.writes {
-                write.apply(&names.node.files).map_err(|errno| match errno {
-                    Errno::INVAL => Error::NotASetting(format!(
-                        "the driver refuses {:?} for {}",
-                        write.text, target.event
-                    )),
-                    errno => refusal(names, &target.event, gap_of_write(errno)),
-                })?;
-                undo.is_due = true;
+        let controls = self.settings.controls()?;
+        let turn = |control: &Control| match control.files.group {
+            ControlGroup::Clocks if control.value.is_none() || level_of(control) == Some("auto") => 0,
+            ControlGroup::Clocks => 1,
+            ControlGroup::Cap | ControlGroup::Fan => 2,
+        };
+        for wanted in 0..=2 {
+            for (control, undo) in
+                controls.iter().zip(&mut self.undos).filter(|(control, _)| turn(control) == wanted)
+            {
+                control.write(&undo.before, &mut undo.is_due)?;
             }
         }
         Ok(())
+    }
+
+    /// One GPU that fails must not keep the others from their old values.
+    fn write_back(&self, wanted: impl Fn(&Undo) -> bool) -> Result<()> {
+        let mut result = Ok(());
+        for (target, undo) in self.settings.targets.iter().zip(&self.undos).rev() {
+            for write in undo.writes.iter().filter(|_| undo.is_due && wanted(undo)) {
+                let failure =
+                    |errno: Errno| Error::System(format!("cannot restore {}", target.event), errno.into());
+                result = result.and(write.apply(&self.settings.names.node.files).map_err(failure));
+            }
+        }
+        result
     }
 
     fn undo(&mut self) -> Result<()> {
         if !self.is_in_charge() {
             return Ok(());
         }
-        let mut result = Ok(());
-        // One GPU that fails must not keep the others from their old values.
-        for (target, undo) in
-            self.settings.targets.iter().zip(&self.undos).rev().filter(|(_, undo)| undo.is_due)
-        {
-            for write in &undo.writes {
-                let failure =
-                    |errno: Errno| Error::System(format!("cannot restore {}", target.event), errno.into());
-                result = result.and(write.apply(&self.settings.names.node.files).map_err(failure));
-            }
-        }
-        if let (Some(Keeper::Watchdog(watchdog)), Ok(())) = (self.keeper.take(), &result) {
+        let keeper = self.keeper.take();
+        self.write_back(|_| true)?;
+        self.saved.iter().for_each(|saved| saved.remove(&self.settings.names.node.files));
+        if let Some(Keeper::Watchdog(watchdog)) = keeper {
             watchdog.dismiss();
         }
-        result
+        Ok(())
     }
 }
 

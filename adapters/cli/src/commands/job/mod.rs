@@ -16,6 +16,7 @@ use ledger::{Entry, Held, Ledger, MAX_ID_BYTES, boot_of};
 use smitap::job::{Launch, PackageSummary, RunSummary, Summary};
 use smitap::{Smitap, now_ns};
 use smitap_core::energy::{Energy, Verdict};
+use smitap_node::gpus::restore_abandoned_settings;
 use smitap_trace::output::content::Content;
 use watch::{Watched, watch};
 
@@ -162,12 +163,17 @@ fn mark_overlaps(one: &mut Entry, other: &mut Entry) {
 }
 
 fn end(args: &End, global: &Global) -> Result<()> {
-    let (id, ledger) = (job_id(&args.id)?, Ledger::from_environment());
+    let (id, ledger, node) = (job_id(&args.id)?, Ledger::from_environment(), global.open());
+    // A scheduler that kills a job's cgroup also kills the watchdog of the job's settings.
+    let undone = node.as_ref().map(|node| restore_abandoned_settings(node)).unwrap_or_default();
     let entry = ledger.lock().and_then(|_lock| ledger.take(&id));
     let user = entry.as_ref().ok().map(|entry| entry.user.clone());
-    let mut summary = entry.and_then(|entry| account(&entry, &global.open()?)).unwrap_or_else(|error| {
-        Summary { energy: Energy::lost(), warnings: vec![format!("{error:#}")], ..Summary::default() }
+    let mut summary = entry.and_then(|entry| account(&entry, &node?)).unwrap_or_else(|error| Summary {
+        energy: Energy::lost(),
+        warnings: vec![format!("{error:#}")],
+        ..Summary::default()
     });
+    summary.warnings.extend(undone);
     let Summary { elapsed_s, energy, complete, .. } = summary;
     summary.runs =
         vec![RunSummary { job: Some(id.clone()), elapsed_s, energy, complete, ..Default::default() }];

@@ -103,6 +103,9 @@ impl Series<'_> {
         let plot =
             sweep.plot.as_ref().map(|path| measurement.reserve(global, path, Content::Plot)).transpose()?;
         let node = global.open()?;
+        if !sweep.set.is_empty() {
+            smitap_node::gpus::restore_abandoned_settings(&node).iter().for_each(|line| warn(line));
+        }
         let checked = combinations.iter().map(|combination| combination.check(&node, measurement.gpus()));
         let (settings, points) = checked.collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let experiment = Experiment {
@@ -124,6 +127,11 @@ impl Series<'_> {
         let load_option = node.simulation().and_then(smitap_sim::share_load).unwrap_or_default();
         let mut stage = Stage { node, relay, load_option, simulation_options: String::new() };
         let mut guard = settings[0].apply()?;
+        if let Some(error) = smitap_node::read::guard::unsaved(&guard) {
+            warn(&format!(
+                "{error}; a kill of the whole cgroup would leave the settings (SMITAP_SETTINGS_DIR names another folder)"
+            ));
+        }
         if let Err(error) = self.take_turns(&mut stage, &mut guard, &settings, traces, &mut results, done) {
             if results.last.is_none() {
                 return Err(error);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use rustix::io::Errno;
 use smitap_core::{Gap, Key, Metric};
 
-use super::levels::LEVEL_FILES;
+use super::clock_controls::{Clocks, PERF_LEVEL, WriteStep};
 use super::rows::PERF_LEVELS;
 use super::{FileRequest, Form, clock_limit, overdrive};
 use crate::device::Device;
@@ -15,10 +15,9 @@ use crate::os::files::{FileWrite, Files};
 const CAP: &str = "hwmon/*/power1_cap";
 const FAN_DUTY: &str = "hwmon/*/pwm1";
 const FAN_MODE: &str = "hwmon/*/pwm1_enable";
-const PERF_LEVEL: &str = "power_dpm_force_performance_level";
-const MANUAL: &str = "manual";
-/// Under this level the clock's limit is the clock that the GPU keeps to. Leaving the level drops the limit.
-const DETERMINISM: &str = "perf_determinism";
+const MANUAL_FAN: i64 = 1;
+const AUTOMATIC_FAN: i64 = 2;
+const MICROWATTS: i64 = 1_000_000;
 
 /// What an error from opening or writing a control's file means.
 pub(crate) fn gap_of_write(errno: Errno) -> Gap {
@@ -26,10 +25,108 @@ pub(crate) fn gap_of_write(errno: Errno) -> Gap {
     if errno == Errno::ROFS { Gap::Denied } else { gap_of(errno) }
 }
 
-/// The files of one control on one GPU.
-pub struct ControlFiles<'a> {
+/// Controls whose writes change one another, and that are therefore locked and restored together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ControlGroup {
+    Cap,
+    Fan,
+    Clocks,
+}
+
+impl ControlGroup {
+    pub const ALL: [Self; 3] = [Self::Cap, Self::Fan, Self::Clocks];
+
+    pub fn of(key: Key) -> Self {
+        match key.metric() {
+            Metric::PowerCap => Self::Cap,
+            Metric::FanSpeed => Self::Fan,
+            _ => Self::Clocks,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        ["power_cap", "fan", "clocks"][self as usize]
+    }
+
+    /// The files that a restore writes to. The first stands for the group.
+    pub fn files(self) -> &'static [&'static str] {
+        [&[CAP][..], &[FAN_MODE, FAN_DUTY], &[PERF_LEVEL, overdrive::FILE]][self as usize]
+    }
+}
+
+/// What a group's files showed at one time.
+#[derive(Clone, Debug)]
+pub(crate) enum ControlState {
+    Cap {
+        microwatts: i64,
+        is_settable: bool,
+    },
+    /// The duty matters only under manual control.
+    Fan {
+        mode: i64,
+        duty: Option<i64>,
+    },
+    Clocks(Clocks),
+}
+
+impl ControlState {
+    /// The writes that set a value whose range has been checked, or with none give the control back to the driver.
+    pub fn setting(&self, key: Key, value: Option<i64>) -> Vec<WriteStep> {
+        match (self, value) {
+            (Self::Cap { microwatts, .. }, _) => vec![(CAP, value.unwrap_or(*microwatts).to_string())],
+            (Self::Fan { .. }, Some(duty)) => {
+                vec![(FAN_MODE, MANUAL_FAN.to_string()), (FAN_DUTY, duty.to_string())]
+            }
+            (Self::Fan { .. }, None) => vec![(FAN_MODE, AUTOMATIC_FAN.to_string())],
+            (Self::Clocks(clocks), _) => clocks.setting(key, value),
+        }
+    }
+
+    /// Why a write of this value could not be undone, if it could not.
+    pub fn loss(&self, key: Key, value: Option<i64>) -> Option<&'static str> {
+        match self {
+            Self::Cap { is_settable: false, .. } => {
+                Some("the present cap is outside the range that the driver takes")
+            }
+            Self::Clocks(clocks) => clocks.loss(key, value),
+            _ => None,
+        }
+    }
+
+    /// The writes that bring this state back after a write to a control.
+    pub fn restoring(&self, key: Key) -> Vec<WriteStep> {
+        match self {
+            Self::Cap { microwatts, .. } => vec![(CAP, microwatts.to_string())],
+            Self::Fan { mode, duty } => [(FAN_MODE, mode.to_string())]
+                .into_iter()
+                .chain(duty.map(|duty| (FAN_DUTY, duty.to_string())))
+                .collect(),
+            Self::Clocks(clocks) => clocks.restoring(key),
+        }
+    }
+
+    /// What it shows of a control, and what it would show once a value had taken effect. A fan's duty and a clock's
+    /// level read as what the hardware does, which may differ from what was set, so their modes stand for them.
+    fn shown_and_wanted(&self, key: Key, value: Option<i64>) -> Option<(i64, i64)> {
+        let number =
+            |name: &str| PERF_LEVELS.iter().position(|known| *known == name).map(|place| place as i64);
+        Some(match (self, key.metric(), value) {
+            (Self::Cap { microwatts, .. }, ..) => (microwatts / MICROWATTS, value? / MICROWATTS),
+            (Self::Fan { mode, .. }, ..) => (*mode, value.map_or(AUTOMATIC_FAN, |_| MANUAL_FAN)),
+            (Self::Clocks(clocks), Metric::ClockLimit, Some(mhz)) => (clocks.limit()?, mhz),
+            (Self::Clocks(clocks), Metric::ClockLevelSelected, Some(_)) => {
+                (number(clocks.level())?, number("manual")?)
+            }
+            (Self::Clocks(clocks), ..) => (number(clocks.level())?, value.unwrap_or(0)),
+        })
+    }
+}
+
+/// The files of one group of controls on one GPU.
+#[derive(Clone, Copy)]
+pub(crate) struct ControlFiles<'a> {
     pub files: &'a Files,
-    pub key: Key,
+    pub group: ControlGroup,
     pub device: &'a Device,
 }
 
@@ -43,122 +140,64 @@ impl ControlFiles<'_> {
         self.files.read(&self.path(name)?).map_err(gap_of_read)
     }
 
-    fn line(&self, name: &str) -> Result<String, Gap> {
-        let line = String::from_utf8_lossy(&self.read(name)?).trim().to_owned();
-        if line.is_empty() { Err(Gap::Malformed) } else { Ok(line) }
+    fn number(&self, name: &str) -> Result<i64, Gap> {
+        smitap_core::decode::text::number(&self.read(name)?, 0)
     }
 
-    fn writes(&self, steps: Vec<(&str, String)>) -> Result<Vec<FileWrite>, Gap> {
-        steps.into_iter().map(|(name, text)| Ok(FileWrite { path: self.path(name)?, text })).collect()
+    /// Gives each step the path of its file.
+    pub fn writes(&self, steps: &[WriteStep]) -> Result<Vec<FileWrite>, Gap> {
+        steps
+            .iter()
+            .map(|(name, text)| Ok(FileWrite { path: self.path(name)?, text: text.clone() }))
+            .collect()
     }
 
-    /// The file that stands for the control, and for all others that its writes can change.
+    /// The file that stands for the group.
     pub fn main_file(&self) -> Result<String, Gap> {
-        self.path(match self.key.metric() {
-            Metric::PowerCap => CAP,
-            Metric::FanSpeed => FAN_MODE,
-            _ => PERF_LEVEL,
+        self.path(self.group.files()[0])
+    }
+
+    pub fn clocks(&self) -> Result<Clocks, Gap> {
+        let level =
+            String::from_utf8_lossy(smitap_core::decode::text::label(&self.read(PERF_LEVEL)?, 0)?).into();
+        // Only a GPU that has no such file has no limit. One that cannot be read now may hide one.
+        let ranges = self
+            .read(overdrive::FILE)
+            .or_else(|gap| if gap == Gap::Unsupported { Ok(Vec::new()) } else { Err(gap) })?;
+        Ok(Clocks::new(self.device, level, &ranges))
+    }
+
+    pub fn state(&self) -> Result<ControlState, Gap> {
+        Ok(match self.group {
+            ControlGroup::Cap => {
+                let [microwatts, lowest, highest] =
+                    ["", "_min", "_max"].map(|end| self.number(&format!("{CAP}{end}")));
+                let microwatts = microwatts?;
+                // The driver takes a cap of 0 to mean the one in force.
+                ControlState::Cap {
+                    microwatts,
+                    is_settable: (lowest?.max(1)..=highest?).contains(&microwatts),
+                }
+            }
+            ControlGroup::Fan => {
+                let mode = self.number(FAN_MODE)?;
+                ControlState::Fan {
+                    mode,
+                    duty: (mode == MANUAL_FAN).then(|| self.number(FAN_DUTY)).transpose()?,
+                }
+            }
+            ControlGroup::Clocks => ControlState::Clocks(self.clocks()?),
         })
     }
 
     pub fn clock_limit_range(&self) -> Result<RangeInclusive<i64>, Gap> {
-        clock_limit::range(&self.read(overdrive::FILE)?, self.line(PERF_LEVEL)? == "auto")
+        clock_limit::range(&self.read(overdrive::FILE)?, self.clocks()?.is_automatic())
     }
 
-    /// Whether automatic control also lifts the clock's limit. On a Radeon card that takes a reset of all its tuning.
-    fn auto_lifts_limit(&self) -> bool {
-        self.device.instinct || self.device.ryzen
-    }
-
-    /// The driver stages each end, and `c` commits them. With no `upper`, the ends are those of now.
-    fn limit_steps(&self, upper: Option<i64>) -> Result<Vec<(&'static str, String)>, Gap> {
-        let [lower, present] = clock_limit::ends(&self.read(overdrive::FILE)?)?;
-        let level = if self.line(PERF_LEVEL)? == DETERMINISM { DETERMINISM } else { MANUAL };
-        let mut steps = vec![(PERF_LEVEL, level.into())];
-        // A commit would otherwise bring back a lower end that was staged long ago.
-        steps.extend(self.auto_lifts_limit().then(|| (overdrive::FILE, format!("s 0 {lower}"))));
-        steps.extend(
-            [format!("s 1 {}", upper.unwrap_or(present)), "c".into()].map(|text| (overdrive::FILE, text)),
-        );
-        Ok(steps)
-    }
-
-    /// The writes that set a value whose range has been checked, or with none give the control back to the driver.
-    pub fn setting(&self, value: Option<i64>) -> Result<Vec<FileWrite>, Gap> {
-        let level = |name: &str| (PERF_LEVEL, name.to_owned());
-        // The driver takes a fan speed or a clock only under manual control.
-        self.writes(match (self.key.metric(), value) {
-            (Metric::PowerCap, Some(value)) => vec![(CAP, value.to_string())],
-            (Metric::FanSpeed, Some(value)) => vec![(FAN_MODE, "1".into()), (FAN_DUTY, value.to_string())],
-            (Metric::FanSpeed, None) => vec![(FAN_MODE, "2".into())],
-            (Metric::ClockLevelSelected, Some(value)) => {
-                vec![level(MANUAL), (LEVEL_FILES[usize::from(self.key.indices()[0])], value.to_string())]
-            }
-            (Metric::PerfLevel, Some(value)) => {
-                vec![level(PERF_LEVELS.get(value as usize).ok_or(Gap::Unsupported)?)]
-            }
-            (Metric::ClockLimit, Some(_)) => self.limit_steps(value)?,
-            (Metric::ClockLimit, None) if !self.auto_lifts_limit() => {
-                vec![
-                    level(MANUAL),
-                    (overdrive::FILE, "r".into()),
-                    (overdrive::FILE, "c".into()),
-                    level("auto"),
-                ]
-            }
-            (Metric::ClockLevelSelected | Metric::PerfLevel | Metric::ClockLimit, None) => {
-                vec![level("auto")]
-            }
-            _ => return Err(Gap::Unsupported),
-        })
-    }
-
-    /// Why a write of this value could not be undone, if it could not.
-    pub fn loss(&self, value: Option<i64>) -> Option<&'static str> {
-        match self.key.metric() {
-            Metric::ClockLevelSelected if self.line(PERF_LEVEL).is_ok_and(|level| level == MANUAL) => Some(
-                "the clocks are under manual control, and the driver does not tell which levels were chosen",
-            ),
-            Metric::ClockLimit if value.is_none() && !self.auto_lifts_limit() => {
-                Some("on this GPU that also resets the voltage and the memory clock; give a number")
-            }
-            _ => None,
-        }
-    }
-
-    /// The writes that would bring the control back to what it is now.
-    pub fn restoring(&self) -> Result<Vec<FileWrite>, Gap> {
-        let present = |name| self.line(name).map(|text| (name, text));
-        self.writes(match self.key.metric() {
-            Metric::PowerCap => vec![present(CAP)?],
-            Metric::FanSpeed if self.line(FAN_MODE)? == "1" => vec![present(FAN_MODE)?, present(FAN_DUTY)?],
-            Metric::FanSpeed => vec![present(FAN_MODE)?],
-            Metric::ClockLimit => [self.limit_steps(None)?, vec![present(PERF_LEVEL)?]].concat(),
-            // A change of the level can drop a limit that was set under the old one.
-            _ => {
-                let level = present(PERF_LEVEL)?;
-                let has_limit = self.auto_lifts_limit() && [MANUAL, DETERMINISM].contains(&level.1.as_str());
-                let limit = if has_limit { self.limit_steps(None).unwrap_or_default() } else { Vec::new() };
-                [limit, vec![level]].concat()
-            }
-        })
-    }
-
-    /// Sets a value for good. A failure leaves every setting as it was.
-    pub fn write(&self, value: Option<i64>) -> Result<(), Gap> {
-        let writes = self.setting(value)?;
-        let switch = self.main_file()?;
-        let before =
-            if writes.len() > 1 { Some(self.files.line(&switch).ok_or(Gap::Unsupported)?) } else { None };
-        for (done, write) in writes.iter().enumerate() {
-            if let Err(errno) = write.apply(self.files) {
-                // If this fails too, the first failure is still the one to report.
-                let _ = before
-                    .filter(|_| done > 0)
-                    .map(|text| FileWrite { path: switch, text }.apply(self.files));
-                return Err(gap_of_write(errno));
-            }
-        }
-        Ok(())
+    /// Whether a control still shows what it did `before` a write of another value. The driver reports success for a
+    /// write that a GPU has no handler for.
+    pub fn has_ignored(&self, key: Key, value: Option<i64>, before: &ControlState) -> bool {
+        let shown = before.shown_and_wanted(key, value).filter(|(shown, wanted)| shown != wanted);
+        shown.is_some() && self.state().is_ok_and(|now| now.shown_and_wanted(key, value) == shown)
     }
 }

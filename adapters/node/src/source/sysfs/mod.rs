@@ -1,6 +1,7 @@
 //! The sysfs backend: the driver's files, held open and read with one `pread` each.
 
 mod bind;
+mod clock_controls;
 pub(crate) mod clock_limit;
 mod controls;
 mod file;
@@ -12,7 +13,8 @@ pub mod shared;
 mod topology;
 
 pub(crate) use bind::{Binder, is_in_tables, is_per_engine};
-pub(crate) use controls::{ControlFiles, gap_of_write};
+pub(crate) use clock_controls::{WriteStep, takes_levels};
+pub(crate) use controls::{ControlFiles, ControlGroup, ControlState, gap_of_write};
 pub(crate) use file::{FileBuffers, FileRequest, Form, OpenFile};
 pub use rows::LINK_ERRORS;
 pub(crate) use rows::PERF_LEVELS;

@@ -25,6 +25,12 @@ fn labelled<'a>(mut lines: impl Iterator<Item = &'a [u8]>, label: &[u8]) -> Opti
     lines.find(|line| words(line).next() == Some(label))
 }
 
+/// Both ends of the range under a title.
+pub(super) fn ends(file: &[u8], title: &[u8]) -> Option<[i64; 2]> {
+    let end = |label| amount(labelled(section(file, &[title]), label), 0).ok();
+    Some([end(b"0")?, end(b"1")?])
+}
+
 /// An end of a clock's range as it is set. Some chips list only the upper one.
 pub(crate) fn setting(file: &[u8], indices: u32) -> Raw {
     let [clock, upper, ..] = indices.to_le_bytes();
