@@ -1,39 +1,25 @@
-/* PAPI's amd_smi component: each event set is an exclusive set of smitap's. */
+/* PAPI's amd_smi component: the calls that PAPI makes for an event set. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "events.h"
+#include "plan.h"
 
-/* As many as a set of smitap's holds. */
-#define MAX_EVENTS 4096
-/* With pauses that double from a millisecond, a quarter of a second in all. */
-#define SETTLE_TRIES 9
+/* It needs the types of PAPI's other headers. */
+#include "extras.h"
 
-_Static_assert(sizeof(long long) == sizeof(int64_t), "PAPI's values are handed to smitap as they are");
-
-/* What an event set with at least one event needs. */
-typedef struct plan {
-    struct plan *next;
-    int count;
-    /* Made by the first start and kept, so that later starts open no files. */
-    smitap_set *set;
-    bool was_reset;
-    const smitap_event *events[MAX_EVENTS];
-    const char *names[MAX_EVENTS];
-    int64_t values[MAX_EVENTS];
-    uint8_t statuses[MAX_EVENTS];
-} plan;
-
-/* Every plan. PAPI_shutdown frees a set that is still running without telling its component, and the set's
- * claims must not outlive that. */
-static plan *plans;
-static pthread_mutex_t plans_lock = PTHREAD_MUTEX_INITIALIZER;
-
-/* PAPI's control state is a pointer to a plan, or NULL. */
-static plan **slot(hwd_control_state_t *control) { return (plan **)control; }
+typedef struct {
+    /* NULL while the set has no event. */
+    plan *plan;
+    EventSetInfo_t *event_set;
+    /* Whether PAPI's timer reads the set, to look for overflows, and whether its signal handler is running now. */
+    bool overflows;
+    volatile sig_atomic_t in_handler;
+} control_state;
 
 static int papi_error(smitap_result result) {
     switch (result) {
@@ -51,22 +37,6 @@ static int papi_error(smitap_result result) {
     }
 }
 
-static void drop_set(plan *p) {
-    smitap_set_destroy(p->set);
-    p->set = NULL;
-    p->was_reset = false;
-}
-
-static void free_plan(plan *p) {
-    pthread_mutex_lock(&plans_lock);
-    plan **link = &plans;
-    while (*link != p) link = &(*link)->next;
-    *link = p->next;
-    pthread_mutex_unlock(&plans_lock);
-    drop_set(p);
-    free(p);
-}
-
 static int init_component(int index) {
     PAPI_component_info_t *info = &_amd_smi_vector.cmp_info;
     info->CmpIdx = index;
@@ -76,7 +46,7 @@ static int init_component(int index) {
 }
 
 static int shutdown_component(void) {
-    while (plans) free_plan(plans);
+    plan_destroy_all();
     amd_smi_close();
     return PAPI_OK;
 }
@@ -87,114 +57,116 @@ static int no_thread_state(hwd_context_t *context) {
 }
 
 static int init_control_state(hwd_control_state_t *control) {
-    *slot(control) = NULL;
+    *(control_state *)control = (control_state){.plan = NULL};
     return PAPI_OK;
 }
 
 static int cleanup_eventset(hwd_control_state_t *control) {
-    if (*slot(control)) free_plan(*slot(control));
-    return init_control_state(control);
+    control_state *state = control;
+    plan_destroy(state->plan);
+    state->plan = NULL;
+    return PAPI_OK;
+}
+
+/* PAPI calls this when an event is added. No other call of a component is given the event set. */
+static int remember_event_set(EventSetInfo_t *event_set) {
+    ((control_state *)event_set->ctl_state)->event_set = event_set;
+    return PAPI_OK;
 }
 
 /* PAPI calls this for each event that is added or removed, and again before a start. */
 static int update_control_state(hwd_control_state_t *control, NativeInfo_t *natives, int count,
                                 hwd_context_t *context) {
     (void)context;
+    control_state *state = control;
     if (count == 0) return cleanup_eventset(control);
     if (count > MAX_EVENTS) return PAPI_ECOUNT;
-    plan *p = *slot(control);
-    if (!p) {
-        if (!(p = *slot(control) = calloc(1, sizeof *p))) return PAPI_ENOMEM;
-        pthread_mutex_lock(&plans_lock);
-        p->next = plans;
-        plans = p;
-        pthread_mutex_unlock(&plans_lock);
-    }
-    for (int i = 0; i < count; i++) {
-        const smitap_event *event = amd_smi_event((unsigned int)natives[i].ni_event);
-        if (!event) return PAPI_ENOEVNT;
-        if (p->set && (event != p->events[i] || count != p->count)) drop_set(p);
-        p->events[i] = event;
-        /* A listed name has no qualifier, and so means the first of the job's GPUs that has it. */
-        p->names[i] = event->full_name;
-        natives[i].ni_position = i;
-    }
-    p->count = count;
-    return PAPI_OK;
+    if (!state->plan && !(state->plan = plan_create())) return PAPI_ENOMEM;
+    return plan_set_events(state->plan, natives, count) ? PAPI_OK : PAPI_ENOEVNT;
 }
 
-/* A rate is pending until the firmware has taken a second sample. Waiting for that gives the first read a value. */
-static void settle(plan *p) {
-    for (int i = 0; i < p->count; i++) {
-        /* A read clears these errors in the driver, so only the program may make one. */
-        if (strcmp(p->events[i]->name, "xgmi_error_status") == 0) return;
+/* Makes a call with the signal of PAPI's timer held back, if that signal's handler would use the same plan. */
+static inline int without_timer(control_state *state, smitap_result (*call)(control_state *)) {
+    if (!state->plan) return PAPI_ENOTRUN;
+    if (!state->overflows) return papi_error(call(state));
+    sigset_t timer, before;
+    sigemptyset(&timer);
+    sigaddset(&timer, _papi_os_info.itimer_sig);
+    pthread_sigmask(SIG_BLOCK, &timer, &before);
+    smitap_result result = call(state);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return papi_error(result);
+}
+
+/* PAPI keeps the count at which each overflow is due, and leaves it as it is when a start or a reset zeroes the counts. */
+static smitap_result start_plan(control_state *state) {
+    EventSetOverflowInfo_t *overflow = &state->event_set->overflow;
+    for (int i = 0; i < overflow->event_counter; i++) overflow->deadline[i] = overflow->threshold[i];
+    return plan_start(state->plan, state->overflows);
+}
+
+static smitap_result stop_plan(control_state *state) { return plan_stop(state->plan); }
+
+static smitap_result read_plan(control_state *state) { return plan_read(state->plan, state->in_handler); }
+
+static smitap_result reset_plan(control_state *state) {
+    EventSetOverflowInfo_t *overflow = &state->event_set->overflow;
+    for (int i = 0; i < overflow->event_counter; i++) {
+        int position = state->event_set->EventInfoArray[overflow->EventIndex[i]].pos[0];
+        overflow->deadline[i] -= plan_count(state->plan, position);
     }
-    for (int tries = 0; tries < SETTLE_TRIES; tries++) {
-        if (tries > 0) usleep(500 << tries);
-        smitap_result result = smitap_set_read(p->set, p->values, p->statuses, p->count);
-        if (result != SMITAP_PARTIAL || !memchr(p->statuses, SMITAP_STATUS_PENDING, p->count)) return;
-    }
+    return plan_reset(state->plan, state->in_handler);
 }
 
 static int start_set(hwd_context_t *context, hwd_control_state_t *control) {
     (void)context;
-    plan *p = *slot(control);
-    if (!p) return PAPI_EINVAL;
-    smitap_result result = SMITAP_OK;
-    if (!p->set) result = smitap_set_create_exclusive(amd_smi_node(), p->names, p->count, &p->set);
-    if (result == SMITAP_OK) result = smitap_set_start(p->set);
-    if (result == SMITAP_OK) settle(p);
-    return papi_error(result);
+    control_state *state = control;
+    if (!state->plan) return PAPI_EINVAL;
+    state->overflows = state->event_set->state & PAPI_OVERFLOWING;
+    return without_timer(state, start_plan);
 }
 
 static int stop_set(hwd_context_t *context, hwd_control_state_t *control) {
     (void)context;
-    plan *p = *slot(control);
-    if (!p || !p->set) return PAPI_ENOTRUN;
-    smitap_result result = smitap_set_stop(p->set);
-    if (p->was_reset) drop_set(p);
-    return papi_error(result);
+    return without_timer(control, stop_plan);
 }
 
 static int read_set(hwd_context_t *context, hwd_control_state_t *control, long long **values, int flags) {
     (void)context, (void)flags;
-    plan *p = *slot(control);
-    if (!p) return PAPI_ENOTRUN;
-    smitap_result result = smitap_set_read(p->set, p->values, p->statuses, p->count);
-    *values = (long long *)p->values;
-    /* PAPI has no status for one value. An error would cost the others, and PAPI_stop, which reads first. */
-    return result == SMITAP_PARTIAL ? PAPI_OK : papi_error(result);
+    control_state *state = control;
+    int result = without_timer(state, read_plan);
+    if (result == PAPI_OK) *values = plan_values(state->plan);
+    return result;
 }
 
 static int reset_set(hwd_context_t *context, hwd_control_state_t *control) {
     (void)context;
-    plan *p = *slot(control);
-    if (!p) return PAPI_ENOTRUN;
-    p->was_reset = true;
-    smitap_result result = smitap_set_reset(p->set);
-    bool has_rate = false;
-    for (int i = 0; i < p->count; i++) has_rate |= p->events[i]->spans_readings;
-    if (result == SMITAP_OK && has_rate) settle(p);
-    return papi_error(result);
+    return without_timer(control, reset_plan);
 }
 
-/* PAPI_write gives a value for every event. All are checked before any is written. */
 static int write_set(hwd_context_t *context, hwd_control_state_t *control, long long *values) {
     (void)context;
-    plan *p = *slot(control);
-    if (!p) return PAPI_ENOTRUN;
-    smitap_result result = SMITAP_OK;
-    for (int i = 0; result == SMITAP_OK && i < p->count; i++) {
-        char text[24];
-        int64_t value;
-        snprintf(text, sizeof text, "%lld", values[i]);
-        result = smitap_setting(amd_smi_node(), p->names[i], text, &value);
-    }
-    for (int i = 0; result == SMITAP_OK && i < p->count; i++) result = smitap_set_write(p->set, i, values[i]);
-    return papi_error(result);
+    control_state *state = control;
+    return state->plan ? papi_error(plan_write(state->plan, values)) : PAPI_ENOTRUN;
 }
 
-/* A GPU's sensors know no domain or granularity, so any setting is as good as another. */
+/* The signal handler of PAPI's timer. PAPI reads the thread's running set, and calls the program if it has overflowed. */
+static void on_timer(int number, hwd_siginfo_t *info, void *ucontext) {
+    (void)number;
+    int index = _amd_smi_vector.cmp_info.CmpIdx, saved_errno = errno;
+    ThreadInfo_t *thread = _papi_hwi_lookup_thread(0);
+    EventSetInfo_t *event_set = thread ? thread->running_eventset[index] : NULL;
+    control_state *state = event_set ? event_set->ctl_state : NULL;
+    if (state && state->overflows) {
+        _papi_hwi_context_t context = {.si = info, .ucontext = ucontext};
+        state->in_handler = true;
+        _papi_hwi_dispatch_overflow_signal(&context, GET_OVERFLOW_ADDRESS(context), NULL, 0, 0, &thread, index);
+        state->in_handler = false;
+    }
+    errno = saved_errno;
+}
+
+/* A GPU's sensors know no domain, granularity or time slice, so any setting is as good as another. */
 static int any_option(hwd_context_t *context, int code, _papi_int_option_t *option) {
     (void)context, (void)code, (void)option;
     return PAPI_OK;
@@ -219,14 +191,17 @@ papi_vector_t _amd_smi_vector = {
             .available_domains = PAPI_DOM_USER | PAPI_DOM_KERNEL,
             .default_granularity = PAPI_GRN_THR,
             .available_granularities = PAPI_GRN_THR,
+            /* All of a set's events are read at once, so a multiplexed set needs none of PAPI's time slices. */
+            .kernel_multiplex = 1,
             .hardware_intr_sig = PAPI_INT_SIGNAL,
         },
-    .size = {.context = 1, .control_state = sizeof(plan *), .reg_value = 1, .reg_alloc = 1},
+    .size = {.context = 1, .control_state = sizeof(control_state), .reg_value = 1, .reg_alloc = 1},
     .init_component = init_component,
     .shutdown_component = shutdown_component,
     .init_thread = no_thread_state,
     .shutdown_thread = no_thread_state,
     .init_control_state = init_control_state,
+    .allocate_registers = remember_event_set,
     .update_control_state = update_control_state,
     .cleanup_eventset = cleanup_eventset,
     .start = start_set,
@@ -234,6 +209,7 @@ papi_vector_t _amd_smi_vector = {
     .read = read_set,
     .reset = reset_set,
     .write = write_set,
+    .dispatch_timer = on_timer,
     .ctl = any_option,
     .set_domain = any_domain,
     .ntv_enum_events = amd_smi_enum_events,

@@ -6,13 +6,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     LISTED = 1 << 30,
     /* The entry for a listed event's qualifier, which stands for the event on its first device. */
     QUALIFIED = 1 << 29,
-    PLACE = QUALIFIED - 1,
+    /* The counter under its second name, which begins with LIFETIME_PREFIX. */
+    LIFETIME = 1 << 28,
+    PLACE = LIFETIME - 1,
 };
+
+#define LIFETIME_PREFIX "lifetime_"
 
 /* Guards the variables below. PAPI's own locks do nothing until PAPI_thread_init. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -20,18 +25,31 @@ static smitap *node;
 static smitap_list *list;
 static smitap_event **named;
 static unsigned int named_count;
+static bool exclusive;
 
-static void disable(void) {
+static void disable(const char *reason) {
     PAPI_component_info_t *info = &_amd_smi_vector.cmp_info;
     info->disabled = PAPI_ENOSUPP;
-    snprintf(info->disabled_reason, sizeof info->disabled_reason, "%s", smitap_last_error());
+    snprintf(info->disabled_reason, sizeof info->disabled_reason, "%s", reason);
+}
+
+/* Returns false for a value that is neither yes nor no. */
+static bool parse_switch(const char *text, bool *is_on) {
+    static const char *const words[] = {"0", "1", "off", "on", "no", "yes", "false", "true", ""};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        *is_on = i % 2;
+        if (strcasecmp(text ? text : "", words[i]) == 0) return true;
+    }
+    return false;
 }
 
 smitap *amd_smi_node(void) {
     PAPI_component_info_t *info = &_amd_smi_vector.cmp_info;
     pthread_mutex_lock(&lock);
     if (info->disabled == PAPI_EDELAY_INIT) {
-        if (smitap_open(NULL, &node) == SMITAP_OK) {
+        if (!parse_switch(getenv("PAPI_AMDSMI_EXCLUSIVE"), &exclusive)) {
+            disable("PAPI_AMDSMI_EXCLUSIVE is not 0 or 1");
+        } else if (smitap_open(NULL, &node) == SMITAP_OK) {
             bool simulated = false;
             smitap_is_simulated(node, &simulated);
             snprintf(info->description, sizeof info->description, "AMD GPU telemetry through smitap%s",
@@ -39,7 +57,7 @@ smitap *amd_smi_node(void) {
             info->disabled = PAPI_OK;
             info->disabled_reason[0] = 0;
         } else {
-            disable();
+            disable(smitap_last_error());
         }
         info->initialized = 1;
     }
@@ -47,6 +65,10 @@ smitap *amd_smi_node(void) {
     pthread_mutex_unlock(&lock);
     return opened;
 }
+
+bool amd_smi_is_exclusive(void) { return exclusive; }
+
+bool amd_smi_is_lifetime(unsigned int code) { return code & LIFETIME; }
 
 void amd_smi_close(void) {
     pthread_mutex_lock(&lock);
@@ -65,11 +87,23 @@ const smitap_event *amd_smi_event(unsigned int code) {
     pthread_mutex_lock(&lock);
     if (code & LISTED) {
         smitap_list_get(list, code & PLACE, &event);
-    } else if (code < named_count) {
-        event = named[code];
+    } else if ((code & PLACE) < named_count) {
+        event = named[code & PLACE];
     }
     pthread_mutex_unlock(&lock);
     return event;
+}
+
+/* Whether the driver keeps a total of this event. Where it has no counter of energy, smitap's estimate begins at 0. */
+static bool has_lifetime(smitap *opened, const smitap_event *event) {
+    if (event->kind != SMITAP_KIND_COUNTER || event->counts_from_start) return false;
+    if (strcmp(event->name, "energy") != 0 && strcmp(event->name, "package_energy") != 0) return true;
+    char name[SMITAP_NAME_SIZE];
+    bool has_counter = false;
+    /* The counter's resolution exists on each die and partition, and costs no read. */
+    snprintf(name, sizeof name, "energy_resolution%s", event->full_name + strlen(event->name));
+    smitap_event_exists(opened, name, &has_counter);
+    return has_counter;
 }
 
 static void make_list(void) {
@@ -78,7 +112,10 @@ static void make_list(void) {
     pthread_mutex_lock(&lock);
     if (opened && !list && smitap_list_create(opened, &list) == SMITAP_OK &&
         smitap_list_count(list, &count) == SMITAP_OK) {
-        _amd_smi_vector.cmp_info.num_native_events = (int)count;
+        const smitap_event *event;
+        for (size_t i = 0; i < count && smitap_list_get(list, i, &event) == SMITAP_OK; i++) {
+            _amd_smi_vector.cmp_info.num_native_events += 1 + has_lifetime(opened, event);
+        }
     }
     pthread_mutex_unlock(&lock);
 }
@@ -88,10 +125,17 @@ static unsigned int listed_code(unsigned int code) {
     const smitap_event *event = amd_smi_event(code), *entry;
     if (code & LISTED) return code;
     make_list();
-    for (code = LISTED; (entry = amd_smi_event(code)); code++) {
+    for (code = LISTED | (code & LIFETIME); (entry = amd_smi_event(code)); code++) {
         if (event && strcmp(entry->name, event->name) == 0) break;
     }
     return code;
+}
+
+/* A counter's lifetime total comes right after it. */
+static unsigned int next_listed(unsigned int code) {
+    const smitap_event *event = amd_smi_event(code);
+    if (event && !(code & LIFETIME) && has_lifetime(amd_smi_node(), event)) return code | LIFETIME;
+    return (code & ~LIFETIME) + 1;
 }
 
 int amd_smi_enum_events(unsigned int *code, int modifier) {
@@ -102,7 +146,7 @@ int amd_smi_enum_events(unsigned int *code, int modifier) {
         next = LISTED;
         break;
     case PAPI_ENUM_EVENTS:
-        next = (listed_code(*code) & ~QUALIFIED) + 1;
+        next = next_listed(listed_code(*code) & ~QUALIFIED);
         break;
     case PAPI_NTV_ENUM_UMASKS:
         if (*code & QUALIFIED) return PAPI_ENOEVNT;
@@ -153,27 +197,51 @@ static bool is_supported(smitap *opened, const char *name) {
     return status != SMITAP_STATUS_UNSUPPORTED;
 }
 
+static smitap_event *find(smitap *opened, const char *name) {
+    smitap_event *event = NULL;
+    if (is_supported(opened, name)) smitap_event_find(opened, name, &event);
+    return event;
+}
+
 int amd_smi_name_to_code(const char *name, unsigned int *code) {
     smitap *opened = amd_smi_node();
-    smitap_event *event;
-    if (!opened || !is_supported(opened, name) || smitap_event_find(opened, name, &event) != SMITAP_OK) {
+    if (!opened) return PAPI_ENOEVNT;
+    smitap_event *event = find(opened, name);
+    if (event) return keep(event, code);
+
+    /* Some releases of PAPI leave the component's prefix on the name. */
+    if (strstr(name, ":::")) name = strstr(name, ":::") + strlen(":::");
+    if (strncasecmp(name, LIFETIME_PREFIX, strlen(LIFETIME_PREFIX)) != 0) return PAPI_ENOEVNT;
+    event = find(opened, name + strlen(LIFETIME_PREFIX));
+    if (!event || !has_lifetime(opened, event)) {
+        smitap_event_free(event);
         return PAPI_ENOEVNT;
     }
-    return keep(event, code);
+    int result = keep(event, code);
+    *code |= LIFETIME;
+    return result;
 }
 
 int amd_smi_code_to_name(unsigned int code, char *name, int size) {
     const smitap_event *event = amd_smi_event(code);
     if (!event) return PAPI_ENOEVNT;
-    int length = code & QUALIFIED ? snprintf(name, size, "%s:device=%u", event->name, event->devices[0])
-                                  : snprintf(name, size, "%s", event->full_name);
+    const char *prefix = code & LIFETIME ? LIFETIME_PREFIX : "";
+    int length = code & QUALIFIED ? snprintf(name, size, "%s%s:device=%u", prefix, event->name, event->devices[0])
+                                  : snprintf(name, size, "%s%s", prefix, event->full_name);
     return length < size ? PAPI_OK : PAPI_EBUF;
+}
+
+static bool is_count(unsigned int code, const smitap_event *event) {
+    return event->kind == SMITAP_KIND_COUNTER && !(code & LIFETIME);
 }
 
 int amd_smi_code_to_descr(unsigned int code, char *description, int size) {
     const smitap_event *event = amd_smi_event(code);
     if (!event) return PAPI_ENOEVNT;
-    int length = snprintf(description, size, "%s Unit: %s.", event->description, event->unit);
+    const char *origin = code & LIFETIME         ? " The driver's own total, which no start or reset changes."
+                         : is_count(code, event) ? " Counted from the start or the last reset."
+                                                 : "";
+    int length = snprintf(description, size, "%s%s Unit: %s.", event->description, origin, event->unit);
     /* PAPI's utilities show what follows "masks:" as the qualifier's description. */
     for (size_t i = 0; code & QUALIFIED && i < event->device_count && length < size; i++) {
         length += snprintf(description + length, size - length, "%s%u%s",
@@ -188,8 +256,8 @@ int amd_smi_code_to_info(unsigned int code, PAPI_event_info_t *info) {
     if (!event) return PAPI_ENOEVNT;
     snprintf(info->units, sizeof info->units, "%s", event->unit);
     info->data_type = PAPI_DATATYPE_INT64;
-    info->value_type = event->kind == SMITAP_KIND_COUNTER ? PAPI_VALUETYPE_RUNNING_SUM : PAPI_VALUETYPE_ABSOLUTE;
-    info->timescope = PAPI_TIMESCOPE_POINT;
+    info->value_type = is_count(code, event) ? PAPI_VALUETYPE_RUNNING_SUM : PAPI_VALUETYPE_ABSOLUTE;
+    info->timescope = is_count(code, event) ? PAPI_TIMESCOPE_SINCE_START : PAPI_TIMESCOPE_POINT;
     amd_smi_code_to_descr(code, info->long_descr, sizeof info->long_descr);
     return amd_smi_code_to_name(code, info->symbol, sizeof info->symbol);
 }

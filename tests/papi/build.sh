@@ -30,6 +30,7 @@ build() {
     [ -d papi/src ] || download
     cd papi/src
     mkdir -p components/amd_smi
+    rm -f components/amd_smi/*
     cp -p "$root"/adapters/papi/* components/amd_smi
     [ -f Makefile ] || ./configure --with-components=amd_smi --with-tests=no --with-libsde=no \
         --with-pfm-prefix=/usr

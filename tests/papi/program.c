@@ -1,34 +1,9 @@
 /* A program that knows PAPI and nothing of smitap. */
 #include <limits.h>
-#include <papi.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#define GIVES(call, wanted)                                                                \
-    do {                                                                                   \
-        long long got = (call);                                                            \
-        if (got != (wanted)) {                                                             \
-            fprintf(stderr, "%s:%d: %s gave %lld\n", __FILE__, __LINE__, #call, got);      \
-            exit(1);                                                                       \
-        }                                                                                  \
-    } while (0)
-#define OK(call) GIVES(call, PAPI_OK)
-
-static int set_of(const char *name) {
-    int set = PAPI_NULL;
-    OK(PAPI_create_eventset(&set));
-    OK(PAPI_add_named_event(set, name));
-    return set;
-}
-
-static void destroy(int set) {
-    OK(PAPI_cleanup_eventset(set));
-    OK(PAPI_destroy_eventset(&set));
-}
+#include "check.h"
 
 /* Prints the value of each name. */
 static void print_values(char **names, int count) {
@@ -53,6 +28,12 @@ static void names(void) {
     GIVES(PAPI_event_name_to_code("amd_smi:::power_current:device=0:device=1", &code), PAPI_ENOEVNT);
     /* An MI300 has no edge sensor. */
     GIVES(PAPI_event_name_to_code("amd_smi:::temp_current_sensor=0", &code), PAPI_ENOEVNT);
+    OK(PAPI_event_name_to_code("amd_smi:::LIFETIME_energy", &code));
+    OK(PAPI_get_event_info(code, &info));
+    CHECK(strcmp(info.symbol, "amd_smi:::lifetime_energy:device=0") == 0 && info.value_type == PAPI_VALUETYPE_ABSOLUTE);
+    GIVES(PAPI_event_name_to_code("amd_smi:::lifetime_power", &code), PAPI_ENOEVNT);
+    GIVES(PAPI_event_name_to_code("amd_smi:::lifetime_", &code), PAPI_ENOEVNT);
+    GIVES(PAPI_event_name_to_code("amd_smi:::power:visible=all", &code), PAPI_ENOEVNT);
     OK(PAPI_enum_cmp_event(&listed, PAPI_ENUM_FIRST, component));
     do {
         OK(PAPI_event_code_to_name(listed, name));
@@ -62,22 +43,24 @@ static void names(void) {
     GIVES(count > 50 && count == PAPI_get_component_info(component)->num_native_events, 1);
 }
 
+/* The node's clock stands still. */
 static void life_cycle(void) {
-    long long first[2], values[2];
+    long long first[3], values[3];
     int set = set_of("amd_smi:::energy_consumed:device=0");
     OK(PAPI_add_named_event(set, "amd_smi:::mem_total_VRAM:device=1"));
+    OK(PAPI_add_named_event(set, "amd_smi:::lifetime_energy_consumed:device=0"));
     OK(PAPI_start(set));
+    GIVES(PAPI_start(set), PAPI_EISRUN);
     OK(PAPI_read(set, first));
+    CHECK(first[0] == 0 && first[1] > 0 && first[2] > 0);
     OK(PAPI_reset(set));
     OK(PAPI_stop(set, values));
-    GIVES(first[0] > 0 && values[0] == 0 && values[1] == first[1], 1);
-    OK(PAPI_start(set));
-    OK(PAPI_stop(set, values));
-    GIVES(values[0], first[0]);
+    GIVES(memcmp(values, first, sizeof first), 0);
+    GIVES(PAPI_stop(set, values), PAPI_ENOTRUN);
     OK(PAPI_remove_named_event(set, "amd_smi:::energy_consumed:device=0"));
     OK(PAPI_start(set));
     OK(PAPI_stop(set, values));
-    GIVES(values[0], first[1]);
+    CHECK(values[0] == first[1] && values[1] == first[2]);
     destroy(set);
 }
 
@@ -97,11 +80,11 @@ static long start_on_a_thread(const char *name) {
     return (long)result;
 }
 
-static void conflict(void) {
+static void conflict(int wanted) {
     OK(PAPI_thread_init(pthread_self));
     int set = set_of("amd_smi:::power_current:device=0");
     OK(PAPI_start(set));
-    GIVES(start_on_a_thread("amd_smi:::gfx_activity:device=0"), PAPI_ECNFLCT);
+    GIVES(start_on_a_thread("amd_smi:::gfx_activity:device=0"), wanted);
     OK(start_on_a_thread("amd_smi:::gfx_activity:device=1"));
     OK(PAPI_stop(set, NULL));
     OK(start_on_a_thread("amd_smi:::gfx_activity:device=0"));
@@ -173,7 +156,7 @@ int main(int argc, char **argv) {
         rate(0);
         names();
         life_cycle();
-        conflict();
+        conflict(getenv("PAPI_AMDSMI_EXCLUSIVE") ? PAPI_ECNFLCT : PAPI_OK);
         write_cap();
     }
     PAPI_shutdown();

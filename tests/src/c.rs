@@ -55,12 +55,12 @@ impl CProgram {
         Self::compile(source, &[flags, &["-Iffi/include", library, "-lpthread", "-ldl", "-lm"]].concat())
     }
 
-    /// Compiles a file against [`papi`]'s `libpapi.a` or `libpapi.so`, with no flag for smitap.
+    /// Compiles a file against [`papi`]'s `libpapi.a` or `libpapi.so`, with OpenMP and no flag for smitap.
     #[track_caller]
     pub fn over_papi(source: &str, library: &str) -> Self {
         let papi = papi().display();
         let flags = [format!("-I{papi}"), format!("{papi}/{library}"), format!("-Wl,-rpath,{papi}")];
-        Self::compile(source, &[&flags[0], &flags[1], &flags[2], "-lpfm"])
+        Self::compile(source, &[&flags[0], &flags[1], &flags[2], "-lpfm", "-fopenmp"])
     }
 
     #[track_caller]
