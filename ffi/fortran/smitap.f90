@@ -7,12 +7,12 @@ module smitap
   implicit none
   private
 
-  public :: smitap_open, smitap_close, smitap_last_error, smitap_device_count, smitap_status_name
-  public :: smitap_regions_start, smitap_regions_finish, smitap_region_read, smitap_region_work
+  public :: smitap_open, smitap_close, smitap_last_error, smitap_device_count, smitap_job_gpus, smitap_status_name
+  public :: smitap_regions_start, smitap_regions_finish, smitap_region_read, smitap_region_list, smitap_region_work
   public :: smitap_region_begin, smitap_region_end, smitap_region_push, smitap_region_pop
   public :: smitap_region_id, smitap_region_begin_id, smitap_region_end_id
   public :: smitap_set_create, smitap_set_start, smitap_set_read, smitap_set_write, smitap_set_reset
-  public :: smitap_set_stop, smitap_set_destroy
+  public :: smitap_set_count, smitap_set_stop, smitap_set_destroy
 
   ! Any other result is an error, which smitap_last_error() explains.
   integer, parameter, public :: SMITAP_OK = 0, SMITAP_PARTIAL = 1
@@ -39,11 +39,25 @@ module smitap
     character(20) :: quality = 'unavailable'
   end type
 
+  ! As in C, this is the type that may gain components.
+  type, public, extends(smitap_region_total) :: smitap_region_info
+    character(:), allocatable :: name
+    ! It is NaN if the program has declared none.
+    real(c_double) :: work = 0
+  end type
+
   type, bind(c) :: c_total
     integer(c_int64_t) :: calls
     real(c_double) :: elapsed_s, energy_j
     integer(c_int32_t) :: doubts
     character(kind=c_char) :: quality(20)
+  end type
+
+  ! The first fields of smitap_region_info, which the library owns and may make longer.
+  type, bind(c) :: c_region_info
+    type(c_ptr) :: name
+    type(c_total) :: total
+    real(c_double) :: work
   end type
 
   interface
@@ -129,6 +143,38 @@ module smitap
       type(c_ptr), value :: node
       character(kind=c_char) :: name(*)
       type(c_total) :: total
+    end function
+    integer(c_int32_t) function c_region_list_create(node, name, list) bind(c, name='smitap_region_list_create')
+      import
+      type(c_ptr), value :: node, name
+      type(c_ptr) :: list
+    end function
+    integer(c_int32_t) function c_region_list_count(list, count) bind(c, name='smitap_region_list_count')
+      import
+      type(c_ptr), value :: list
+      integer(c_size_t) :: count
+    end function
+    integer(c_int32_t) function c_region_list_get(list, index, region) bind(c, name='smitap_region_list_get')
+      import
+      type(c_ptr), value :: list
+      integer(c_size_t), value :: index
+      type(c_ptr) :: region
+    end function
+    subroutine c_region_list_destroy(list) bind(c, name='smitap_region_list_destroy')
+      import
+      type(c_ptr), value :: list
+    end subroutine
+    integer(c_int32_t) function c_job_gpus(node, devices, count, needed) bind(c, name='smitap_job_gpus')
+      import
+      type(c_ptr), value :: node
+      integer(c_int32_t) :: devices(*)
+      integer(c_size_t), value :: count
+      integer(c_size_t) :: needed
+    end function
+    integer(c_int32_t) function c_set_count(set, count) bind(c, name='smitap_set_count')
+      import
+      type(c_ptr), value :: set
+      integer(c_size_t) :: count
     end function
     integer(c_int32_t) function c_set_create(node, names, count, set) bind(c, name='smitap_set_create')
       import
@@ -222,6 +268,18 @@ contains
     count = int(found)
   end function
 
+  integer function smitap_job_gpus(node, devices)
+    type(smitap_node), intent(in) :: node
+    integer, allocatable, intent(out) :: devices(:)
+    ! A node has at most 128 devices.
+    integer(c_int32_t) :: found(128)
+    integer(c_size_t) :: count
+    count = 0
+    smitap_job_gpus = c_job_gpus(node%handle, found, size(found, kind=c_size_t), count)
+    allocate (devices(count))
+    devices(:) = found(:count)
+  end function
+
   integer function smitap_regions_start(node, gpus, period_ns, exact, output)
     type(smitap_node), intent(in) :: node
     character(*), intent(in), optional :: gpus, output
@@ -308,17 +366,49 @@ contains
     smitap_region_work = c_region_work(node%handle, int(id, c_int32_t), amount)
   end function
 
+  subroutine from_total(found, total)
+    type(c_total), intent(in) :: found
+    type(smitap_region_total), intent(out) :: total
+    character(20) :: quality
+    quality = transfer(found%quality, quality)
+    quality(index(quality, c_null_char):) = ''
+    total = smitap_region_total(found%calls, found%elapsed_s, found%energy_j, found%doubts, quality)
+  end subroutine
+
+  subroutine from_info(pointer, region)
+    type(c_ptr), intent(in) :: pointer
+    type(smitap_region_info), intent(inout) :: region
+    type(c_region_info), pointer :: found
+    call c_f_pointer(pointer, found)
+    call from_c(found%name, region%name)
+    call from_total(found%total, region%smitap_region_total)
+    region%work = found%work
+  end subroutine
+
   integer function smitap_region_read(node, name, total)
     type(smitap_node), intent(in) :: node
     character(*), intent(in) :: name
     type(smitap_region_total), intent(out) :: total
     type(c_total) :: found
-    character(20) :: quality
     smitap_region_read = c_region_read(node%handle, to_c(name), found)
-    if (smitap_region_read /= SMITAP_OK) return
-    quality = transfer(found%quality, quality)
-    quality(index(quality, c_null_char):) = ''
-    total = smitap_region_total(found%calls, found%elapsed_s, found%energy_j, found%doubts, quality)
+    if (smitap_region_read <= SMITAP_PARTIAL) call from_total(found, total)
+  end function
+
+  ! Every region so far.
+  integer function smitap_region_list(node, regions) result(outcome)
+    type(smitap_node), intent(in) :: node
+    type(smitap_region_info), allocatable, intent(out) :: regions(:)
+    type(c_ptr) :: list, region
+    integer(c_size_t) :: count, n
+    count = 0
+    outcome = c_region_list_create(node%handle, c_null_ptr, list)
+    if (outcome == SMITAP_OK) outcome = c_region_list_count(list, count)
+    allocate (regions(count))
+    do n = 1, count
+      outcome = c_region_list_get(list, n - 1, region)
+      if (outcome == SMITAP_OK) call from_info(region, regions(n))
+    end do
+    call c_region_list_destroy(list)
   end function
 
   integer function smitap_set_create(node, names, set)
@@ -334,6 +424,15 @@ contains
       pointers(n) = c_loc(texts(1, n))
     end do
     smitap_set_create = c_set_create(node%handle, pointers, size(names, kind=c_size_t), set%handle)
+  end function
+
+  integer function smitap_set_count(set, count)
+    type(smitap_set), intent(in) :: set
+    integer, intent(out) :: count
+    integer(c_size_t) :: found
+    found = 0
+    smitap_set_count = c_set_count(set%handle, found)
+    count = int(found)
   end function
 
   integer function smitap_set_start(set)

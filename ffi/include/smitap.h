@@ -1101,7 +1101,7 @@ smitap_result smitap_region_read(const struct smitap *node,
                                  struct smitap_region_total *total);
 
 /**
- * Takes a sample, and lists the regions up to it, in order of first use. With a `name` the list has only that region,
+ * Takes a sample, and lists the regions up to it. With a `name` the list has only that region,
  * and costs no more than `smitap_region_read`; with NULL it has all, and is empty before the first has begun.
  */
 smitap_result smitap_region_list_create(const struct smitap *node,

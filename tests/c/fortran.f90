@@ -6,6 +6,8 @@ program calls
   type(smitap_node) :: node
   type(smitap_set) :: set
   type(smitap_region_total) :: total
+  type(smitap_region_info), allocatable :: regions(:)
+  integer, allocatable :: devices(:)
   character(40) :: padded = 'solve'
   integer(int64) :: values(3), table(2, 3)
   integer :: statuses(3), count, id
@@ -14,6 +16,12 @@ program calls
   call ok(smitap_open(node))
   call ok(smitap_device_count(node, count))
   call check(count == 2, 'the devices')
+  call ok(smitap_job_gpus(node, devices))
+  call check(size(devices) == 2 .and. all(devices == [0, 1]), 'the GPUs of the job')
+  call ok(smitap_set_create(node, ['power:visible=all'], set))
+  call ok(smitap_set_count(set, count))
+  call check(count == 2, 'a name for all of them')
+  call smitap_set_destroy(set)
 
   call check(smitap_set_create(node, ['powr'], set) > SMITAP_PARTIAL, 'an unknown event')
   call check(index(smitap_last_error(), 'power') > 0, 'its message')
@@ -47,6 +55,10 @@ program calls
   call ok(smitap_region_read(node, padded, total))
   print '(a, i0, a, f0.3, 3a)', '{"count": ', total%calls, ', "energy_j": ', total%energy_j, &
     ', "quality": "', trim(total%quality), '"}'
+  call ok(smitap_region_list(node, regions))
+  call check(size(regions) == 2 .and. sum(regions%calls) == 3, 'the list of regions')
+  id = maxloc(regions%calls, 1)
+  call check(regions(id)%name == 'step' .and. nint(regions(id)%work) == 512, 'an entry of it')
   call ok(smitap_regions_finish(node))
   call smitap_close(node)
 

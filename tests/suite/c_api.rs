@@ -1,8 +1,12 @@
 //! The C API, from C, on simulated nodes.
 
-use std::process::Command;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
-use smitap_tests::{CProgram, static_library, stdout_of, workspace};
+use smitap_tests::{CProgram, Rig, static_library, stdout_of, workspace};
+
+use crate::energy::counters;
 
 #[test]
 fn every_call_works_and_refuses_bad_input_in_silence() {
@@ -54,4 +58,58 @@ fn the_header_is_c99_and_cpp17() {
         let sources = ["-x", language, "ffi/examples/read.c", "tests/c/outside/main.c"];
         stdout_of(Command::new(compiler).current_dir(workspace()).args(flags).args(sources));
     }
+}
+
+#[test]
+fn a_tool_gets_the_jobs_gpus_units_every_frame_and_the_regions() {
+    let program = CProgram::new("tests/c/tools.c");
+    for scenario in ["job_gpus", "units", "long_history", "waits", "region_list"] {
+        stdout_of(program.simulated("mi300x:4").arg(scenario));
+    }
+}
+
+/// Runs a C++ program under the leak checker, on a simulated node of which the job has the devices 3 and 1.
+fn run_cpp(source: &Path, standard: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("program");
+    let mut compiler = Command::new("c++");
+    compiler
+        .args("-Wall -Wextra -Wshadow -Werror -pedantic -fsanitize=leak -Iffi/include".split(' '))
+        .arg(standard);
+    compiler.arg(source).arg(static_library()).args(["-lpthread", "-ldl", "-lm", "-o"]).arg(&program);
+    stdout_of(compiler.current_dir(workspace()));
+    stdout_of(Command::new(program).env("SMITAP_SIM", "mi300x:4").env("SMITAP_GPUS", "3,1"))
+}
+
+#[test]
+fn the_cpp_handles_free_what_they_own_and_a_region_ends_with_its_scope() {
+    run_cpp(Path::new("tests/c/classes.cpp"), "-std=c++11");
+}
+
+#[test]
+fn the_manuals_cpp_example_prints_the_power_and_its_region() {
+    let page = std::fs::read_to_string(workspace().join("docs/c-api.md")).unwrap();
+    let (code, _) = page.split_once("```cpp\n").unwrap().1.split_once("```").unwrap();
+    let source = tempfile::Builder::new().suffix(".cpp").tempfile().unwrap();
+    std::fs::write(&source, code).unwrap();
+    let printed = run_cpp(source.path(), "-std=c++20");
+    assert!(printed.contains(" W\nsolve: "), "{printed}");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_example_profiler_charges_exactly_the_counters_rise() {
+    let (rig, program) = (Rig::new("mi300x", &["--gpus", "1"]), CProgram::new("ffi/examples/profiler.c"));
+    let before = counters(&rig)[0];
+    let mut child = rig.command(program.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    for _ in 0..3 {
+        // It is more than a pipe holds, so the program is at work by the time that it has been written.
+        child.stdin.as_mut().unwrap().write_all(&vec![7; 1 << 20]).unwrap();
+        rig.advance(0.5);
+    }
+    let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    let joules =
+        printed.lines().filter_map(|line| line.strip_suffix(" J")?.split_once(' ')?.1.parse::<f64>().ok());
+    let (charged, rise) = (joules.sum::<f64>(), counters(&rig)[0] - before);
+    assert!(rise > 600.0 && (charged - rise).abs() < 1e-3, "{printed} for {rise} J");
 }

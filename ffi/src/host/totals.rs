@@ -144,7 +144,7 @@ pub unsafe extern "C" fn smitap_region_read(
     })
 }
 
-/// Takes a sample, and lists the regions up to it, in order of first use. With a `name` the list has only that region,
+/// Takes a sample, and lists the regions up to it. With a `name` the list has only that region,
 /// and costs no more than `smitap_region_read`; with NULL it has all, and is empty before the first has begun.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_region_list_create(
