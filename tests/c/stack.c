@@ -111,6 +111,9 @@ static void whole_node(void) {
     OK(smitap_regions_start(node, NULL, 0, SMITAP_REGIONS_EXACT, "run.pftrace"));
     for (int call = 0; call < 5; call++) OK(smitap_region_begin(node, "solve"));
     CHECK(smitap_region_read(node, "solve", &total) <= SMITAP_PARTIAL && total.calls == 5);
+    smitap_region_list *regions;
+    OK(smitap_region_list_create(node, NULL, &regions));
+    smitap_region_list_destroy(regions);
     OK(smitap_regions_finish(node));
     smitap_list_destroy(list);
     smitap_close(node);

@@ -61,3 +61,10 @@ fn a_plugin_exports_nothing_of_smitaps_dependencies() {
     let plugin = CProgram::with_flags("ffi/examples/read.c", &["-shared", "-fPIC"]);
     assert_eq!(foreign_symbols("--dynamic", plugin.path()), ["main"]);
 }
+
+#[test]
+fn a_plugin_with_the_manuals_flags_hides_smitap_and_goes_on_sampling_after_dlclose() {
+    let flags = ["-DPLUGIN", "-shared", "-fPIC", "-Wl,-z,nodelete", "-Wl,--exclude-libs,ALL"];
+    let plugin = CProgram::with_flags("tests/c/plugin.c", &flags);
+    stdout_of(CProgram::new("tests/c/plugin.c").simulated("mi300x:1").arg(plugin.path()));
+}
