@@ -9,6 +9,7 @@ mod c_linking;
 mod c_process;
 mod c_regions;
 mod c_sampling;
+mod c_threads;
 mod commands;
 mod comparisons;
 mod conformance;
