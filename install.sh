@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds smitap, and installs the command, its completions and man pages, the static, lite and shared libraries,
-# the annotations library, the header, the Fortran module, a pkg-config file and a CMake package.
+# the annotations library, the header, the Fortran module, a pkg-config file, a CMake package, and the files for
+# systemd, Slurm, Prometheus, Grafana and logrotate.
 set -euo pipefail
 
 if [ $# -ne 1 ] || [ -z "$1" ] || [[ $1 == -* ]]; then
@@ -58,5 +59,13 @@ fill smitap-config-version.cmake lib/cmake/smitap
 "$built/smitap" completions zsh | put 644 /dev/stdin share/zsh/site-functions/_smitap
 "$built/smitap" completions fish | put 644 /dev/stdin share/fish/vendor_completions.d/smitap.fish
 (umask 022 && "$built/smitap" man "$to/share/man/man1")
+deploy=adapters/cli/deploy
+for script in "$deploy"/slurm/*.sh; do put 755 "$script" "share/smitap/slurm/${script##*/}"; done
+for file in alerts.yml grafana.json prometheus.yml smitap.logrotate; do put 644 "$deploy/$file" "share/smitap/$file"; done
+# In a unit, % begins a specifier and a blank ends the program's name.
+program=${prefix//%/%%}/bin/smitap
+[[ $program != *' '* ]] || program=\"$program\"
+unit=$(<"$deploy/smitap.service")
+put 644 /dev/stdin lib/systemd/system/smitap.service <<<"${unit//\/usr\/local\/bin\/smitap/"$program"}"
 put 644 LICENSE share/doc/smitap/LICENSE
 echo "installed smitap $version in $to"

@@ -51,6 +51,12 @@ grep -q 'smitap\\-watch' "$prefix/share/man/man1/smitap.1"
 bash -c 'source "$0"; COMP_WORDS=(smitap wat) COMP_CWORD=1; _smitap smitap wat smitap; [ "${COMPREPLY[*]}" = watch ]' \
     "$prefix/share/bash-completion/completions/smitap"
 
+echo "the files for systemd, Slurm, Prometheus and logrotate"
+"$root/tests/slurm/scripts.sh" "$prefix"
+grep -qxF "ExecStart=$prefix/bin/smitap serve" "$prefix/lib/systemd/system/smitap.service"
+promtool check config "$prefix/share/smitap/prometheus.yml"
+cmp {"$root/adapters/cli/deploy","$prefix/share/smitap"}/grafana.json
+
 # Unoptimised, and in a new folder: cargo can take a build of the checkout for one of a copy.
 cd "$root"
 export CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_DIR=$work/target

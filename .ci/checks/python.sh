@@ -32,6 +32,11 @@ python3 -m venv environment
 environment/bin/pip -q install --no-index wheels/smitap-*-cp39-abi3-manylinux_2_28_*.whl
 environment/bin/pip -q install pytest==9.2.0 pandas==3.1.2 mypy==1.18.2
 
+echo "the files for systemd, Slurm, Prometheus and logrotate"
+diff -r --exclude=smitap.service "$root/adapters/cli/deploy" environment/share/smitap
+cmp {"$root/adapters/cli/deploy",environment/lib/systemd/system}/smitap.service
+"$root/tests/slurm/scripts.sh" environment
+
 echo "its types and its tests"
 environment/bin/mypy --strict --package smitap
 environment/bin/mypy --strict "$root/tests/bench/python.py"
@@ -43,3 +48,4 @@ echo "pip install from the source package"
 maturin sdist --manifest-path "$package/Cargo.toml" --out source >/dev/null
 pip -q install --no-build-isolation --target installed source/smitap-*.tar.gz
 PYTHONPATH=installed installed/bin/smitap --sim mi300x:1 read power | grep '[0-9] W'
+test -x installed/share/smitap/slurm/health.sh

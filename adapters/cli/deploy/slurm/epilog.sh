@@ -1,14 +1,17 @@
 #!/bin/sh
 # Slurm's Epilog: appends the job's energy to a log, as one line of JSON. It never fails, which would drain the node.
-PATH=/usr/local/bin:/usr/bin:/bin
+export PATH=/usr/local/bin:/usr/bin:/bin
+# In PREFIX/share/smitap/slurm, this script uses the command of its own prefix. A copy of it uses the search path.
+SMITAP=${SMITAP:-$(realpath -eq "$(dirname "$(realpath "$0")")/../../../bin/smitap" || echo smitap)}
+settings=$([ ! -r /etc/default/smitap ] || tr -d "\r" </etc/default/smitap)
 set -a
-# shellcheck source=/dev/null
-[ -r /etc/default/smitap ] && . /etc/default/smitap
+# With `command`, a mistake in the settings does not end the script.
+command eval "$settings"
 set +a
 
 # The job is ended before the log is opened, so that a log that cannot be written leaves no GPU held.
 {
-    summary=$("${SMITAP:-smitap}" job end --json)
+    summary=$("$SMITAP" job end --json)
     [ -z "$summary" ] || printf '%s\n' "$summary" >>"${SMITAP_JOBS_LOG:-/var/log/smitap-jobs.jsonl}"
 } 2>&1 | logger --tag smitap
 exit 0

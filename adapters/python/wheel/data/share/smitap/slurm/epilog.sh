@@ -1,0 +1,1 @@
+../../../../../../cli/deploy/slurm/epilog.sh

@@ -1,0 +1,1 @@
+../../../../../../cli/deploy/slurm/health.sh
