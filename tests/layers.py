@@ -11,7 +11,9 @@ ROOT = Path(__file__).resolve().parent.parent
 # For each crate, its top-level modules. Each may import only from those before it.
 LAYERS = {
     "adapters/node/src": "limits order storage error os device source event read sample gpus".split(),
-    "adapters/cli/src": "global help hints inherited interval scope sheet kernels experiment render commands bin".split(),
+    "adapters/cli/src": (
+        "deadline global help hints inherited interval scope sheet kernels experiment render monitor commands bin".split()
+    ),
     "adapters/sim/src": [],
     "adapters/regions/src": [],
     "adapters/trace/src": [],

@@ -96,12 +96,72 @@ fn error_counts_are_not_read_with_each_sample() {
 }
 
 #[test]
-fn a_radeons_junction_bit_counts_only_when_it_is_hot() {
-    let (simulation, node) = simulated("radeon");
-    simulation.pin(0, Field::indep_throttle_status, Some(1 << 36));
-    for (degrees, expected) in [(41, 0), (108, 100)] {
+fn a_radeons_junction_bit_counts_only_near_the_cards_own_critical_mark() {
+    for (critical, degrees, expected) in
+        [(110, 41, 0), (110, 96, 0), (110, 104, 0), (110, 108, 100), (100, 96, 100)]
+    {
+        let (simulation, node) = simulated("radeon");
+        simulation.set_file(0, "hwmon/temp2_crit", format!("{critical}000\n"));
+        simulation.pin(0, Field::indep_throttle_status, Some(1 << 36));
         simulation.pin(0, Field::temperature_hotspot, Some(degrees));
-        assert_eq!(read_once(&node, "throttled_by_heat").value(), Some(expected));
+        assert_eq!(read_once(&node, "throttled_by_heat").value(), Some(expected), "{degrees} of {critical}");
+    }
+}
+
+/// The trace of an MI300X whose firmware counts every cycle as throttled by its power, its socket and its memory.
+fn write_always_throttled(path: &Path, [activity, watts, junction, memory]: [i64; 4]) {
+    let gauges = [
+        ("activity", activity),
+        ("power", watts * 1_000_000),
+        ("power_cap", 750_000_000),
+        ("temperature", junction * 1000),
+        ("temp_critical_sensor=1", 100),
+        ("temp_current_sensor=2", memory),
+        ("temp_critical_sensor=2", 95),
+    ];
+    let counters = [
+        "accumulation_counter",
+        "ppt_pwr_violation_acc",
+        "socket_thrm_violation_acc",
+        "hbm_thrm_violation_acc",
+    ];
+    let column =
+        |event: &str, counter| Column { event: event.into(), device: Some(0), counter, ..Column::default() };
+    let columns =
+        gauges.iter().map(|(event, _)| column(event, false)).chain(counters.map(|event| column(event, true)));
+    let gpus = vec![Gpu { in_job: true, ..Gpu::default() }];
+    let header = Header { period_ns: 100_000_000, gpus, columns: columns.collect(), ..Header::default() };
+    let mut writer = Writer::new(&header, 0, 0);
+    for n in 0..10 {
+        let readings: Vec<_> =
+            gauges.iter().map(|(_, value)| *value).chain([100 * n; 4]).map(Reading::ok).collect();
+        writer.frame(&Frame {
+            time_ns: n as u64 * header.period_ns,
+            readings: &readings,
+            ..Frame::default()
+        });
+    }
+    writer.end(Ending::default());
+    std::fs::write(path, writer.bytes()).unwrap();
+}
+
+#[test]
+fn the_firmwares_count_of_throttling_needs_a_second_sensor_to_agree() {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    for (sensors, cause) in [
+        ([1, 120, 42, 36], None),
+        ([100, 400, 75, 60], None),
+        ([100, 745, 75, 60], Some("its power cap")),
+        ([100, 400, 99, 60], Some("its temperature")),
+        ([100, 400, 75, 94], Some("the memory's temperature")),
+    ] {
+        write_always_throttled(trace.path(), sensors);
+        let summary = report(&[trace.path()]);
+        let texts =
+            summary["findings"].as_array().unwrap().iter().map(|finding| finding["text"].as_str().unwrap());
+        let expected = cause
+            .map(|cause| format!("GPU 0 was throttled by {cause} 100 % of the time ({} °C).", sensors[2]));
+        assert_eq!(Vec::from_iter(texts), expected.as_slice(), "{sensors:?}");
     }
 }
 

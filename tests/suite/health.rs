@@ -6,7 +6,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use smitap::{Field, Simulation};
-use smitap_tests::{Rig, recordings, simulated, smitap_bin};
+use smitap_tests::{Rig, Server, json_of, recordings, simulated, smitap_bin};
+
+use crate::top::{showing, top};
 
 /// The exit status, and the rows.
 fn health(mut command: Command, options: &[&str]) -> (i32, Vec<Value>) {
@@ -29,18 +31,39 @@ fn with(rows: &[Value], verdicts: &[&str]) -> Value {
     rows.map(|row| json!([row["device"], row["check"], row["verdict"]])).collect()
 }
 
-/// Checks a dump of a simulated node that has been damaged.
-fn damaged(model: &str, damage: impl FnOnce(&Simulation)) -> (i32, Vec<Value>) {
+/// The dump of a simulated node that has been damaged.
+fn dump_of(model: &str, damage: impl FnOnce(&Simulation)) -> tempfile::NamedTempFile {
     let ((simulation, node), dump) = (simulated(model), tempfile::NamedTempFile::new().unwrap());
     damage(&simulation);
     fs::write(&dump, node.dump().unwrap()).unwrap();
-    health(on(&dump), &[])
+    dump
+}
+
+fn damaged(model: &str, damage: impl FnOnce(&Simulation)) -> (i32, Vec<Value>) {
+    health(on(&dump_of(model, damage)), &[])
+}
+
+/// The rows that warn or fail, as [`with`] gives them, from the page of `serve`.
+fn served(node: &Path) -> Value {
+    let page = Server::start(on(node), &[]).scrape();
+    let row = |line: &str| {
+        let label = |name: &str| line.split(&format!("{name}=\"")).nth(1)?.split('"').next();
+        let verdict = ["pass", "warn", "fail"][line.rsplit(' ').next()?.parse::<usize>().ok()?];
+        let device = label("device").map(|device| device.parse::<usize>().unwrap());
+        (verdict != "pass").then(|| json!([device, label("check"), verdict]))
+    };
+    page.lines().filter(|line| line.starts_with("smitap_health{")).filter_map(row).collect()
+}
+
+fn findings_of_a_run(node: &Path) -> Vec<Value> {
+    let run = ["stat", "--json", "-o", "-", "-i", "1ms", "--", "sleep", "0.1"];
+    json_of(on(node).args(run))["findings"].as_array().unwrap().clone()
 }
 
 #[test]
 fn a_sound_node_passes_every_check() {
     let (status, rows) = health(on("mi300x:2"), &["--expect-gpus", "2", "--require", "power < power_cap"]);
-    assert_eq!((status, rows.len(), with(&rows, &["warn", "fail", "unknown"])), (0, 1 + 2 * 8, json!([])));
+    assert_eq!((status, rows.len(), with(&rows, &["warn", "fail", "unknown"])), (0, 1 + 2 * 10, json!([])));
     for model in
         ["mi300a", "mi355x:1", "mi300x-vf", "mi250x:2", "mi100", "radeon", "apu", "mi300x:1,partition=CPX"]
     {
@@ -50,10 +73,10 @@ fn a_sound_node_passes_every_check() {
 }
 
 #[test]
-fn each_fault_is_caught_by_its_own_check_on_its_own_gpu() {
+fn health_top_and_serve_catch_each_fault_by_the_same_check_on_its_own_gpu() {
     const PAGES: &str = "ras/gpu_vram_bad_pages";
     type Damage = fn(&Simulation);
-    let faults: [(&str, &str, Damage); 12] = [
+    let faults: [(&str, &str, Damage); 16] = [
         ("errors", "fail", |node| node.set_file(1, "ras/umc_err_count", "ue: 34\nce: 0\n")),
         ("errors", "warn", |node| node.set_file(1, "ras/umc_err_count", "ue: 0\nce: 0\nde: 1\n")),
         ("retired_pages", "warn", |node| node.set_file(1, PAGES, "0x00000001 : 0x00001000 : R\n")),
@@ -65,15 +88,84 @@ fn each_fault_is_caught_by_its_own_check_on_its_own_gpu() {
         ("temperature", "fail", |node| node.pin(1, Field::temperature_hotspot, Some(112))),
         ("temperature", "warn", |node| node.pin(1, Field::temperature_hotspot, Some(96))),
         ("temperature", "fail", |node| node.pin(1, Field::temperature_mem, Some(112))),
+        // Firmware holds a GPU under full load at its critical mark, which is 100 °C. It shuts down at 110 °C.
+        ("temperature", "warn", |node| node.pin(1, Field::temperature_hotspot, Some(100))),
+        ("temperature", "warn", |node| node.pin(1, Field::temperature_hotspot, Some(109))),
+        ("temperature", "fail", |node| {
+            node.set_file(1, "hwmon/temp3_crit", "94000\n");
+            node.set_file(1, "hwmon/temp3_emergency", "99000\n");
+            node.pin(1, Field::temperature_mem, Some(99));
+        }),
+        ("slow_clock", "warn", |node| node.pin(1, Field::current_gfxclk, Some(60))),
         ("responds", "fail", |node| node.fail_file(1, "gpu_metrics", libc::EREMOTEIO)),
     ];
     for (check, verdict, damage) in faults {
-        let (status, rows) = damaged("mi300x:2", damage);
-        assert_eq!(
-            (status, with(&rows, &["warn", "fail"])),
-            ((verdict == "fail").into(), json!([[1, check, verdict]]))
-        );
+        let (dump, expected) = (dump_of("mi300x:2", damage), json!([[1, check, verdict]]));
+        let (status, rows) = health(on(&dump), &[]);
+        assert_eq!((status, &with(&rows, &["warn", "fail"])), ((verdict == "fail").into(), &expected));
+        assert_eq!(served(dump.path()), expected);
+        let line = match (check, verdict) {
+            ("slow_clock", _) => "GPU 1 had a slow clock".into(),
+            ("responds", _) => "GPU 1 failed".into(),
+            (_, "warn") => format!("{check} warns on GPU 1"),
+            _ => format!("{check} failed on GPU 1"),
+        };
+        showing(&top(dump.path().to_str().unwrap(), &[]), &[&line]);
     }
+}
+
+#[test]
+fn three_faults_at_once_all_show_on_a_small_screen_and_the_links_in_a_run() {
+    let dump = dump_of("mi300x", |node| {
+        node.pin(1, Field::xgmi_link_status, Some(0));
+        node.pin(2, Field::pcie_link_width, Some(4));
+        node.set_file(3, "ras/umc_err_count", "ue: 2\nce: 0\n");
+    });
+    let lines =
+        ["xgmi_links failed on GPU 1", "pcie_link failed on GPU 2: only 4 of 16", "errors failed on GPU 3"];
+    let shown = showing(&top(dump.path().to_str().unwrap(), &[]), &lines);
+    assert_eq!(shown.matches("/750W").count(), 8, "{shown}");
+    let found = findings_of_a_run(dump.path());
+    assert_eq!(
+        Value::from_iter(found.iter().map(|f| json!([f["kind"], f["device"]]))),
+        json!([["link", 1], ["link", 2]])
+    );
+}
+
+#[test]
+fn a_busy_gpu_at_a_fraction_of_its_clock_is_slow_unless_a_limit_explains_that() {
+    // Each node, the clock of its last GPU, and the devices that are slow.
+    let nodes: [(&str, u64, &[usize]); 10] = [
+        ("mi300x:2", 60, &[1]),
+        ("mi300x:1", 500, &[0]),
+        ("mi250x:2", 500, &[1]),
+        ("radeon", 41, &[0]),
+        ("mi300x:1,partition=DPX", 60, &[0, 1]),
+        ("mi300x:2", 1400, &[]),
+        ("mi300x:2,idle=1", 130, &[]),
+        ("mi300x:2,clock=600@1", 600, &[]),
+        ("mi300x:1,partition=DPX,clock=600", 600, &[]),
+        ("mi250x:2,cap=110@0", 400, &[]),
+    ];
+    for (model, mhz, slow) in nodes {
+        let dump =
+            dump_of(model, |node| node.pin(model.contains(":2").into(), Field::current_gfxclk, Some(mhz)));
+        let mut found = findings_of_a_run(dump.path());
+        found.retain(|finding| finding["kind"] == "slow_clock");
+        assert_eq!(
+            Value::from_iter(found.iter().map(|finding| finding["device"].clone())),
+            json!(slow),
+            "{model}"
+        );
+        let warnings = Value::from_iter(slow.first().map(|device| json!([device, "slow_clock", "warn"])));
+        assert_eq!(with(&health(on(&dump), &[]).1, &["warn", "fail"]), warnings, "{model}");
+    }
+}
+
+#[test]
+fn a_mistake_in_the_set_up_is_no_failure_of_the_node() {
+    let output = on("mi210").args(["health", "--definitions", "no-such-file.toml"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
 }
 
 #[test]
@@ -91,7 +183,10 @@ fn throttling_by_heat_is_a_warning_on_both_generations() {
 #[test]
 fn what_cannot_be_checked_is_unknown() {
     let (status, rows) = health(on("apu"), &["--require", "ecc_total_uncorrectable == 0"]);
-    assert_eq!((status, with(&rows, &["pass"])), (0, json!([[0, "responds", "pass"]])));
+    assert_eq!(
+        (status, with(&rows, &["pass"])),
+        (0, json!([[0, "responds", "pass"], [0, "slow_clock", "pass"], [0, "settings", "pass"]]))
+    );
     assert_eq!(rows.last().unwrap()["verdict"], "unknown");
     let (_, rows) =
         damaged("mi300x:1", |node| node.set_file(0, "ras/gfx_err_count", "Query currently inaccessible\n"));

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use smitap_tests::{Rig, Server, eventually, json_of, series_values, smitap_bin, stdout_of};
+use smitap_tests::{Rig, Server, eventually, json_of, series_values, smitap_bin, stdout_of, workspace};
 use tempfile::TempDir;
 
 /// A node with a folder for its jobs.
@@ -197,4 +197,60 @@ fn nothing_makes_a_prolog_or_an_epilog_fail() {
         site.smitap().args(["job", "end", "1"]).stdout(fs::File::create("/dev/full").unwrap()),
         "cannot write",
     );
+}
+
+/// Gives a stored job file this boot's id, and puts it in the site's folder.
+fn restore(site: &Site, stored: &str) {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    let folder = site.folder.path().join("jobs");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(
+        folder.join("4711023.job"),
+        stored.replace("00000000-0000-0000-0000-000000000000", boot.trim()),
+    )
+    .unwrap();
+}
+
+#[test]
+fn a_job_file_and_a_log_of_the_release_still_open() {
+    let (site, data) = (Site::simulated("mi250x:4,host=powercap"), workspace().join("tests/data"));
+    restore(&site, &fs::read_to_string(data.join("format-1.job")).unwrap());
+    // A later job has the file written again, in today's format.
+    site.begin("later", "3");
+    let file: Value =
+        serde_json::from_slice(&fs::read(site.folder.path().join("jobs/4711023.job")).unwrap()).unwrap();
+    assert_eq!(
+        file["packages"][1],
+        json!({"pci": "0000:45:00.0", "devices": [2], "others": [3], "overlapped": true, "rated_watts": 560, "begin": {
+            "time_ns": 755304247618u64, "microjoules": 314237358856u64, "microwatts": 456000000,
+            "system_ns": 755304249110u64, "firmware_ns": 755304000000u64,
+        }})
+    );
+    assert_eq!(file["host"][2]["microjoules"], 45318300000u64);
+    let record = site.end("4711023");
+    assert_eq!([&record["user"], &record["packages"][0]["devices"]], [&json!("u1"), &json!([0, 1])]);
+
+    let log = data.join("jobs-1.jsonl");
+    let table = stdout_of(Command::new(smitap_bin()).arg("compare").args([&log, &log]));
+    assert!(table.contains("912.8"), "{table}");
+}
+
+#[test]
+fn a_long_job_leaves_out_the_counters_that_may_have_wrapped_and_has_no_findings() {
+    let site = Site::simulated("mi300x:1,host=powercap");
+    site.begin("4711023", "0");
+    let path = site.folder.path().join("jobs/4711023.job");
+    let mut file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    assert_eq!(site.end("4711023")["domains"].as_array().unwrap().len(), 2);
+    // The machine has been up for two minutes, if only to build this test.
+    for counter in file["host"].as_array_mut().unwrap() {
+        counter["time_ns"] = counter["time_ns"].as_u64().unwrap().saturating_sub(120_000_000_000).into();
+    }
+    restore(&site, &file.to_string());
+    let record = site.end("4711023");
+    assert_eq!(
+        [&record["domains"], &record["warnings"], &record["findings"]],
+        [&json!([]), &json!([]), &Value::Null]
+    );
+    assert!(record["energy_j"].is_f64(), "{record}");
 }

@@ -5,12 +5,14 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use smitap_tests::{
-    Background, Rig, Server, eventually, exchange, http_get, json_of, series_values, smitap_bin, stdout_of,
-    workspace,
+    Background, Rig, Server, Verdict, eventually, exchange, http_get, intercept, json_of, series_values,
+    smitap_bin, stdout_of, workspace,
 };
 
 fn simulating(model: &str) -> Command {
@@ -23,7 +25,7 @@ fn deploy(file: &str) -> PathBuf {
     workspace().join("adapters/cli/deploy").join(file)
 }
 
-/// The real Prometheus, with the shipped configuration and rules.
+/// The real Prometheus, with the shipped configuration and rules. Only their times are shorter.
 struct Prometheus {
     address: String,
     _process: Background,
@@ -31,12 +33,20 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    fn scraping(server: &Server) -> Self {
+    fn scraping(addresses: &[&str], every: &str) -> Self {
         let (folder, shipped) =
             (tempfile::tempdir().unwrap(), fs::read_to_string(deploy("prometheus.yml")).unwrap());
-        let config = shipped.replace("127.0.0.1:9755", &server.address).replace("15s", "200ms");
-        fs::write(folder.path().join("prometheus.yml"), config).unwrap();
-        fs::copy(deploy("alerts.yml"), folder.path().join("alerts.yml")).unwrap();
+        let config = shipped.replace("127.0.0.1:9755", &addresses.join("\", \"")).replace("15s", every);
+        fs::write(
+            folder.path().join("prometheus.yml"),
+            format!("global: {{evaluation_interval: 500ms}}\n{config}"),
+        )
+        .unwrap();
+        let shorten = |line: &str| {
+            if line.trim().starts_with("for:") { "        for: 3s\n".into() } else { format!("{line}\n") }
+        };
+        let rules: String = fs::read_to_string(deploy("alerts.yml")).unwrap().lines().map(shorten).collect();
+        fs::write(folder.path().join("alerts.yml"), rules).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let mut command = Command::new("prometheus");
         command.args([
@@ -175,7 +185,7 @@ fn promql_gives_the_power_and_energy_that_the_rig_holds() {
     rig.pin(2, &[("average_socket_power", 100)]);
     let server = Server::start(rig.smitap(), &["-i", "100ms"]);
 
-    let prometheus = Prometheus::scraping(&server);
+    let prometheus = Prometheus::scraping(&[&server.address], "200ms");
     let gives = |query: &str, expected: &str| {
         eventually(&format!("{query} is {expected}"), || prometheus.first_value(query) == expected);
     };
@@ -200,7 +210,7 @@ fn prometheus_answers_every_query_of_the_dashboard_and_the_alerts_with_data() {
     };
     stdout_of(smitap().args(["job", "begin", "7", "--user", "a\"b\\c\nd", "--gpus", "1"]));
     let server = Server::start(smitap(), &["-i", "100ms"]);
-    let prometheus = Prometheus::scraping(&server);
+    let prometheus = Prometheus::scraping(&[&server.address], "200ms");
 
     let dashboard = fs::read_to_string(deploy("grafana.json")).unwrap();
     let filled = dashboard.replace("$node", ".+").replace("$__rate_interval", "1m").replace("$__range", "6h");
@@ -221,4 +231,125 @@ fn prometheus_answers_every_query_of_the_dashboard_and_the_alerts_with_data() {
     for query in queries {
         eventually(&query, || prometheus.first_value(&query).as_str().is_some_and(|value| value != "NaN"));
     }
+}
+
+#[test]
+fn every_generation_that_shows_throttling_has_a_series_for_it_in_the_first_scrape() {
+    for model in ["mi100:2", "mi250x:2", "mi300x:2", "mi355x:2", "radeon:2"] {
+        let page = Server::start(simulating(&format!("{model},hot=1")), &[]).scrape();
+        let values = |name: &str, label: &str| {
+            let lines: Vec<_> = page.lines().filter(|line| line.contains(label)).collect();
+            series_values(&lines.join("\n"), name)
+        };
+        let shares = values("smitap_throttled_ratio", "cause=\"heat\"");
+        assert!(matches!(shares[..], [0.0, 0.85..=1.0]), "{model}: {shares:?}");
+        assert_eq!(values("smitap_health", "check=\"throttling\""), [0.0, 1.0], "{model}");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig and Prometheus"]
+fn prometheus_fires_every_alert_for_sick_nodes_of_both_generations_and_none_for_sound_ones() {
+    let models = ["mi250x", "mi300x"];
+    let start = |command| Server::start(command, &["-i", "20ms"]);
+    let sound = models.map(|model| start(simulating(model)));
+    // The rig's firmware counts no cycles of heat, so each generation has a simulated node for that.
+    let hot = models.map(|model| start(simulating(&format!("{model},hot=2"))));
+    let rigs = models.map(|model| Rig::new(model, &[]));
+    for rig in &rigs {
+        rig.pin(0, &[("current_gfxclk", 60)]);
+        rig.pin(1, &[("pcie_link_width", 4)]);
+        fs::write(rig.gpu_folder(2).join("ras/gpu_vram_bad_pages"), "0x00000001 : 0x00001000 : R\n").unwrap();
+    }
+    // Once the servers are up, one GPU of each node goes, one fails and one hangs.
+    let faults = [
+        (5, Verdict::Fail(libc::ENODEV)),
+        (6, Verdict::Fail(libc::EREMOTEIO)),
+        (7, Verdict::Hold(Duration::MAX)),
+    ];
+    let faults = faults.map(|(gpu, fault)| (rigs[0].gpu_folder(gpu).file_name().unwrap().to_owned(), fault));
+    let has_begun = Arc::new(AtomicBool::new(false));
+    let is_sick = has_begun.clone();
+    intercept(&[libc::SYS_pread64], move |call| {
+        let file = is_sick.load(Ordering::Relaxed).then(|| call.file()).flatten().unwrap_or_default();
+        faults
+            .iter()
+            .find(|(gpu, _)| file.iter().any(|part| part == gpu))
+            .map_or(Verdict::Allow, |(_, fault)| *fault)
+    });
+    let mut sick = rigs.each_ref().map(|rig| start(rig.smitap()));
+    let addresses: Vec<_> =
+        sound.iter().chain(&hot).chain(&sick).map(|server| server.address.clone()).collect();
+    let prometheus = Prometheus::scraping(&Vec::from_iter(addresses.iter().map(String::as_str)), "1s");
+    eventually("all are scraped", || prometheus.first_value("count(smitap_build_info)") == "6");
+    has_begun.store(true, Ordering::Relaxed);
+    rigs.iter()
+        .for_each(|rig| fs::write(rig.gpu_folder(3).join("ras/umc_err_count"), "ue: 99\nce: 999\n").unwrap());
+
+    let fires = |alert: &str, generation: usize| {
+        let (hot, sick) = (&addresses[2 + generation], &addresses[4 + generation]);
+        let query =
+            format!(r#"ALERTS{{alertname="{alert}", alertstate="firing", instance=~"{hot}|{sick}"}}"#);
+        eventually(&query, || prometheus.first_value(&query) == "1");
+    };
+    let rules = fs::read_to_string(deploy("alerts.yml")).unwrap();
+    let alerts: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
+    assert_eq!((alerts.len(), alerts[0]), (10, "SmitapDown"));
+    alerts[1..].iter().for_each(|alert| (0..2).for_each(|generation| fires(alert, generation)));
+    sick.iter_mut().for_each(|server| server.process.0.kill().unwrap());
+    (0..2).for_each(|generation| fires(alerts[0], generation));
+
+    let of_sound = format!(r#"instance=~"{}|{}""#, addresses[0], addresses[1]);
+    let query =
+        format!(r#"count(count_over_time(ALERTS{{alertstate="firing", {of_sound}}}[1h])) or vector(0)"#);
+    assert_eq!(prometheus.first_value(&query), "0");
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn no_chart_of_the_dashboard_has_more_than_8_lines_for_100_nodes_and_a_capped_gpu_shows() {
+    let dashboard = fs::read_to_string(deploy("grafana.json")).unwrap();
+    let filled = dashboard.replace("$node", ".+").replace("$__rate_interval", "4m").replace("$__range", "4m");
+    let dashboard: Value = serde_json::from_str(&filled).unwrap();
+    let mut series = Vec::new();
+    for (node, device) in (0..100).flat_map(|node| [(node, 0), (node, 1)]) {
+        let cap = if (node, device) == (57, 1) { 300 } else { 750 };
+        let (gpu, job) = (
+            format!(r#"instance="n{node}",device="{device}""#),
+            format!(r#"job_id="{node}{device}",user="u""#),
+        );
+        for (name, labels, values) in [
+            ("energy_joules_total", "", format!("0+{}x4", 6000 + node)),
+            ("power_cap_watts", "", format!("{cap}x4")),
+            ("activity_ratio", "", "0.5x4".into()),
+            ("memory_used_bytes", r#"pool="vram""#, "1x4".into()),
+            ("memory_size_bytes", r#"pool="vram""#, "2x4".into()),
+            ("temperature_celsius", "", "70x4".into()),
+            ("clock_hertz", r#"clk="sys""#, "1x4".into()),
+            ("throttled_ratio", r#"cause="heat""#, "0x4".into()),
+            ("estimated_steps_total", r#"event="energy""#, "0x4".into()),
+            ("job_energy_joules_total", &job, "0+60x4".into()),
+            ("job_info", &job, "1x4".into()),
+        ] {
+            series.push(json!({"series": format!("smitap_{name}{{{gpu},{labels}}}"), "values": values}));
+        }
+    }
+    let gives = |expr: String, value: u32| json!({"expr": expr, "eval_time": "4m", "exp_samples": [{"labels": "{}", "value": value}]});
+    let mut queries = Vec::new();
+    for panel in dashboard["panels"].as_array().unwrap() {
+        let expr = panel["targets"][0]["expr"].as_str().unwrap();
+        queries.extend((panel["type"] == "timeseries").then(|| gives(format!("count({expr})"), 8)));
+        queries.extend(expr.starts_with("smitap_power_cap").then(|| gives(format!("min({expr})"), 300)));
+        // Grafana shows a label that looks like a number in the panel's unit, unless that is `string`.
+        assert!(panel["type"] != "table" || panel["fieldConfig"]["defaults"]["unit"] == "string");
+    }
+    assert_eq!(queries.len(), 11);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(
+        &file,
+        json!({"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": queries}]})
+            .to_string(),
+    )
+    .unwrap();
+    stdout_of(Command::new("promtool").args(["test", "rules"]).arg(file.path()));
 }

@@ -1,11 +1,12 @@
 //! `smitap top` on a pseudo-terminal, as a terminal emulator shows it.
 
+use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use smitap_tests::{Terminal, eventually, smitap_bin};
+use smitap_tests::{Background, Terminal, eventually, smitap_bin};
 
 /// The emulator is as large as any size that a test sets.
 fn screen(terminal: &Terminal) -> vt100::Screen {
@@ -15,15 +16,20 @@ fn screen(terminal: &Terminal) -> vt100::Screen {
     emulator.screen().clone()
 }
 
-fn top(node: &str, no_color: &str) -> Terminal {
+pub fn top(node: &str, variables: &[(&str, &str)]) -> Terminal {
     let mut command = Command::new(smitap_bin());
-    command.args(["--sim", node, "top", "-i", "100ms"]).env("NO_COLOR", no_color);
+    command.args(["--sim", node, "top", "-i", "100ms"]).env("NO_COLOR", "");
+    command
+        .env_remove("LC_ALL")
+        .env_remove("LC_CTYPE")
+        .env("LANG", "C.UTF-8")
+        .envs(variables.iter().copied());
     Terminal::start(command, 80, 24)
 }
 
 /// Waits for a screen that has all of these texts.
 #[track_caller]
-fn showing(terminal: &Terminal, texts: &[&str]) -> String {
+pub fn showing(terminal: &Terminal, texts: &[&str]) -> String {
     let start = Instant::now();
     loop {
         let shown = screen(terminal).contents();
@@ -46,7 +52,7 @@ fn signal(terminal: &Terminal, signal: Signal) {
 
 #[test]
 fn eight_gpus_with_their_findings_and_processes_fit_80_by_24() {
-    let terminal = top("mi300x,hot=2,idle=5", "");
+    let terminal = top("mi300x,hot=2,idle=5", &[]);
     let findings = ["GPU 2 was throttled by its temperature", "GPU 5 was idle"];
     let shown = showing(&terminal, &[&findings[..], &["python3 train.py", "q quit"]].concat());
     assert_eq!((shown.matches("/750W").count(), shown.matches("/192G").count()), (8, 8), "{shown}");
@@ -55,9 +61,9 @@ fn eight_gpus_with_their_findings_and_processes_fit_80_by_24() {
 
 #[test]
 fn a_package_shows_its_power_once() {
-    let dies = showing(&top("mi250x:4", ""), &["no findings", "q quit"]);
+    let dies = showing(&top("mi250x:4", &[]), &["no findings", "q quit"]);
     assert_eq!((dies.matches("/560W").count(), dies.matches("/64G").count()), (2, 4), "{dies}");
-    let partitions = showing(&top("mi300x:1,partition=CPX", ""), &["╰  7", "q quit"]);
+    let partitions = showing(&top("mi300x:1,partition=CPX", &[]), &["╰  7", "q quit"]);
     assert_eq!(
         (partitions.matches("/750W").count(), partitions.matches("/192G").count()),
         (1, 1),
@@ -67,7 +73,7 @@ fn a_package_shows_its_power_once() {
 
 #[test]
 fn the_last_of_128_devices_can_be_reached_and_a_resize_is_followed() {
-    let mut terminal = top("mi300x:16,partition=CPX", "");
+    let mut terminal = top("mi300x:16,partition=CPX", &[]);
     showing(&terminal, &["of 0-127"]);
     terminal.press("G");
     showing(&terminal, &["╰127", "Processes of GPU 127", "--rank 127"]);
@@ -80,7 +86,7 @@ fn the_last_of_128_devices_can_be_reached_and_a_resize_is_followed() {
 #[test]
 fn no_color_turns_the_colours_off() {
     for (no_color, expected) in [("", true), ("1", false)] {
-        let terminal = top("mi210,hot=1", no_color);
+        let terminal = top("mi210,hot=1", &[("NO_COLOR", no_color)]);
         showing(&terminal, &["throttled"]);
         let screen = screen(&terminal);
         let mut cells = (0..24).flat_map(|row| (0..80).map(move |column| (row, column)));
@@ -94,7 +100,7 @@ fn no_color_turns_the_colours_off() {
 fn the_terminal_is_given_back_after_a_key_or_a_signal() {
     let signals = [Signal::TERM, Signal::INT, Signal::HUP].map(|signal| ("", Some(signal)));
     for (keys, sent) in [("q", None), ("\x03", None)].into_iter().chain(signals) {
-        let mut terminal = top("mi210", "");
+        let mut terminal = top("mi210", &[]);
         showing(&terminal, &["q quit"]);
         assert!(!is_given_back(&terminal));
         terminal.press(keys);
@@ -107,7 +113,7 @@ fn the_terminal_is_given_back_after_a_key_or_a_signal() {
 
 #[test]
 fn the_terminal_is_given_back_while_top_is_suspended() {
-    let mut terminal = top("mi210", "");
+    let mut terminal = top("mi210", &[]);
     showing(&terminal, &["q quit"]);
     terminal.press("\x1a");
     let stat = format!("/proc/{}/stat", terminal.process.0.id());
@@ -123,4 +129,82 @@ fn without_a_terminal_it_points_to_watch() {
     let output = Command::new(smitap_bin()).args(["--sim", "mi210", "top"]).output().unwrap();
     assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
     assert!(String::from_utf8_lossy(&output.stderr).contains("smitap watch"));
+}
+
+#[test]
+fn every_package_of_a_partitioned_node_shows_and_an_idle_one_is_one_finding() {
+    let mut terminal = top("mi300x,partition=CPX,idle=5", &[]);
+    for (columns, rows) in [(120, 40), (80, 24)] {
+        terminal.resize(columns, rows);
+        eventually("it is drawn at that size", || {
+            let shown = screen(&terminal).contents();
+            let last = shown.lines().nth(usize::from(rows) - 1).unwrap_or_default();
+            last.chars().count() == usize::from(columns)
+                && shown.matches("/750W").count() == 8
+                && shown.contains("56-63")
+        });
+    }
+    assert_eq!(showing(&terminal, &["GPU 40-47 was idle"]).matches("was idle").count(), 1);
+    terminal.press("G");
+    showing(&terminal, &["╰ 63", "Processes of GPU 63"]);
+}
+
+#[test]
+fn the_processes_scroll() {
+    let mut terminal = top("mi300x", &[]);
+    assert!(!showing(&terminal, &["1-3 of 8", "--rank 0"]).contains("--rank 7"));
+    terminal.press("\x1b[6~");
+    showing(&terminal, &["4-6 of 8", "--rank 3"]);
+    terminal.press("\tG");
+    showing(&terminal, &["6-8 of 8", "--rank 7"]);
+    terminal.press("k");
+    showing(&terminal, &["5-7 of 8"]);
+}
+
+#[test]
+fn a_locale_without_utf8_gets_ascii() {
+    for locale in [("LANG", "C"), ("LC_ALL", "POSIX"), ("LC_CTYPE", "de_DE.ISO-8859-1")] {
+        let terminal = top("mi250x:4,hot=2", &[locale]);
+        let shown = showing(&terminal, &["throttled", "##", "q quit"]);
+        assert!(terminal.written().is_ascii() && !shown.contains('?'), "{shown}");
+    }
+}
+
+#[test]
+fn the_charts_have_a_gap_for_the_time_in_which_top_was_suspended() {
+    let mut terminal = top("mi210:1", &[]);
+    showing(&terminal, &["⣿⣿"]);
+    terminal.press("\x1a");
+    eventually("the terminal is given back", || is_given_back(&terminal));
+    let stat = format!("/proc/{}/stat", terminal.process.0.id());
+    eventually("it has stopped", || std::fs::read_to_string(&stat).unwrap().contains(") T "));
+    // These are six periods.
+    std::thread::sleep(Duration::from_millis(600));
+    signal(&terminal, Signal::CONT);
+    let has_gap = |chart: &str| chart.trim().starts_with('⣿') && chart.trim().contains("     ⣿");
+    eventually("a chart has a gap", || screen(&terminal).contents().split('│').any(has_gap));
+}
+
+#[test]
+fn it_ends_quietly_when_its_terminal_closes() {
+    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+    // A terminal that is not the controlling one sends no SIGHUP, and with a long period nothing is drawn either.
+    for (interval, hangs_up) in [("100ms", true), ("100ms", false), ("1h", false)] {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let mut master = std::fs::File::from(openpt(flags).unwrap());
+        unlockpt(&master).unwrap();
+        let side = || ioctl_tiocgptpeer(&master, flags).unwrap();
+        let mut command = Command::new("setsid");
+        command
+            .args(hangs_up.then_some("--ctty"))
+            .arg(smitap_bin())
+            .args(["--sim", "mi210", "top", "-i", interval]);
+        let mut top =
+            Background::spawn(command.env("TERM", "xterm").stdin(side()).stdout(side()).stderr(side()));
+        master.read_exact(&mut [0]).unwrap();
+        drop(master);
+        eventually("it has ended", || top.0.try_wait().unwrap().is_some());
+        let status = top.0.wait().unwrap();
+        assert!(status.success() || hangs_up && status.signal() == Some(libc::SIGHUP), "{status}");
+    }
 }

@@ -1,6 +1,7 @@
 //! The `smitap` command. It is a library so that the Python package can carry it, and is no stable interface.
 
 mod commands;
+mod deadline;
 mod experiment;
 mod global;
 mod help;
@@ -9,6 +10,7 @@ mod inherited;
 mod interval;
 #[doc(hidden)]
 pub mod kernels;
+mod monitor;
 mod render;
 mod scope;
 mod sheet;

@@ -52,6 +52,11 @@ impl Model {
         self.xcds > 1
     }
 
+    /// The junction's temperature at which its firmware throttles.
+    pub fn critical_celsius(&self) -> u32 {
+        if self.family == Family::Radeon { 110 } else { 100 }
+    }
+
     pub fn has_unified_memory(&self) -> bool {
         matches!(self.family, Family::Mi300A | Family::Apu)
     }

@@ -11,6 +11,7 @@ mod rare;
 pub mod recorder;
 mod recording;
 pub mod region;
+pub mod rules;
 mod search;
 mod sink;
 mod supply;

@@ -10,7 +10,7 @@ use smitap_core::{Kind, Scope};
 use crate::format::tracks::ENGINES;
 use smitap_node::device::Device;
 use smitap_node::error::Result;
-use smitap_node::event::evidence::is_throttle_event;
+use smitap_node::event::evidence::{MEMORY_TEMPERATURE, is_throttle_event};
 use smitap_node::event::listing::list_outside_lists;
 use smitap_node::event::names::Names;
 use smitap_node::event::{Event, Listing};
@@ -54,7 +54,7 @@ impl Depth {
         if METERED_EVENTS.contains(&event) {
             return Some(Self::Energy);
         }
-        if USUAL_GAUGES.contains(&event) || is_throttle_event(event) {
+        if USUAL_GAUGES.contains(&event) || is_throttle_event(event) || event == MEMORY_TEMPERATURE {
             Some(Self::Summary)
         } else {
             detail.then_some(Self::Timeline)
@@ -96,6 +96,7 @@ impl RecordingPlan {
         let is_detail = |event: &Event| {
             Depth::of(event.name()) == Some(Depth::Timeline)
                 || is_throttle_event(event.name())
+                || event.name() == MEMORY_TEMPERATURE
                 || event.name().ends_with("_timestamp")
                 || event.device().is_some_and(|n| misleads(event.name(), &devices[n]))
         };

@@ -3,6 +3,7 @@
 use smitap_core::Reading;
 
 use super::plan::column;
+use crate::rules::{self, GpuFigures, LINK_STATES, RUN_LIMITS};
 use smitap_node::error::Result;
 use smitap_node::event::evidence::ERROR_EVENTS;
 use smitap_node::gpus::Gpus;
@@ -17,9 +18,23 @@ pub struct RareColumns {
     frame: Vec<Reading>,
 }
 
+fn has_faulty_link(gpus: &Gpus, device: usize) -> Result<bool> {
+    if !gpus.devices()[device].is_instinct() {
+        return Ok(false);
+    }
+    let mut set = gpus.set(&LINK_STATES.map(|name| format!("{name}:device={device}")))?;
+    let (readings, mut gpu) = (set.read().to_vec(), GpuFigures::default());
+    rules::mark_as_instinct(&mut gpu);
+    set.events()
+        .iter()
+        .zip(readings)
+        .for_each(|(event, reading)| gpu.add_reading(event, reading, Reading::PENDING));
+    Ok(rules::faulty_links(&gpu).next().is_some())
+}
+
 impl RareColumns {
-    /// Adds the error counts and the memory's size of each GPU whose memory a recording samples, unless it samples
-    /// those too, and takes their first reading.
+    /// Adds the error counts, the memory's size and the limits of each GPU whose memory a recording samples, unless it
+    /// samples those too, and takes their first reading. A GPU's links are added only if one of them is faulty.
     pub fn add_to(header: &mut Header, gpus: &Gpus) -> Result<Self> {
         let mut events = Vec::new();
         for device in header
@@ -29,7 +44,11 @@ impl RareColumns {
             .filter_map(|column| column.device)
         {
             let errors = ERROR_EVENTS.into_iter().filter(|_| gpus.devices()[device].counts_errors());
-            for name in errors.chain(["memory_total"]) {
+            let limits = RUN_LIMITS.into_iter().filter(|name| {
+                gpus.event(&format!("{name}:device={device}")).is_ok_and(|event| gpus.has(&event))
+            });
+            let links = if has_faulty_link(gpus, device)? { &LINK_STATES[..] } else { &[] };
+            for name in errors.chain(["memory_total"]).chain(limits).chain(links.iter().copied()) {
                 if !header.columns.iter().any(|column| column.event == name && column.device == Some(device))
                 {
                     events.push(gpus.event(&format!("{name}:device={device}"))?);

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use smitap::{Device, Smitap};
 
 use crate::global::Global;
@@ -26,26 +26,39 @@ fn vram_type(node: &Smitap, device: &Device) -> Option<&'static str> {
     })
 }
 
+#[derive(Serialize)]
+struct Record<'a> {
+    device: usize,
+    pci: String,
+    name: &'a str,
+    arch: Option<&'a str>,
+    package: usize,
+    partition: u8,
+    driver: Option<&'a str>,
+    vram_bytes: Option<u64>,
+    vram_type: Option<&'a str>,
+    vram_vendor: Option<&'a str>,
+    simulated: bool,
+}
+
 pub fn run(global: &Global) -> Result<ExitCode> {
     let node = global.open()?;
     let driver = node.driver_version();
     if global.json {
-        let describe = |device: &Device| {
-            json!({
-                "device": device.index,
-                "pci": device.pci.to_string(),
-                "name": device.name,
-                "arch": device.arch,
-                "package": device.package,
-                "partition": device.partition,
-                "driver": driver,
-                "vram_bytes": device.vram_bytes,
-                "vram_type": vram_type(&node, device),
-                "vram_vendor": device.vram_vendor,
-                "simulated": node.is_simulated(),
-            })
-        };
-        print_json(&node.devices().iter().map(describe).collect())?;
+        let records = node.devices().iter().map(|device| Record {
+            device: device.index,
+            pci: device.pci.to_string(),
+            name: &device.name,
+            arch: device.arch.as_deref(),
+            package: device.package,
+            partition: device.partition,
+            driver: driver.as_deref(),
+            vram_bytes: device.vram_bytes,
+            vram_type: vram_type(&node, device),
+            vram_vendor: device.vram_vendor.as_deref(),
+            simulated: node.is_simulated(),
+        });
+        print_json(&Vec::from_iter(records))?;
     } else {
         let row = |device: &Device| {
             let human = |bytes: u64| human::value(bytes as i64, "bytes");

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use regex_lite::{Regex, RegexBuilder};
-use serde_json::json;
+use serde::Serialize;
 use smitap::{Category, Listing};
 
 use super::overview::Overview;
@@ -30,6 +30,19 @@ fn category(text: &str) -> Result<Category, String> {
     found.copied().ok_or_else(|| format!("the categories are {}", names()))
 }
 
+#[derive(Serialize)]
+struct Record<'a> {
+    event: &'a str,
+    unit: &'a str,
+    kind: &'a str,
+    category: &'a str,
+    scope: &'a str,
+    writable: bool,
+    devices: &'a [usize],
+    description: String,
+    simulated: bool,
+}
+
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let is_filtered = args.regex.is_some() || !args.category.is_empty();
     let overview = Overview::open(global, args.complete || is_filtered)?;
@@ -39,20 +52,18 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
             && args.regex.as_ref().is_none_or(|regex| regex.is_match(event.name()))
     })?;
     if global.json {
-        let describe = |Listing { event, devices }: &Listing| {
-            json!({
-                "event": event.name(),
-                "unit": event.unit(),
-                "kind": event.kind().name(),
-                "category": event.category().name(),
-                "scope": event.scope().name(),
-                "writable": event.is_writable(),
-                "devices": devices,
-                "description": event.description(),
-                "simulated": node.is_simulated(),
-            })
-        };
-        print_json(&listings.iter().map(describe).collect())?;
+        let records = listings.iter().map(|Listing { event, devices, .. }| Record {
+            event: event.name(),
+            unit: event.unit(),
+            kind: event.kind().name(),
+            category: event.category().name(),
+            scope: event.scope().name(),
+            writable: event.is_writable(),
+            devices,
+            description: event.description(),
+            simulated: node.is_simulated(),
+        });
+        print_json(&Vec::from_iter(records))?;
     } else {
         let row = |Listing { event, devices }: &Listing| {
             let devices = or_dash((!devices.is_empty()).then(|| ranges(devices)));

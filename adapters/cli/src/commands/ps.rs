@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use smitap::Smitap;
 
 use super::report::warn;
@@ -50,6 +50,20 @@ pub fn rows(node: &Smitap, users: &mut Users) -> (Vec<ProcessRow>, Vec<(usize, s
     (rows, unlisted)
 }
 
+#[derive(Serialize)]
+struct Record<'a> {
+    pid: Option<u32>,
+    host_pid: u32,
+    command: Option<&'a str>,
+    command_line: Option<&'a str>,
+    user: Option<&'a str>,
+    device: usize,
+    vram_bytes: Option<i64>,
+    gtt_bytes: Option<i64>,
+    cu_occupancy: Option<i64>,
+    simulated: bool,
+}
+
 pub fn run(global: &Global) -> Result<ExitCode> {
     let node = global.open()?;
     let (rows, mut unlisted) = rows(&node, &mut Users::default());
@@ -60,21 +74,19 @@ pub fn run(global: &Global) -> Result<ExitCode> {
         );
     }
     if global.json {
-        let describe = |ProcessRow { process, owner, user }: &ProcessRow| {
-            json!({
-                "pid": process.pid,
-                "host_pid": process.host_pid,
-                "command": owner.as_ref().map(|owner| &owner.command),
-                "command_line": owner.as_ref().map(|owner| &owner.command_line),
-                "user": user,
-                "device": process.device,
-                "vram_bytes": process.vram_bytes.ok(),
-                "gtt_bytes": process.gtt_bytes.ok(),
-                "cu_occupancy": process.cu_occupancy.ok(),
-                "simulated": node.is_simulated(),
-            })
-        };
-        print_json(&rows.iter().map(describe).collect())?;
+        let records = rows.iter().map(|ProcessRow { process, owner, user }| Record {
+            pid: process.pid,
+            host_pid: process.host_pid,
+            command: owner.as_ref().map(|owner| &*owner.command),
+            command_line: owner.as_ref().map(|owner| &*owner.command_line),
+            user: user.as_deref(),
+            device: process.device,
+            vram_bytes: process.vram_bytes.ok(),
+            gtt_bytes: process.gtt_bytes.ok(),
+            cu_occupancy: process.cu_occupancy.ok(),
+            simulated: node.is_simulated(),
+        });
+        print_json(&Vec::from_iter(records))?;
     } else {
         print_table(&node, &HEADER, rows.iter().map(|row| row.cells().into()))?;
     }

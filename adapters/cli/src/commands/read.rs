@@ -4,13 +4,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::Serialize;
 use smitap::{Event, Kind, Reading, Sample, Smitap, Status};
 
 use super::overview::Overview;
 use crate::global::Global;
 use crate::hints::with_options;
 use crate::render::human;
-use crate::render::text::{or_dash, print_json, print_table, ranges, reading_json};
+use crate::render::text::{ReadingRecord, or_dash, print_json, print_table, ranges};
 
 /// The time over which a single reading of `delta` or `rate` is taken.
 const SPAN: Duration = Duration::from_millis(100);
@@ -90,7 +91,16 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     Ok(asked.verdict(&node, &readings))
 }
 
-pub fn print(node: &Smitap, samples: &[Sample], json: bool) -> Result<()> {
+#[derive(Serialize)]
+struct Record<'a> {
+    #[serde(flatten)]
+    reading: ReadingRecord<'a>,
+    text: Option<String>,
+    /// Why there is no value.
+    message: Option<String>,
+}
+
+pub fn print<'a>(node: &Smitap, samples: &'a [Sample], json: bool) -> Result<()> {
     let text = |Sample { event, reading, .. }: &Sample| {
         (event.kind() == Kind::Text && reading.value().is_some()).then(|| node.text(event).ok()).flatten()
     };
@@ -98,12 +108,12 @@ pub fn print(node: &Smitap, samples: &[Sample], json: bool) -> Result<()> {
         reading.value().is_none().then(|| node.reason(event, reading.status()))
     };
     if json {
-        let describe = |sample: &Sample| {
-            let mut object = reading_json(node, &sample.event, sample.reading, sample.source);
-            (object["text"], object["message"]) = (text(sample).into(), reason(sample).into());
-            object
+        let record = |sample: &'a Sample| Record {
+            reading: ReadingRecord::new(node, &sample.event, sample.reading, sample.source),
+            text: text(sample),
+            message: reason(sample),
         };
-        return Ok(print_json(&samples.iter().map(describe).collect())?);
+        return Ok(print_json(&Vec::from_iter(samples.iter().map(record)))?);
     }
     let row = |sample: &Sample| {
         let Sample { event, reading, source } = sample;

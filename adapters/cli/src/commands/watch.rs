@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use smitap::{Event, Frame, Reading, Sampler, Smitap};
 
 use super::read::Asked;
 use crate::global::Global;
 use crate::render::human;
-use crate::render::text::{note_simulation, or_dash, reading_json};
+use crate::render::text::{ReadingRecord, note_simulation, or_dash};
 
 const DEFAULT_EVENTS: [&str; 6] =
     ["power", "energy", "temperature", "activity", "clk_sys_current", "memory_used"];
@@ -81,6 +81,33 @@ impl<'a> Grid<'a> {
     }
 }
 
+/// A line of JSON.
+#[derive(Serialize)]
+struct SampleRecord<'a> {
+    time_ns: u64,
+    simulated: bool,
+    readings: Vec<TimedReading<'a>>,
+}
+
+#[derive(Serialize)]
+struct TimedReading<'a> {
+    #[serde(flatten)]
+    reading: ReadingRecord<'a>,
+    time_ns: u64,
+}
+
+/// A row of CSV.
+#[derive(Serialize)]
+struct Row<'a> {
+    time_ns: u64,
+    event: &'a str,
+    device: Option<usize>,
+    value: Option<i64>,
+    unit: &'a str,
+    status: &'a str,
+    source: &'a str,
+}
+
 struct Printer<'a> {
     node: &'a Smitap,
     sampler: &'a Sampler,
@@ -95,13 +122,13 @@ impl Printer<'_> {
                 note_simulation(out, self.node)?;
                 self.grid.line(out, "TIME", "DEVICE", self.grid.names.iter().map(|name| (*name).into()))
             }
-            Format::Csv => writeln!(out, "time_ns,event,device,value,unit,status,source"),
-            Format::Jsonl => Ok(()),
+            Format::Csv | Format::Jsonl => Ok(()),
         }
     }
 
-    fn frame(&self, out: &mut impl Write, start_ns: u64, frame: Frame<'_>) -> io::Result<()> {
+    fn frame(&self, out: &mut impl Write, start_ns: &mut Option<u64>, frame: Frame<'_>) -> io::Result<()> {
         let (events, time_ns) = (self.sampler.events(), frame.stamp.time_ns);
+        let (is_first, start_ns) = (start_ns.is_none(), *start_ns.get_or_insert(time_ns));
         let mut samples = events.iter().zip(frame.readings).zip(self.sampler.sources()).zip(frame.times_ns);
         match self.format {
             Format::Table => self.grid.rows.iter().try_for_each(|(device, slots)| {
@@ -113,35 +140,26 @@ impl Printer<'_> {
             }),
             Format::Csv => {
                 let mut lines = Vec::new();
-                let mut csv = csv::Writer::from_writer(&mut lines);
-                samples.try_for_each(|(((event, reading), source), time_ns)| {
-                    let status = reading.status().name();
-                    csv.serialize((
-                        time_ns,
-                        event.name(),
-                        event.device(),
-                        reading.value(),
-                        event.unit(),
-                        status,
-                        source,
-                    ))
+                let mut csv = csv::WriterBuilder::new().has_headers(is_first).from_writer(&mut lines);
+                samples.try_for_each(|(((event, reading), source), &time_ns)| {
+                    let (value, status) = (reading.value(), reading.status().name());
+                    let (device, unit) = (event.device(), event.unit());
+                    csv.serialize(Row { time_ns, event: event.name(), device, value, unit, status, source })
                 })?;
                 drop(csv);
                 out.write_all(&lines)
             }
             Format::Jsonl => {
-                let readings: Vec<_> = samples
-                    .map(|(((event, reading), source), time_ns)| {
-                        let mut json = reading_json(self.node, event, *reading, source);
-                        json["time_ns"] = json!(time_ns);
-                        json
-                    })
-                    .collect();
-                writeln!(
-                    out,
-                    "{}",
-                    json!({"time_ns": time_ns, "simulated": self.node.is_simulated(), "readings": readings})
-                )
+                let readings = samples.map(|(((event, reading), source), &time_ns)| TimedReading {
+                    reading: ReadingRecord::new(self.node, event, *reading, source),
+                    time_ns,
+                });
+                let simulated = self.node.is_simulated();
+                serde_json::to_writer(
+                    &mut *out,
+                    &SampleRecord { time_ns, simulated, readings: readings.collect() },
+                )?;
+                writeln!(out)
             }
         }
     }
@@ -165,7 +183,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let (mut frames, mut lost) = (sampler.frames(), 0);
     for _ in 0..args.count.unwrap_or(u64::MAX) {
         let frame = frames.wait()?;
-        printer.frame(&mut out, *start_ns.get_or_insert(frame.stamp.time_ns), frame)?;
+        printer.frame(&mut out, &mut start_ns, frame)?;
         out.flush()?;
         best.iter_mut()
             .zip(frame.readings)

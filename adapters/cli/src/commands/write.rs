@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 use smitap::{Error, Event, Reading};
 
 use crate::global::{Global, Usage};
 use crate::render::human;
-use crate::render::text::{or_dash, print_json, print_table, reading_json};
+use crate::render::text::{ReadingRecord, or_dash, print_json, print_table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +20,16 @@ pub struct Args {
     /// The devices to set, such as 0,1,5-7 or all [default: the job's] [env: SMITAP_GPUS]
     #[arg(long, value_name = "LIST")]
     gpus: Option<String>,
+}
+
+/// It has the members of a record of `read`, of which `text` is always null.
+#[derive(Serialize)]
+struct Record<'a> {
+    #[serde(flatten)]
+    reading: ReadingRecord<'a>,
+    previous: Option<i64>,
+    text: (),
+    message: Option<String>,
 }
 
 /// A refused value as a mistake in the command line, with the range in the unit that tables show.
@@ -59,14 +70,13 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let after = set.read().to_vec();
     let changes = events.iter().zip(before.into_iter().zip(after)).zip(set.sources());
     if global.json {
-        let objects = changes.map(|((event, (old, new)), source)| {
-            let mut object = reading_json(&node, event, new, source);
-            object["previous"] = old.value().into();
-            object["text"] = serde_json::Value::Null;
-            object["message"] = new.value().is_none().then(|| node.reason(event, new.status())).into();
-            object
+        let records = changes.map(|((event, (old, new)), source)| Record {
+            reading: ReadingRecord::new(&node, event, new, source),
+            previous: old.value(),
+            text: (),
+            message: new.value().is_none().then(|| node.reason(event, new.status())),
         });
-        print_json(&objects.collect())?;
+        print_json(&Vec::from_iter(records))?;
     } else {
         let rows = changes.map(|((event, (old, new)), source)| {
             let (name, device, scope) =

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use serde_json::{Value, json};
+use serde::Serialize;
 use smitap::{Event, Reading, Smitap};
 
 /// A longer name, such as that of a C++ kernel, gets a line of its own, so that it does not widen every row.
@@ -72,24 +72,39 @@ pub fn print_table(
 }
 
 /// Prints a command's one JSON value.
-pub fn print_json(value: &Value) -> io::Result<()> {
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    writeln!(out, "{value:#}")?;
+    serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out)?;
     out.flush()
 }
 
-/// One reading, as `read` and `watch` give it.
-pub fn reading_json(node: &Smitap, event: &Event, reading: Reading, source: &str) -> Value {
-    json!({
-        "event": event.name(),
-        "device": event.device(),
-        "value": reading.value(),
-        "unit": event.unit(),
-        "status": reading.status().name(),
-        "source": source,
-        "scope": event.scope().name(),
-        "simulated": node.is_simulated(),
-    })
+/// One reading, as `read`, `write` and `watch` print it in JSON. Each adds members of its own.
+#[derive(Serialize)]
+pub struct ReadingRecord<'a> {
+    event: &'a str,
+    device: Option<usize>,
+    value: Option<i64>,
+    unit: &'a str,
+    status: &'a str,
+    source: &'a str,
+    scope: &'a str,
+    simulated: bool,
+}
+
+impl<'a> ReadingRecord<'a> {
+    pub fn new(node: &Smitap, event: &'a Event, reading: Reading, source: &'a str) -> Self {
+        Self {
+            event: event.name(),
+            device: event.device(),
+            value: reading.value(),
+            unit: event.unit(),
+            status: reading.status().name(),
+            source,
+            scope: event.scope().name(),
+            simulated: node.is_simulated(),
+        }
+    }
 }
 
 /// `0-3,6` for 0, 1, 2, 3 and 6.

@@ -1,44 +1,83 @@
 //! One GPU's throttling over time, from the counters or the flags in its frames.
 
-use smitap::Reading;
-use smitap::findings::{CYCLES, Cause, THROTTLE_FLAGS};
-use smitap_regions::frame::Column;
+use smitap::findings::{CYCLES, Cause, GpuFigures, THROTTLE_FLAGS};
+use smitap::{Reading, Running};
+use smitap_regions::frame::{Gpu, Header};
+use smitap_trace::rules::is_confirmed;
 
 /// The counters move in whole cycles, so a share of fewer than these would jump about.
 const LEAST_CYCLES: i64 = 100;
 
 pub struct Throttling {
     cycles: Option<usize>,
-    causes: Vec<usize>,
+    /// Each cause with its column.
+    causes: Vec<(usize, Cause)>,
+    /// The GPU's power cap and clock limit, and the columns of the sensors that can confirm a cause.
+    settings: GpuFigures,
+    sensors: Vec<(usize, String)>,
     /// The cycles and each cause's count at which the open stretch began.
     since: Option<(i64, Vec<Option<i64>>)>,
     latest: Option<Reading>,
 }
 
+fn add_value(figures: &mut GpuFigures, event: &str, value: f64) {
+    let mut values = Running::default();
+    values.push(value);
+    figures.add_values(event, &values);
+}
+
 impl Throttling {
-    /// None if the columns say nothing about this device's throttling.
-    pub fn of(columns: &[Column], device: usize) -> Option<Self> {
-        let own = || columns.iter().enumerate().filter(|(_, column)| column.device == Some(device));
+    /// None if the trace says nothing about this GPU's throttling.
+    pub fn of(header: &Header, gpu: &Gpu) -> Option<Self> {
+        let own = || {
+            let device_of = |event: &str| if event == "power" { gpu.package_owner } else { gpu.device };
+            header
+                .columns
+                .iter()
+                .enumerate()
+                .filter(move |(_, column)| column.device == Some(device_of(&column.event)))
+        };
         let cycles = own().find(|(_, column)| column.event == CYCLES).map(|(place, _)| place);
-        let fits =
-            |event: &str| Cause::of(event).is_some() && THROTTLE_FLAGS.contains(&event) == cycles.is_none();
+        let cause =
+            |event: &str| Cause::of(event).filter(|_| THROTTLE_FLAGS.contains(&event) == cycles.is_none());
         let causes: Vec<_> =
-            own().filter(|(_, column)| fits(&column.event)).map(|(place, _)| place).collect();
-        (!causes.is_empty()).then_some(Self { cycles, causes, since: None, latest: None })
+            own().filter_map(|(place, column)| Some((place, cause(&column.event)?))).collect();
+        let gauges = own().filter(|(_, column)| !column.counter);
+        let sensors = gauges.map(|(place, column)| (place, column.event.clone())).collect();
+        let mut settings = GpuFigures::default();
+        for setting in header.settings.iter().filter(|setting| setting.device == gpu.device) {
+            add_value(&mut settings, &setting.event, setting.value as f64);
+        }
+        (!causes.is_empty()).then_some(Self { cycles, causes, settings, sensors, since: None, latest: None })
     }
 
-    /// The percentage of the greatest cause in the last whole stretch. The stretches of different GPUs end in different
-    /// frames, so each frame gets a value, or a mean over GPUs would be of now these and now those.
+    /// The percentage of the greatest cause in the last whole stretch. Every frame gets a value, because the stretches
+    /// of different GPUs end in different frames, and a mean over the GPUs must always be of all of them.
     pub fn next(&mut self, readings: &[Reading]) -> Option<Reading> {
         self.latest = self.completed(readings).or(self.latest);
         self.latest
     }
 
+    /// The greatest of the causes' amounts. That of a cause which the frame's other sensors do not confirm counts as 0.
+    fn greatest(&self, amounts: impl Iterator<Item = Option<i64>>, readings: &[Reading]) -> Option<i64> {
+        let figures = std::cell::LazyCell::new(|| {
+            let mut figures = self.settings.clone();
+            for (column, event) in &self.sensors {
+                readings[*column].value().inspect(|value| add_value(&mut figures, event, *value as f64));
+            }
+            figures
+        });
+        let believed = |(amount, (_, cause)): (Option<i64>, &(usize, Cause))| {
+            amount.map(|amount| if amount > 0 && is_confirmed(&figures, *cause) { amount } else { 0 })
+        };
+        amounts.zip(&self.causes).filter_map(believed).max()
+    }
+
     /// The percentage of the stretch that this frame completes, if any. Its reading has no value in a gap.
     fn completed(&mut self, readings: &[Reading]) -> Option<Reading> {
-        let counts = self.causes.iter().map(|column| readings[*column].value());
+        let counts = self.causes.iter().map(|(column, _)| readings[*column].value());
         let Some(clock) = self.cycles.map(|column| readings[column]) else {
-            return Some(counts.flatten().max().map_or(Reading::PENDING, Reading::ok));
+            return Some(self.greatest(counts, readings).map_or(Reading::PENDING, Reading::ok));
         };
         let Some(cycles) = clock.value() else {
             self.since = None;
@@ -52,7 +91,8 @@ impl Throttling {
             return None;
         }
         let (start, before) = self.since.replace((cycles, counts.clone().collect()))?;
-        let most = counts.zip(before).filter_map(|(now, before)| now?.checked_sub(before?)).max()?;
+        let most =
+            self.greatest(counts.zip(before).map(|(now, before)| now?.checked_sub(before?)), readings)?;
         Some(Reading::ok(most.saturating_mul(100).checked_div(cycles.checked_sub(start)?)?.clamp(0, 100)))
     }
 }

@@ -168,7 +168,7 @@ impl Timeline {
                 Some(Series { panel, lines: lines(column.device), throttling: None, column: index, divisor })
             });
             let throttled = header.gpus.iter().filter(|_| !header.regions_only).filter_map(|gpu| {
-                let throttling = Some(Throttling::of(&header.columns, gpu.device)?);
+                let throttling = Some(Throttling::of(&header, gpu)?);
                 Some(Series {
                     panel: THROTTLED,
                     lines: lines(Some(gpu.device)),

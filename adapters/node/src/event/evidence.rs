@@ -14,3 +14,9 @@ pub const CYCLES: &str = "accumulation_counter";
 pub fn is_throttle_event(event: &str) -> bool {
     event == CYCLES || event.ends_with("_violation_acc") || THROTTLE_FLAGS.contains(&event)
 }
+
+/// The memory's temperature, which confirms that the memory throttles a GPU.
+pub const MEMORY_TEMPERATURE: &str = "temp_current_sensor=2";
+
+/// A sensor counts as hot from this many degrees below its critical mark, at which the firmware starts to throttle.
+pub const HEAT_MARGIN: i32 = 5;

@@ -6,8 +6,12 @@
 pub enum FindingKind {
     /// A GPU counted new errors, failed or was lost.
     Errors,
+    /// A GPU's PCIe or XGMI link was narrow or down.
+    Link,
     /// A GPU's firmware held its clock down.
     Throttled,
+    /// A GPU was busy at a fraction of its clock, and reported no cause.
+    SlowClock,
     /// One rank took much longer than the others.
     Straggler,
     /// A GPU did next to nothing.
@@ -21,7 +25,9 @@ impl FindingKind {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Errors => "errors",
+            Self::Link => "link",
             Self::Throttled => "throttled",
+            Self::SlowClock => "slow_clock",
             Self::Straggler => "straggler",
             Self::Idle => "idle",
             Self::MemoryFull => "memory_full",

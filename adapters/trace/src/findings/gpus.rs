@@ -2,8 +2,8 @@
 
 use smitap_core::Status;
 
-use super::figures::GpuFigures;
 use super::finding::{Finding, FindingKind};
+use crate::rules::{self, GpuFigures, Grade};
 
 /// Mean activities in percent. A GPU under the first is idle, which is worth saying if another reaches the second.
 pub(super) const IDLE_PERCENT: f64 = 5.0;
@@ -16,12 +16,14 @@ const GIB: f64 = (1u64 << 30) as f64;
 pub fn of_gpus(gpus: &[GpuFigures]) -> Vec<Finding> {
     let many_hosts = gpus.iter().any(|gpu| gpu.host != gpus[0].host);
     let busiest = gpus.iter().filter_map(|gpu| gpu.activity.mean()).fold(0.0, f64::max);
-    let mut found = Vec::new();
+    let (best_pace, mut found) = (rules::best_pace(gpus), Vec::new());
     for gpu in gpus {
         let predicates = [
             (FindingKind::Errors, failure(gpu)),
             (FindingKind::Errors, errors(gpu)),
+            (FindingKind::Link, links(gpu)),
             (FindingKind::Throttled, throttled(gpu)),
+            (FindingKind::SlowClock, slow_clock(gpu, best_pace)),
             (FindingKind::Idle, idle(gpu, busiest)),
             (FindingKind::MemoryFull, memory_full(gpu)),
         ];
@@ -55,6 +57,17 @@ fn errors(gpu: &GpuFigures) -> Option<String> {
     let noun = if counts.last()?.0 == 1 { "error" } else { "errors" };
     let counts: Vec<_> = counts.iter().map(|(count, class)| format!("{count} {class}")).collect();
     Some(format!("had {} {noun}", counts.join(" and ")))
+}
+
+fn links(gpu: &GpuFigures) -> Option<String> {
+    let faults: Vec<_> =
+        rules::faulty_links(gpu).map(|(kind, why)| format!("a faulty {kind} link ({why})")).collect();
+    (!faults.is_empty()).then(|| format!("had {}", faults.join(" and ")))
+}
+
+fn slow_clock(gpu: &GpuFigures, best_pace: f64) -> Option<String> {
+    let (grade, figures) = rules::slow_clock(gpu, best_pace).ok()?;
+    (grade == Grade::Warn).then(|| format!("had a slow clock: {figures}"))
 }
 
 fn throttled(gpu: &GpuFigures) -> Option<String> {

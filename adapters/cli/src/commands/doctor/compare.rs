@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
 use smitap::{Category, Event, Kind, Options, Smitap, Source};
 
-use super::Section;
+use super::section::Section;
 use crate::render::human;
 
 /// A gauge moves between two reads, so one that differs is read again this often.
@@ -14,12 +14,36 @@ const TRIES: usize = 5;
 /// A gauge that the two take from different files may differ by this share.
 const GAUGE_TOLERANCE: i64 = 20;
 
-/// Releases of the library group the caches, and word the version of the kernel's own driver, each in their way.
+#[derive(Default, Serialize)]
+pub(super) struct Backends {
+    compared: usize,
+    pub differences: Vec<Difference>,
+    only: Vec<OneSided>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Difference {
+    event: String,
+    device: Option<usize>,
+    sysfs: i64,
+    amdsmi: i64,
+}
+
+/// An event that only one backend gives.
+#[derive(Serialize)]
+struct OneSided {
+    event: String,
+    devices: BTreeSet<usize>,
+    source: &'static str,
+}
+
+/// Each release of the library has its own grouping of the caches, and its own text for the version of the kernel's driver.
 fn depends_on_release(event: &Event) -> bool {
     event.category() == Category::Cache || event.name() == "driver_version_hash"
 }
 
-/// The two values, if the library's never lies between one from the files before it and one after.
+/// Reads the library between two reads of the files, several times. If its value never lies between theirs, the
+/// backends differ, and the result is the last value of each.
 fn difference(files: &Smitap, library: &Smitap, event: &Event) -> Result<Option<(i64, i64)>> {
     let (mut by_files, mut by_library) =
         (files.set_of(vec![event.clone()])?, library.set_of(vec![event.clone()])?);
@@ -40,16 +64,15 @@ fn difference(files: &Smitap, library: &Smitap, event: &Event) -> Result<Option<
 }
 
 /// The events that only one backend gives: by name for JSON, and by pattern for people.
-fn one_sided(events: &[(Source, Event)]) -> (Vec<Value>, Vec<String>) {
+fn one_sided(events: &[(Source, Event)]) -> (Vec<OneSided>, Vec<String>) {
     let (mut names, mut patterns) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for (source, event) in events {
         names.entry((source.name(), event.name())).or_default().extend(event.device());
         let pattern = event.key().map_or(event.name().into(), |key| key.row().pattern.replace("{}", "*"));
         patterns.entry(source.name()).or_default().insert(pattern);
     }
-    let json = names
-        .iter()
-        .map(|((source, event), devices)| json!({"event": event, "devices": devices, "source": source}));
+    let records =
+        names.into_iter().map(|((source, event), devices)| OneSided { event: event.into(), devices, source });
     let mut lines = Vec::new();
     for (source, patterns) in patterns {
         lines.push(format!("only {source} gives"));
@@ -57,17 +80,13 @@ fn one_sided(events: &[(Source, Event)]) -> (Vec<Value>, Vec<String>) {
             Vec::from_iter(patterns).chunks(4).map(|patterns| format!("    {}", patterns.join(", "))),
         );
     }
-    (json.collect(), lines)
+    (records.collect(), lines)
 }
 
-/// The comparison, and whether it found nothing wrong.
-pub(super) fn backends(node: &Smitap, options: &Options) -> Result<(Section, bool)> {
+pub(super) fn backends(node: &Smitap, options: &Options) -> Result<Section<Backends>> {
     if node.library().is_err() {
         let lines = vec!["not compared, as the library is not there".into()];
-        return Ok((
-            Section { key: "backends", json: json!({"compared": 0, "differences": [], "only": []}), lines },
-            true,
-        ));
+        return Ok(Section { record: Backends::default(), lines });
     }
     let open = |source| Smitap::open_with(&options.clone().source(source));
     let (files, library) = (open(Source::Sysfs)?, open(Source::Amdsmi)?);
@@ -94,7 +113,7 @@ pub(super) fn backends(node: &Smitap, options: &Options) -> Result<(Section, boo
         }
     }
     only.extend(by_files.into_keys().map(|event| (Source::Sysfs, event)));
-    let (only_json, only_lines) = one_sided(&only);
+    let (only, only_lines) = one_sided(&only);
     let summary = format!(
         "sysfs and amdsmi agree on {} of the {compared} values that both give",
         compared - differences.len()
@@ -106,16 +125,14 @@ pub(super) fn backends(node: &Smitap, options: &Options) -> Result<(Section, boo
             human::value(*by_library, event.unit())
         )
     });
-    let listed = differences.iter().map(|(event, (by_files, by_library))| {
-        json!({"event": event.name(), "device": event.device(), "sysfs": by_files, "amdsmi": by_library})
+    let listed = differences.iter().map(|&(ref event, (sysfs, amdsmi))| Difference {
+        event: event.name().into(),
+        device: event.device(),
+        sysfs,
+        amdsmi,
     });
-    let json = json!({"compared": compared, "differences": listed.collect::<Vec<_>>(), "only": only_json});
-    Ok((
-        Section {
-            key: "backends",
-            json,
-            lines: std::iter::once(summary).chain(lines).chain(only_lines).collect(),
-        },
-        differences.is_empty(),
-    ))
+    Ok(Section {
+        record: Backends { compared, differences: listed.collect(), only },
+        lines: std::iter::once(summary).chain(lines).chain(only_lines).collect(),
+    })
 }

@@ -1,7 +1,8 @@
 //! `smitap doctor`
 
 mod compare;
-mod findings;
+mod inventory;
+mod section;
 mod timing;
 
 use std::io::{self, BufWriter, Write};
@@ -9,7 +10,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use section::Section;
+use serde::Serialize;
 use smitap_trace::output::content::Content;
 use smitap_trace::output::file::PendingFile;
 
@@ -23,17 +25,38 @@ pub struct Args {
     dump: Option<PathBuf>,
 }
 
-/// A part of the report: what it is about, the same as JSON, and the lines that people read.
-struct Section {
-    key: &'static str,
-    json: Value,
-    lines: Vec<String>,
+#[derive(Serialize)]
+struct Report {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dump: Option<String>,
+    driver: Section<inventory::Driver>,
+    tables: Section<Vec<inventory::Table>>,
+    measured: Section<Vec<timing::Measurement>>,
+    library: Section<inventory::Library>,
+    permissions: Section<inventory::Permissions>,
+    missing: Section<Vec<inventory::Missing>>,
+    backends: Section<compare::Backends>,
+    simulated: bool,
+}
+
+impl Report {
+    fn sections(&self) -> [(&str, &[String]); 8] {
+        [
+            ("dump", self.dump.as_slice()),
+            ("driver", &self.driver.lines),
+            ("tables", &self.tables.lines),
+            ("measured", &self.measured.lines),
+            ("library", &self.library.lines),
+            ("permissions", &self.permissions.lines),
+            ("missing", &self.missing.lines),
+            ("backends", &self.backends.lines),
+        ]
+    }
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let node = global.open()?;
-    let mut sections = Vec::new();
-    // First, so that the dump exists even if the library then misbehaves.
+    // The dump comes first, so that it exists even if the library then misbehaves.
     if let Some(file) = &args.dump {
         let inputs = global.input_files();
         let output =
@@ -44,34 +67,31 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         if is_alone {
             return Ok(ExitCode::SUCCESS);
         }
-        sections.push(Section {
-            key: "dump",
-            json: json!(file.to_string_lossy()),
-            lines: vec![file.display().to_string()],
-        });
     }
-    let (comparison, agree) = compare::backends(&node, &global.options()?)?;
-    let (measured, believed) = timing::measure(&node)?;
-    sections.extend([
-        findings::driver(&node),
-        findings::tables(&node)?,
+    let (backends, measured) = (compare::backends(&node, &global.options()?)?, timing::measure(&node)?);
+    let is_sound =
+        backends.record.differences.is_empty() && measured.record.iter().all(|gpu| gpu.refused_readings == 0);
+    let report = Report {
+        dump: args.dump.as_ref().map(|file| file.display().to_string()),
+        driver: inventory::driver(&node),
+        tables: inventory::tables(&node)?,
         measured,
-        findings::library(&node),
-        findings::permissions(&node),
-        findings::missing(&node)?,
-        comparison,
-    ]);
+        library: inventory::library(&node),
+        permissions: inventory::permissions(&node),
+        missing: inventory::missing(&node)?,
+        backends,
+        simulated: node.is_simulated(),
+    };
     if global.json {
-        let parts = sections.into_iter().map(|section| (section.key, section.json));
-        print_json(&parts.chain([("simulated", node.is_simulated().into())]).collect())?;
+        print_json(&report)?;
     } else {
         let mut out = BufWriter::new(io::stdout().lock());
         note_simulation(&mut out, &node)?;
-        for Section { key, lines, .. } in sections {
+        for (key, lines) in report.sections() {
             let titles = std::iter::once(key).chain(std::iter::repeat(""));
-            titles.zip(lines).try_for_each(|(title, line)| writeln!(out, "{title:13}{}", plain(&line)))?;
+            titles.zip(lines).try_for_each(|(title, line)| writeln!(out, "{title:13}{}", plain(line)))?;
         }
         out.flush()?;
     }
-    Ok(ExitCode::from(u8::from(!agree || !believed)))
+    Ok(ExitCode::from(u8::from(!is_sound)))
 }

@@ -4,10 +4,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use smitap::{EventSet, Reading, Smitap, Status};
 
-use super::Section;
+use super::section::Section;
 use crate::render::text::or_dash;
 
 const EVENTS: [&str; 4] = ["energy_consumed", "power", "firmware_timestamp", "energy_timestamp"];
@@ -18,7 +18,7 @@ const GIVE_UP: Duration = Duration::from_millis(300);
 const PAUSE: Duration = Duration::from_micros(500);
 
 /// One GPU's table over time.
-struct Watched {
+struct Stopwatch {
     device: usize,
     set: EventSet,
     last: [Reading; 4],
@@ -30,7 +30,7 @@ struct Watched {
     refused: u64,
 }
 
-impl Watched {
+impl Stopwatch {
     fn read(&mut self) {
         let began = Instant::now();
         let now @ [energy, power, firmware, system]: [Reading; 4] = std::array::from_fn({
@@ -65,11 +65,22 @@ fn median(values: &mut [f64]) -> Option<f64> {
     values.get(values.len() / 2).copied()
 }
 
-/// The measurements, and whether every counter was believed.
-pub(super) fn measure(node: &Smitap) -> Result<(Section, bool)> {
+/// The times of a read and of a refresh are medians.
+#[derive(Serialize)]
+pub(super) struct Measurement {
+    device: usize,
+    read_us: Option<f64>,
+    longest_read_us: Option<f64>,
+    refresh_ms: Option<f64>,
+    counter_j: Option<f64>,
+    integrated_j: Option<f64>,
+    pub refused_readings: u64,
+}
+
+pub(super) fn measure(node: &Smitap) -> Result<Section<Vec<Measurement>>> {
     let mut gpus = Vec::new();
     for device in node.devices().iter().filter(|device| device.partition == 0).map(|device| device.index) {
-        gpus.push(Watched {
+        gpus.push(Stopwatch {
             device,
             set: node.set(&EVENTS.map(|name| format!("{name}:device={device}")))?,
             last: [Reading::PENDING; 4],
@@ -82,7 +93,7 @@ pub(super) fn measure(node: &Smitap) -> Result<(Section, bool)> {
     }
     let began = Instant::now();
     while began.elapsed() < if gpus.iter().all(|gpu| gpu.refresh_ms.is_empty()) { GIVE_UP } else { WATCH } {
-        gpus.iter_mut().for_each(Watched::read);
+        gpus.iter_mut().for_each(Stopwatch::read);
         std::thread::sleep(PAUSE);
     }
     let (mut lines, mut rows) = (Vec::new(), Vec::new());
@@ -109,15 +120,15 @@ pub(super) fn measure(node: &Smitap) -> Result<(Section, bool)> {
                 gpu.refused
             ));
         }
-        rows.push(json!({
-            "device": gpu.device,
-            "read_us": read_us,
-            "longest_read_us": longest_us,
-            "refresh_ms": refresh_ms,
-            "counter_j": joules.map(|(counter, _)| counter),
-            "integrated_j": joules.map(|(_, sensor)| sensor),
-            "refused_readings": gpu.refused,
-        }));
+        rows.push(Measurement {
+            device: gpu.device,
+            read_us,
+            longest_read_us: longest_us,
+            refresh_ms,
+            counter_j: joules.map(|(counter, _)| counter),
+            integrated_j: joules.map(|(_, sensor)| sensor),
+            refused_readings: gpu.refused,
+        });
     }
-    Ok((Section { key: "measured", json: rows.into(), lines }, gpus.iter().all(|gpu| gpu.refused == 0)))
+    Ok(Section { record: rows, lines })
 }

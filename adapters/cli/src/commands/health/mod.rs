@@ -1,25 +1,20 @@
 //! `smitap health`
 
-mod census;
-mod check;
-mod gpu;
 mod require;
+mod watch;
 
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use check::{Check, Verdict};
-use serde_json::json;
+use serde::Serialize;
 use smitap::Smitap;
+use smitap_trace::rules::Grade;
 
 use super::report::warn;
-use crate::global::Global;
+use crate::deadline::{Attempt, no_answer};
+use crate::global::{Global, Usage};
+use crate::monitor::{self, Alike, Check, census, grouped};
 use crate::render::text::{note_simulation, print_json, ranges, table};
-
-/// A read that is stuck in the driver never returns, and a scheduler must still get its answer.
-const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,91 +26,82 @@ pub struct Args {
     require: Vec<String>,
 }
 
+/// Status 1 would drain the node, so an error that says nothing about the GPUs gets status 2.
+fn unchecked(error: anyhow::Error) -> Usage {
+    Usage(crate::hints::message(&error).trim_start_matches("smitap: ").into())
+}
+
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
-    let mut options = global.options()?;
+    let mut options = global.options().map_err(unchecked)?;
     require::define(&mut options, &args.require)?;
     let node = match Smitap::open_with(&options) {
         Err(smitap::Error::NoDevice { .. }) => None,
-        opened => Some(opened?),
+        opened => Some(opened.map_err(|error| unchecked(error.into()))?),
     };
-    let simulated = node.as_ref().is_some_and(|node| node.is_simulated());
-    let driverless = if simulated { Vec::new() } else { census::driverless() };
+    let driverless = census::driverless(node.as_ref().is_some_and(|node| node.is_simulated()));
     let devices = node.as_ref().map_or(&[][..], |node| node.devices());
-    let mut checks = vec![Check::new(None, "gpus", census::judge(devices, args.expect_gpus, &driverless))];
-    checks.extend(node.iter().flat_map(|node| check_all(node, &args.require)));
+    let mut checks = vec![census::judge(devices, args.expect_gpus, &driverless)];
+    if let Some(node) = &node {
+        checks.extend(check_all(node, &args.require).map_err(unchecked)?);
+    }
 
-    let failures: Vec<_> = grouped(checks.iter().filter(|check| check.verdict == Verdict::Fail));
+    let failures: Vec<_> = grouped(checks.iter().filter(|check| check.grade == Grade::Fail));
     // The status is the answer, so an output that cannot be written must not turn a failure into a success.
     let printed = print(&checks, node.as_ref(), global.json);
     if failures.is_empty() {
         return printed.map(|()| ExitCode::SUCCESS);
     }
-    for (check, devices) in failures {
-        let place = if devices.is_empty() { String::new() } else { format!(" on GPU {}", ranges(&devices)) };
-        warn(&format!("{} failed{place}: {}", check.name, check.text));
-    }
+    failures.iter().for_each(|failure| warn(&failure.message()));
     Ok(ExitCode::FAILURE)
 }
 
 /// Checks every GPU and every requirement at once, each on a thread of its own.
-fn check_all(node: &Smitap, formulas: &[String]) -> Vec<Check> {
-    fn spawn(
-        node: &Smitap,
-        work: impl FnOnce(&Smitap) -> Vec<Check> + Send + 'static,
-    ) -> Receiver<Vec<Check>> {
-        let (node, (sender, receiver)) = (node.clone(), mpsc::channel());
-        std::thread::spawn(move || sender.send(work(&node)).ok());
-        receiver
-    }
-    let (deadline, late) =
-        (Instant::now() + TIME_LIMIT, format!("no answer within {} s", TIME_LIMIT.as_secs()));
+fn check_all(node: &Smitap, formulas: &[String]) -> Result<Vec<Check>> {
     let gpus = node.devices().chunk_by(|a, b| a.pci == b.pci).map(|partitions| {
-        let device = partitions[0].clone();
-        let if_late = Check::new(Some(device.index), "responds", (Verdict::Fail, late.clone()));
-        (spawn(node, move |node| gpu::check(node, &device)), if_late)
+        let (node, partitions) = (node.clone(), partitions.to_vec());
+        Attempt::start(move || watch::gpu(&node, &partitions))
     });
     let requirements = formulas.iter().cloned().enumerate().map(|(number, formula)| {
-        let if_late = Check::new(None, "require", (Verdict::Unknown, format!("{formula}: {late}")));
-        (spawn(node, move |node| require::check(node, number, &formula)), if_late)
+        let node = node.clone();
+        Attempt::start(move || require::check(&node, number, &formula))
     });
-    let running: Vec<_> = gpus.chain(requirements).collect();
-    let wait = |(receiver, if_late): (Receiver<_>, _)| {
-        receiver
-            .recv_timeout(deadline.saturating_duration_since(Instant::now()))
-            .unwrap_or_else(|_| vec![if_late])
-    };
-    running.into_iter().flat_map(wait).collect()
-}
+    let (gpus, requirements): (Vec<_>, Vec<_>) = (gpus.collect(), requirements.collect());
 
-/// Each distinct result once, with the devices that have it, the worst first.
-fn grouped<'a>(checks: impl Iterator<Item = &'a Check>) -> Vec<(&'a Check, Vec<usize>)> {
-    let mut groups = Vec::<(&Check, Vec<_>)>::new();
-    for check in checks {
-        match groups.iter_mut().find(|(first, _)| (first.name, &first.text) == (check.name, &check.text)) {
-            Some((_, devices)) => devices.extend(check.device),
-            None => groups.push((check, check.device.into_iter().collect())),
-        }
+    let windows = gpus.into_iter().filter_map(Attempt::finish).collect::<Result<Vec<_>, _>>()?;
+    let windows: Vec<_> = windows.iter().collect();
+    let mut checks = monitor::checks(node, &windows, &monitor::figures(node, &windows));
+    watch::explain(node, &mut checks);
+    for (requirement, formula) in requirements.into_iter().zip(formulas) {
+        let late =
+            || vec![Check::new(None, "require", (Grade::Unknown, format!("{formula}: {}", no_answer())))];
+        checks.extend(requirement.finish().unwrap_or_else(late));
     }
-    groups.sort_by_key(|(check, _)| std::cmp::Reverse(check.verdict));
-    groups
+    Ok(checks)
 }
 
-fn print(checks: &[Check], node: Option<&Smitap>, as_json: bool) -> Result<()> {
+#[derive(Serialize)]
+struct Record<'a> {
+    device: Option<usize>,
+    check: &'a str,
+    verdict: &'a str,
+    text: &'a str,
+    simulated: bool,
+}
+
+fn print<'a>(checks: &'a [Check], node: Option<&Smitap>, as_json: bool) -> Result<()> {
     if as_json {
-        let describe = |check: &Check| {
-            json!({
-                "device": check.device,
-                "check": check.name,
-                "verdict": check.verdict.name(),
-                "text": check.text,
-                "simulated": node.is_some_and(|node| node.is_simulated()),
-            })
+        let record = |check: &'a Check| Record {
+            device: check.device,
+            check: check.name,
+            verdict: check.grade.name(),
+            text: &check.text,
+            simulated: node.is_some_and(|node| node.is_simulated()),
         };
-        return Ok(print_json(&checks.iter().map(describe).collect())?);
+        return Ok(print_json(&Vec::from_iter(checks.iter().map(record)))?);
     }
-    let row = |(check, devices): (&Check, Vec<usize>)| {
+    let row = |Alike { check, devices }: Alike| {
         let devices = if devices.is_empty() { "-".into() } else { ranges(&devices) };
-        vec![check.verdict.name().into(), check.name.into(), devices, check.text.clone()]
+        vec![check.grade.name().into(), check.name.into(), devices, check.text.clone()]
     };
     let mut out = std::io::stdout().lock();
     node.map(|node| note_simulation(&mut out, node)).transpose()?;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use smitap::{Event, Options, Smitap};
+use smitap_trace::rules::Grade::{Fail, Pass, Unknown};
 
-use super::check::Check;
-use super::check::Verdict::{Fail, Pass, Unknown};
 use crate::global::Usage;
+use crate::monitor::Check;
 
 /// The time between the two readings that `delta` and `rate` need.
 const SPAN: Duration = Duration::from_millis(100);

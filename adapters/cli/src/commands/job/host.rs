@@ -1,31 +1,20 @@
 //! The host's own energy counters at the two edges of a job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, from_value, json};
+use serde::{Deserialize, Serialize};
 use smitap::job::{DomainSummary, Launch};
 use smitap::{Domain, HostCounter, Smitap, Status, now_ns};
 use smitap_core::energy::{Energy, Verdict};
 
-/// One of the host's counters at a job's begin.
-#[derive(Clone, Debug)]
+/// One of the host's counters at a job's begin. Format 1 stores these fields as a list, in this order.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct HostBegin {
     event: String,
     time_ns: u64,
     microjoules: Option<i64>,
     /// Whether it counts the work of CPUs or GPUs that are not the job's.
     pub shared: bool,
-}
-
-impl HostBegin {
-    pub fn to_json(&self) -> Value {
-        json!([self.event, self.time_ns, self.microjoules, self.shared])
-    }
-
-    pub fn from_json(value: Value) -> serde_json::Result<Self> {
-        let (event, time_ns, microjoules, shared) = from_value(value)?;
-        Ok(Self { event, time_ns, microjoules, shared })
-    }
 }
 
 fn read(node: &Smitap, event: &str) -> Option<i64> {
@@ -55,9 +44,11 @@ pub fn begin(node: &Smitap, devices: &[usize]) -> Vec<HostBegin> {
     counters.iter().filter(|counter| counter.domain.is_some() && counter.concerns_job()).map(begin).collect()
 }
 
-/// What each domain has used since, and what is to be said about those without a figure.
+/// What each domain has used since, and a warning for each counter that has failed. A domain is left out if one of its
+/// counters may have wrapped more than once, which is no fault: powercap's do in any job of a few minutes.
 pub fn end(node: &Smitap, begins: &[HostBegin]) -> (Vec<DomainSummary>, Vec<String>) {
     let (host, mut domains, mut warnings) = (node.host_counters(&[]), BTreeMap::new(), Vec::new());
+    let mut unknowable = BTreeSet::new();
     for begin in begins {
         let Some((counter, Some(domain))) =
             host.counters.iter().find(|c| c.event == begin.event).map(|c| (c, c.domain))
@@ -66,23 +57,19 @@ pub fn end(node: &Smitap, begins: &[HostBegin]) -> (Vec<DomainSummary>, Vec<Stri
             continue;
         };
         let ns = now_ns().saturating_sub(begin.time_ns);
+        if counter.wraps.is_some_and(|(_, lap_ns)| ns > lap_ns) {
+            unknowable.insert(domain);
+            continue;
+        }
         let rise =
             begin.microjoules.zip(read(node, &begin.event)).and_then(|(from, to)| match counter.wraps {
                 None => to.checked_sub(from),
-                Some((wraps_at_uj, lap_ns)) => {
-                    to.checked_sub(from)?.checked_rem_euclid(wraps_at_uj as i64).filter(|_| ns <= lap_ns)
-                }
+                Some((wraps_at_uj, _)) => to.checked_sub(from)?.checked_rem_euclid(wraps_at_uj as i64),
             });
         let energy =
             rise.map_or_else(Energy::lost, |rise| Energy::of_host_rise(rise, ns, counter.refresh_ns));
         if energy.joules().is_none() {
-            let outlasted = counter.wraps.is_some_and(|(_, lap_ns)| ns > lap_ns);
-            let cause = if outlasted {
-                "it may have wrapped any number of times"
-            } else {
-                "it has stopped, restarted or jumped"
-            };
-            warnings.push(format!("{} has no joules: {cause}", begin.event));
+            warnings.push(format!("{} has no joules: it has stopped, restarted or jumped", begin.event));
         }
         let new = || DomainSummary {
             host: Some(Launch::current().host),
@@ -92,6 +79,7 @@ pub fn end(node: &Smitap, begins: &[HostBegin]) -> (Vec<DomainSummary>, Vec<Stri
         };
         domains.entry(domain).or_insert_with(new).energy.add(energy.doubted(Verdict::SHARED, begin.shared));
     }
+    domains.retain(|domain, _| !unknowable.contains(domain));
     warnings.extend(host.notice);
     (domains.into_values().collect(), warnings)
 }

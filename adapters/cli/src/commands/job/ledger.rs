@@ -7,20 +7,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{FlockOperation, flock};
-use serde_json::{Value, from_value, json};
+use serde::{Deserialize, Serialize};
 use smitap::{Device, Smitap};
 use smitap_core::energy::{Checkpoint, Energy, Verdict};
 
 use super::host::HostBegin;
 
 const DEFAULT_FOLDER: &str = "/run/smitap/jobs";
-const FORMAT: u64 = 1;
-/// Each byte may take three in a file's name, which has at most 255.
+/// Format 1 has lists where format 2 has objects. serde reads a struct from either, by the order of its fields.
+const FORMAT: u64 = 2;
+/// A file's name has at most 255 bytes, and each byte of an id may become three when it is escaped.
 pub const MAX_ID_BYTES: usize = 80;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// What `job begin` found.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Entry {
     pub id: String,
     pub user: String,
@@ -34,7 +35,7 @@ pub struct Entry {
 }
 
 /// A package of which the job has all or a part.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Held {
     /// The address of the device that reports its energy.
     pub pci: String,
@@ -45,7 +46,50 @@ pub struct Held {
     pub overlapped: bool,
     pub rated_watts: u16,
     /// The counter at the job's begin, or why there is none.
+    #[serde(with = "begin")]
     pub begin: Result<Checkpoint, String>,
+}
+
+/// The content of a job's file.
+#[derive(Deserialize, Serialize)]
+struct Stored<E> {
+    format: u64,
+    #[serde(flatten)]
+    entry: E,
+}
+
+/// Stores a package's begin as its checkpoint, or else as the text of the reason.
+mod begin {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use smitap_core::energy::Checkpoint;
+
+    #[derive(Deserialize, Serialize)]
+    #[serde(remote = "Checkpoint")]
+    struct Fields {
+        time_ns: u64,
+        microjoules: u64,
+        microwatts: Option<u64>,
+        system_ns: u64,
+        firmware_ns: u64,
+    }
+
+    #[derive(Deserialize, Serialize)]
+    #[serde(untagged)]
+    enum Begin {
+        Read(#[serde(with = "Fields")] Checkpoint),
+        Missing(String),
+    }
+
+    pub fn serialize<S: Serializer>(begin: &Result<Checkpoint, String>, to: S) -> Result<S::Ok, S::Error> {
+        begin.clone().map_or_else(Begin::Missing, Begin::Read).serialize(to)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Result<Checkpoint, String>, D::Error> {
+        Ok(match Begin::deserialize(from)? {
+            Begin::Read(checkpoint) => Ok(checkpoint),
+            Begin::Missing(reason) => Err(reason),
+        })
+    }
 }
 
 impl Held {
@@ -58,67 +102,23 @@ impl Held {
         let (energy, ns) = self.begin.as_ref().ok()?.energy_until(end, self.rated_watts);
         Some((energy.doubted(Verdict::SHARED, self.overlapped || !self.others.is_empty()), ns))
     }
-
-    fn to_json(&self) -> Value {
-        let begin = self.begin.as_ref().map_or_else(
-            |reason| json!(reason),
-            |at| json!([at.time_ns, at.microjoules, at.microwatts, at.system_ns, at.firmware_ns]),
-        );
-        json!([self.pci, self.devices, self.others, self.overlapped, self.rated_watts, begin])
-    }
-
-    fn from_json(value: Value) -> serde_json::Result<Self> {
-        let (pci, devices, others, overlapped, rated_watts, begin) = from_value(value)?;
-        let begin = match begin {
-            Value::String(reason) => Err(reason),
-            numbers => {
-                let (time_ns, microjoules, microwatts, system_ns, firmware_ns) = from_value(numbers)?;
-                Ok(Checkpoint { time_ns, microjoules, microwatts, system_ns, firmware_ns })
-            }
-        };
-        Ok(Self { pci, devices, others, overlapped, rated_watts, begin })
-    }
 }
 
 impl Entry {
-    fn to_json(&self) -> Value {
-        json!({
-            "format": FORMAT,
-            "id": self.id,
-            "user": self.user,
-            "boot": self.boot,
-            "time_ns": self.time_ns,
-            "unix_s": self.unix_s,
-            "packages": self.packages.iter().map(Held::to_json).collect::<Value>(),
-            "host": self.host.iter().map(HostBegin::to_json).collect::<Value>(),
-        })
-    }
-
     fn read(path: &Path) -> Result<Self> {
         // Opening a pipe would otherwise wait for a writer.
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)?;
         let mut bytes = Vec::new();
         file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-        let value: Value = serde_json::from_slice(&bytes)?;
-        if value["format"] != FORMAT {
-            bail!("it is not of format {FORMAT}");
+        let stored: Stored<Self> = serde_json::from_slice(&bytes)?;
+        if !(1..=FORMAT).contains(&stored.format) {
+            bail!("it has format {}, and this release reads 1 to {FORMAT}", stored.format);
         }
-        let member = |key: &str| value[key].clone();
-        let packages: Vec<Value> = from_value(member("packages"))?;
-        let host: Vec<Value> = from_value(member("host"))?;
-        Ok(Self {
-            host: host.into_iter().map(HostBegin::from_json).collect::<Result<_, _>>()?,
-            id: from_value(member("id"))?,
-            user: from_value(member("user"))?,
-            boot: from_value(member("boot"))?,
-            time_ns: from_value(member("time_ns"))?,
-            unix_s: from_value(member("unix_s"))?,
-            packages: packages.into_iter().map(Held::from_json).collect::<Result<_, _>>()?,
-        })
+        Ok(stored.entry)
     }
 }
 
-/// What must be the same for two readings of a counter to be compared: the boot, and whether the node is real.
+/// Names this boot, and whether the node is simulated. Two readings of a counter are compared only if that is the same.
 pub fn boot_of(node: &Smitap) -> String {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     format!("{}{}", boot.trim(), if node.is_simulated() { " simulated" } else { "" })
@@ -179,7 +179,7 @@ impl Ledger {
         let path = self.path(&entry.id);
         let stored = || -> io::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            file.write_all(entry.to_json().to_string().as_bytes())?;
+            file.write_all(&serde_json::to_vec(&Stored { format: FORMAT, entry })?)?;
             file.as_file().set_permissions(Permissions::from_mode(0o644))?;
             file.persist(&path)?;
             Ok(())

@@ -13,12 +13,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use ledger::{Entry, Held, Ledger, MAX_ID_BYTES, boot_of};
+use serde::Serialize;
 use smitap::job::{Launch, PackageSummary, RunSummary, Summary};
 use smitap::{Smitap, now_ns};
 use smitap_core::energy::{Energy, Verdict};
 use smitap_node::gpus::restore_abandoned_settings;
 use smitap_trace::output::content::Content;
-use watch::{Watched, watch};
+use watch::{Checkpoints, watch};
 
 use super::report::{FormatOption, warn};
 use crate::global::Global;
@@ -106,7 +107,7 @@ fn begin(args: &Begin, global: &Global) -> Result<()> {
     let (id, node, ledger) = (job_id(&args.id)?, global.open()?, Ledger::from_environment());
     let (devices, job) = (node.devices(), devices_of_job(args, &node)?);
     let owners: BTreeSet<_> = job.iter().map(|&device| devices[device].package_owner).collect();
-    let held = |(&owner, watched): (&usize, Result<Watched, String>)| {
+    let held = |(&owner, watched): (&usize, Result<Checkpoints, String>)| {
         let members =
             devices.iter().filter(|device| device.package_owner == owner).map(|device| device.index);
         let (own, others) = members.partition(|device| job.contains(device));
@@ -162,6 +163,16 @@ fn mark_overlaps(one: &mut Entry, other: &mut Entry) {
     }
 }
 
+/// A line of the jobs' log.
+#[derive(Serialize)]
+struct Record<S> {
+    #[serde(flatten)]
+    summary: S,
+    job: String,
+    user: Option<String>,
+    end_unix_s: u64,
+}
+
 fn end(args: &End, global: &Global) -> Result<()> {
     let (id, ledger, node) = (job_id(&args.id)?, Ledger::from_environment(), global.open());
     // A scheduler that kills a job's cgroup also kills the watchdog of the job's settings.
@@ -180,10 +191,8 @@ fn end(args: &End, global: &Global) -> Result<()> {
 
     let text = if args.format.content(global) == Content::Json {
         // One line, so that the epilogs of several jobs can append to one log.
-        let mut value = json::render(&summary);
-        (value["job"], value["user"]) = (id.into(), user.into());
-        value["end_unix_s"] = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().into();
-        format!("{value}\n")
+        let end_unix_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        serde_json::to_string(&Record { summary: json::render(&summary), job: id, user, end_unix_s })? + "\n"
     } else {
         args.format.render(&summary, global, false)?
     };

@@ -1,22 +1,21 @@
 //! Reads the packages' counters at one edge of a job.
 
-use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use smitap::{Event, EventSet, Reading, Smitap, Status, now_ns};
 use smitap_core::energy::{Checkpoint, MeterInput};
+
+use crate::deadline::Attempt;
 
 /// The events of a checkpoint, in the order of [`MeterInput`]'s fields.
 pub const CHECKPOINT_EVENTS: [&str; 4] = ["energy", "power", "energy_timestamp", "firmware_timestamp"];
 /// The counter is watched for long enough, and often enough, to be checked against the power sensor.
 const SAMPLES: u32 = 30;
 const PERIOD: Duration = Duration::from_millis(10);
-/// A GPU that has not answered by then is stuck.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The first and the last sound reading of a package's counter.
-pub struct Watched {
+pub struct Checkpoints {
     pub first: Checkpoint,
     pub last: Checkpoint,
     /// The highest power cap, or 0.
@@ -43,7 +42,7 @@ pub fn has_counter(node: &Smitap, device: usize) -> bool {
     event(node, "energy_resolution_pj", device).is_ok_and(|event| node.has(&event))
 }
 
-fn watch_one(node: &Smitap, device: usize) -> Result<Watched, String> {
+fn watch_one(node: &Smitap, device: usize) -> Result<Checkpoints, String> {
     if !has_counter(node, device) {
         return Err("it has no energy counter; `smitap stat` integrates its power".into());
     }
@@ -65,7 +64,7 @@ fn watch_one(node: &Smitap, device: usize) -> Result<Watched, String> {
         };
         let first = *first.get_or_insert(last);
         if sample == SAMPLES {
-            return Ok(Watched { first, last, rated_watts });
+            return Ok(Checkpoints { first, last, rated_watts });
         }
         thread::sleep(PERIOD);
     }
@@ -73,16 +72,14 @@ fn watch_one(node: &Smitap, device: usize) -> Result<Watched, String> {
 }
 
 /// Watches the packages that these devices report, all at once, so that one that is stuck costs the others nothing.
-pub fn watch(node: &Smitap, devices: impl Iterator<Item = usize>) -> Vec<Result<Watched, String>> {
+pub fn watch(node: &Smitap, devices: impl Iterator<Item = usize>) -> Vec<Result<Checkpoints, String>> {
     let start = |device| {
-        let (node, (sender, receiver)) = (node.clone(), mpsc::channel());
-        thread::spawn(move || sender.send(watch_one(&node, device)).is_ok());
-        receiver
+        let node = node.clone();
+        Attempt::start(move || watch_one(&node, device))
     };
-    let (receivers, deadline) = (devices.map(start).collect::<Vec<_>>(), Instant::now() + PATIENCE);
-    let collect = |receiver: mpsc::Receiver<_>| {
-        let result = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()));
-        result.unwrap_or_else(|_| Err("it does not answer".into()))
-    };
-    receivers.into_iter().map(collect).collect()
+    let attempts: Vec<_> = devices.map(start).collect();
+    attempts
+        .into_iter()
+        .map(|attempt| attempt.finish().unwrap_or_else(|| Err("it does not answer".into())))
+        .collect()
 }

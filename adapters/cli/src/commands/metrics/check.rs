@@ -9,7 +9,7 @@ use super::names::{DENOMINATOR, DEVICE_CONSTANTS, DISPATCH_COLUMNS, SYSTEM_VARIA
 use super::panel::Metric;
 use super::yaml::Formula;
 
-pub struct Finding<'a> {
+pub struct UndefinedName<'a> {
     pub file: &'a Path,
     /// None for a derived counter of the definitions file.
     pub table: Option<&'a str>,
@@ -19,27 +19,27 @@ pub struct Finding<'a> {
     pub suggestion: Option<String>,
 }
 
-/// One finding per metric and name, from the panels and from the architecture's own derived counters.
+/// Each metric's undefined names, from the panels and from the architecture's own derived counters.
 pub fn check<'a>(
     definitions: &'a Definitions,
     counters: &'a Architecture,
     metrics: &'a [Metric],
-) -> Vec<Finding<'a>> {
-    let mut findings = Vec::new();
+) -> Vec<UndefinedName<'a>> {
+    let mut uses = Vec::new();
     let mut suggestions = HashMap::new();
     let mut report = |file, table, metric, formulas: Vec<&'a Formula>, others: &[&str]| {
         let (mut seen, mut used) = (HashSet::new(), Vec::new());
         for formula in formulas {
             inputs(formula, &mut used);
             if let Some(name) = formula.unknown_function.as_deref().filter(|name| seen.insert(*name)) {
-                findings.push(Finding { file, table, metric, name, is_function: true, suggestion: None });
+                uses.push(UndefinedName { file, table, metric, name, is_function: true, suggestion: None });
             }
         }
         for name in used.into_iter().filter(|name| seen.insert(*name)) {
             if !others.contains(&name) && !counters.contains_key(names::without_channel(name)) {
                 let suggestion =
                     suggestions.entry(name).or_insert_with(|| suggest(definitions, counters, others, name));
-                findings.push(Finding {
+                uses.push(UndefinedName {
                     file,
                     table,
                     metric,
@@ -61,7 +61,7 @@ pub fn check<'a>(
             report(&definitions.path, None, name, vec![formula], &DEVICE_CONSTANTS);
         }
     }
-    findings
+    uses
 }
 
 /// A formula's names, with those behind its derived variables.

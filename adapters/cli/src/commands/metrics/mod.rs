@@ -106,9 +106,9 @@ fn execute(command: Command, json: bool) -> Result<ExitCode> {
             let definitions = target.definitions()?;
             let counters = definitions.architecture(&target.arch)?;
             let metrics = panel::read_all(&panels)?;
-            let findings = check::check(&definitions, counters, &metrics);
-            report::findings(&findings, &definitions, &target.arch, json)?;
-            return Ok(if findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            let uses = check::check(&definitions, counters, &metrics);
+            report::undefined_names(&uses, &definitions, &target.arch, json)?;
+            return Ok(if uses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Command::List { target } => {
             report::counters(target.definitions()?.architecture(&target.arch)?, json)?

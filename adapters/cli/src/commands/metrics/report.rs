@@ -1,29 +1,78 @@
 //! What `smitap metrics` prints, as text and as JSON.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write, stdout};
 use std::rc::Rc;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
-use super::check::Finding;
+use super::check::UndefinedName;
 use super::counters::{Architecture, Definitions, Source, has_any_spelling};
 use super::eval::{Notes, Outcome};
 use super::names::{DISPATCH_COLUMNS, Normalisation};
 use crate::render::text::{plain, print_json, table};
 
-pub fn findings(findings: &[Finding], definitions: &Definitions, arch: &str, json: bool) -> io::Result<()> {
+#[derive(Serialize)]
+struct UndefinedRecord<'a> {
+    file: Cow<'a, str>,
+    table: Option<&'a str>,
+    metric: &'a str,
+    name: &'a str,
+    suggestion: Option<&'a str>,
+    defined_on: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct CounterRecord<'a> {
+    name: &'a str,
+    block: Option<&'a str>,
+    event: Option<HardwareEvent<'a>>,
+    expression: Option<&'a str>,
+    description: &'a str,
+}
+
+/// Most definitions give a number here, and some a name.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum HardwareEvent<'a> {
+    Number(u64),
+    Name(&'a str),
+}
+
+#[derive(Serialize)]
+struct OutcomeRecord<'a> {
+    table: &'a str,
+    table_id: Option<u64>,
+    metric: &'a str,
+    /// By the names of the metric's columns, which its panel chooses.
+    values: serde_json::Map<String, Value>,
+    unit: Option<String>,
+    missing: &'a BTreeSet<String>,
+    renamed: &'a BTreeMap<String, String>,
+    note: Option<String>,
+}
+
+pub fn undefined_names(
+    uses: &[UndefinedName],
+    definitions: &Definitions,
+    arch: &str,
+    json: bool,
+) -> io::Result<()> {
     if json {
-        let entry = |found: &Finding| {
-            json!({
-                "file": found.file.to_string_lossy(), "table": found.table, "metric": found.metric, "name": found.name,
-                "suggestion": found.suggestion, "defined_on": definitions.defining(found.name),
-            })
-        };
-        return print_json(&findings.iter().map(entry).collect());
+        let records = uses.iter().map(|found| UndefinedRecord {
+            file: found.file.to_string_lossy(),
+            table: found.table,
+            metric: found.metric,
+            name: found.name,
+            suggestion: found.suggestion.as_deref(),
+            defined_on: definitions.defining(found.name),
+        });
+        return print_json(&Vec::from_iter(records));
     }
     let mut out = stdout().lock();
-    for Finding { file, table, metric, name, is_function, suggestion } in findings {
+    for UndefinedName { file, table, metric, name, is_function, suggestion } in uses {
         let advice = match (suggestion, definitions.defining(name)) {
             (Some(other), _) => format!("; it has {other}"),
             (None, others) if !others.is_empty() => format!("; it is defined on {}", others.join(", ")),
@@ -35,7 +84,7 @@ pub fn findings(findings: &[Finding], definitions: &Definitions, arch: &str, jso
         let line = format!("{}: {table}{metric}: {lack} {name}{advice}", file.display());
         writeln!(out, "{}", plain(&line))?;
     }
-    match findings.iter().map(|found| found.name).collect::<BTreeSet<_>>().len() {
+    match uses.iter().map(|found| found.name).collect::<BTreeSet<_>>().len() {
         0 => writeln!(out, "{arch} defines every name that the formulas use")?,
         1 => writeln!(out, "1 undefined name")?,
         count => writeln!(out, "{count} undefined names")?,
@@ -48,21 +97,19 @@ pub fn counters(counters: &Architecture, json: bool) -> io::Result<()> {
     for (name, counter) in counters {
         let (block, event, expression, source) = match &counter.source {
             Source::Hardware { block, event } => {
-                let number = event.parse::<u64>().map_or(json!(event), Value::from);
-                (Some(block), Some(number), None, format!("{block} {event}"))
+                let number = event.parse::<u64>().map_or(HardwareEvent::Name(event), HardwareEvent::Number);
+                (Some(&block[..]), Some(number), None, format!("{block} {event}"))
             }
-            Source::Derived(formula) => (None, None, Some(&formula.text), "derived".into()),
+            Source::Derived(formula) => (None, None, Some(&formula.text[..]), "derived".into()),
         };
         let description = &*counter.description;
-        entries.push(json!({
-            "name": **name, "block": block, "event": event, "expression": expression, "description": description,
-        }));
+        entries.push(CounterRecord { name, block, event, expression, description });
         let formula = expression.map(|text| format!("= {text}"));
         let words: Vec<_> = description.split_whitespace().chain(formula.as_deref()).collect();
         rows.push(vec![name.to_string(), source, words.join(" ")]);
     }
     if json {
-        print_json(&entries.into())
+        print_json(&entries)
     } else {
         table(&mut stdout(), &["COUNTER", "SOURCE", "DESCRIPTION"], rows)
     }
@@ -112,14 +159,17 @@ pub fn outcomes(
         metric.formulas.iter().map(|(key, _)| key.clone()).zip(values.iter().cloned()).collect()
     };
     if json {
-        let entry = |outcome @ Outcome { metric, notes, .. }: &Outcome| {
-            json!({
-                "table": metric.table.title, "table_id": metric.table.id, "metric": metric.name,
-                "values": values(outcome), "unit": unit(outcome), "missing": notes.missing, "renamed": notes.renamed,
-                "note": Some(reason(notes, counters)).filter(|note| !note.is_empty()),
-            })
-        };
-        return print_json(&outcomes.iter().map(entry).collect());
+        let records = outcomes.iter().map(|outcome @ Outcome { metric, notes, .. }| OutcomeRecord {
+            table: &metric.table.title,
+            table_id: metric.table.id,
+            metric: &metric.name,
+            values: values(outcome),
+            unit: unit(outcome),
+            missing: &notes.missing,
+            renamed: &notes.renamed,
+            note: Some(reason(notes, counters)).filter(|note| !note.is_empty()),
+        });
+        return print_json(&Vec::from_iter(records));
     }
     for group in outcomes.chunk_by(|a, b| Rc::ptr_eq(&a.metric.table, &b.metric.table)) {
         let mut seen = BTreeSet::new();

@@ -1,5 +1,6 @@
 //! `smitap serve`: the GPUs and their jobs as Prometheus metrics.
 
+mod health;
 mod http;
 mod jobs;
 mod naming;
@@ -15,9 +16,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use health::Health;
 use page::Page;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::json;
+use serde::Serialize;
 use smitap::{Event, Scope, Smitap};
 
 use super::report::warn;
@@ -67,6 +69,24 @@ pub struct Args {
     /// The least time between two reads, and the period of power that is integrated, such as 100ms
     #[arg(short, long, default_value = "1s", value_parser = crate::interval::parse_interval)]
     interval: Duration,
+    /// Fail the check `gpus` if the node has fewer GPUs than this, as `health` does
+    #[arg(long, value_name = "N", env = "SMITAP_EXPECT_GPUS", value_parser = count)]
+    expect_gpus: Option<Expected>,
+}
+
+/// A file of settings may leave the variable empty.
+#[derive(Clone)]
+struct Expected(Option<usize>);
+
+fn count(text: &str) -> Result<Expected, std::num::ParseIntError> {
+    Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose().map(Expected)
+}
+
+/// What `--json` prints once the server listens.
+#[derive(Serialize)]
+struct Listening<'a> {
+    url: &'a str,
+    simulated: bool,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -122,12 +142,17 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let page = Page::start(
         &node,
         events_of(&node, usual.chain(args.events.iter().map(String::as_str)))?,
+        (!args.only).then(|| Health::new(&node, args.expect_gpus.as_ref().and_then(|count| count.0))),
         args.interval,
     )?;
 
     let url = format!("http://{}/metrics", listener.local_addr()?);
     if global.json {
-        writeln!(io::stdout(), "{}", json!({"url": url, "simulated": node.is_simulated()}))?;
+        writeln!(
+            io::stdout(),
+            "{}",
+            serde_json::to_string(&Listening { url: &url, simulated: node.is_simulated() })?
+        )?;
     } else {
         let what = if node.is_simulated() { "a simulated node" } else { "this node" };
         writeln!(io::stderr(), "smitap: serving {what} at {url}")?;

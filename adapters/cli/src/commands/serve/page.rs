@@ -6,17 +6,20 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
-use smitap::{Category, Device, Event, Kind, Reading, Smitap, Status};
+use smitap::{Category, Device, Event, Kind, Reading, Smitap, Status, now_ns};
 
+use super::health::Health;
 use super::jobs::write_jobs;
 use super::naming::{Naming, served_as};
 use super::readers::{Frame, Readers};
 use super::text::{escaped, labels, write_family};
 use crate::commands::job::ledger::{Entry, Ledger, boot_of};
 use crate::global::Usage;
+use crate::monitor::FIRST_STEPS;
 
 /// How the names of the page's own metrics start. No event may take one.
 const OWN_NAMES: [&str; 4] = ["smitap_sampler_", "smitap_job_", "smitap_devices", "smitap_estimated"];
+const OWN_FAMILIES: [&str; 2] = ["smitap_health", "smitap_throttled_ratio"];
 
 struct Family {
     /// The event that gave it its name, to tell of a clash.
@@ -29,7 +32,9 @@ struct Family {
 
 pub struct Page {
     node: Smitap,
+    /// The events that are served. A frame has those that only the checks need after them.
     events: Vec<Event>,
+    health: Option<Health>,
     readers: Readers,
     ledger: Ledger,
     boot: String,
@@ -47,7 +52,12 @@ pub struct Page {
 
 impl Page {
     /// The events are all different.
-    pub fn start(node: &Smitap, events: Vec<Event>, period: Duration) -> Result<Self> {
+    pub fn start(
+        node: &Smitap,
+        events: Vec<Event>,
+        mut health: Option<Health>,
+        period: Duration,
+    ) -> Result<Self> {
         let (mut families, mut series) = (BTreeMap::new(), HashSet::new());
         for (slot, event) in events.iter().enumerate() {
             let device = event.device().map(|device| &node.devices()[device]);
@@ -62,7 +72,9 @@ impl Page {
             let family = families.entry(name.clone()).or_insert_with(new);
             let identity =
                 |event: &Event| event.key().map(|key| served_as(key.metric())).ok_or(event.name().to_owned());
-            if identity(&family.first) != identity(event) || OWN_NAMES.iter().any(|own| name.starts_with(own))
+            if identity(&family.first) != identity(event)
+                || OWN_NAMES.iter().any(|own| name.starts_with(own))
+                || OWN_FAMILIES.contains(&&*name)
             {
                 return Err(
                     Usage(format!("{} would be served as {name}, which is taken", event.name())).into()
@@ -90,12 +102,15 @@ impl Page {
         let named = |event: &Event| {
             labels(event.device().map(|device| &node.devices()[device]), &[("event", event.name().into())])
         };
+        let mut read = events.clone();
+        health.iter_mut().for_each(|health| health.place_among(&mut read));
         let mut page = Self {
             node: node.clone(),
             origins: vec![OnceCell::new(); events.len()],
             event_labels: events.iter().map(named).collect(),
             estimates: vec![0; events.len()],
-            readers: Readers::start(node, &events, period)?,
+            readers: Readers::start(node, &read, period)?,
+            health,
             events,
             ledger: Ledger::from_environment(),
             boot: boot_of(node),
@@ -105,6 +120,13 @@ impl Page {
         };
         // This takes the origins from the first frame.
         page.render();
+        // With a few more frames, the first scrape has every check.
+        if let Some(health) = &mut page.health {
+            for step in FIRST_STEPS {
+                std::thread::sleep(step);
+                health.add(&page.readers.frame(now_ns()));
+            }
+        }
         Ok(page)
     }
 
@@ -127,6 +149,7 @@ impl Page {
         let mut jobs = self.ledger.entries();
         jobs.retain(|job| job.boot == self.boot);
         let frame = self.readers.frame(jobs.last().map_or(0, |job| job.time_ns));
+        self.health.iter_mut().for_each(|health| health.add(&frame));
         let mut out = String::with_capacity(192 * self.events.len() + 4096);
         self.write(&mut out, &frame, &jobs).expect("a String takes any text");
         self.estimates = frame.estimates;
@@ -134,7 +157,7 @@ impl Page {
     }
 
     fn write(&self, out: &mut String, sample: &Frame, jobs: &[Entry]) -> fmt::Result {
-        let (events, frame) = (&self.events, &sample.readings);
+        let (events, frame) = (&self.events, &sample.readings[..self.events.len()]);
         let lost = self.lost_devices(frame);
         let value = |slot: usize| {
             frame[slot].value().filter(|_| events[slot].device().is_none_or(|device| !lost[device]))
@@ -180,6 +203,7 @@ impl Page {
             "The steps of a counter that were worked out and not measured.",
             counters.map(|slot| (&self.event_labels[slot], sample.estimates[slot])),
         )?;
+        self.health.iter().try_for_each(|health| health.write(out, &lost))?;
         write_jobs(out, &self.node, jobs, &sample.counters, &lost)?;
         let present =
             self.info_labels.iter().zip(&lost).filter(|(_, lost)| !**lost).map(|(labels, _)| (labels, 1));
@@ -248,7 +272,8 @@ mod tests {
         let options =
             Options::default().simulation(simulation.clone()).define("power_watts=1").define("devices=1");
         let node = Smitap::open_with(&options)?;
-        Page::start(&node, events_of(&node, names.iter().copied())?, Duration::from_millis(5))
+        let health = (names.len() >= DEFAULT_EVENTS.len()).then(|| Health::new(&node, None));
+        Page::start(&node, events_of(&node, names.iter().copied())?, health, Duration::from_millis(5))
     }
 
     fn wait_for(page: &mut Page, wanted: impl Fn(&str) -> bool) -> String {
@@ -292,7 +317,7 @@ mod tests {
             [2, 2]
         );
         assert_eq!(series(&text, "smitap_sensor_temperature_celsius").len(), 4 * 3 - 1);
-        assert!(!text.contains("smitap_throttled") && !text.contains("smitap_estimated{"), "{text}");
+        assert!(!text.contains("smitap_throttled_cycles") && !text.contains("smitap_estimated{"), "{text}");
     }
 
     #[test]
@@ -345,7 +370,13 @@ mod tests {
         let simulation: Simulation = "mi300x:1".parse().unwrap();
         let node = Smitap::open_with(&Options::default().simulation(simulation.clone())).unwrap();
         let interval = Duration::from_millis(100);
-        let mut page = Page::start(&node, events_of(&node, DEFAULT_EVENTS).unwrap(), interval).unwrap();
+        let mut page = Page::start(
+            &node,
+            events_of(&node, DEFAULT_EVENTS).unwrap(),
+            Some(Health::new(&node, None)),
+            interval,
+        )
+        .unwrap();
         wait_for(&mut page, |text| text.contains("smitap_power_watts") && text.contains("smitap_ecc_errors"));
         let reads = || ["gpu_metrics", "ras/umc_err_count"].map(|file| simulation.reads(0, file));
         let [tables, counts] = reads();

@@ -12,11 +12,10 @@ use smitap::{Access, Category, Event, EventSet, Gap, Kind, Reading, Smitap, Stat
 use smitap_core::energy::Checkpoint;
 
 use crate::commands::job::watch::{CHECKPOINT_EVENTS, checkpoint, checkpoint_set, has_counter};
+use crate::deadline::GPU_DEADLINE;
 
-/// The longest that a scrape waits for the GPUs, all together.
+/// The longest that a scrape waits for the GPUs, all together. It then goes without the values of those that are late.
 const PATIENCE: Duration = Duration::from_millis(250);
-/// The same at the start, when no scrape is waiting.
-const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// Costly values are read once in this many intervals, or once a minute if that is more often.
 const RARE: (u32, Duration) = (60, Duration::from_secs(60));
 
@@ -132,11 +131,11 @@ impl Readers {
             let thread = std::thread::Builder::new().name("smitap-reader".into());
             thread.spawn(move || group.work(&node, set)).context("cannot start a thread")?;
         }
-        wait_for(readers.groups.iter(), FIRST_PATIENCE);
+        wait_for(readers.groups.iter(), GPU_DEADLINE);
         Ok(readers)
     }
 
-    /// Has what is due read, and whatever was last read before `since_ns`.
+    /// Reads the events that are due, and also the cheap ones that were last read before `since_ns`.
     pub fn frame(&mut self, since_ns: u64) -> Frame {
         let asked_ns = now_ns();
         let (mut awaited, mut any_due) = (Vec::new(), false);
@@ -146,7 +145,7 @@ impl Readers {
             // A scraper with the same interval comes a little early every other time.
             let fresh_for = if is_out { self.interval } else { group.period }.mul_f64(0.9);
             let is_due = Duration::from_nanos(asked_ns.saturating_sub(state.began_ns)) >= fresh_for
-                || group.meter.is_some() && state.began_ns < since_ns.min(asked_ns);
+                || group.cadence == Cadence::Scrape && state.began_ns < since_ns.min(asked_ns);
             any_due |= is_due;
             if is_due && !state.reading && !state.asked {
                 state.asked = true;

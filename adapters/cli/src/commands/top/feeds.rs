@@ -8,17 +8,18 @@ use anyhow::{Result, anyhow};
 use ratatui::crossterm::event::{self, KeyEvent};
 use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
-use smitap::findings::{ERROR_EVENTS, is_throttle_event};
 use smitap::{Event, Listing, Reading, Sampler, Smitap};
 use smitap_node::event::listing::list_outside_lists;
 use smitap_node::gpus::names_of;
 
 use crate::commands::ps::{self, Users};
+use crate::monitor::evidence;
 use crate::render::processes::ProcessRow;
 use crate::render::top::Quantity;
 use crate::scope::is_first_to_show;
 
 const PROCESSES_EVERY: Duration = Duration::from_secs(3);
+/// How often errors and bad pages are counted.
 const ERRORS_EVERY: Duration = Duration::from_secs(30);
 /// However many processes there are, listing them takes at most one part in this many of the time.
 const SURVEY_SHARE: u32 = 50;
@@ -29,6 +30,8 @@ pub enum Message {
     Key(KeyEvent),
     Redraw,
     Signal(i32),
+    /// The terminal has gone.
+    Closed,
     Failed(anyhow::Error),
 }
 
@@ -37,28 +40,28 @@ pub struct Survey {
     pub processes: Vec<ProcessRow>,
     /// The devices whose processes cannot be listed.
     pub unlisted: usize,
-    pub errors: Vec<(Event, Reading)>,
+    /// The counts of errors and bad pages, if they were due.
+    pub counts: Option<(Vec<Event>, Vec<Reading>)>,
 }
 
 pub fn sample(node: &Smitap, period: Duration) -> Result<Sampler> {
-    let wanted = |event: &Event| Quantity::of(event.name()).is_some() || is_throttle_event(event.name());
+    let wanted = |event: &Event| Quantity::of(event.name()).is_some() || evidence::is_cheap(event.name());
     let listed = list_outside_lists(names_of(node), wanted)?;
     let mut events: Vec<_> = listed.iter().flat_map(Listing::events).collect();
     // A GPU that is failed or being reset lists none of its table. It must show why, and its values once it is back.
-    for name in ["temperature", "power", "energy", "activity", "clk_sys_current"] {
+    for name in ["power", "energy", "activity", "clk_sys_current"].into_iter().chain(evidence::PROBES) {
         let unlisted: Vec<_> =
             node.events(name)?.into_iter().filter(|event| !events.contains(event)).collect();
-        events.extend(
-            unlisted.into_iter().filter(|event| node.devices()[event.device().unwrap_or(0)].is_instinct()),
-        );
+        events.extend(unlisted.into_iter().filter(|event| {
+            evidence::PROBES.contains(&name) || node.devices()[event.device().unwrap_or(0)].is_instinct()
+        }));
     }
     events.retain(|event| is_first_to_show(node, event));
     Ok(node.sampler_of(events, period)?)
 }
 
-/// How long the screen may sleep before it looks for a frame. It goes by the sampler's ticks, which lie on the multiples
-/// of the period, because a thread that waited for the frames would cost one more wake-up for each. The last
-/// frame was taken at `taken_ns`.
+/// How long the screen may sleep before it looks for the next frame, if it took the last one at `taken_ns`. The sampler
+/// ticks on the multiples of the period, so this can be worked out, which saves a thread that waits for each frame.
 pub fn until_a_frame(period: Duration, taken_ns: u64, now_ns: u64) -> Duration {
     let period_ns = period.as_nanos() as u64;
     let since_tick_ns = now_ns % period_ns;
@@ -72,20 +75,19 @@ pub fn until_a_frame(period: Duration, taken_ns: u64, now_ns: u64) -> Duration {
 pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> Receiver<Survey> {
     let (node, (results, surveys), mut wakes) = (node.clone(), mpsc::sync_channel(1), true);
     thread::spawn(move || {
-        let counting = node.devices().iter().filter(|device| device.partition == 0 && device.counts_errors());
-        let names =
-            counting.flat_map(|device| ERROR_EVENTS.map(|name| format!("{name}:device={}", device.index)));
-        let mut set = node.set(&names.collect::<Vec<_>>()).ok();
+        let costly: Vec<_> =
+            node.devices().iter().flat_map(|device| evidence::costly(&node, device)).collect();
+        let mut set = node.set_of(costly).ok();
         let (mut users, mut errors_due) = (Users::default(), Instant::now());
         loop {
             let start = Instant::now();
             let (processes, unlisted) = ps::rows(&node, &mut users);
-            let (cost, mut errors) = (start.elapsed(), Vec::new());
+            let (cost, mut counts) = (start.elapsed(), None);
             if let Some(set) = set.as_mut().filter(|_| start >= errors_due) {
-                errors = set.events().to_vec().into_iter().zip(set.read().iter().copied()).collect();
+                counts = Some((set.events().to_vec(), set.read().to_vec()));
                 errors_due = start + ERRORS_EVERY;
             }
-            if results.send(Survey { processes, unlisted: unlisted.len(), errors }).is_err() {
+            if results.send(Survey { processes, unlisted: unlisted.len(), counts }).is_err() {
                 return;
             }
             if std::mem::replace(&mut wakes, period > PROCESSES_EVERY) {
@@ -105,7 +107,21 @@ pub fn signals(sender: SyncSender<Message>) -> Result<()> {
     Ok(())
 }
 
+/// Waits up to `timeout_ms`, or with -1 for ever, for the terminal to go, and says whether it has.
+pub fn is_closed(timeout_ms: i32) -> bool {
+    // A hang-up is reported without being asked for.
+    let mut terminal = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
+    // SAFETY: the pointer is to one live local.
+    unsafe { libc::poll(&mut terminal, 1, timeout_ms) == 1 }
+}
+
 pub fn input(sender: SyncSender<Message>) {
+    // SIGHUP goes only to a terminal's controlling process, and the reader of keys never returns once it has gone.
+    let on_close = sender.clone();
+    thread::spawn(move || {
+        while !is_closed(-1) {}
+        on_close.send(Message::Closed).ok()
+    });
     thread::spawn(move || {
         let error = loop {
             match event::read() {

@@ -1,9 +1,12 @@
 //! `smitap top`
 
+mod alarms;
 mod feeds;
+mod keys;
 mod state;
 
 use std::io::{self, BufWriter, IsTerminal, Stdout};
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
@@ -19,7 +22,7 @@ use smitap::{FrameError, Frames, now_ns};
 use state::State;
 
 use crate::global::{Global, Usage};
-use crate::render::top::{self, Cursor};
+use crate::render::top::{self, Cursor, Look};
 
 /// The most messages, and the most frames, that are taken before the screen is drawn again. At the shortest period,
 /// about a hundred frames come between two looks.
@@ -33,13 +36,19 @@ pub struct Args {
 }
 
 /// The terminal, in raw mode and on its second screen until this is dropped or the program panics.
-struct Screen(Terminal<CrosstermBackend<BufWriter<Stdout>>>);
+///
+/// The inner value is never dropped: on a terminal that has gone, its destructor would print an error, and that panics.
+struct Screen(ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
 
 impl Screen {
     fn take() -> io::Result<Self> {
         // The default terminal locks standard output for each few bytes, and writes a frame in several calls.
         let buffered = |_| Terminal::new(CrosstermBackend::new(BufWriter::new(io::stdout())));
-        ratatui::try_init().and_then(buffered).map(Self).inspect_err(|_| drop(ratatui::try_restore()))
+        ratatui::try_init()
+            .and_then(buffered)
+            .map(ManuallyDrop::new)
+            .map(Self)
+            .inspect_err(|_| drop(ratatui::try_restore()))
     }
 
     /// Both steps fail only if the terminal is gone.
@@ -85,8 +94,18 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     feeds::signals(sender.clone())?;
     let mut screen = Screen::take()?;
     feeds::input(sender);
-    show(&mut screen, &mut state, sampler.frames(), &surveys, &messages)?;
-    Ok(ExitCode::SUCCESS)
+    match show(&mut screen, &mut state, sampler.frames(), &surveys, &messages) {
+        Err(error) if !feeds::is_closed(0) => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// What `NO_COLOR` and the locale allow. Without any locale, as in most containers, the terminal is taken for UTF-8.
+fn look() -> Look {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable);
+    let unicode = locale.is_none_or(|locale| locale.to_ascii_lowercase().replace('-', "").contains("utf8"));
+    Look { colours: variable("NO_COLOR").is_none(), unicode }
 }
 
 fn show(
@@ -96,8 +115,7 @@ fn show(
     surveys: &Receiver<Survey>,
     messages: &Receiver<Message>,
 ) -> Result<()> {
-    let colours = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut cursor = Cursor::default();
+    let (look, mut cursor) = (look(), Cursor::default());
     let (mut wait, mut taken_ns) = (Duration::ZERO, 0);
     loop {
         let (first, mut changed) = (messages.recv_timeout(wait).ok(), false);
@@ -106,10 +124,11 @@ fn show(
             match message {
                 Message::Key(key) if quits(key) => return Ok(()),
                 Message::Key(key) if is_control(key, 'z') => screen.yield_to(SIGTSTP)?,
-                Message::Key(key) => steer(&mut cursor, key.code, state.view.devices.len()),
+                Message::Key(key) => keys::steer(&mut cursor, key.code, state.view.devices.len()),
                 Message::Signal(SIGCONT) => screen.take_again()?,
                 Message::Signal(signal) => screen.yield_to(signal)?,
                 Message::Redraw => {}
+                Message::Closed => return Ok(()),
                 Message::Failed(error) => return Err(error),
             }
         }
@@ -123,7 +142,7 @@ fn show(
             (changed, taken_ns) = (true, now_ns());
         }
         if changed {
-            screen.0.draw(|frame| top::draw(frame.buffer_mut(), &state.view, &mut cursor, colours))?;
+            screen.0.draw(|frame| top::draw(frame.buffer_mut(), &state.view, &mut cursor, look))?;
         }
         wait = feeds::until_a_frame(state.view.period, taken_ns, now_ns());
     }
@@ -135,19 +154,4 @@ fn is_control(key: KeyEvent, letter: char) -> bool {
 
 fn quits(key: KeyEvent) -> bool {
     matches!(key.code, KeyCode::Char('q' | 'Q')) || is_control(key, 'c')
-}
-
-fn steer(cursor: &mut Cursor, key: KeyCode, devices: usize) {
-    let (selected, page) = (cursor.selected, cursor.page.max(1));
-    let next = match key {
-        KeyCode::Down | KeyCode::Char('j') => Some(selected.map_or(cursor.first, |row| row + 1)),
-        KeyCode::Up | KeyCode::Char('k') => selected.and_then(|row| row.checked_sub(1)),
-        KeyCode::PageDown => Some(selected.unwrap_or(cursor.first) + page),
-        KeyCode::PageUp => Some(selected.unwrap_or(cursor.first).saturating_sub(page)),
-        KeyCode::Home | KeyCode::Char('g') => Some(0),
-        KeyCode::End | KeyCode::Char('G') => Some(devices),
-        KeyCode::Esc => None,
-        _ => selected,
-    };
-    cursor.selected = next.map(|row| row.min(devices - 1));
 }

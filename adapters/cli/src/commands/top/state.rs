@@ -1,59 +1,77 @@
 //! Turns frames and surveys into what the screen shows.
 
-use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use smitap::findings::{GpuFigures, of_gpus};
 use smitap::job::Launch;
-use smitap::{Event, Reading, Smitap, Status};
+use smitap::{Event, Reading, Smitap, Status, now_ns};
 
+use super::alarms;
 use super::feeds::Survey;
-use crate::render::top::{Gauges, Quantity, View};
-
-/// Findings are about this much of the past, or about the least number of frames if that is more.
-const WINDOW_NS: u64 = 10_000_000_000;
-const WINDOW_FRAMES: std::ops::RangeInclusive<usize> = 4..=50;
+use crate::monitor::{self, Window, census};
+use crate::render::top::{DeviceRow, Gauges, Quantity, View};
 
 pub struct State {
     pub view: View,
-    events: Vec<Event>,
-    /// For each event, what it is on the screen.
-    quantities: Vec<Option<Quantity>>,
-    window: VecDeque<(u64, Vec<Reading>)>,
-    start_ns: Option<u64>,
+    node: Smitap,
+    /// For each sampled event, its device and what it is on the screen.
+    quantities: Vec<Option<(usize, Quantity)>>,
+    sampled: Window,
+    /// The counts of errors and bad pages, once they have been read.
+    counted: Option<Window>,
+    driverless: Vec<String>,
+    /// The times of the first and the latest frame.
+    span_ns: Option<(u64, u64)>,
     /// For each device, its package's first total of energy, and whether every one since was measured.
     energies: Vec<(Option<i64>, bool)>,
-    /// The first and the latest value of each count of errors.
-    errors: HashMap<Event, (i64, i64)>,
+}
+
+/// Sets the figures of several devices together. One that lacks a device's part is an estimate.
+fn add_up(whole: &mut Gauges, parts: &[DeviceRow]) {
+    for quantity in Quantity::ALL {
+        let readings = || parts.iter().filter_map(|row| row.gauges.get(quantity));
+        let values = || readings().filter_map(Reading::value);
+        let sum = values().reduce(i64::saturating_add);
+        let value = match quantity {
+            Quantity::Temperature => values().max(),
+            Quantity::Activity | Quantity::Clock => sum.map(|sum| sum / values().count() as i64),
+            _ => sum,
+        };
+        let is_exact = readings().all(|reading| reading.status() == Status::Ok);
+        // Without a value, the first part's status says why.
+        let reading =
+            value.map(if is_exact { Reading::ok } else { Reading::estimated }).or(readings().next());
+        reading.inspect(|reading| whole.set(quantity, *reading));
+    }
 }
 
 impl State {
     pub fn new(node: &Smitap, events: &[Event], period: Duration) -> Self {
         Self {
             view: View::new(Launch::current().host, node.is_simulated(), node.devices(), period),
-            events: events.to_vec(),
-            quantities: events.iter().map(|event| Quantity::of(event.name())).collect(),
-            window: VecDeque::new(),
-            start_ns: None,
+            node: node.clone(),
+            quantities: events.iter().map(|event| event.device().zip(Quantity::of(event.name()))).collect(),
+            sampled: Window::new(events.to_vec()),
+            counted: None,
+            driverless: census::driverless(node.is_simulated()),
+            span_ns: None,
             energies: vec![(None, true); node.devices().len()],
-            errors: HashMap::new(),
         }
     }
 
     pub fn add_survey(&mut self, survey: Survey) {
         (self.view.processes, self.view.unlisted) = (Some(survey.processes), survey.unlisted);
-        for (event, count) in
-            survey.errors.into_iter().filter_map(|(event, read)| Some((event, read.value()?)))
-        {
-            self.errors.entry(event).or_insert((count, count)).1 = count;
+        if let Some((events, readings)) = survey.counts {
+            self.counted.get_or_insert_with(|| Window::new(events)).push(now_ns(), readings);
+            self.judge();
         }
     }
 
     pub fn add_frame(&mut self, time_ns: u64, readings: Vec<Reading>) {
-        self.view.elapsed =
-            Duration::from_nanos(time_ns.saturating_sub(*self.start_ns.get_or_insert(time_ns)));
-        for ((event, quantity), &reading) in self.events.iter().zip(&self.quantities).zip(&readings) {
-            let Some((device, quantity)) = event.device().zip(*quantity) else { continue };
+        let (start_ns, before_ns) = self.span_ns.unwrap_or((time_ns, time_ns));
+        self.span_ns = Some((start_ns, time_ns));
+        self.view.elapsed = Duration::from_nanos(time_ns.saturating_sub(start_ns));
+        for (place, &reading) in self.quantities.iter().zip(&readings) {
+            let Some((device, quantity)) = *place else { continue };
             let gauges = &mut self.view.devices[device].gauges;
             if quantity != Quantity::Energy {
                 gauges.set(quantity, reading);
@@ -68,56 +86,30 @@ impl State {
                 used.or(gauges.value(quantity)).map_or(reading, |used| Reading::from_parts(used, status));
             gauges.set(quantity, shown);
         }
-        self.add_up();
-        self.window.push_back((time_ns, readings));
-        while self.window.len() > *WINDOW_FRAMES.end()
-            || self.window.len() > *WINDOW_FRAMES.start()
-                && time_ns.saturating_sub(self.window[0].0) > WINDOW_NS
-        {
-            self.window.pop_front();
+        let View { node, devices, partitioned, period, .. } = &mut self.view;
+        add_up(node, devices);
+        partitioned.iter_mut().for_each(|(members, whole)| add_up(whole, &devices[members.clone()]));
+        // A column of a chart is one period, so the ticks without a frame, as during Ctrl-Z, stay empty.
+        let ticks = Duration::from_nanos(time_ns.saturating_sub(before_ns)).div_duration_f64(*period).round();
+        let wholes = partitioned.iter_mut().map(|(_, whole)| whole).chain([node]);
+        for gauges in devices.iter_mut().map(|row| &mut row.gauges).chain(wholes) {
+            gauges.remember((ticks as usize).saturating_sub(1));
         }
+        self.sampled.push(time_ns, readings);
         self.judge();
     }
 
-    /// Works out the node's figures. One that lacks a device's part is an estimate.
-    fn add_up(&mut self) {
-        let View { node, devices, .. } = &mut self.view;
-        for quantity in Quantity::ALL {
-            let readings = || devices.iter().filter_map(|row| row.gauges.get(quantity));
-            let values = || readings().filter_map(Reading::value);
-            let sum = values().reduce(i64::saturating_add);
-            let whole = match quantity {
-                Quantity::Temperature => values().max(),
-                Quantity::Activity | Quantity::Clock => sum.map(|sum| sum / values().count() as i64),
-                _ => sum,
-            };
-            let is_exact = readings().all(|reading| reading.status() == Status::Ok);
-            node.set(
-                quantity,
-                whole.map_or(Reading::PENDING, if is_exact { Reading::ok } else { Reading::estimated }),
-            );
-        }
-        devices.iter_mut().map(|row| &mut row.gauges).chain([node]).for_each(Gauges::remember);
-    }
-
     fn judge(&mut self) {
-        let mut gpus: Vec<_> =
-            (0..self.view.devices.len()).map(|device| GpuFigures::new("", device)).collect();
-        for (column, event) in self.events.iter().enumerate() {
-            let (Some(device), mut before) = (event.device(), Reading::PENDING) else { continue };
-            for (_, readings) in &self.window {
-                gpus[device].add_reading(event, readings[column], before);
-                before = readings[column];
-            }
+        if self.span_ns.is_none() {
+            return;
         }
-        for (event, (first, latest)) in &self.errors {
-            event
-                .device()
-                .inspect(|device| gpus[*device].add_change(event.name(), latest.saturating_sub(*first)));
-        }
+        let windows: Vec<_> = [&self.sampled].into_iter().chain(&self.counted).collect();
+        let (devices, gpus) = (self.node.devices(), monitor::figures(&self.node, &windows));
         for (row, gpu) in self.view.devices.iter_mut().zip(&gpus) {
             row.throttling = gpu.throttling().first().copied();
         }
-        self.view.findings = of_gpus(&gpus);
+        let mut checks = monitor::checks(&self.node, &windows, &gpus);
+        checks.push(census::judge(devices, None, &self.driverless));
+        self.view.alarms = alarms::of(devices, &gpus, &checks);
     }
 }

@@ -21,7 +21,7 @@ pub fn render(summary: &Summary) -> Value {
         "simulated": summary.simulated,
         "complete": summary.complete,
         "warnings": summary.warnings,
-        "findings": findings::of_summary(summary).iter().map(finding).collect::<Value>(),
+        "findings": findings::judge(summary).map(|found| found.iter().map(finding).collect::<Value>()),
         "traces": summary.traces,
         "samples": summary.samples,
         "stored_samples": summary.stored_samples,

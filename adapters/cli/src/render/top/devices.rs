@@ -1,13 +1,15 @@
 //! The panel with a line for each device.
 
+use std::ops::Range;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Styled, Stylize};
 use ratatui::text::{Line, Span};
 use smitap::Status;
 
-use super::style::{FAINT, HEADING, amount, colour, figure, finding_colour, framed, level, panel};
-use super::view::{Cursor, DeviceRow, Gauges, Quantity, View};
+use super::style::{FAINT, HEADING, alarm_colour, amount, colour, figure, framed, level, panel};
+use super::view::{Cursor, DeviceRow, Gauges, Quantity, Scroll, View};
 use crate::render::text::plain;
 
 /// The frame and the headings.
@@ -17,6 +19,7 @@ const LONGEST_BAR: usize = 24;
 /// The widths that depend on the screen and on the GPUs.
 struct Widths {
     gap: usize,
+    number: usize,
     power: usize,
     memory: usize,
     throttle: usize,
@@ -25,18 +28,20 @@ struct Widths {
 }
 
 impl Widths {
-    fn of(view: &View, room: usize) -> Self {
+    fn of(view: &View, lines: &[Range<usize>], room: usize) -> Self {
+        let number = lines.iter().map(|line| number(line).len()).fold(3, usize::max);
         let widest = |quantity| {
             let scales = view.devices.iter().filter_map(|row| row.gauges.full_scale(quantity));
             scales.max().map_or(6, |scale| 2 * digits(quantity, scale).len().max(3) + 2)
         };
         let (gap, throttle) = if room >= 106 { (2, 13) } else { (1, 8) };
         let (power, memory) = (widest(Quantity::Power), widest(Quantity::Memory));
-        // The device, activity, temperature, clock and energy take 25, and each bar has a blank after it.
-        let spare = room.saturating_sub(25 + power + memory + throttle + 7 * gap + 3);
+        // The bracket, activity, temperature, clock and energy take 22, and each bar has a blank after it.
+        let spare = room.saturating_sub(22 + number + power + memory + throttle + 7 * gap + 3);
         let bar = if spare >= 42 { (spare / 4).min(LONGEST_BAR) } else { spare / 3 };
         Self {
             gap,
+            number,
             power,
             memory,
             throttle,
@@ -46,32 +51,43 @@ impl Widths {
     }
 }
 
-/// The rows that the panel needs to show every device.
-pub fn height(view: &View) -> u16 {
-    view.devices.len() as u16 + OVERHEAD
+/// The rows that the panel needs to show this many lines.
+pub fn height(lines: usize) -> u16 {
+    lines as u16 + OVERHEAD
 }
 
-pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Cursor) {
+fn number(line: &Range<usize>) -> String {
+    if line.len() > 1 { format!("{}-{}", line.start, line.end - 1) } else { line.start.to_string() }
+}
+
+/// `lines` has the devices of each line of the list.
+pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, lines: &[Range<usize>], cursor: &mut Cursor) {
     let (count, room) = (view.devices.len(), usize::from(area.width.saturating_sub(4)).max(1));
-    // When the devices do not all fit, a strip with a character for each stands under them.
-    let strip = if area.height < height(view) { count.div_ceil(room) } else { 0 };
-    cursor.page = usize::from(area.height.saturating_sub(OVERHEAD)).saturating_sub(strip).clamp(1, count);
-    let in_sight = cursor
-        .selected
-        .map_or(cursor.first, |row| cursor.first.clamp((row + 1).saturating_sub(cursor.page), row));
-    cursor.first = in_sight.min(count - cursor.page);
-    let shown = cursor.first..cursor.first + cursor.page;
+    // When the lines do not all fit, a strip with a character for each device stands under them.
+    let strip = if area.height < height(lines.len()) { count.div_ceil(room) } else { 0 };
+    let page = usize::from(area.height.saturating_sub(OVERHEAD)).saturating_sub(strip).clamp(1, lines.len());
+    let line_of = |device| lines.partition_point(|line| line.end <= device);
+    let (top, selected) = (line_of(cursor.devices.first), cursor.selected.map(line_of));
+    let top =
+        selected.map_or(top, |line| top.clamp((line + 1).saturating_sub(page), line)).min(lines.len() - page);
+    let shown = &lines[top..top + page];
+    let in_sight = shown[0].start..shown[page - 1].end;
+    cursor.devices = Scroll { first: in_sight.start, page: in_sight.len() };
 
     let mut block = panel(heading(view, room)).title(totals(view).right_aligned());
     if strip > 0 {
-        let place = format!(" {}-{} of 0-{} ", shown.start, shown.end - 1, count - 1);
-        block = block.title_bottom(Line::from(place).right_aligned());
+        block = block
+            .title_bottom(Line::from(format!(" {} of 0-{} ", number(&in_sight), count - 1)).right_aligned());
+    } else if lines.len() < count {
+        block = block.title_bottom(
+            Line::from(format!(" select one of 0-{} to unfold its GPU ", count - 1)).right_aligned(),
+        );
     }
-    if view.findings.is_empty() {
+    if view.alarms.is_empty() {
         block = block.title_bottom(" no findings ".green());
     }
-    let (inner, widths) = (framed(block, area, buffer), Widths::of(view, room));
-    let devices = shown.map(|device| line(view, device, &widths, cursor.selected == Some(device)));
+    let (inner, widths) = (framed(block, area, buffer), Widths::of(view, lines, room));
+    let devices = shown.iter().map(|own| line(view, own, &widths, cursor.selected == Some(own.start)));
     let marks: Vec<_> = view.devices.iter().filter(|_| strip > 0).map(|row| mark(view, row)).collect();
     let strips = marks.chunks(count.div_ceil(strip.max(1))).map(|marks| Line::from(marks.to_vec()));
     for (line, row) in [headings(&widths)].into_iter().chain(devices).chain(strips).zip(inner.rows()) {
@@ -117,9 +133,9 @@ fn totals(view: &View) -> Line<'static> {
 }
 
 fn headings(widths: &Widths) -> Line<'static> {
-    let &Widths { gap, power, memory, throttle, bar, history } = widths;
+    let &Widths { gap, number, power, memory, throttle, bar, history } = widths;
     let cells = [
-        " GPU".into(),
+        format!(" {:>number$}", "GPU"),
         format!("{:1$}", "POWER", bar + 1 + power),
         format!("{:1$}", "ACTIVITY", bar + 5),
         format!("{:1$}", "MEMORY", bar + 1 + memory),
@@ -137,10 +153,9 @@ fn digits(quantity: Quantity, value: i64) -> String {
     amount(quantity, value).split(' ').next().unwrap_or_default().into()
 }
 
-/// The line of one device. What it shares with an earlier one of its package is left blank.
-fn line(view: &View, device: usize, widths: &Widths, is_selected: bool) -> Line<'static> {
-    let row = &view.devices[device];
-    let gauges = &row.gauges;
+/// The line of one device, or of all partitions of a GPU. What it shares with an earlier line of its package is blank.
+fn line(view: &View, devices: &Range<usize>, widths: &Widths, is_selected: bool) -> Line<'static> {
+    let (device, row, gauges) = (devices.start, &view.devices[devices.start], view.gauges(devices));
     let own = |quantity, text: String| {
         if view.showing(device, quantity).device.index == device { text } else { String::new() }
     };
@@ -152,12 +167,10 @@ fn line(view: &View, device: usize, widths: &Widths, is_selected: bool) -> Line<
         (None, _) => own(quantity, "-".into()),
     };
     let gap = || Span::from(" ".repeat(widths.gap));
-    let number =
-        Span::styled(format!("{device:>3}"), worst_colour(view, device).map_or(HEADING, |c| HEADING.fg(c)));
-    let mut spans = vec![
-        Span::styled(bracket(view, device), FAINT),
-        if is_selected { number.reversed() } else { number },
-    ];
+    let (label, tint) = (format!("{:>3}", number(devices)), worst_colour(view, devices));
+    let left = format!("{:>1$}", bracket(view, devices), widths.number + 1 - label.len());
+    let label = Span::styled(label, tint.map_or(HEADING, |colour| HEADING.fg(colour)));
+    let mut spans = vec![Span::styled(left, FAINT), if is_selected { label.reversed() } else { label }];
     for (quantity, text, width) in [
         (Quantity::Power, of_scale(Quantity::Power, "W"), widths.power),
         (Quantity::Activity, figure(gauges, Quantity::Activity), 4),
@@ -183,10 +196,10 @@ fn line(view: &View, device: usize, widths: &Widths, is_selected: bool) -> Line<
 }
 
 /// The piece of the bracket that joins the dies or partitions of one package.
-fn bracket(view: &View, device: usize) -> &'static str {
+fn bracket(view: &View, line: &Range<usize>) -> &'static str {
     let package = |device: Option<usize>| Some(view.devices.get(device?)?.device.package);
     let [above, below] =
-        [device.checked_sub(1), Some(device + 1)].map(|other| package(other) == package(Some(device)));
+        [line.start.checked_sub(1), Some(line.end)].map(|other| package(other) == package(Some(line.start)));
     match (above, below) {
         (false, false) => " ",
         (false, true) => "╭",
@@ -233,16 +246,19 @@ fn recent(gauges: &Gauges, width: usize) -> String {
     levels.iter().rev().collect()
 }
 
-fn worst_colour(view: &View, device: usize) -> Option<Color> {
-    view.findings
+fn worst_colour(view: &View, devices: &Range<usize>) -> Option<Color> {
+    view.alarms
         .iter()
-        .find(|finding| finding.device == Some(device))
-        .map(|finding| finding_colour(finding.kind))
+        .find(|alarm| alarm.devices.iter().any(|device| devices.contains(device)))
+        .map(alarm_colour)
 }
 
 /// A device in the strip: its activity, or a mark if it has a finding.
 fn mark(view: &View, row: &DeviceRow) -> Span<'static> {
-    match (worst_colour(view, row.device.index), row.gauges.share(Quantity::Activity)) {
+    match (
+        worst_colour(view, &(row.device.index..row.device.index + 1)),
+        row.gauges.share(Quantity::Activity),
+    ) {
         (Some(colour), _) => "!".bold().fg(colour),
         (None, Some(share)) => level(share / 1.2).to_string().green(),
         (None, None) => Span::styled("·", FAINT),

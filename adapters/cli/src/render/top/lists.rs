@@ -6,16 +6,20 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Block;
 
-use super::style::{FAINT, HEADING, finding_colour, framed, panel, title};
-use super::view::View;
+use super::style::{FAINT, HEADING, alarm_colour, framed, panel, title};
+use super::view::{Cursor, Focus, Scroll, View};
 use crate::render::processes::{HEADER, ProcessRow};
 use crate::render::text::plain;
 
-const KEYS: [(&str, &str); 3] = [("↑↓", "select"), ("esc", "all"), ("q", "quit")];
+const KEYS: [(&str, &str); 4] = [("↑↓", "move"), ("tab", "list"), ("esc", "all"), ("q", "quit")];
 
-/// Says in a panel's frame how many of its entries have no room.
-fn with_rest(block: Block<'_>, rest: usize) -> Block<'_> {
-    if rest == 0 { block } else { block.title(Line::from(format!(" and {rest} more ")).right_aligned()) }
+/// The frame of a list with room for `page` of its `count` entries. It says which are shown, if not all are.
+fn list_panel(name: &str, has_focus: bool, scroll: &mut Scroll, page: u16, count: usize) -> Block<'static> {
+    let page = usize::from(page);
+    *scroll = Scroll { first: scroll.first.min(count.saturating_sub(page)), page };
+    let block = panel(if has_focus { title(name).reversed() } else { title(name) });
+    let place = format!(" {}-{} of {count} ", scroll.first + 1, scroll.first + page);
+    if count > page { block.title(Line::from(place).right_aligned()) } else { block }
 }
 
 /// Draws a line, with a mark at its end if it is cut.
@@ -27,20 +31,22 @@ fn put(buffer: &mut Buffer, row: Rect, line: &Line<'_>) {
 }
 
 /// The findings about the selected device come first.
-pub fn findings(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<usize>) {
-    let mut findings: Vec<_> = view.findings.iter().collect();
-    findings.sort_by_key(|finding| finding.device != selected);
-    let rest = findings.len().saturating_sub(area.height.saturating_sub(2).into());
-    let inner = framed(with_rest(panel(title("Findings")), rest), area, buffer);
-    for (finding, row) in findings.into_iter().zip(inner.rows()) {
-        let line =
-            Line::from(vec!["! ".bold().fg(finding_colour(finding.kind)), plain(&finding.text).into()]);
-        put(buffer, row, &line);
+pub fn findings(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Cursor) {
+    let mut alarms: Vec<_> = view.alarms.iter().collect();
+    alarms.sort_by_key(|alarm| cursor.selected.is_some_and(|device| !alarm.devices.contains(&device)));
+    if alarms.is_empty() && cursor.focus == Focus::Findings {
+        cursor.focus = Focus::Devices;
+    }
+    let (has_focus, page) = (cursor.focus == Focus::Findings, area.height.saturating_sub(2));
+    let inner =
+        framed(list_panel("Findings", has_focus, &mut cursor.findings, page, alarms.len()), area, buffer);
+    for (alarm, row) in alarms[cursor.findings.first..].iter().zip(inner.rows()) {
+        put(buffer, row, &Line::from(vec!["! ".bold().fg(alarm_colour(alarm)), plain(&alarm.text).into()]));
     }
 }
 
 /// The processes of the selected device or of all, those with the most memory first.
-pub fn chosen_processes(view: &View, selected: Option<usize>) -> Vec<&ProcessRow> {
+fn chosen_processes(view: &View, selected: Option<usize>) -> Vec<&ProcessRow> {
     let all = view.processes.iter().flatten();
     let mut rows: Vec<_> =
         all.filter(|row| selected.is_none_or(|device| device == row.process.device)).collect();
@@ -48,14 +54,14 @@ pub fn chosen_processes(view: &View, selected: Option<usize>) -> Vec<&ProcessRow
     rows
 }
 
-pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<usize>) {
-    let rows = chosen_processes(view, selected);
+pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Cursor) {
+    let (selected, rows) = (cursor.selected, chosen_processes(view, cursor.selected));
     let name = selected.map_or_else(|| "Processes".into(), |device| format!("Processes of GPU {device}"));
     let keys = KEYS
         .into_iter()
         .flat_map(|(key, action)| [format!(" {key}").bold().cyan(), format!(" {action} ").into()]);
-    let room = usize::from(area.height.saturating_sub(3));
-    let mut block = with_rest(panel(title(&name)), rows.len().saturating_sub(room));
+    let (has_focus, page) = (cursor.focus == Focus::Processes, area.height.saturating_sub(3));
+    let mut block = list_panel(&name, has_focus, &mut cursor.processes, page, rows.len());
     if view.unlisted > 0 {
         block =
             block.title_bottom(Span::styled(format!(" unknown on {} of the devices ", view.unlisted), FAINT));
@@ -68,7 +74,7 @@ pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<
     };
     let none =
         (rows.is_empty() && view.processes.is_some() && view.unlisted == 0).then(|| (" none".into(), FAINT));
-    let body = rows.iter().map(|row| (line(row.cells()), Style::new())).chain(none);
+    let body = rows[cursor.processes.first..].iter().map(|row| (line(row.cells()), Style::new())).chain(none);
     for ((text, style), row) in
         [(line(HEADER.map(String::from)), HEADING)].into_iter().chain(body).zip(inner.rows())
     {

@@ -6,9 +6,8 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Padding, Widget};
 use smitap::Status;
-use smitap::findings::FindingKind;
 
-use super::view::{Gauges, Quantity};
+use super::view::{Alarm, Gauges, Quantity};
 
 pub const FAINT: Style = Style::new().fg(Color::DarkGray);
 pub const HEADING: Style = Style::new().bold();
@@ -44,8 +43,8 @@ pub fn colour(quantity: Quantity, share: f64) -> Color {
     }
 }
 
-pub fn finding_colour(kind: FindingKind) -> Color {
-    if kind <= FindingKind::Throttled { Color::Red } else { Color::Yellow }
+pub fn alarm_colour(alarm: &Alarm) -> Color {
+    if alarm.is_grave { Color::Red } else { Color::Yellow }
 }
 
 /// One character whose height shows a share.

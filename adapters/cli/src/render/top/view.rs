@@ -1,9 +1,10 @@
 //! What the live screen shows.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
-use smitap::findings::{Cause, Finding};
+use smitap::findings::Cause;
 use smitap::{Device, Reading};
 
 use crate::render::processes::ProcessRow;
@@ -70,8 +71,9 @@ impl Gauges {
         self.now[quantity as usize] = Some(reading);
     }
 
-    /// Adds the present values to the history.
-    pub fn remember(&mut self) {
+    /// Adds this many columns without values to the history, and then the present values.
+    pub fn remember(&mut self, gap: usize) {
+        (0..gap.min(HISTORY)).for_each(|_| self.past.push_front([None; _]));
         self.past.truncate(HISTORY - 1);
         self.past.push_front(Quantity::ALL.map(|quantity| self.value(quantity)));
     }
@@ -106,6 +108,13 @@ pub struct DeviceRow {
     pub throttling: Option<(Cause, f64)>,
 }
 
+/// A line of the panel of findings.
+pub struct Alarm {
+    pub devices: Vec<usize>,
+    pub is_grave: bool,
+    pub text: String,
+}
+
 pub struct View {
     pub host: String,
     pub simulated: bool,
@@ -113,7 +122,9 @@ pub struct View {
     pub elapsed: Duration,
     pub node: Gauges,
     pub devices: Vec<DeviceRow>,
-    pub findings: Vec<Finding>,
+    /// The devices of each GPU that has several partitions, and their figures together.
+    pub partitioned: Vec<(Range<usize>, Gauges)>,
+    pub alarms: Vec<Alarm>,
     /// None until they have been listed.
     pub processes: Option<Vec<ProcessRow>>,
     /// How many devices' processes cannot be listed.
@@ -127,7 +138,10 @@ impl View {
             gauges: Gauges::default(),
             throttling: None,
         };
-        let (elapsed, node, findings, processes, unlisted) = Default::default();
+        let partitioned = devices.chunk_by(|a, b| a.pci == b.pci).filter(|gpu| gpu.len() > 1);
+        let partitioned =
+            partitioned.map(|gpu| (gpu[0].index..gpu[0].index + gpu.len(), Gauges::default())).collect();
+        let (elapsed, node, alarms, processes, unlisted) = Default::default();
         Self {
             host,
             simulated,
@@ -135,10 +149,26 @@ impl View {
             elapsed,
             node,
             devices: devices.iter().map(row).collect(),
-            findings,
+            partitioned,
+            alarms,
             processes,
             unlisted,
         }
+    }
+
+    /// The devices of each line of the list. With `folded`, a GPU's partitions share one, unless one of them is selected.
+    pub fn lines(&self, folded: bool, selected: Option<usize>) -> Vec<Range<usize>> {
+        let gpu = |device: usize| self.devices[device].device.pci;
+        let lines = self.devices.chunk_by(|a, b| {
+            folded && a.device.pci == b.device.pci && selected.map(gpu) != Some(a.device.pci)
+        });
+        lines.map(|line| line[0].device.index..line[0].device.index + line.len()).collect()
+    }
+
+    /// The figures of one of those lines.
+    pub fn gauges(&self, line: &Range<usize>) -> &Gauges {
+        let whole = self.partitioned.iter().find(|(members, _)| members == line);
+        whole.map_or(&self.devices[line.start].gauges, |(_, gauges)| gauges)
     }
 
     /// The row that shows a quantity for a device, which may be that of its GPU or its package.
@@ -152,12 +182,29 @@ impl View {
     }
 }
 
-/// Where the user is in the list of devices.
-#[derive(Default)]
-pub struct Cursor {
-    /// None for the whole node.
-    pub selected: Option<usize>,
-    /// The first device on the screen, and how many fit on it.
+/// The list that the keys move in.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Focus {
+    #[default]
+    Devices,
+    Processes,
+    Findings,
+}
+
+/// The part of a list that is on the screen: its first entry, and how many there is room for.
+#[derive(Clone, Copy, Default)]
+pub struct Scroll {
     pub first: usize,
     pub page: usize,
+}
+
+/// Where the user is on the screen.
+#[derive(Default)]
+pub struct Cursor {
+    /// A device, or none for the whole node.
+    pub selected: Option<usize>,
+    pub focus: Focus,
+    pub devices: Scroll,
+    pub processes: Scroll,
+    pub findings: Scroll,
 }

@@ -3,6 +3,7 @@
 use smitap_core::Kind;
 
 use super::draft::{Draft, Written};
+use crate::event::evidence::HEAT_MARGIN;
 
 /// The causes of `{}_violation_acc`.
 const CAUSES: [(&str, &str); 5] = [
@@ -32,22 +33,27 @@ fn throttle_flags() -> [Draft; 3] {
     let bits = |low: u32, high: u32| {
         format!("gpu_indep_throttle_status % {} >= {}", 1u64 << (high + 1), 1u64 << low)
     };
-    let flag = |cause: &str, limit: &str, on_instinct: &str, on_radeon: &str| {
-        let formula = |condition| format!("100 if {condition} else 0");
+    let flag = |cause: &str, limit: &str, on_instinct: &str, on_radeon: &[String]| {
+        let formula = |condition: &str| format!("100 if {condition} else 0");
         let description = format!("100 while {limit} throttles a GPU before MI300, else 0.");
-        let mut flag = draft(&format!("throttled_by_{cause}"), "%", &[&formula(on_radeon)], &description);
+        let mut flag = draft(&format!("throttled_by_{cause}"), "%", &[], &description);
+        flag.formulas.extend(on_radeon.iter().map(|condition| (None, written(&formula(condition)))));
         flag.formulas
             .extend(["gfx908", "gfx90a"].map(|arch| (Some(written(arch)), written(&formula(on_instinct)))));
         flag
     };
     // A Radeon's firmware also sets the bits of power and current while it is idle, and from RDNA 3 on that of the
-    // junction (36) at any temperature.
+    // junction (36) at any temperature. So that bit counts only near the junction's critical mark, which is 110 °C if
+    // the card states none.
     let when_busy = |bits: &str| format!("{bits} and gfx_activity >= 50");
-    let hot = format!("{} or {} or {} and temperature >= 95000", bits(32, 35), bits(37, 47), bits(36, 36));
+    let hot = |critical: &str| {
+        let near = format!("temperature >= 1000 * ({critical} - {HEAT_MARGIN})");
+        format!("{} or {} or {} and {near}", bits(32, 35), bits(37, 47), bits(36, 36))
+    };
     [
-        flag("power", "a power limit", &bits(0, 7), &when_busy(&bits(0, 7))),
-        flag("current", "a current limit", &bits(16, 23), &when_busy(&bits(16, 23))),
-        flag("heat", "a temperature", &bits(32, 47), &hot),
+        flag("power", "a power limit", &bits(0, 7), &[when_busy(&bits(0, 7))]),
+        flag("current", "a current limit", &bits(16, 23), &[when_busy(&bits(16, 23))]),
+        flag("heat", "a temperature", &bits(32, 47), &["temp_critical_sensor=1", "110"].map(hot)),
     ]
 }
 

@@ -4,16 +4,19 @@ use std::fs;
 use std::path::Path;
 
 use smitap::Device;
+use smitap_trace::rules::Grade::{Fail, Pass, Unknown, Warn};
 
-use super::check::Judgement;
-use super::check::Verdict::{Fail, Pass, Unknown, Warn};
+use super::check::Check;
 
 /// The PCI classes of Instinct GPUs: "other display controller" and "processing accelerator". Radeons are left out,
 /// as a server's own VGA chip has their class and often no driver.
 const CLASSES: [&str; 2] = ["0x0380", "0x1200"];
 
 /// The addresses of the Instinct GPUs that are on the bus and have no driver, as after a start that failed.
-pub fn driverless() -> Vec<String> {
+pub fn driverless(is_simulated: bool) -> Vec<String> {
+    if is_simulated {
+        return Vec::new();
+    }
     let is_driverless = |folder: &Path| {
         let holds =
             |name, start| fs::read_to_string(folder.join(name)).is_ok_and(|text| text.starts_with(start));
@@ -29,12 +32,12 @@ pub fn driverless() -> Vec<String> {
 }
 
 /// A GPU is a PCI device here, so that its partitions cannot make up for one that is missing.
-pub fn judge(devices: &[Device], expected: Option<usize>, driverless: &[String]) -> Judgement {
+pub fn judge(devices: &[Device], expected: Option<usize>, driverless: &[String]) -> Check {
     let found = devices.chunk_by(|a, b| a.pci == b.pci).count();
     let parts =
         if devices.len() > found { format!(", in {} partitions", devices.len()) } else { String::new() };
     let text = format!("GPUs found: {found}{parts}");
-    match expected {
+    let judgement = match expected {
         _ if !driverless.is_empty() => (Fail, format!("{text}; without a driver: {}", driverless.join(", "))),
         Some(expected) if found == expected => (Pass, text),
         Some(expected) => {
@@ -42,5 +45,6 @@ pub fn judge(devices: &[Device], expected: Option<usize>, driverless: &[String])
         }
         None if found == 0 => (Fail, text),
         None => (Unknown, format!("{text}; --expect-gpus says how many there should be")),
-    }
+    };
+    Check::new(None, "gpus", judgement)
 }

@@ -4,14 +4,52 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use rustix::fs::{Access, access};
-use serde_json::json;
-use smitap::{Category, Smitap};
+use serde::Serialize;
+use smitap::Smitap;
 use smitap_core::{Key, Metric};
 
-use super::Section;
+use super::section::Section;
 use crate::render::text::{or_dash, ranges};
 
-pub(super) fn driver(node: &Smitap) -> Section {
+#[derive(Serialize)]
+pub(super) struct Driver {
+    version: Option<String>,
+    devices: usize,
+}
+
+/// The version of a device's `gpu_metrics`, or why it cannot be read.
+#[derive(Serialize)]
+pub(super) struct Table {
+    device: usize,
+    version: Option<String>,
+    problem: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Library {
+    Found { path: String, version: String, rocm: Option<&'static str> },
+    Absent { problem: String },
+}
+
+#[derive(Serialize)]
+pub(super) struct Permissions {
+    root: bool,
+    #[serde(rename = "/dev/kfd")]
+    compute: bool,
+    #[serde(rename = "/dev/dri")]
+    render: bool,
+}
+
+/// The name patterns of a category that no device has, for one reason.
+#[derive(Serialize)]
+pub(super) struct Missing {
+    category: &'static str,
+    reason: String,
+    events: Vec<String>,
+}
+
+pub(super) fn driver(node: &Smitap) -> Section<Driver> {
     let version = node.driver_version();
     let line = format!(
         "amdgpu {}, {} devices, source {}",
@@ -19,14 +57,10 @@ pub(super) fn driver(node: &Smitap) -> Section {
         node.devices().len(),
         node.source()
     );
-    Section {
-        key: "driver",
-        json: json!({"version": version, "devices": node.devices().len()}),
-        lines: vec![line],
-    }
+    Section { record: Driver { version, devices: node.devices().len() }, lines: vec![line] }
 }
 
-pub(super) fn tables(node: &Smitap) -> Result<Section> {
+pub(super) fn tables(node: &Smitap) -> Result<Section<Vec<Table>>> {
     let mut found = Vec::new();
     for device in node.devices() {
         let mut set = node.set(
@@ -51,33 +85,32 @@ pub(super) fn tables(node: &Smitap) -> Result<Section> {
             or_dash(version.as_ref().or(problem.as_ref()))
         )
     });
-    let json = found.iter().map(
-        |(device, version, problem)| json!({"device": device.index, "version": version, "problem": problem}),
-    );
-    Ok(Section { key: "tables", json: json.collect(), lines: lines.collect() })
+    let lines = lines.collect();
+    let record =
+        found.into_iter().map(|(device, version, problem)| Table { device: device.index, version, problem });
+    Ok(Section { record: record.collect(), lines })
 }
 
-pub(super) fn library(node: &Smitap) -> Section {
-    let (json, line) = match node.library() {
+pub(super) fn library(node: &Smitap) -> Section<Library> {
+    let absent = |problem: String| (Library::Absent { problem: problem.clone() }, problem);
+    let (record, line) = match node.library() {
         Ok(library) => {
             let version = library.version.map(|number| number.to_string()).join(".");
             let layouts = library.release.map_or_else(
                 || "an unknown version, so only calls that are safe in any are used".into(),
                 |release| format!("with the layouts of ROCm {release}"),
             );
-            let path = library.path.to_string_lossy();
-            (
-                json!({"path": path, "version": version, "rocm": library.release}),
-                format!("{path}: AMD SMI {version}, {layouts}"),
-            )
+            let path = library.path.display().to_string();
+            let line = format!("{path}: AMD SMI {version}, {layouts}");
+            (Library::Found { path, version, rocm: library.release }, line)
         }
-        Err(smitap::Error::NoLibrary(reason)) => (json!({"problem": reason}), reason),
-        Err(error) => (json!({"problem": error.to_string()}), error.to_string()),
+        Err(smitap::Error::NoLibrary(reason)) => absent(reason),
+        Err(error) => absent(error.to_string()),
     };
-    Section { key: "library", json, lines: vec![line] }
+    Section { record, lines: vec![line] }
 }
 
-pub(super) fn permissions(node: &Smitap) -> Section {
+pub(super) fn permissions(node: &Smitap) -> Section<Permissions> {
     let usable = |path: &str| access(path, Access::READ_OK | Access::WRITE_OK).is_ok();
     let mut render_nodes = node.devices().iter().filter_map(|device| device.render_minor);
     let checks = [
@@ -91,19 +124,16 @@ pub(super) fn permissions(node: &Smitap) -> Section {
     ];
     let line =
         |(name, held, use_)| format!("{name}: {} (needed only for {use_})", if held { "yes" } else { "no" });
-    Section {
-        key: "permissions",
-        json: checks.iter().map(|(name, held, _)| (*name, *held)).collect(),
-        lines: checks.map(line).into(),
-    }
+    let [root, compute, render] = checks.map(|(_, held, _)| held);
+    Section { record: Permissions { root, compute, render }, lines: checks.map(line).into() }
 }
 
 /// For each category, the name patterns that no device has, grouped by the reason.
-pub(super) fn missing(node: &Smitap) -> Result<Section> {
+pub(super) fn missing(node: &Smitap) -> Result<Section<Vec<Missing>>> {
     let listings = node.list()?;
     let present: HashSet<_> =
         listings.iter().filter_map(|listing| listing.event.key()).map(Key::metric).collect();
-    let mut families: Vec<(Category, String, Vec<String>)> = Vec::new();
+    let mut families: Vec<Missing> = Vec::new();
     for &metric in Metric::ALL.iter().filter(|metric| !present.contains(metric)) {
         let event = node.event(&Key::first_of(metric).to_string())?;
         let mut set = node.create_set(vec![event.clone()], smitap::Access::Shared)?;
@@ -111,17 +141,16 @@ pub(super) fn missing(node: &Smitap) -> Result<Section> {
         let harmless = !metric.sleeps() && !metric.counts_from_start() && set.start().is_ok();
         let status = if harmless { set.read()[0].status() } else { smitap::Status::Unsupported };
         let (category, reason) =
-            (metric.row().category, format!("{status}: {}", node.reason(&event, status)));
+            (metric.row().category.name(), format!("{status}: {}", node.reason(&event, status)));
         let pattern = metric.row().pattern.replace("{}", "*");
-        match families.iter_mut().find(|family| (family.0, &family.1) == (category, &reason)) {
-            Some(family) => family.2.push(pattern),
-            None => families.push((category, reason, vec![pattern])),
+        match families.iter_mut().find(|family| (family.category, &family.reason) == (category, &reason)) {
+            Some(family) => family.events.push(pattern),
+            None => families.push(Missing { category, reason, events: vec![pattern] }),
         }
     }
-    let lines = families.iter().flat_map(|(category, reason, patterns)| {
-        let names = patterns.chunks(4).map(|patterns| format!("    {}", patterns.join(", ")));
+    let lines = families.iter().flat_map(|Missing { category, reason, events }| {
+        let names = events.chunks(4).map(|patterns| format!("    {}", patterns.join(", ")));
         std::iter::once(format!("{category} ({reason})")).chain(names)
     });
-    let json = families.iter().map(|(category, reason, patterns)| json!({"category": category.name(), "reason": reason, "events": patterns}));
-    Ok(Section { key: "missing", json: json.collect(), lines: lines.collect() })
+    Ok(Section { lines: lines.collect(), record: families })
 }
