@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use smitap::{Field, Simulation};
-use smitap_tests::{Rig, Server, json_of, recordings, simulated, smitap_bin};
+use smitap_tests::{Rig, Server, Verdict, intercept, json_of, recordings, simulated, smitap_bin};
 
 use crate::top::{showing, top};
 
@@ -242,4 +242,22 @@ fn recorded_radeons_raise_no_alarm_and_no_finding() {
             smitap_tests::json_of(rig.smitap().args(["stat", "--json", "-o", "-", "--", "sleep", "0.1"]));
         assert_eq!(summary["findings"], json!([]), "{}", card.display());
     }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_stuck_gpu_fails_at_the_deadline_and_the_others_are_still_checked() {
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    let table = Path::new(rig.gpu_folder(1).file_name().unwrap()).join("gpu_metrics");
+    intercept(&[libc::SYS_pread64], move |call| {
+        match call.file().is_some_and(|file| file.ends_with(&table)) {
+            true => Verdict::Hold(std::time::Duration::MAX),
+            false => Verdict::Allow,
+        }
+    });
+    let (status, mut rows) = health(rig.smitap(), &[]);
+    rows.retain(|row| row["check"] == "responds" || row["check"] == "pcie_link");
+    let expected = json!([[0, "responds", "pass"], [0, "pcie_link", "pass"], [1, "responds", "fail"]]);
+    assert_eq!((status, with(&rows, &["pass", "fail"])), (1, expected));
+    assert!(rows[2]["text"].as_str().unwrap().starts_with("no answer within 5 s"), "{rows:?}");
 }

@@ -2,7 +2,8 @@
 # Slurm's HealthCheckProgram: drains the node if a check fails. Resuming it is left to a person.
 export PATH=/usr/local/bin:/usr/bin:/bin
 # In PREFIX/share/smitap/slurm, this script uses the command of its own prefix. A copy of it uses the search path.
-SMITAP=${SMITAP:-$(realpath -eq "$(dirname "$(realpath "$0")")/../../../bin/smitap" || echo smitap)}
+script=$(realpath "$0")
+SMITAP=${SMITAP:-$(realpath -eq "${script%/share/smitap/slurm/*}/bin/smitap" || echo smitap)}
 settings=$([ ! -r /etc/default/smitap ] || tr -d "\r" </etc/default/smitap)
 set -a
 # With `command`, a mistake in the settings does not end the script.

@@ -5,8 +5,9 @@ use smitap_core::Status;
 use super::finding::{Finding, FindingKind};
 use crate::rules::{self, GpuFigures, Grade};
 
-/// Mean activities in percent. A GPU under the first is idle, which is worth saying if another reaches the second.
+/// A GPU is idle if its mean activity is under this.
 pub(super) const IDLE_PERCENT: f64 = 5.0;
+/// An idle GPU is a finding only if another GPU's mean activity reaches this.
 const BUSY_PERCENT: f64 = 20.0;
 /// The share of its memory from which a GPU is nearly full.
 const FULL_SHARE: f64 = 0.95;

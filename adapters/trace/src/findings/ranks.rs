@@ -7,8 +7,9 @@ use smitap_core::stats::OutlierTest;
 use super::finding::{Finding, FindingKind};
 use crate::job::{RankSummary, Summary};
 
-/// A slow rank takes this many times as long as the others, and that costs this share of the run and these seconds.
+/// A slow rank takes at least this many times as long as the others' median.
 const SLOW_RATIO: f64 = 1.2;
+/// Its excess time must also be at least this share of the run, and at least these seconds.
 const SHARE_OF_RUN: f64 = 0.05;
 const LEAST_EXCESS_S: f64 = 0.1;
 
@@ -40,7 +41,7 @@ struct Slow<'a> {
 
 fn slow(ranks: &BTreeMap<u32, RankSummary>, least_excess_s: f64) -> Vec<Slow<'_>> {
     let mut seconds: Vec<_> = ranks.values().map(|rank| rank.seconds).collect();
-    // Without the slowest, even one of two ranks can stand out.
+    // The slowest rank is left out of the norm. Otherwise, of two ranks, neither could stand out.
     seconds.sort_by(f64::total_cmp);
     seconds.pop();
     let Some(usual) = OutlierTest::of(&mut seconds) else { return Vec::new() };

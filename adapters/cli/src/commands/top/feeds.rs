@@ -1,4 +1,4 @@
-//! What tells the screen of all that happens. None of it can hold the screen up, however slow a GPU is.
+//! The screen's sources: samples, processes, keys and signals. Each has a thread, so a slow GPU cannot freeze the screen.
 
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
@@ -66,12 +66,13 @@ pub fn until_a_frame(period: Duration, taken_ns: u64, now_ns: u64) -> Duration {
     let period_ns = period.as_nanos() as u64;
     let since_tick_ns = now_ns % period_ns;
     let next_tick_ns = period_ns - since_tick_ns + READING_NS;
-    // For a frame that is late, each wait is as long as all before it.
+    // While a frame is late, the waits double.
     let is_late = taken_ns < now_ns - since_tick_ns;
     Duration::from_nanos(if is_late { since_tick_ns.clamp(READING_NS, next_tick_ns) } else { next_tick_ns })
 }
 
-/// After the first, a survey wakes the screen only if frames are seldom. Otherwise the next frame's refresh shows it.
+/// Starts the thread that lists the processes and counts the errors. Its first result redraws the screen. Later ones
+/// wait for the next frame's redraw, unless frames are rarer than surveys.
 pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> Receiver<Survey> {
     let (node, (results, surveys), mut wakes) = (node.clone(), mpsc::sync_channel(1), true);
     thread::spawn(move || {

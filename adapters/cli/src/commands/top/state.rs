@@ -25,7 +25,7 @@ pub struct State {
     energies: Vec<(Option<i64>, bool)>,
 }
 
-/// Sets the figures of several devices together. One that lacks a device's part is an estimate.
+/// Sets `whole` to the sums or means of several devices' figures. A figure that lacks a device's value is an estimate.
 fn add_up(whole: &mut Gauges, parts: &[DeviceRow]) {
     for quantity in Quantity::ALL {
         let readings = || parts.iter().filter_map(|row| row.gauges.get(quantity));
