@@ -1,8 +1,9 @@
 //! Prepares what the wheel needs beside the crate's own code.
 
-use std::env;
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs, io};
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -11,6 +12,33 @@ fn main() {
     }
     link_system_unwinder();
     build_annotations();
+    println!("cargo::rerun-if-changed={DEPLOY}");
+    let data = Path::new(&env::var_os("OUT_DIR").expect("cargo sets it")).join(DATA);
+    copy_deployment(Path::new(DEPLOY), &data, "share/smitap").expect("the files for administrators");
+}
+
+const DEPLOY: &str = "../cli/deploy";
+/// pip puts what a wheel has in this folder under the environment's prefix.
+const DATA: &str = concat!("smitap-", env!("CARGO_PKG_VERSION"), ".data/data");
+
+/// Lays out the files for administrators as install.sh does. It sets their modes, which a source package has lost.
+fn copy_deployment(from: &Path, prefix: &Path, folder: &str) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (source, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        if source.is_dir() {
+            copy_deployment(&source, prefix, &format!("{folder}/{name}"))?;
+            continue;
+        }
+        let to = prefix.join(if name.ends_with(".service") { "lib/systemd/system" } else { folder });
+        fs::create_dir_all(&to)?;
+        fs::copy(source, to.join(&name))?;
+        fs::set_permissions(
+            to.join(&name),
+            fs::Permissions::from_mode(if name.ends_with(".sh") { 0o755 } else { 0o644 }),
+        )?;
+    }
+    Ok(())
 }
 
 /// Python ends a daemon thread at exit with `pthread_exit`, which unwinds with libgcc. As a linker, zig would put in an
@@ -39,5 +67,5 @@ fn build_annotations() {
     cargo.arg("--target").arg(&target).arg("--target-dir").arg(out.join("target"));
     assert!(cargo.status().is_ok_and(|status| status.success()), "the annotations library does not build");
     let built = out.join("target").join(target).join(folder).join("libsmitap_annotations.so");
-    std::fs::copy(built, out.join("libsmitap-annotations.so")).expect("cargo has built the library");
+    fs::copy(built, out.join("libsmitap-annotations.so")).expect("cargo has built the library");
 }

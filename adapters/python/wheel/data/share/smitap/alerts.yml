@@ -1,1 +1,0 @@
-../../../../../cli/deploy/alerts.yml

@@ -1,1 +1,0 @@
-../../../../../../cli/deploy/slurm/health.sh
