@@ -61,7 +61,8 @@ amdsmi_status_t amdsmi_shut_down(void)
 
 amdsmi_status_t amdsmi_get_lib_version(amdsmi_version_t *version)
 {
-    *version = (amdsmi_version_t){setting("major", AMDSMI_LIB_VERSION_MAJOR), AMDSMI_LIB_VERSION_MINOR, 0, ""};
+    *version = (amdsmi_version_t){setting("major", AMDSMI_LIB_VERSION_MAJOR), setting("minor", AMDSMI_LIB_VERSION_MINOR),
+                                  0, ""};
     return OK;
 }
 

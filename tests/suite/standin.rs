@@ -250,6 +250,21 @@ fn an_unknown_version_gets_only_the_calls_that_never_changed() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_later_minor_version_gives_every_event_although_a_struct_has_grown() {
+    Standin::inside(|standin, _| {
+        standin.set("minor", 2);
+        let node = standin.open(Source::Amdsmi);
+        assert_eq!(node.library().unwrap().release, Some("10.2"));
+        let names = ["vram_bus_width", "power_current"];
+        assert!(names.iter().all(|name| read(&node, name).status() == Status::Ok));
+        let width = read(&node, names[0]);
+        standin.set("grown", 768);
+        assert_eq!(read(&node, names[0]), width);
+    });
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_missing_symbol_costs_only_its_events() {
     Standin::inside(|standin, _| {
         let whole = everything(&standin.open(Source::Amdsmi));

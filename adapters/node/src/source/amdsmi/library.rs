@@ -265,7 +265,10 @@ impl LibraryLock {
             unsafe { libc::atexit(stop_calling) };
         }
 
-        if bytes[end..][..FENCE.len()] != FENCE {
+        // A longer record would shift the rest of a list, and a longer table may have longer blocks in its middle.
+        let may_be_longer =
+            matches!(output, Output::One(_) | Output::Cpu(_)) && self.symbols.release().may_have_grown();
+        if bytes[end..][..FENCE.len()] != FENCE && !may_be_longer {
             return Err(Gap::Unsupported);
         }
         if !function.answers_with(code) {

@@ -45,7 +45,8 @@ pub struct LibraryInfo {
     pub path: PathBuf,
     /// Its major, minor and release numbers.
     pub version: [u32; 3],
-    /// The ROCm versions that shipped it, such as `7.13`. None for a version that smitap does not know, on
+    /// The ROCm versions that shipped it, such as `7.13`; for a later minor version, the newest that
+    /// smitap knows. None for a version that smitap does not know, on
     /// which it makes only the calls whose types have never changed.
     pub release: Option<&'static str>,
 }

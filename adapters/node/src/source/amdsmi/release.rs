@@ -4,7 +4,7 @@
 pub(super) type Abi = u16;
 
 /// The releases whose layouts are known, with the ROCm versions that shipped them.
-const KNOWN: [(Abi, &str); 12] = [
+const KNOWN: [(Abi, &str); 13] = [
     (2407, "6.3"),
     (2503, "6.4.0"),
     (2504, "6.4.1"),
@@ -17,7 +17,16 @@ const KNOWN: [(Abi, &str); 12] = [
     (2605, "7.14"),
     (2700, "10.0"),
     (2701, "10.1"),
+    (2702, "10.2"),
 ];
+
+/// The newest release whose header the layouts were computed from. Within a major version, AMD has so far only added
+/// to the end of the structs that smitap reads by offset, so later minor versions are read with its layouts.
+const LAST_CHECKED: Abi = 2701;
+
+fn extends_last_checked(abi: Abi) -> bool {
+    abi > LAST_CHECKED && abi / 100 == LAST_CHECKED / 100
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Release {
@@ -39,7 +48,13 @@ impl Release {
             [25, 1, _] => 2407,
             [major, minor, _] => (major.min(600) * 100 + minor.min(99)) as Abi,
         };
-        Self { version, abi, rocm: KNOWN.iter().find(|known| known.0 == abi).map(|known| known.1) }
+        let is_its = |known: Abi| known == abi || extends_last_checked(abi) && known < abi;
+        Self { version, abi, rocm: KNOWN.iter().rfind(|known| is_its(known.0)).map(|known| known.1) }
+    }
+
+    /// Whether its structs may be longer than those that smitap knows.
+    pub fn may_have_grown(self) -> bool {
+        extends_last_checked(self.abi)
     }
 
     /// The entry of a history that is in force in this release.
