@@ -226,19 +226,87 @@ fn a_job_has_its_domains_unless_a_counter_may_have_wrapped_unseen() {
     let cpu_joules = || {
         rig.advance(1.0);
         count("100000000\n");
-        serde_json::from_str::<Value>(&job("end")).unwrap()["domains"][0]["energy_j"]
-            .as_f64()
-            .unwrap()
-            .round()
+        let summary: Value = serde_json::from_str(&job("end")).unwrap();
+        let cpu = summary["domains"].as_array().unwrap().iter().find(|domain| domain["domain"] == "cpu");
+        cpu.map(|cpu| cpu["energy_j"].as_f64().unwrap().round())
     };
     // Socket 0 wraps with 50 J to go and counts 100 J more, and socket 1 draws 180 W.
     count("65482610988\n");
     job("begin");
-    assert_eq!(cpu_joules(), 150.0 + 180.0);
+    assert_eq!(cpu_joules(), Some(150.0 + 180.0));
 
     count("1\n");
     fs::write(rig.folder().join(ZONE).join("max_energy_range_uj"), "100000000\n").unwrap();
     job("begin");
     std::thread::sleep(Duration::from_millis(200));
-    assert_eq!(cpu_joules(), 180.0);
+    assert_eq!(cpu_joules(), None);
+}
+
+#[test]
+fn a_baseboard_gives_its_power_its_limits_and_an_estimate_of_the_nodes_energy() {
+    let (simulation, node) = simulated("mi355x");
+    simulation.set_clock(Duration::from_secs(1000));
+    (0..8).for_each(|device| simulation.set_load(device, 1000.0).unwrap());
+    let names = [
+        "node_power",
+        "node_power_limit",
+        "node_power_limit_max",
+        "baseboard_power",
+        "baseboard_power_limit",
+    ];
+    assert_eq!(
+        node.set(&names).unwrap().read(),
+        [8000, 11_000, 11_200, 8100, 12_200].map(|watts| Reading::ok(watts * 1_000_000))
+    );
+    let mut set = node.set(&["node_energy", "node_power_violation_acc"]).unwrap();
+    set.reset().unwrap();
+    simulation.advance(Duration::from_secs(40));
+    assert_eq!(set.read(), [Reading::estimated(40 * 8_100_000_000), Reading::ok(2)]);
+
+    let source =
+        || node.host_counters(&[]).counters.pop().map(|counter| (counter.domain, counter.from_power));
+    assert_eq!(source(), Some((Some(Domain::Node), true)));
+    // The firmware gives all ones for a sensor that it lacks, and 0 while node power management is off.
+    simulation.set_file(0, "board/baseboard_power", "65535\n");
+    assert_eq!(
+        (read_once(&node, "baseboard_power").status(), source().is_some()),
+        (Status::Unsupported, true)
+    );
+    simulation.set_file(0, "board/node_power", "0\n");
+    assert_eq!((read_once(&node, "node_energy").status(), source()), (Status::Unsupported, None));
+}
+
+#[test]
+fn a_baseboard_counts_once_and_is_the_nodes_only_if_all_its_gpus_are() {
+    for (model, watts) in [("mi400", 4000), ("mi355x:2", 2000)] {
+        let (simulation, node) = simulated(model);
+        (0..node.devices().len()).for_each(|device| simulation.set_load(device, 1000.0).unwrap());
+        assert_eq!(read_once(&node, "node_power"), Reading::ok(watts * 1_000_000));
+        assert_eq!(node.host_counters(&[]).counters, []);
+    }
+    let (simulation, node) = simulated("mi355x:16");
+    for (gpu, watts) in [(0, "9000\n"), (8, "7000\n")] {
+        simulation.set_file(gpu, "xgmi_physical_id", "0\n");
+        simulation.set_file(gpu, "board/baseboard_power", watts);
+    }
+    assert_eq!(read_once(&node, "baseboard_power"), Reading::ok(16_000_000_000));
+    assert_eq!(read_once(&node, "node_power").status(), Status::Unsupported, "one board's is not the node's");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_platforms_zone_which_may_leave_out_the_gpus_is_never_the_nodes_energy() {
+    Rig::inside("mi300x", &["--gpus", "1", "--host", "powercap"], |rig| {
+        let zone = rig.folder().join("sys/class/powercap/intel-rapl:2");
+        fs::create_dir(&zone).unwrap();
+        for (name, text) in
+            [("name", "psys"), ("max_energy_range_uj", "262143328850"), ("energy_uj", "160000000")]
+        {
+            fs::write(zone.join(name), format!("{text}\n")).unwrap();
+        }
+        let node = opened(Source::Sysfs);
+        assert_eq!(read_once(&node, "platform_energy"), Reading::ok(160_000_000));
+        assert_eq!(read_once(&node, "node_energy").status(), Status::Unsupported);
+        assert!(node.host_counters(&[0]).counters.iter().all(|counter| counter.domain != Some(Domain::Node)));
+    });
 }

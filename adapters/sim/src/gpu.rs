@@ -182,6 +182,12 @@ impl Gpu {
         self.history().at(ns).0
     }
 
+    /// What it draws at a time.
+    pub fn watts(&self, ns: u64) -> f64 {
+        let (_, Pace { watts, swing, .. }) = self.history().at(ns);
+        watts + swing * sin(ns as f64 / 1e9)
+    }
+
     fn sample(&self, times: Times) -> Sample {
         let history = self.history();
         let [(joules, pace), (before, _)] =

@@ -1,11 +1,12 @@
-//! The host's energy counters on a simulated node. Each counts a steady power from boot.
+//! The host's energy counters on a simulated node. Each counts a steady power from boot. A baseboard's power
+//! follows the GPUs'.
 
 use std::io::Write;
 
 use rustix::io::Errno;
 
 use super::gpu::Gpu;
-use super::models::Family;
+use super::models::{Family, Linux};
 use super::spec::{Host, Spec};
 use super::{Content, State, text};
 use smitap_node::os::files::PAGE;
@@ -14,6 +15,7 @@ use smitap_node::source::cpu::{HSMP_TABLE_BYTES, HSMP_TOTALS_AT};
 const SOCKET_WATTS: [u64; 2] = [200, 180];
 const MEMORY_WATTS: u64 = 30;
 const BOARD_WATTS: u64 = 150;
+const BASEBOARD_WATTS: u64 = 100;
 /// `max_energy_range_uj` of an EPYC.
 const HIGHEST_UJ: u64 = 65_532_610_987;
 /// The percentages of an MI300A's energy: all of it, its CPU cores, its compute dies, its I/O dies and its memory.
@@ -26,6 +28,10 @@ pub(super) enum HostFile {
     Cray(u64),
     /// The table of this GPU's socket.
     Hsmp(usize),
+    /// The watts of all GPUs, and this many more.
+    Baseboard(u64),
+    /// How long the node has been held at its power limit.
+    NodeThrottling,
 }
 
 impl HostFile {
@@ -40,6 +46,14 @@ impl HostFile {
                 let scans = now_ns / 100_000_000;
                 writeln!(rest, "{} J {} us", scans * watts / 10, scans * 100_000)
             }
+            Self::Baseboard(watts) => {
+                writeln!(
+                    rest,
+                    "{}",
+                    watts + gpus.iter().map(|gpu| gpu.watts(now_ns)).sum::<f64>().round() as u64
+                )
+            }
+            Self::NodeThrottling => writeln!(rest, "{}", now_ns / 1_000_000_000 / 20),
             Self::Hsmp(gpu) => {
                 let counts = gpus[gpu].energy_counts(now_ns);
                 page.fill(0);
@@ -54,7 +68,31 @@ impl HostFile {
     }
 }
 
+/// MI350's driver gives the board's files to its first GPU, and that of SMU 15.0.8 gives some of them to every GPU.
+fn put_baseboard(state: &mut State, spec: Spec) {
+    let is_mi400 = spec.model.family == Family::Mi400;
+    let limit = spec.gpus as u64 * spec.model.cap_watts;
+    for gpu in 0..if is_mi400 { spec.gpus } else { 1 } {
+        let files = [
+            ("node_power", Content::Host(HostFile::Baseboard(0))),
+            ("cur_node_power_limit", text(limit - 200)),
+            ("max_node_power_limit", text(if is_mi400 { 0 } else { limit })),
+            ("global_ppt_resid", Content::Host(HostFile::NodeThrottling)),
+            ("baseboard_power", Content::Host(HostFile::Baseboard(BASEBOARD_WATTS))),
+            ("baseboard_power_limit", text(limit + 1000)),
+        ];
+        for (name, content) in
+            files.into_iter().filter(|(name, _)| !(is_mi400 && name.starts_with("baseboard")))
+        {
+            state.put(format!("{}/board/{name}", state.gpus[gpu].folder()), Some(gpu), content);
+        }
+    }
+}
+
 pub(super) fn build(state: &mut State, spec: Spec) {
+    if spec.model.since == Linux::V7_2 {
+        put_baseboard(state, spec);
+    }
     let mut put = |path: String, content| state.put(path, None, content);
     let is_mi300a = spec.model.family == Family::Mi300A;
     for socket in (0..spec.gpus.min(8)).filter(|_| is_mi300a) {

@@ -343,6 +343,17 @@ catalog! {
         SocketPartEnergy "energy_{}_socket={}" [SOCKET_PART SOCKET] Microjoule Counter Node "The {0} part of the energy of MI300A socket {1}."
         AllCpuEnergy "cpu_energy" [] Microjoule Counter Node "Energy of all CPUs, by Cray's counter, or of the CPU cores of all MI300A."
         MemoryEnergy "memory_energy" [] Microjoule Counter Node "Energy of the host's memory. On MI300A it is a part of the packages'."
-        NodeEnergy "node_energy" [] Microjoule Counter Node "Energy of the whole node, with its GPUs, CPUs and memory."
+        NodeEnergy "node_energy" [] Microjoule Counter Node "Energy of the whole node by Cray's counter; else, estimated, that of its GPU baseboard, without the CPUs."
+        PlatformEnergy "platform_energy" [] Microjoule Counter Node "Energy by powercap's psys, which covers what the board's maker chose and often leaves out the GPUs."
+    }
+    Power {
+        NodePower "node_power" [] Microwatt Gauge Node "Power of the GPUs' node, as their node power management measures it."
+        NodePowerLimit "node_power_limit" [] Microwatt Gauge Node "The limit that node power management holds node_power to."
+        NodePowerLimitMax "node_power_limit_max" [] Microwatt Constant Node "The highest node_power_limit allowed."
+        BaseboardPower "baseboard_power" [] Microwatt Gauge Node "Power of the baseboard that holds the GPUs."
+        BaseboardPowerLimit "baseboard_power_limit" [] Microwatt Gauge Node "The baseboard's power threshold."
+    }
+    Throttle {
+        NodeThrottling "node_power_violation_acc" [] Count Counter Node "Rises while node_power_limit holds the GPUs back. The driver does not give its unit."
     }
 }

@@ -78,7 +78,7 @@ fn why_unsupported(names: &Names, event: &Event) -> String {
         return "no process is in this slot, or the driver and /proc do not give this figure for it".into();
     }
     if cpu::gives(key) && !amdsmi::serves(key) {
-        return "this node has no powercap zone, HSMP table or Cray counter for it".into();
+        return "this node has no powercap zone, HSMP table, Cray counter or baseboard sensor for it".into();
     }
     let of_counter = [Metric::EnergyConsumed, Metric::EnergyResolution, Metric::EnergyResolutionFine];
     if of_counter.contains(&key.metric()) && device.is_some_and(|device| !device.counts_energy) {

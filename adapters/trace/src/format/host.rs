@@ -17,6 +17,7 @@ pub(super) fn store(counter: &HostCounter) -> Dict {
         .text("members", &joined(&counter.members))
         .text("outsiders", &joined(&counter.outsiders))
         .number("refresh_ns", counter.refresh_ns)
+        .flag("from_power", counter.from_power)
 }
 
 pub(super) fn load(stored: Lookup) -> Option<HostCounter> {
@@ -31,6 +32,7 @@ pub(super) fn load(stored: Lookup) -> Option<HostCounter> {
         members: numbers("members")?,
         outsiders: numbers("outsiders")?,
         refresh_ns: stored.number("refresh_ns")?,
+        from_power: stored.flag("from_power"),
         wraps: None,
     })
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use smitap_core::{Gap, Key};
 
-use super::files::{Format, HostFiles};
+use super::files::{Format, HostFiles, Sum};
 use super::query::Query;
 use super::wraps::shortest_lap_ns;
 use crate::device::Device;
@@ -15,8 +15,10 @@ const CPUS: &str = "/sys/devices/system/cpu";
 /// Among a counter's members, a GPU's device has its number plus this, and a CPU has its own.
 const FIRST_DEVICE: usize = 1 << 20;
 const SOCKETS: usize = 8;
-/// Cray's counters are renewed ten times a second, and the others every millisecond.
+/// Cray's counters are renewed ten times a second, a baseboard's power as often as the driver's cache allows, and the
+/// others every millisecond.
 const CRAY_REFRESH_NS: u64 = 100_000_000;
+const BASEBOARD_REFRESH_NS: u64 = 20_000_000;
 const REFRESH_NS: u64 = 1_000_000;
 
 /// A part of a node beside its GPUs.
@@ -27,7 +29,7 @@ pub enum Domain {
     Cpu,
     /// The host's memory.
     Memory,
-    /// Everything, with the GPUs and the other domains.
+    /// Everything, with the GPUs and the other domains; or, from a baseboard's power, the GPUs and their board.
     Node,
 }
 
@@ -60,6 +62,8 @@ pub struct HostCounter {
     pub outsiders: BTreeSet<usize>,
     /// The time between two of its values.
     pub refresh_ns: u64,
+    /// Whether it is no counter but the integral of a power sensor, which only frequent reads can follow.
+    pub from_power: bool,
     /// If it wraps: at how many µJ, and the longest time in ns for which two readings tell its rise.
     pub wraps: Option<(u64, u64)>,
 }
@@ -103,7 +107,10 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn counter(&mut self, event: String, domain: Option<Domain>) -> Option<HostCounter> {
-        let sum = self.host.sums(Key::parse(&event).ok()?).into_iter().next()?;
+        // A baseboard has files for a sensor that is off.
+        let is_there =
+            |sum: &Sum| Query(sum.files.clone()).open(self.files).fetch().err() != Some(Gap::Unsupported);
+        let sum = self.host.sums(Key::parse(&event).ok()?).into_iter().find(is_there)?;
         let (query, first) = (Query(sum.files.clone()), &sum.files[0]);
         if let Err(gap) = query.open(self.files).fetch() {
             if let (Gap::Denied, Some(domain)) = (gap, domain) {
@@ -115,7 +122,12 @@ impl Search<'_> {
         Some(HostCounter {
             event,
             domain,
-            refresh_ns: if first.format == Format::Cray { CRAY_REFRESH_NS } else { REFRESH_NS },
+            refresh_ns: match first.format {
+                Format::Cray => CRAY_REFRESH_NS,
+                Format::Watts => BASEBOARD_REFRESH_NS,
+                _ => REFRESH_NS,
+            },
+            from_power: first.format == Format::Watts,
             wraps: wraps_at_uj.map(|uj| (uj, shortest_lap_ns(uj) / sum.files.len() as u64)),
             ..HostCounter::default()
         })

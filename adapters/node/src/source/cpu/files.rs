@@ -3,6 +3,7 @@
 use smitap_core::decode::text;
 use smitap_core::{Gap, Key, Metric, Raw};
 
+use super::baseboard::{self, Baseboards};
 use crate::os::files::Files;
 
 const POWERCAP: &str = "/sys/class/powercap";
@@ -22,14 +23,24 @@ pub(super) enum Format {
     Cray,
     /// A table with totals of 2^-16 J.
     Hsmp,
+    /// A baseboard's whole watts.
+    Watts,
+    /// A baseboard's count.
+    Count,
 }
 
 impl Format {
-    /// A file's `index`th total in µJ.
+    /// A file's `index`th total in µJ, its power in µW, or its count.
     pub fn total(self, bytes: &[u8], index: usize) -> Raw {
         let number = |digits| text::number(digits, 0).ok().and_then(|number| u64::try_from(number).ok());
-        let microjoules = match self {
+        let total = match self {
             Self::Powercap { wraps_at_uj } => number(bytes).filter(|total| *total < wraps_at_uj),
+            // The firmware has 0 for a feature that is off, and all ones for a sensor that is not there.
+            Self::Watts if number(bytes).is_some_and(|watts| !(1..0xffff).contains(&watts)) => {
+                return Err(Gap::Unsupported);
+            }
+            Self::Watts => number(bytes).map(|watts| watts * 1_000_000),
+            Self::Count => number(bytes),
             Self::Cray => {
                 let mut words = bytes.split(u8::is_ascii_whitespace);
                 let joules = words.next().and_then(number).filter(|_| words.next() == Some(b"J"));
@@ -42,7 +53,7 @@ impl Format {
                 counts.and_then(|counts| ((u128::from(counts) * 1_000_000) >> 16).try_into().ok())
             }
         };
-        microjoules.and_then(|total| total.try_into().ok()).ok_or(Gap::Malformed)
+        total.and_then(|total| total.try_into().ok()).ok_or(Gap::Malformed)
     }
 }
 
@@ -71,12 +82,16 @@ pub(crate) struct HostFiles {
     /// By socket.
     tables: Vec<(u16, CounterFile)>,
     cray: Vec<String>,
+    baseboards: Baseboards,
 }
 
 /// Whether these files can give an event on any node.
 pub(crate) fn gives(key: Key) -> bool {
     use Metric::*;
-    matches!(key.metric(), CpuEnergy | SocketPartEnergy | AllCpuEnergy | MemoryEnergy | NodeEnergy)
+    matches!(
+        key.metric(),
+        CpuEnergy | SocketPartEnergy | AllCpuEnergy | MemoryEnergy | NodeEnergy | PlatformEnergy
+    ) || baseboard::gives(key.metric())
 }
 
 fn zones(files: &Files) -> Vec<(Zone, CounterFile)> {
@@ -124,7 +139,12 @@ fn tables(files: &Files) -> Vec<(u16, CounterFile)> {
 
 impl HostFiles {
     pub fn find(files: &Files) -> Self {
-        Self { zones: zones(files), tables: tables(files), cray: files.list(CRAY) }
+        Self {
+            zones: zones(files),
+            tables: tables(files),
+            cray: files.list(CRAY),
+            baseboards: Baseboards::find(files),
+        }
     }
 
     /// The ways to read an event, best first. Those that everyone may read and that never wrap come first.
@@ -147,6 +167,11 @@ impl HostFiles {
             let file = |name| CounterFile { path: format!("{CRAY}/{name}"), format: Format::Cray };
             Sum { files: found.map(file).collect(), index: 0 }
         };
+        let baseboards = |metric| {
+            let format = if metric == Metric::NodeThrottling { Format::Count } else { Format::Watts };
+            let paths = self.baseboards.paths(metric).into_iter();
+            Sum { files: paths.map(|path| CounterFile { path, format }).collect(), index: 0 }
+        };
         let [first, second, _] = key.indices();
         let mut sums = match key.metric() {
             Metric::CpuEnergy => vec![tables(Some(first), 0), zones(&|zone| zone == Zone::Package(first))],
@@ -155,8 +180,13 @@ impl HostFiles {
             Metric::MemoryEnergy => {
                 vec![tables(None, 4), cray("memory_energy"), zones(&|zone| zone == Zone::Memory)]
             }
-            Metric::NodeEnergy => vec![cray("energy"), zones(&|zone| zone == Zone::Platform)],
-            _ => Vec::new(),
+            Metric::NodeEnergy if self.baseboards.are_the_nodes => {
+                vec![cray("energy"), baseboards(Metric::BaseboardPower), baseboards(Metric::NodePower)]
+            }
+            Metric::NodeEnergy => vec![cray("energy")],
+            // Nothing says what this zone covers, and on many boards it leaves out what the GPUs draw.
+            Metric::PlatformEnergy => vec![zones(&|zone| zone == Zone::Platform)],
+            metric => vec![baseboards(metric)],
         };
         sums.retain(|sum| !sum.files.is_empty());
         sums

@@ -1,5 +1,7 @@
-//! The energy of the rest of the node: the kernel's powercap zones, HSMP's table and Cray's `pm_counters`.
+//! The energy of the rest of the node: the kernel's powercap zones, HSMP's table, Cray's `pm_counters` and the
+//! GPUs' baseboard.
 
+mod baseboard;
 pub mod domains;
 mod files;
 mod query;

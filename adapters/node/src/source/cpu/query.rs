@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use smitap_core::{Extractor, Gap, Key, Locator, Raw, Response};
+use smitap_core::{EnergyMode, Extractor, Gap, Key, Locator, Metric, Raw, Response, Scale};
 
 use super::files::{CounterFile, Format, HSMP_TABLE_BYTES, HostFiles, TOTALS};
 use super::wraps::{Unwrapped, WrapWatcher};
-use crate::os::errno::gap_of;
+use crate::os::errno::{gap_of, gap_of_read};
 use crate::os::files::{Files, Handle};
 
 const WORD: usize = size_of::<i64>();
@@ -24,7 +24,17 @@ impl HostFiles {
     /// The ways to read an event, best first.
     pub fn bind(&self, key: Key) -> impl Iterator<Item = (Query, Extractor)> {
         self.sums(key).into_iter().map(move |sum| {
-            (Query(sum.files), Extractor::of_host_total(key, Locator::Number(word, sum.index as u32)))
+            let locator = Locator::Number(word, sum.index as u32);
+            let extractor = match sum.files[0].format {
+                Format::Watts if key.metric() == Metric::NodeEnergy => {
+                    Extractor::new(key, locator, Scale::One).into_energy(EnergyMode::Integral)
+                }
+                Format::Watts | Format::Count => Extractor::new(key, locator, Scale::One),
+                Format::Powercap { .. } | Format::Cray | Format::Hsmp => {
+                    Extractor::of_host_total(key, locator)
+                }
+            };
+            (Query(sum.files), extractor)
         })
     }
 }
@@ -51,7 +61,7 @@ impl Query {
         let input = |file: &CounterFile| {
             let unwrapped = match file.format {
                 Format::Powercap { wraps_at_uj } => Some(Unwrapped::new(wraps_at_uj).into()),
-                Format::Cray | Format::Hsmp => None,
+                _ => None,
             };
             Input { file: file.clone(), handle: files.open(&file.path).ok(), unwrapped }
         };
@@ -80,7 +90,10 @@ impl Input {
             self.handle.take().map_or_else(|| files.open(&self.file.path), Ok).map_err(|errno| {
                 Some(gap_of(errno)).filter(|gap| *gap != Gap::Unsupported).unwrap_or(Gap::Lost)
             })?;
-        let length = handle.read_at(buffer, 0).map_err(gap_of)?;
+        // A baseboard's files are a GPU's, whose errors during a reset are no lack of permission.
+        let meaning =
+            if matches!(self.file.format, Format::Watts | Format::Count) { gap_of_read } else { gap_of };
+        let length = handle.read_at(buffer, 0).map_err(meaning)?;
         self.handle = Some(handle);
         Ok(&buffer[..length])
     }
