@@ -36,7 +36,8 @@ pub use codec::{
 };
 pub use energy::EnergyMode;
 pub use plan::{
-    Backend, Extractor, Locator, Plan, Response, Scale, TableTraits, TextFn, table_extractors, violation,
+    Backend, Extractor, LEAST_SOCKET_MILLIWATTS, Locator, Plan, Response, Scale, TableTraits, TextFn,
+    apu_watts_extractor, table_extractors, violation,
 };
 pub use reading::{Gap, NO_VALUE, Raw, Reading, Status};
 pub use sampler::Sampler;

@@ -442,3 +442,46 @@ fn one_xgmi_total_is_the_sum_over_links_and_no_links_own() {
     simulation.set_file(0, "gpu_metrics", table);
     expect(&node, &[("xgmi_read_kb", Some(5000)), ("xgmi_read_kb_link=0", None)]);
 }
+
+#[test]
+fn power_in_the_wrong_unit_is_watts_on_a_part_known_for_it_and_otherwise_malformed() {
+    // Table 2.1 has the socket's power after the header, 26 bytes of temperatures and activity, and the time.
+    let mut table = [&[120, 0, 2, 1][..], &[0xff; 116]].concat();
+    table[40..42].copy_from_slice(&47u16.to_ne_bytes());
+    let malformed = Reading::from_parts(0, Status::Malformed);
+    for (id, power) in [("0x13c0", Reading::ok(47_000_000)), ("0x164e", malformed)] {
+        let simulation: smitap::Simulation = "apu".parse().unwrap();
+        simulation.set_file(0, "device", format!("{id}\n"));
+        simulation.set_file(0, "gpu_metrics", table.clone());
+        // This is what Linux 6.12 makes of 47.
+        simulation.set_file(0, "hwmon/power1_input", "12000\n");
+        simulation.remove_file(0, "hwmon/power1_average");
+        let node = Smitap::open_with(&smitap::Options::default().simulation(simulation.clone())).unwrap();
+        assert_eq!(["power", "power_current"].map(|name| read_once(&node, name)), [power, malformed], "{id}");
+        simulation.set_clock(Duration::from_secs(10));
+        let mut energy = node.set(&["energy"]).unwrap();
+        energy.read();
+        simulation.advance(Duration::from_secs(1));
+        assert_eq!(energy.read()[0].value(), power.value(), "{id}");
+    }
+}
+
+#[test]
+fn an_instinct_is_known_for_one_whatever_its_id_and_without_a_partition_mode() {
+    let listed =
+        ["0x74b9", "0x74b6", "0x74bd", "0x74a8", "0x74a9", "0x75a8"].map(|id| (id, ",allow=none", true));
+    // An id that nobody has listed has the PCI class, or else the compute driver's architecture.
+    for (id, cgroup, hides_class) in
+        listed.into_iter().chain([("0x74bf", ",allow=none", false), ("0x74bf", "", true)])
+    {
+        let simulation: smitap::Simulation = format!("mi300x-vf,linux=6.12{cgroup}").parse().unwrap();
+        simulation.set_file(0, "device", format!("{id}\n"));
+        if hides_class {
+            simulation.remove_file(0, "class");
+        }
+        let node = Smitap::open_with(&smitap::Options::default().simulation(simulation)).unwrap();
+        assert!(node.devices()[0].is_instinct(), "{id}");
+        assert_eq!(read_once(&node, "energy:device=0").status(), Status::Ok, "{id}");
+    }
+    assert!(!simulated("radeon").1.devices()[0].is_instinct());
+}

@@ -35,6 +35,10 @@ enum FieldChoice {
 }
 use FieldChoice::{Among, Is, OverDies, When, Worked};
 
+/// No GPU or APU that answers a read draws less than this, and no APU draws as many watts. So a lower figure, other
+/// than 0, is in the wrong unit.
+pub const LEAST_SOCKET_MILLIWATTS: i64 = 400;
+
 /// The order of the `cause` index.
 const RESIDENCIES: &[Field] = &[
     ppt_residency_acc,
@@ -210,7 +214,27 @@ fn apu_power(table: &Table<'_>) -> Raw {
         Ok(discrete @ 1..) => table
             .get(average_apu_power)
             .or_else(|_| nonzero(table.get(apu_socket_power)?.saturating_sub(discrete).max(0))),
-        _ => table.get(apu_socket_power),
+        _ => table.get(apu_socket_power).and_then(|milliwatts| match milliwatts {
+            1..LEAST_SOCKET_MILLIWATTS => Err(Gap::Malformed),
+            _ => Ok(milliwatts),
+        }),
+    }
+}
+
+/// The way to read an event of the socket's power on an APU whose firmware may put watts in the field for milliwatts.
+/// None for any other event.
+pub fn apu_watts_extractor(key: Key) -> Option<Extractor> {
+    let milliwatts = |table: &Table<'_>, _, _| {
+        table
+            .get(apu_socket_power)
+            .map(|power| if power < LEAST_SOCKET_MILLIWATTS { 1000 * power } else { power })
+    };
+    let scaled = |scale| Extractor::new(key, Locator::Table(milliwatts, 0, Place::default()), scale);
+    match key.metric() {
+        Power => Some(scaled(Times(1000))),
+        PowerAverage => Some(scaled(Over(1000))),
+        Energy => Some(scaled(Times(1000)).into_energy(EnergyMode::Integral)),
+        _ => None,
     }
 }
 

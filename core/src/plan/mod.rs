@@ -4,7 +4,7 @@ mod bind;
 mod counter;
 mod extractor;
 
-pub use bind::{TableTraits, table_extractors, violation};
+pub use bind::{LEAST_SOCKET_MILLIWATTS, TableTraits, apu_watts_extractor, table_extractors, violation};
 pub use extractor::{Extractor, Locator, Response, Scale, TextFn};
 
 use crate::clock::{Moment, TableClock};

@@ -16,6 +16,8 @@ pub const DRIVER: &str = "/sys/bus/pci/drivers/amdgpu";
 /// A device keeps its folder here when it returns under another `cardN`.
 pub const DEVICES: &str = "/sys/bus/pci/devices";
 pub const MODULE_VERSION: &str = "/sys/module/amdgpu/version";
+/// The PCI class of MI300 and its successors. Every other GPU is a display controller.
+const ACCELERATOR_CLASS: i64 = 0x12_0000;
 
 /// Only the first die of a package has one; on Linux 6.1 the second has a file that holds 0. None while the driver
 /// cannot say, as during a reset.
@@ -28,14 +30,18 @@ fn has_power_sensor(files: &Files, folder: &str) -> Option<bool> {
 }
 
 /// The PCI device as a whole.
-fn describe(files: &Files, pci: PciAddress, follows_first_die: bool) -> Device {
+fn describe(files: &Files, pci: PciAddress, nodes: &[&KfdNode], follows_first_die: bool) -> Device {
     let folder = format!("{DEVICES}/{pci}");
     let line = |name: &str| files.line(&format!("{folder}/{name}"));
     let number = |name: &str| files.number(&format!("{folder}/{name}"));
     let device_id = number("device").unwrap_or(0) as u16;
     let model = models::find(device_id);
-    // Only MI300 and its successors can be partitioned.
-    let instinct = model.is_some() || files.open(&format!("{folder}/current_compute_partition")).is_ok();
+    // An id that is not listed has three other signs, since a cgroup may hide the architecture, and Linux 6.12 shows
+    // a virtual function no partition mode.
+    let instinct = model.is_some()
+        || number("class") == Some(ACCELERATOR_CLASS)
+        || nodes.iter().any(|node| node.get("gfx_target_version").is_some_and(models::is_instinct_target))
+        || files.open(&format!("{folder}/current_compute_partition")).is_ok();
     let second_die = model.as_ref().is_some_and(|model| model.dies == 2)
         && !has_power_sensor(files, &folder).unwrap_or(!follows_first_die);
     let always_on = instinct
@@ -94,7 +100,7 @@ pub(crate) fn discover(files: &Files) -> Result<Vec<Device>> {
                 && (exact == pci || pci.function == 0 && addresses.binary_search(&exact).is_err())
         };
         let nodes: Vec<_> = topology.nodes.iter().filter(own).collect();
-        let gpu = describe(files, pci, devices.last().is_some_and(|last| !last.second_die));
+        let gpu = describe(files, pci, &nodes, devices.last().is_some_and(|last| !last.second_die));
         // The two dies of a package are neighbours, the one with the sensor first.
         let first_die = devices
             .last()

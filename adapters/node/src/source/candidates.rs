@@ -1,6 +1,6 @@
 //! The ways in which the driver's files and AMD SMI may give an event.
 
-use smitap_core::{Extractor, Key, Metric, table_extractors, violation};
+use smitap_core::{Extractor, Key, Metric, apu_watts_extractor, table_extractors, violation};
 
 use super::amdsmi::{Amdsmi, Binding};
 use super::request::Request;
@@ -23,6 +23,9 @@ pub(crate) struct Candidates {
 }
 
 fn in_table(key: Key, gpu: &Device, table: impl Fn() -> Request) -> Vec<Candidate> {
+    if let Some(extractor) = apu_watts_extractor(key).filter(|_| gpu.may_have_watts_in_table()) {
+        return vec![Candidate { request: table(), extractor }];
+    }
     match violation::extractor(key) {
         Some(extractor) => vec![Candidate { request: Request::Throttling(table().into()), extractor }],
         None => table_extractors(key, gpu.traits())

@@ -9,7 +9,7 @@ use smitap_core::{
 };
 
 use super::file::{FileRequest, Form};
-use super::rows::{File, Parse, ROWS};
+use super::rows::{File, Parse, ROWS, socket_power};
 use crate::device::Device;
 use crate::os::files::Files;
 
@@ -84,8 +84,13 @@ impl<'a> Binder<'a> {
             if device.instinct && metric == Metric::PcieSlot && name != "board_info" {
                 return None;
             }
+            // A file's 0 is a value on a Radeon, whose idle power is rounded to whole watts and whose graphics rail is
+            // switched off. It is none for an Instinct's power, or for the rails of a recent APU.
             let locator = match parse {
-                _ if is_never_zero(metric, device) => Locator::Number(text::nonzero, 0),
+                _ if metric == Metric::Voltage && device.ryzen => Locator::Number(text::nonzero, 0),
+                _ if is_power(metric) && device.instinct => {
+                    Locator::Number(|file, _| text::nonzero(file, 0).and(socket_power(file, 0)), 0)
+                }
                 Parse::Number(parse, argument) => Locator::Number(parse, argument),
                 Parse::Indexed(parse, argument) => Locator::Number(parse, argument(key.indices()).into()),
                 Parse::Levels(parse) => Locator::Number(parse, super::levels::argument(key, device)),
@@ -140,14 +145,8 @@ pub(crate) fn is_in_tables(key: Key) -> bool {
     table_extractors(key, any(false)).next().is_some()
 }
 
-/// Whether a file's 0 is no value on this GPU, although it is on a Radeon, whose idle power is rounded to whole
-/// watts and whose graphics rail is switched off. The driver writes 0 for the rails of a recent APU.
-fn is_never_zero(metric: Metric, device: &Device) -> bool {
-    match metric {
-        Metric::Power | Metric::PowerCurrent | Metric::PowerAverage => device.instinct,
-        Metric::Voltage => device.ryzen,
-        _ => false,
-    }
+fn is_power(metric: Metric) -> bool {
+    matches!(metric, Metric::Power | Metric::PowerCurrent | Metric::PowerAverage)
 }
 
 /// Whether the event is about video engines.

@@ -3,7 +3,7 @@
 use smitap_core::Metric::*;
 use smitap_core::Scale::{self, One, Over, Times};
 use smitap_core::decode::{levels, ras, text};
-use smitap_core::{Gap, Key, Metric, Raw, TextFn};
+use smitap_core::{Gap, Key, LEAST_SOCKET_MILLIWATTS, Metric, Raw, TextFn};
 
 use super::levels::{self as selectable, LEVEL_FILES};
 use super::{clock_limit, overdrive, settings};
@@ -102,6 +102,12 @@ fn link_width(file: &[u8], _: u32) -> Raw {
     text::nonzero(file, 0).and_then(|lanes| if lanes == 255 { Err(Gap::Unsupported) } else { Ok(lanes) })
 }
 
+/// In µW. The driver passes on a figure that the firmware has given in the wrong unit.
+pub(super) fn socket_power(file: &[u8], _: u32) -> Raw {
+    let is_possible = |microwatts: &i64| !(1..1000 * LEAST_SOCKET_MILLIWATTS).contains(microwatts);
+    Some(text::number(file, 0)?).filter(is_possible).ok_or(Gap::Malformed)
+}
+
 fn perf_level(file: &[u8], _: u32) -> Raw {
     if text::trim(file) == b"unknown" { Err(Gap::Unsupported) } else { text::choice(file, &PERF_LEVELS) }
 }
@@ -113,10 +119,10 @@ fn throughput(file: &[u8], position: u32) -> Raw {
 /// A metric's rows are tried in order.
 #[rustfmt::skip]
 pub(super) static ROWS: &[(Metric, File, Parse, Scale)] = &[
-    (Power, At("hwmon/*/power1_input"), PLAIN, One),
-    (Power, At("hwmon/*/power1_average"), PLAIN, One),
-    (PowerCurrent, At("hwmon/*/power1_input"), PLAIN, Over(1_000_000)),
-    (PowerAverage, At("hwmon/*/power1_average"), PLAIN, Over(1_000_000)),
+    (Power, At("hwmon/*/power1_input"), Number(socket_power, 0), One),
+    (Power, At("hwmon/*/power1_average"), Number(socket_power, 0), One),
+    (PowerCurrent, At("hwmon/*/power1_input"), Number(socket_power, 0), Over(1_000_000)),
+    (PowerAverage, At("hwmon/*/power1_average"), Number(socket_power, 0), Over(1_000_000)),
     (PowerLimit, At("hwmon/*/power1_cap"), NONZERO, One),
     (PowerCap, At("hwmon/*/power1_cap"), NONZERO, One),
     (PowerCapMin, At("hwmon/*/power1_cap_min"), PLAIN, One),
