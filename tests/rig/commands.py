@@ -50,6 +50,7 @@ def node(args: argparse.Namespace) -> None:
     linux = args.linux or (model.releases[0] if len(model.releases) == 1 else "")
     version = args.metrics or model.version(linux)
     state = models.State(args.name, count, version, args.partition, linux, args.hz, args.allow, args.host)
+    state.reversed = args.reversed
     nodes.create(args.dir, state)
 
 
@@ -130,6 +131,7 @@ def main() -> None:
         "--hz", type=int, choices=(100, 250, 300, 1000), default=0, help="give it the driver's caches at this tick rate"
     )
     add("--host", choices=("powercap", "cray"), default="", help="give the host these energy counters")
+    add("--reversed", action="store_true", help="number KFD nodes and DRM files against the PCI order")
     add("--allow", type=device_list, metavar="DEVICES", help="confine it to devices such as 2,3, or to none")
     add = command(run, "run a command that sees the node as /sys and /dev")
     add("dir", type=Path)

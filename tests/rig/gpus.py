@@ -35,6 +35,7 @@ class Gpu:
         self.model = MODELS[state.model]
         self.version = state.metrics
         self.index = index
+        self.place = state.gpus - 1 - index if state.reversed else index  # in the order in which the driver found them
         self.partition = state.partition
         self.partitions = self.model.partitions(state.partition) or 1
         self.video_engines = self.model.xcds // 2
@@ -323,7 +324,7 @@ class Gpu:
                 in0_label="vddgfx",
                 in0_input=793 + i,
             )
-        else:
+        elif not (model.guest and self.linux == "6.12"):
             files |= dict(
                 current_compute_partition=self.partition,
                 available_compute_partition=", ".join(filter(model.partitions, MODES)),

@@ -135,6 +135,7 @@ class State:
     hz: int = 0  # 0 for a driver without caches
     allowed: list[int] | None = None  # the devices that a cgroup allows
     host: str = ""  # which energy counters the host has: "powercap" or "cray"
+    reversed: bool = False  # whether the driver found the GPUs against their PCI order
     seconds: float = 0
     pinned: dict[str, dict[str, list[int]]] = field(default_factory=dict)
 

@@ -40,7 +40,7 @@ def save(folder: Path, state: State) -> None:
 
 def kfd_numbers(gpu: Gpu) -> range:
     """KFD has the two CPUs first, then a node for each partition."""
-    return range(2 + gpu.index * gpu.partitions, 2 + (gpu.index + 1) * gpu.partitions)
+    return range(2 + gpu.place * gpu.partitions, 2 + (gpu.place + 1) * gpu.partitions)
 
 
 def xgmi_weight(gpu: Gpu, peer: Gpu) -> int:
@@ -67,7 +67,7 @@ def create(folder: Path, state: State) -> None:
     for cpu in 0, 1:
         links = [(11, 1 - cpu, 32)] + [(2, n, 20) for g in gpus if g.numa == cpu for n in kfd_numbers(g)]
         tree.kfd_node(cpu, 0, "", links, cpu_cores_count=48)
-    for gpu in gpus:
+    for gpu in sorted(gpus, key=lambda gpu: gpu.place):
         model = gpu.model
         tree.write(gpu.path, gpu.fixed_files() | gpu.changing_files())
         tree.pci(gpu.path, "amdgpu")

@@ -190,12 +190,17 @@ fn a_killed_program_gets_its_settings_back_although_a_forked_child_lives_on() {
     });
 }
 
+fn health(rig: &Rig) -> String {
+    String::from_utf8(rig.smitap().args(["health", "--json"]).output().unwrap().stdout).unwrap()
+}
+
 /// Starts `stat --set` and kills it together with its watchdog, as the end of a cgroup does.
 fn kill_with_watchdog(rig: &Rig, cap: u64) {
     let mut stat = rig.smitap();
     stat.args(["stat", "--gpus", "1", "--set", &format!("power_cap={cap}W"), "cat"]);
     let mut stat = Background::spawn(stat.stdin(Stdio::piped()));
     eventually("the cap is set", || watts(rig, 1) == cap);
+    assert!(!health(rig).contains("killed run"), "a run that lives has left nothing behind");
     // Only this run's watchdog has this node's folder among its arguments.
     let is_watchdog = |pid: &i32| {
         let words = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
@@ -208,7 +213,7 @@ fn kill_with_watchdog(rig: &Rig, cap: u64) {
     // SAFETY: the call takes only numbers.
     unsafe { libc::kill(watchdog, libc::SIGKILL) };
     stat.0.kill().unwrap();
-    eventually("the lock is free", || fs::File::open(cap_file(rig, 1)).unwrap().try_lock().is_ok());
+    eventually("health warns", || health(rig).contains("killed run"));
     assert_eq!(watts(rig, 1), cap);
 }
 

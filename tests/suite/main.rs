@@ -50,6 +50,7 @@ mod sampling;
 mod serve;
 mod sets;
 mod sharing;
+mod slurm_numbers;
 mod soak;
 mod soak_sharing;
 mod standin;

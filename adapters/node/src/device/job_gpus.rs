@@ -1,12 +1,16 @@
 //! Which of the node's GPUs belong to the job, in the order in which HIP numbers them.
 
+use std::path::Path;
+
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use super::Device;
 use super::masks::{Candidate, parse_list, select};
+use super::slurm::SlurmGpus;
 use crate::error::{Error, Result};
 use crate::os::env::variable;
+use crate::os::files::Files;
 use crate::os::launch::Launch;
 
 /// Chooses among the devices of a node.
@@ -38,8 +42,30 @@ impl JobGpus<'_> {
             Candidate { kfd_node, render_minor, unique_id, withheld }
         };
         let candidates: Vec<_> = self.devices.iter().map(candidate).collect();
-        select(&candidates, |name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
-            .map_err(Error::Option)
+        let any_variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        select(&candidates, any_variable, || self.of_slurm()).map_err(Error::Option)
+    }
+
+    /// Slurm gives its scripts and its jobs both variables.
+    fn of_slurm(&self) -> Result<SlurmGpus, String> {
+        let file = variable("SLURM_CONF").ok_or("SLURM_CONF is not set")?;
+        let node = variable("SLURMD_NODENAME")
+            .map_or_else(|| Launch::current().host, |name| name.to_string_lossy().into());
+        let slurm =
+            SlurmGpus::read(Path::new(&file), &node, self.devices.len(), |file| self.device_of(file))?;
+        // The files that a real Slurm is given cannot be those of simulated GPUs.
+        let foreign = slurm.devices.iter().find_map(|device| device.clone().err()).filter(|_| self.simulated);
+        foreign.map_or(Ok(slurm), Err)
+    }
+
+    /// The device that has a file in `/dev/dri`, or a link to one. A card stands for the render node beside it.
+    fn device_of(&self, file: &str) -> Option<usize> {
+        let target = std::fs::read_link(file).unwrap_or_else(|_| file.into());
+        let name = target.file_name()?.to_str()?;
+        let beside = Files::default().list(&format!("/sys/class/drm/{name}/device/drm"));
+        let mut names = [name].into_iter().chain(beside.iter().map(String::as_str));
+        let minor = names.find_map(|name| name.strip_prefix("renderD")?.parse().ok())?;
+        self.devices.iter().position(|device| device.render_minor == Some(minor))
     }
 
     /// The devices to measure: those of `list`, or else the job's. There is at least one.
@@ -73,7 +99,7 @@ fn at_least_one(devices: Vec<usize>) -> Result<Vec<usize>> {
     }
     let masks = ["ROCR", "HIP", "CUDA"].map(|runtime| format!("{runtime}_VISIBLE_DEVICES"));
     let set = masks.iter().filter_map(|name| Some(format!("{name}={:?}", std::env::var_os(name)?)));
-    let set = set.collect::<Vec<_>>().join(" and ");
+    let set = set.reduce(|first, next| format!("{first} and {next}")).unwrap_or("Slurm".into());
     Err(Error::Option(format!("the job has no GPU under {set}; SMITAP_GPUS overrides that")))
 }
 

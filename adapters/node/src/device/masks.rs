@@ -1,5 +1,10 @@
 //! Lists of GPUs, as ROCr, HIP, Slurm and smitap's users write them.
 
+use std::collections::BTreeSet;
+
+use smitap_core::MAX_DEVICES;
+
+use super::slurm::SlurmGpus;
 use crate::order::Order;
 
 /// What the ROCm runtime knows about one device.
@@ -7,7 +12,7 @@ use crate::order::Order;
 pub(super) struct Candidate {
     /// Its node in the KFD topology, which orders the runtime's list.
     pub kfd_node: Option<u32>,
-    /// N of `/dev/dri/renderDN`, which orders Slurm's list.
+    /// N of `/dev/dri/renderDN`, which most sites order Slurm's list by.
     pub render_minor: Option<u32>,
     /// The number in its UUID.
     pub unique_id: Option<u64>,
@@ -18,20 +23,31 @@ pub(super) struct Candidate {
 /// The job's devices as indices into `devices`, given the environment that `variable` looks up.
 ///
 /// `ROCR_VISIBLE_DEVICES` filters the runtime's list, and `HIP_VISIBLE_DEVICES`, or else
-/// `CUDA_VISIBLE_DEVICES`, filters the result. Slurm's variables count only without any of these.
+/// `CUDA_VISIBLE_DEVICES`, filters the result. Slurm's variables count only without any of these, or in a
+/// prolog or an epilog. `slurm` reads its configuration.
 pub(super) fn select(
     devices: &[Candidate],
     variable: impl Fn(&str) -> Option<String>,
+    slurm: impl Fn() -> Result<SlurmGpus, String>,
 ) -> Result<Vec<usize>, String> {
     let rocr = variable("ROCR_VISIBLE_DEVICES");
     let mut hip = variable("HIP_VISIBLE_DEVICES").or_else(|| variable("CUDA_VISIBLE_DEVICES"));
-    if is_prolog_or_epilog(&variable) && rocr == hip {
-        // Slurm has put one list, in its own numbers, into each runtime's variable.
-        hip = None;
-        let by_file = ordered_by(devices, |device| device.render_minor);
-        let numbers = rocr.as_ref().and_then(|list| parse_list(list, devices.len()).ok());
-        if let Some(numbers) = numbers.filter(|_| by_file.len() == devices.len()) {
-            return Ok(numbers.into_iter().map(|number| by_file[number]).collect());
+    let is_script = variable("SLURM_SCRIPT_CONTEXT").is_some_and(|context| context.ends_with("log_slurmd"));
+    // Where that variable is missing, such a script still has a job, no rank or step, and one list in every mask.
+    let is_set = |name| variable(name).is_some();
+    let seems_script =
+        is_set("SLURM_JOB_ID") && !is_set("SLURM_PROCID") && !is_set("SLURM_STEP_ID") && rocr == hip;
+    if is_script || seems_script {
+        // Slurm puts the same list in the variable of each runtime that `gres.conf` has a flag for.
+        hip = hip.filter(|_| rocr.is_none());
+        let mask = rocr.as_ref().or(hip.as_ref());
+        let is_confined = devices.iter().any(|device| device.kfd_node.is_none()) && !is_script;
+        match mask.cloned().or_else(|| variable("SLURM_JOB_GPUS")).filter(|list| !list.trim().is_empty()) {
+            None if is_script => return Ok(Vec::new()),
+            Some(list) if !is_confined && parse_list(&list, MAX_DEVICES).is_ok() => {
+                return by_slurms_numbers(devices, &list, mask.is_some(), slurm());
+            }
+            _ => {}
         }
     }
     let mut list = ordered_by(devices, |device| device.kfd_node);
@@ -50,7 +66,7 @@ pub(super) fn select(
         list.extend(0..devices.len());
     }
     if rocr.is_none() && hip.is_none() {
-        return from_slurm(devices, list, variable);
+        return from_slurm(devices, list, variable, slurm);
     }
     let uuids = |list: &[usize]| -> Vec<String> {
         let uuid = |id: u64| format!("GPU-{id:016x}");
@@ -67,11 +83,50 @@ pub(super) fn select(
     Ok(list)
 }
 
-/// These scripts have a job, but no rank or step.
-fn is_prolog_or_epilog(variable: impl Fn(&str) -> Option<String>) -> bool {
-    let is_set = |name| variable(name).is_some();
-    variable("SLURM_SCRIPT_CONTEXT").is_some_and(|context| context.ends_with("log_slurmd"))
-        || (is_set("SLURM_JOB_ID") && !is_set("SLURM_PROCID") && !is_set("SLURM_STEP_ID"))
+/// The devices that a job with these numbers of Slurm's runs on. `is_masked` says whether it gets them as a mask too.
+fn by_slurms_numbers(
+    devices: &[Candidate],
+    list: &str,
+    is_masked: bool,
+    slurm: Result<SlurmGpus, String>,
+) -> Result<Vec<usize>, String> {
+    let numbers = parse_list(list, MAX_DEVICES)?;
+    let refusal = |cause: &str| {
+        format!(
+            "cannot tell which GPUs Slurm means by {list}: {cause}; set SLURM_CONF to a slurm.conf with this node's \
+            gres.conf beside it, or name the devices with SMITAP_GPUS"
+        )
+    };
+    let pick = |order: &[usize]| {
+        numbers.iter().map(|&number| order.get(number).copied()).collect::<Option<Vec<_>>>()
+    };
+    let by_runtime = pick(&ordered_by(devices, |device| device.kfd_node));
+    // Without an answer from the configuration, the GPUs are still certain if every possible order gives the same.
+    let (cause, possible) = match slurm {
+        // A job that can open every GPU takes Slurm's numbers as the runtime's own, whatever Slurm meant.
+        Ok(SlurmGpus { confines: Ok(false), .. }) if is_masked => {
+            ("the compute driver lists fewer".into(), vec![by_runtime])
+        }
+        Ok(SlurmGpus { devices, confines }) => {
+            let device =
+                |&number: &usize| devices.get(number).cloned().unwrap_or(Err("it has fewer GPUs".into()));
+            let meant =
+                numbers.iter().map(device).collect::<Result<Vec<_>, _>>().map_err(|cause| refusal(&cause))?;
+            match confines {
+                Err(doubt) if is_masked => (doubt, vec![Some(meant), by_runtime]),
+                _ => return Ok(meant),
+            }
+        }
+        Err(cause) => {
+            let by_file = pick(&ordered_by(devices, |device| device.render_minor));
+            let by_address = pick(&(0..devices.len()).collect::<Vec<_>>());
+            let cause = format!("this node's GPUs have several orders or are fewer, and {cause}");
+            (cause, if devices.len() == 1 { vec![by_address] } else { vec![by_file, by_address, by_runtime] })
+        }
+    };
+    let as_set = |devices: &Option<Vec<usize>>| devices.clone().map(BTreeSet::from_iter);
+    let agree = possible.iter().all(|other| as_set(other) == as_set(&possible[0]));
+    possible[0].clone().filter(|_| agree).ok_or_else(|| refusal(&cause))
 }
 
 fn ordered_by(devices: &[Candidate], key: impl Fn(&Candidate) -> Option<u32>) -> Vec<usize> {
@@ -115,23 +170,21 @@ fn hip_positions(mask: &str, uuids: &[String]) -> Vec<usize> {
     without_repeats(unquoted.unwrap_or(mask).split(',').map_while(position))
 }
 
-/// Slurm numbers a node's GPUs by their device files, whatever the job may open.
+/// The GPUs of a job step that has no mask. Slurm numbers all of the node's GPUs, whatever the job may open.
 fn from_slurm(
     devices: &[Candidate],
     usable: Vec<usize>,
     variable: impl Fn(&str) -> Option<String>,
+    slurm: impl Fn() -> Result<SlurmGpus, String>,
 ) -> Result<Vec<usize>, String> {
     let set = |name| Some((name, variable(name).filter(|value| !value.trim().is_empty())?));
-    let by_file = ordered_by(devices, |device| device.render_minor);
     match set("SLURM_STEP_GPUS").or_else(|| set("SLURM_JOB_GPUS")) {
         // A confined job cannot number the other GPUs, but then those that it can use are its own.
-        Some((_, value)) if usable.len() < devices.len() && value.split(',').count() >= usable.len() => {
+        Some((_, list)) if usable.len() < devices.len() && list.split(',').count() >= usable.len() => {
             Ok(usable)
         }
-        Some((name, value)) => {
-            let order = if by_file.len() == devices.len() { by_file } else { usable };
-            let ids = parse_list(&value, order.len()).map_err(|reason| format!("{name}: {reason}"))?;
-            Ok(ids.into_iter().map(|id| order[id]).collect())
+        Some((name, list)) => {
+            by_slurms_numbers(devices, &list, false, slurm()).map_err(|reason| format!("{name}: {reason}"))
         }
         None => Ok(usable),
     }
@@ -158,7 +211,7 @@ pub(super) fn parse_list(text: &str, count: usize) -> Result<Vec<usize>, String>
 }
 
 fn without_repeats(numbers: impl Iterator<Item = usize>) -> Vec<usize> {
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     numbers.filter(|&number| seen.insert(number)).collect()
 }
 
@@ -180,10 +233,13 @@ mod tests {
 
     /// `environment` is `NAME=value;NAME=value`, with `_VISIBLE_DEVICES` left out.
     fn chosen(devices: &[Candidate], environment: &str) -> Result<Vec<usize>, String> {
-        select(devices, |name| {
+        let variable = |name: &str| {
             let name = name.trim_end_matches("_VISIBLE_DEVICES");
             environment.split(';').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
-        })
+        };
+        // Slurm lists the GPUs' files in rising order.
+        let by_file = || ordered_by(devices, |device| device.render_minor).into_iter().map(Ok).collect();
+        select(devices, variable, || Ok(SlurmGpus { devices: by_file(), confines: Ok(true) }))
     }
 
     #[test]

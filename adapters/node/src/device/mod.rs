@@ -7,6 +7,8 @@ mod masks;
 mod models;
 mod partitions;
 pub mod sleep;
+mod slurm;
+mod slurm_files;
 pub mod topology;
 
 use std::path::PathBuf;
@@ -91,6 +93,13 @@ impl Device {
     /// Whether the driver counts its errors. Asking for the counts of another GPU loads AMD SMI, which has none either.
     pub fn counts_errors(&self) -> bool {
         self.counts_errors
+    }
+
+    /// Whether its firmware may give the socket's power in watts where other APUs give milliwatts. Some of Renoir's do,
+    /// and so does that of Granite Ridge, the graphics of the Ryzen 9000 desktops. The driver does not know of the
+    /// latter, and its hwmon file is then too low by a factor that depends on the kernel: 1,000 on 7.2, and 3,906 on 6.12.
+    pub(crate) fn may_have_watts_in_table(&self) -> bool {
+        self.device_id == 0x13c0 || self.arch.as_deref() == Some("gfx90c")
     }
 
     pub(crate) fn is_mi300_or_later(&self) -> bool {
