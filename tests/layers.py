@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LAYERS = {
     "adapters/node/src": "limits order storage error os device source event read sample gpus".split(),
     "adapters/cli/src": (
-        "deadline global help hints inherited interval scope sheet kernels experiment render monitor commands bin".split()
+        "deadline global help hints inherited interval progress scope sheet trace_files kernels experiment render monitor commands bin".split()
     ),
     "adapters/sim/src": [],
     "adapters/regions/src": [],

@@ -124,6 +124,14 @@ impl Sparkline {
         }
     }
 
+    /// Adds the samples of a later sparkline.
+    pub fn append(&mut self, later: &Self) {
+        let width = 1u64 << later.doublings;
+        for (mean, start) in later.means().zip((0..).map(|bin| bin * width)) {
+            self.push_repeated(mean, width.min(later.samples - start));
+        }
+    }
+
     /// The means in order; `None` where no sample had a value.
     pub fn means(&self) -> impl Iterator<Item = Option<f64>> + '_ {
         let used = self.samples.div_ceil(1 << self.doublings) as usize;

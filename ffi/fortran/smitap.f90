@@ -44,6 +44,8 @@ module smitap
     character(:), allocatable :: name
     ! It is NaN if the program has declared none.
     real(c_double) :: work = 0
+    ! The truth lies between these. They are NaN for a figure from the power sensor alone.
+    real(c_double) :: energy_low_j = 0, energy_high_j = 0
   end type
 
   type, bind(c) :: c_total
@@ -58,6 +60,9 @@ module smitap
     type(c_ptr) :: name
     type(c_total) :: total
     real(c_double) :: work
+    integer(c_int64_t) :: short_calls
+    logical(c_bool) :: unfinished
+    real(c_double) :: energy_low_j, energy_high_j
   end type
 
   interface
@@ -383,6 +388,8 @@ contains
     call from_c(found%name, region%name)
     call from_total(found%total, region%smitap_region_total)
     region%work = found%work
+    region%energy_low_j = found%energy_low_j
+    region%energy_high_j = found%energy_high_j
   end subroutine
 
   integer function smitap_region_read(node, name, total)

@@ -57,12 +57,12 @@
 #define SMITAP_DOUBT_SHARED 2
 
 /**
- * A call was too short for the sensor.
+ * The bounds are wider than 5 %, mostly because the counter was not read near the edges.
  */
 #define SMITAP_DOUBT_BELOW_RESOLUTION 4
 
 /**
- * Samples are missing, or the counter froze or restarted.
+ * The bounds are wider than 5 %, mostly because of a fault; or a part of the recording is missing.
  */
 #define SMITAP_DOUBT_INTERRUPTED 8
 
@@ -524,13 +524,21 @@ typedef struct smitap_region_info {
    */
   double work;
   /**
-   * How many of its calls were too short for the sensor.
+   * How many of its calls are below resolution when each is taken alone.
    */
   uint64_t short_calls;
   /**
    * Whether a call is still open. That one counts up to the list's sample.
    */
   bool unfinished;
+  /**
+   * The least that was truly used; NaN if there are no bounds, as for a figure from the power sensor alone.
+   */
+  double energy_low_j;
+  /**
+   * The most that was truly used.
+   */
+  double energy_high_j;
 } smitap_region_info;
 
 /**
@@ -558,9 +566,17 @@ typedef struct smitap_call_energy {
    */
   int32_t device;
   /**
+   * The least that was truly used; NaN if there are no bounds, as for a figure from the power sensor alone.
+   */
+  double energy_low_j;
+  /**
+   * The most that was truly used.
+   */
+  double energy_high_j;
+  /**
    * Room for later fields. It is zero.
    */
-  uint64_t reserved[4];
+  uint64_t reserved[2];
 } smitap_call_energy;
 
 /**
@@ -1129,7 +1145,7 @@ void smitap_region_list_destroy(struct smitap_region_list *list);
  * Gives what a call has used: in `energies[0]` on all of the job's packages, and in the entries after it on each, as
  * far as `count` allows. `needed`, unless it is NULL, gets the number of packages plus 1. An open call counts up to
  * now. With `settle` it first waits up to 60 ms for the tables that follow the call; without, the last few
- * milliseconds may be extrapolated, and the verdict allows for that. `SMITAP_PARTIAL` means that the energy is unknown.
+ * milliseconds may be extrapolated, and the bounds allow for that. `SMITAP_PARTIAL` means that the energy is unknown.
  */
 smitap_result smitap_call_read(const struct smitap *node,
                                const struct smitap_call *call,

@@ -4,6 +4,7 @@ mod allocations;
 mod annotated;
 mod c;
 mod intercept;
+pub mod loads;
 mod nodes;
 mod noisy;
 mod perfetto;

@@ -38,10 +38,12 @@ fn samples_of_a_part_of_two_hosts_come_as_csv() {
 
 /// One second, cut short, of two GPUs at 100 W and 300 W. The second is rank 5's.
 fn write_calls(path: &Path) {
-    let gpu = |device| Gpu { device, package_owner: device, in_job: true, ..Gpu::default() };
+    let gpu =
+        |device| Gpu { device, package_owner: device, in_job: true, rated_watts: 300, ..Gpu::default() };
     let column = |device| Column { event: "energy".into(), device: Some(device), ..Column::default() };
     let header = Header {
         launch: Launch { host: "n".into(), pid: 1, ..Launch::default() },
+        simulated: true,
         period_ns: 10 * MS,
         gpus: vec![gpu(0), gpu(1)],
         columns: vec![column(0), column(1)],
@@ -93,7 +95,7 @@ fn each_call_has_the_joules_of_its_own_gpus_and_a_verdict() {
     let csv = stdout_of(&mut simulated(folder.path(), "export run --what regions"));
     assert_eq!(
         csv.lines().nth(1).unwrap(),
-        r#"n,,"'=1+1,""a""\n",105000000,605000000,200.0,measured,3,false,1,105000000"#
+        r#"n,,"'=1+1,""a""\n",105000000,605000000,200.0,measured,3,false,1,105000000,197.5,202.5"#
     );
 }
 

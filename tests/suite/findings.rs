@@ -50,7 +50,7 @@ fn a_throttled_and_an_idle_gpu_are_named_and_a_sound_node_has_no_finding() {
 fn the_table_leads_with_energy_and_findings_and_has_a_line_for_each_gpu() {
     let table = stat("mi300x,hot=2,idle=5", &[]);
     let lines: Vec<_> = table.lines().filter(|line| !line.is_empty()).collect();
-    assert!(lines[0].contains(" J in ") && lines.len() < 18, "{table}");
+    assert!(lines[0].contains(" J ± ") && lines.len() < 18, "{table}");
     assert!(
         lines[1].starts_with("GPU 2 was throttled by its temperature 9") || lines[1].contains(" 89 %"),
         "{table}"

@@ -152,7 +152,7 @@ fn a_prolog_takes_the_job_from_slurm_and_a_job_without_gpus_holds_none() {
     );
     assert_no_joules(&site.end("42"), "no GPU");
     let table = stdout_of(site.smitap().env("SLURM_JOB_ID", "41").args(["job", "end"]));
-    assert!(table.contains(" J in "), "{table}");
+    assert!(table.contains(" J ± "), "{table}");
 }
 
 #[test]

@@ -29,11 +29,14 @@ fn header(gpus: usize) -> Header {
         kfd_node: Some(9 - device as u32),
         package_owner: device,
         in_job: true,
+        rated_watts: 560,
         ..Gpu::default()
     };
     let column = |device| Column { event: "energy".into(), device: Some(device), ..Column::default() };
     Header {
         launch: Launch { host: "n".into(), pid: 1, ..Launch::default() },
+        // Its tables are exact at their frames.
+        simulated: true,
         period_ns: 10 * MS,
         start_ns: BOOT_NS,
         realtime_ns: BASE_NS + START_US * 1000,

@@ -3,6 +3,7 @@
 mod amdsmi;
 mod amdsmi_host;
 mod annotations;
+mod bounds;
 mod c_api;
 mod c_guest;
 mod c_linking;

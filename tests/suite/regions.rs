@@ -101,7 +101,7 @@ fn a_region_on_a_second_die_gets_the_packages_energy_as_shared() {
 }
 
 #[test]
-fn only_the_region_that_saw_a_gap_is_interrupted() {
+fn a_gap_within_a_region_costs_nothing_once_the_counter_has_caught_up() {
     let package = Package::new("all", true, None);
     let hit = package.regions().enter("hit").unwrap();
     package.spend(3);
@@ -112,7 +112,7 @@ fn only_the_region_that_saw_a_gap_is_interrupted() {
     drop(hit);
     let _after = package.regions().enter("after").unwrap();
     package.spend(4);
-    assert_eq!(package.totals(), json!([["hit", 1, 3.0, "interrupted"], ["after", 1, 4.0, "measured"]]));
+    assert_eq!(package.totals(), json!([["hit", 1, 3.0, "measured"], ["after", 1, 4.0, "measured"]]));
 }
 
 #[test]

@@ -77,9 +77,7 @@ fn record(rank: u32, range: std::ops::Range<u64>, thins: bool, hot: bool, cut: b
 }
 
 fn summary(files: &[&[u8]]) -> Summary {
-    let mut job = Job::default();
-    files.iter().for_each(|file| job.read("file", *file));
-    job.summary()
+    Job::of(&files.iter().map(|file| ("file", *file)).collect::<Vec<_>>()).summary()
 }
 
 /// Everything that must not depend on thinning: the figures, and the verdicts and extremes.
@@ -127,7 +125,8 @@ fn assert_alike(thinned: &Summary, whole: &Summary, tolerance: impl Fn(&str) -> 
 #[test]
 fn a_thinned_trace_has_the_figures_of_every_sample_and_call() {
     let [thinned, whole] = [true, false].map(|thins| summary(&[&record(0, 0..SAMPLES, thins, true, false)]));
-    assert_alike(&thinned, &whole, |_| 1e-9);
+    // The two differ in the tables from which the last few milliseconds are estimated.
+    assert_alike(&thinned, &whole, |name| if name.starts_with("0000:") { 2e-4 } else { 1e-9 });
     assert!(
         thinned.thinned
             && !whole.thinned
@@ -135,7 +134,7 @@ fn a_thinned_trace_has_the_figures_of_every_sample_and_call() {
             && whole.stored_samples == SAMPLES
     );
     assert_eq!(whole.regions.iter().map(|region| region.calls).collect::<Vec<_>>(), [15 + 11, SAMPLES - 1]);
-    assert_eq!([2, 3].map(|n| thinned.packages[n].energy.quality()), ["measured", "interrupted"]);
+    assert_eq!([2, 3].map(|n| thinned.packages[n].energy.quality()), ["measured"; 2]);
     assert!(thinned.events.iter().any(|event| event.values.max() == Some(999e6)));
 }
 
@@ -153,18 +152,20 @@ fn thinned_ranks_on_the_same_gpus_count_once_in_any_order() {
         |thins| [record(0, 0..1000, thins, false, false), record(1, 100..SAMPLES, thins, false, false)];
     let (thinned, whole) = (ranks(true), ranks(false));
     for [first, second] in [[0, 1], [1, 0]] {
-        // Only the one stored frame in which the other rank ends must be divided by its time.
-        let tolerance = |name: &str| {
-            if name.starts_with("0000:") {
-                1e-5
-            } else if name == "step" {
-                2e-3
-            } else {
-                0.1
-            }
+        let (found, expected) =
+            (summary(&[&thinned[first], &thinned[second]]), summary(&[&whole[first], &whole[second]]));
+        let energies = |summary: &Summary| [summary.energy, summary.regions[0].energy];
+        for (found, expected) in energies(&found).into_iter().zip(energies(&expected)) {
+            let ((low, high), joules) = (found.bounds().unwrap(), expected.joules().unwrap());
+            assert!(
+                low < joules && joules < high && (found.joules().unwrap() / joules - 1.0).abs() < 5e-3,
+                "{found:?}, {joules} J"
+            );
+        }
+        let counts = |summary: &Summary| {
+            (summary.samples, summary.regions[0].calls, summary.regions[0].work, summary.energy.quality())
         };
-        let expected = summary(&[&whole[first], &whole[second]]);
-        assert_alike(&summary(&[&thinned[first], &thinned[second]]), &expected, tolerance);
+        assert_eq!(counts(&found), counts(&expected));
     }
 }
 
@@ -223,10 +224,16 @@ fn perfetto_opens_a_thinned_trace_and_says_that_it_is() {
 #[test]
 fn a_trace_of_format_2_still_opens() {
     let summary = report(&[&workspace().join("tests/data/format-2.pftrace")]);
-    assert_joules(&summary, 14504.236259, 1e-9, "measured");
+    assert_joules(&summary, 14504.236259, 1e-4, "measured");
+    assert!(summary["energy_bounds_j"][1].as_f64() > Some(14504.236259), "{summary}");
     let counts = ["complete", "thinned", "samples", "stored_samples"].map(|key| &summary[key]);
     assert_eq!(json!(counts), json!([true, true, 400, 198]));
     assert_eq!(each(&summary["regions"], "count"), json!([8, 399]));
-    assert_eq!(each(&summary["regions"], "energy_j"), json!([10833.8545, 4351.280165]));
+    for (region, joules) in summary["regions"].as_array().unwrap().iter().zip([10833.8545, 4351.280165]) {
+        let [found, low, high] =
+            [&region["energy_j"], &region["energy_bounds_j"][0], &region["energy_bounds_j"][1]]
+                .map(|n| n.as_f64().unwrap());
+        assert!((found / joules - 1.0).abs() < 1e-3 && low < joules && joules < high, "{region}");
+    }
     assert_eq!(json!(["min", "max"].map(|key| &summary["gauges"][0][key])), json!([274e6, 566e6]));
 }

@@ -11,9 +11,11 @@ mod interval;
 #[doc(hidden)]
 pub mod kernels;
 mod monitor;
+mod progress;
 mod render;
 mod scope;
 mod sheet;
+mod trace_files;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -121,7 +123,7 @@ fn parse_arguments(arguments: &[OsString]) -> Cli {
 
 /// A summary as `smitap report --json` prints it.
 pub fn summary_json(summary: &smitap::job::Summary) -> String {
-    render::summary::json::render(summary).to_string()
+    serde_json::to_string(&render::summary::record::SummaryRecord::new(summary)).expect("its keys are text")
 }
 
 /// Runs the command. The first argument is the program's name, and the process must exit afterwards.

@@ -89,6 +89,7 @@ pub fn total<'py>(py: Python<'py>, region: &RegionSummary) -> PyResult<Bound<'py
             count: region.calls,
             seconds: region.elapsed_s(),
             joules: region.energy.joules(),
+            bounds: region.energy.bounds(),
             quality: region.energy.quality(),
             work: region.work,
             joules_per_work: region.joules_per_work(),

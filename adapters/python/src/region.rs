@@ -20,6 +20,7 @@ use crate::wait::Wait;
 #[pyo3(from_item_all)]
 struct Figures {
     joules: Option<f64>,
+    bounds: Option<(f64, f64)>,
     quality: String,
     per_gpu: Vec<(usize, Option<f64>)>,
     settled: bool,
@@ -29,7 +30,13 @@ impl From<Option<CallSummary>> for Figures {
     fn from(summary: Option<CallSummary>) -> Self {
         let CallSummary { energy, packages, settled, .. } = summary.unwrap_or_default();
         let shares = packages.iter().filter_map(|one| Some((*one.devices.first()?, one.energy.joules())));
-        Self { joules: energy.joules(), quality: energy.quality().into(), per_gpu: shares.collect(), settled }
+        Self {
+            joules: energy.joules(),
+            bounds: energy.bounds(),
+            quality: energy.quality().into(),
+            per_gpu: shares.collect(),
+            settled,
+        }
     }
 }
 
@@ -270,6 +277,12 @@ impl Region {
     #[getter]
     fn joules(this: &Bound<'_, Self>) -> PyResult<Option<f64>> {
         Ok(Self::figures(this, false)?.joules)
+    }
+
+    /// The least and the most joules that were truly used, or None for a figure from the power sensor alone.
+    #[getter]
+    fn bounds(this: &Bound<'_, Self>) -> PyResult<Option<(f64, f64)>> {
+        Ok(Self::figures(this, false)?.bounds)
     }
 
     /// The verdict on `joules`: measured, estimated, shared, below_resolution, interrupted or unavailable.

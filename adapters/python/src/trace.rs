@@ -1,6 +1,7 @@
 //! Stored traces, for `_trace.py`. The columns are those of `smitap export`.
 
 use std::io::{self, Read};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
@@ -9,7 +10,7 @@ use pyo3::types::{IntoPyDict, PyDict};
 use smitap::job::{CallRow, Rows, SampleRow};
 use smitap::job::{Column, Header};
 use smitap::{NO_VALUE, Status};
-use smitap_trace::job::Job;
+use smitap_trace::job::{Job, TraceFile};
 
 use crate::columns::{Packed, Texts, labelled};
 
@@ -21,15 +22,16 @@ const CHUNK_BYTES: usize = 1 << 14;
 struct Interruptible<'a> {
     bytes: &'a [u8],
     checked: Instant,
-    raised: &'a mut PyResult<()>,
+    raised: &'a OnceLock<PyErr>,
 }
 
 impl Read for Interruptible<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.raised.is_ok() && self.checked.elapsed() > SIGNAL_CHECK {
-            (*self.raised, self.checked) = (Python::attach(|py| py.check_signals()), Instant::now());
+        if self.raised.get().is_none() && self.checked.elapsed() > SIGNAL_CHECK {
+            Python::attach(|py| py.check_signals()).map_err(|error| self.raised.set(error)).ok();
+            self.checked = Instant::now();
         }
-        let length = if self.raised.is_ok() { buffer.len().min(CHUNK_BYTES) } else { 0 };
+        let length = if self.raised.get().is_none() { buffer.len().min(CHUNK_BYTES) } else { 0 };
         self.bytes.read(&mut buffer[..length])
     }
 }
@@ -38,19 +40,39 @@ impl Read for Interruptible<'_> {
 #[pyclass(module = "smitap._native", frozen)]
 pub struct TraceFiles(Vec<(String, PyBackedBytes)>);
 
+struct InMemory<'a> {
+    name: &'a str,
+    bytes: &'a [u8],
+    raised: &'a OnceLock<PyErr>,
+}
+
+impl TraceFile for InMemory<'_> {
+    fn name(&self) -> String {
+        self.name.into()
+    }
+
+    fn open(&self, offset: u64) -> io::Result<Box<dyn Read + '_>> {
+        let bytes = self.bytes.get(offset as usize..).unwrap_or_default();
+        Ok(Box::new(Interruptible { bytes, checked: Instant::now(), raised: self.raised }))
+    }
+}
+
 impl TraceFiles {
+    /// Reads the files without the GIL.
+    fn read<T: Send>(&self, py: Python<'_>, read: impl FnOnce(&[InMemory]) -> T + Send) -> PyResult<T> {
+        let mut raised = OnceLock::new();
+        let files: Vec<_> =
+            self.0.iter().map(|(name, bytes)| InMemory { name, bytes, raised: &raised }).collect();
+        let result = py.detach(|| read(&files));
+        raised.take().map_or_else(|| py.check_signals(), Err).map(|()| result)
+    }
+
     fn each(
         &self,
         py: Python<'_>,
         mut read: impl FnMut(&str, &mut dyn Read) -> io::Result<()> + Send,
     ) -> PyResult<()> {
-        self.0.iter().try_for_each(|(name, bytes)| {
-            let mut raised = Ok(());
-            py.detach(|| {
-                read(name, &mut Interruptible { bytes, checked: Instant::now(), raised: &mut raised })
-            })?;
-            raised.and_then(|()| py.check_signals())
-        })
+        Ok(self.read(py, |files| files.iter().try_for_each(|file| read(file.name, &mut file.open(0)?)))??)
     }
 }
 
@@ -63,12 +85,7 @@ impl TraceFiles {
 
     /// The summary, as the JSON of `smitap report`.
     fn summary(&self, py: Python<'_>) -> PyResult<String> {
-        let mut job = Job::default();
-        self.each(py, |name, input| {
-            job.read(name, input);
-            Ok(())
-        })?;
-        Ok(py.detach(|| smitap_cli::summary_json(&job.summary())))
+        self.read(py, |files| smitap_cli::summary_json(&Job::of(files).summary()))
     }
 
     /// The columns of the samples.
@@ -157,6 +174,8 @@ struct Calls {
     unfinished: Packed<u8>,
     pid: Packed<i64>,
     unix_ns: Packed<i64>,
+    energy_low_j: Packed<f64>,
+    energy_high_j: Packed<f64>,
 }
 
 impl Calls {
@@ -171,6 +190,9 @@ impl Calls {
         self.calls.push(row.calls as i64);
         self.unfinished.push(row.unfinished.into());
         self.pid.push(row.pid.into());
+        let (low, high) = row.energy.bounds().unwrap_or((f64::NAN, f64::NAN));
+        self.energy_low_j.push(low);
+        self.energy_high_j.push(high);
         self.unix_ns.push(row.unix_ns as i64);
         Ok(())
     }
@@ -188,6 +210,8 @@ impl Calls {
             ("unfinished", labelled(&self.unfinished.into_column(py)?, [false, true])?),
             ("pid", self.pid.into_column(py)?),
             ("unix_ns", self.unix_ns.into_column(py)?),
+            ("energy_low_j", self.energy_low_j.into_column(py)?),
+            ("energy_high_j", self.energy_high_j.into_column(py)?),
         ]
         .into_py_dict(py)
     }

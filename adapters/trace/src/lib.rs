@@ -14,4 +14,5 @@ pub mod region;
 pub mod rules;
 mod search;
 mod sink;
+mod strangers;
 mod supply;

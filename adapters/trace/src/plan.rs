@@ -19,6 +19,7 @@ use smitap_node::os::clock::now_ns;
 use smitap_node::os::launch::Launch;
 use smitap_node::read::in_force::settings_in_force;
 use smitap_node::source::cpu::domains::HostCounter;
+use smitap_node::source::plan::rated_watts;
 use smitap_regions::frame::METERED_EVENTS;
 use smitap_regions::frame::{Column, Gpu, Header, Setting};
 
@@ -158,7 +159,7 @@ pub(super) fn describe(names: &Names, job: &[usize], period: Duration) -> Header
         driver: names.node.driver_version(),
         simulated: names.node.is_simulated(),
         period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),
-        gpus: gpus.map(|device| gpu(device, job.contains(&device.index))).collect(),
+        gpus: gpus.map(|device| gpu(names, device, job.contains(&device.index))).collect(),
         ..Header::default()
     }
 }
@@ -184,7 +185,7 @@ pub(super) fn column(event: &Event) -> Column {
     }
 }
 
-fn gpu(device: &Device, in_job: bool) -> Gpu {
+fn gpu(names: &Names, device: &Device, in_job: bool) -> Gpu {
     Gpu {
         device: device.index,
         pci: device.pci.to_string(),
@@ -193,7 +194,9 @@ fn gpu(device: &Device, in_job: bool) -> Gpu {
         vram_bytes: device.vram_bytes,
         kfd_node: device.kfd_node,
         package_owner: device.package_owner,
+        rated_watts: rated_watts(&names.node.files, device).unwrap_or(0),
         in_job,
+        has_strangers: false,
     }
 }
 

@@ -26,6 +26,7 @@ use super::output::stream::Output;
 use super::plan::RecordingPlan;
 use super::recording::{Recording, SHORT_PERIOD_NS, Sinks, TRAILING_NS, TRAILING_PAUSE};
 use super::sink::TraceSink;
+use super::strangers::{self, Strangers};
 use super::supply::Supply;
 use smitap_node::sample::Frames;
 
@@ -103,8 +104,11 @@ impl Shared {
 impl Recorder {
     /// Returns once the first sample is taken. The file stays as it is until [`commit`](Self::commit).
     pub fn start(node: &Gpus, mut plan: RecordingPlan, job: Job, file: Option<Destination>) -> Result<Self> {
+        // Other ranks of a parallel job may have begun already.
+        let strangers = if plan.header.launch.is_parallel() { Strangers::OtherUsers } else { Strangers::All };
+        strangers::note(strangers, node, &mut plan.header);
         let supply = Supply::for_plan(node, &mut plan)?;
-        let mut recording = Recording::new(plan.header, job);
+        let mut recording = Recording::new(node, plan.header, job);
         recording.supply = supply;
         Self::run(recording, file, true)
     }

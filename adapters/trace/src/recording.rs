@@ -4,16 +4,18 @@ use std::task::Poll;
 use std::time::Duration;
 
 use smitap_core::{Gap, Reading};
+use smitap_node::gpus::Gpus;
 use smitap_node::os::clock::now_ns;
 use smitap_regions::edges::{LogReader, Merger};
 use smitap_regions::feed::{Feed, device_key};
-use smitap_regions::frame::{Ending, Frame, Header, RegionProcess};
+use smitap_regions::frame::{Ending, Frame, Header, RegionProcess, device_bits};
 use smitap_regions::limits::Limits;
 use smitap_regions::server::{Arrival, Server};
 
 use super::job::Job;
 use super::search::FeedSearch;
 use super::sink::TraceSink;
+use super::strangers::{self, Strangers};
 use super::supply::Supply;
 
 /// How often, and for how long at most, samples are taken to see the tables that follow a moment.
@@ -26,6 +28,7 @@ const SILENCE_NS: u64 = 500_000_000;
 
 /// The state of a recorder.
 pub struct Recording {
+    node: Gpus,
     pub supply: Supply,
     /// While this lasts there is no supply, and the job has not begun.
     pub search: Option<Box<FeedSearch>>,
@@ -52,7 +55,8 @@ pub struct Sinks {
 
 impl Recording {
     /// It has neither a supply nor a search yet.
-    pub fn new(header: Header, job: Job) -> Box<Self> {
+    pub fn new(node: &Gpus, mut header: Header, job: Job) -> Box<Self> {
+        strangers::note(Strangers::OtherUsers, node, &mut header);
         let sinks = Sinks {
             header,
             merger: Merger::default(),
@@ -65,7 +69,7 @@ impl Recording {
             last_ns: 0,
             ended: false,
         };
-        Box::new(Self { supply: Supply::Ended, search: None, sinks })
+        Box::new(Self { node: node.clone(), supply: Supply::Ended, search: None, sinks })
     }
 
     /// Adds the log of this process's own regions, which may have edges already if the recording `is_late`.
@@ -175,7 +179,9 @@ impl Recording {
             self.reach(asked_ns);
         }
         let Merger { lost_processes, limits, .. } = self.sinks.merger;
-        let ending = Ending { missed: self.supply.missed(), lost_processes, limits };
+        let strangers =
+            device_bits(strangers::devices_with(Strangers::OtherUsers, &self.node, &self.sinks.header));
+        let ending = Ending { missed: self.supply.missed(), lost_processes, limits, strangers };
         self.sinks.ended = true;
 
         // The tables that follow let the last edge be interpolated.

@@ -77,11 +77,7 @@ mod tests {
         output.commit();
         let budget = Budget { values: [100.0, 3000.0], ..Budget::default() };
         let mut sink = TraceSink::with_budget(&header, 0, output.backlog.clone(), budget);
-        let summary = || -> Summary {
-            let mut job = Job::default();
-            job.read("run", &std::fs::read(&path).unwrap()[..]);
-            job.summary()
-        };
+        let summary = || -> Summary { Job::of(&[("run", &std::fs::read(&path).unwrap()[..])]).summary() };
         for n in 0..500 {
             let readings = &[Reading::ok(n as i64 * 1_000_000), Reading::ok(100_000_000 + n as i64)];
             sink.frame(&Frame { time_ns: n * 10 * MS, readings, ..Frame::default() });

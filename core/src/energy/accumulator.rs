@@ -3,13 +3,10 @@
 //! Each step of the counter is checked against the table's time, against what the part can draw and against the
 //! power sensor. A step that cannot be right is replaced by the integral of power, and its reading is estimated.
 
-use super::nanojoules;
 use super::sensor_check::{Power, SensorCheck};
+use super::{UNKNOWN_RATING_WATTS, nanojoules};
 use crate::clock::{CACHE_NS, Moment};
 use crate::{Gap, Raw, Status};
-
-/// What a part is taken to be rated for when the driver does not say. The largest today is rated for 1,400 W.
-const UNKNOWN_RATING_WATTS: u16 = 2500;
 
 /// A counter that has stood still for this long, while the table went on, has stopped.
 const STOPPED_NS: u64 = CACHE_NS + 5_000_000;

@@ -1,103 +1,145 @@
-//! An amount of energy, and how far it can be trusted.
+//! An amount of energy, with the bounds between which the truth lies.
 
-use super::{Step, TOLERANCE, Verdict};
-use crate::clock::{CACHE_NS, STALE_NS};
+use super::Verdict;
 
-/// However long a run is, this much time without a table is an interruption.
-const LONGEST_SILENCE_NS: f64 = 1e9;
+/// A figure is measured if neither of its bounds is farther from it than this share of it.
+const TOLERANCE: f64 = 0.05;
 
-/// An amount of energy, if any is known, and how far it can be trusted.
+/// An amount of energy, if any is known, with bounds on the truth. Figures add, and their bounds with them.
+///
+/// The bounds allow for when the counter was read, and for faults. They do not allow for the sensor's own calibration.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Energy {
-    microjoules: Option<f64>,
-    verdict: Verdict,
-    /// The time of the steps that were added, and the part of it that no table accounts for.
-    ns: f64,
-    missing_ns: f64,
-}
+pub struct Energy(EnergyParts);
 
-/// The state of an [`Energy`], for storing it.
-#[derive(Clone, Copy, Debug)]
+/// The state of an [`Energy`], for storing it. The amounts are in microjoules.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct EnergyParts {
-    /// The amount.
-    pub microjoules: Option<f64>,
-    /// The doubts of its steps.
-    pub verdict: Verdict,
-    /// The time of its steps.
-    pub ns: f64,
-    /// The part of that time that no table accounts for.
-    pub missing_ns: f64,
+    /// The best estimate.
+    pub estimate: Option<f64>,
+    /// The least that the truth can be.
+    pub low: f64,
+    /// The most that it can be.
+    pub high: f64,
+    /// How much of the distance between those two is due to faults.
+    pub by_faults: f64,
+    /// Whether the power sensor stood in for the counter during a fault.
+    pub was_filled_in: bool,
+    /// Whether some of it comes from a part that has no counter, so that there are no bounds.
+    pub is_unbounded: bool,
+    /// Whether it includes what somebody else has drawn.
+    pub is_shared: bool,
+    /// Whether a part of the recording is missing, so that the bounds hold only for the rest.
+    pub is_partial: bool,
 }
 
 impl From<EnergyParts> for Energy {
-    fn from(EnergyParts { microjoules, verdict, ns, missing_ns }: EnergyParts) -> Self {
-        Self { microjoules, verdict, ns, missing_ns }
+    fn from(parts: EnergyParts) -> Self {
+        Self(parts)
+    }
+}
+
+impl From<Energy> for EnergyParts {
+    fn from(energy: Energy) -> Self {
+        energy.0
     }
 }
 
 impl Energy {
-    /// Its state.
-    pub fn parts(&self) -> EnergyParts {
-        let Self { microjoules, verdict, ns, missing_ns } = *self;
-        EnergyParts { microjoules, verdict, ns, missing_ns }
+    /// No amount, because the counter could not be followed.
+    pub fn lost() -> Self {
+        Self::default().partial(true)
     }
 
-    /// Adds a share of each step that `other` was made of.
-    pub fn add_share(&mut self, other: &Self, share: f64) {
-        if let Some(more) = other.microjoules {
-            *self.microjoules.get_or_insert(0.0) += more * share;
-        }
-        self.ns += other.ns * share;
-        self.missing_ns += other.missing_ns * share;
-        self.verdict |= other.verdict;
-    }
-
-    /// Adds `ns` of a step, at the step's mean power.
+    /// Adds another figure.
     #[inline]
-    pub fn add_part(&mut self, step: &Step, ns: u64) {
-        let part = step.fraction(ns);
-        if let Some(whole) = step.microjoules() {
-            *self.microjoules.get_or_insert(0.0) += whole as f64 * part;
-            self.ns += ns as f64;
-            self.missing_ns += step.missing_ns as f64 * part;
+    pub fn add(&mut self, Self(more): Self) {
+        let sum = &mut self.0;
+        if let Some(estimate) = more.estimate {
+            *sum.estimate.get_or_insert(0.0) += estimate;
         }
-        self.verdict |= step.verdict;
+        sum.low += more.low;
+        sum.high += more.high;
+        sum.by_faults += more.by_faults;
+        sum.was_filled_in |= more.was_filled_in;
+        sum.is_unbounded |= more.is_unbounded;
+        sum.is_shared |= more.is_shared;
+        sum.is_partial |= more.is_partial;
     }
 
-    /// Adds another figure, with its doubts.
-    pub fn add(&mut self, other: Self) {
-        if let Some(more) = other.microjoules {
-            *self.microjoules.get_or_insert(0.0) += more;
-        }
-        self.verdict |= other.verdict();
-    }
-
-    /// The same amount, with a further doubt if `applies`.
+    /// The same figure, marked as including somebody else's energy if `is_shared`.
     #[must_use]
-    pub fn doubted(mut self, doubt: Verdict, applies: bool) -> Self {
-        if applies {
-            self.verdict |= doubt;
-        }
+    pub fn shared(mut self, is_shared: bool) -> Self {
+        self.0.is_shared |= is_shared;
         self
     }
 
-    /// The amount, unless no sample gave any.
-    pub fn joules(&self) -> Option<f64> {
-        self.microjoules.map(|microjoules| microjoules / 1e6)
+    /// The same figure, marked as lacking a part of its recording if `is_partial`.
+    #[must_use]
+    pub fn partial(mut self, is_partial: bool) -> Self {
+        self.0.is_partial |= is_partial;
+        self
     }
 
-    /// How far the amount can be trusted.
+    /// The figure times a factor, with its bounds.
+    #[must_use]
+    pub fn scaled(self, factor: f64) -> Self {
+        let EnergyParts { estimate, low, high, by_faults, .. } = self.0;
+        let estimate = estimate.map(|estimate| estimate * factor);
+        Self(EnergyParts {
+            estimate,
+            low: low * factor,
+            high: high * factor,
+            by_faults: by_faults * factor,
+            ..self.0
+        })
+    }
+
+    /// The best estimate, unless no sample gave any.
+    pub fn joules(&self) -> Option<f64> {
+        self.0.estimate.map(|microjoules| microjoules / 1e6)
+    }
+
+    /// The least and the most joules that were truly used. A figure from the power sensor alone has no bounds.
+    pub fn bounds(&self) -> Option<(f64, f64)> {
+        let estimate = self.0.estimate.filter(|_| !self.0.is_unbounded)?;
+        Some((self.0.low.min(estimate).max(0.0) / 1e6, self.0.high.max(estimate) / 1e6))
+    }
+
+    /// The distance to the farther bound, as a share of the estimate. It is infinite if the estimate is 0.
+    pub fn uncertainty(&self) -> Option<f64> {
+        let (joules, (low, high)) = self.joules().zip(self.bounds())?;
+        let distance = (joules - low).max(high - joules);
+        Some(if joules > 0.0 { distance / joules } else { f64::INFINITY })
+    }
+
+    /// How far the figure can be trusted. No other function decides that.
     pub fn verdict(&self) -> Verdict {
-        let tolerated_ns = (TOLERANCE * self.ns).clamp(CACHE_NS as f64 / 25.0, LONGEST_SILENCE_NS);
-        match self.missing_ns {
-            ns if ns <= tolerated_ns => self.verdict,
-            ns if ns < STALE_NS as f64 => self.verdict | Verdict::BELOW_RESOLUTION,
-            _ => self.verdict | Verdict::INTERRUPTED,
+        let figure = &self.0;
+        let mut verdict = Verdict::MEASURED;
+        verdict.set(Verdict::SHARED, figure.is_shared);
+        verdict.set(Verdict::INTERRUPTED, figure.is_partial);
+        verdict.set(Verdict::ESTIMATED, figure.is_unbounded);
+        match self.uncertainty() {
+            Some(share) if share <= TOLERANCE => verdict,
+            Some(_) if figure.by_faults <= (figure.high - figure.low) / 2.0 => {
+                verdict | Verdict::BELOW_RESOLUTION
+            }
+            None if figure.by_faults <= TOLERANCE * figure.estimate.unwrap_or(0.0) => verdict,
+            _ if figure.was_filled_in => verdict | Verdict::INTERRUPTED | Verdict::ESTIMATED,
+            _ => verdict | Verdict::INTERRUPTED,
         }
     }
 
     /// The verdict in one word, or `unavailable` if there is no amount.
     pub fn quality(&self) -> &'static str {
-        if self.microjoules.is_some() { self.verdict().name() } else { "unavailable" }
+        if self.0.estimate.is_some() { self.verdict().name() } else { "unavailable" }
+    }
+}
+
+impl core::iter::Sum for Energy {
+    fn sum<I: Iterator<Item = Self>>(figures: I) -> Self {
+        let mut sum = Self::default();
+        figures.for_each(|figure| sum.add(figure));
+        sum
     }
 }

@@ -1,8 +1,11 @@
 //! Energy between two readings of the hardware's counter, with no sample in between.
 
-use super::{Accumulator, Energy, EnergyMode, MeterInput, Power, Step, TOLERANCE, Verdict};
-use crate::clock::{CACHE_NS, TableClock};
+use super::{Accumulator, Basis, Energy, EnergyMode, Interval, MeterInput, MeterSpec, Power, most_watts};
+use crate::clock::{STALE_NS, TableClock};
 use crate::{Gap, Status};
+
+/// The oldest that a table can be: two ticks of a kernel with HZ=100, and one sample of the firmware.
+const OLDEST_NS: u64 = 21_000_000;
 
 /// More than any node draws.
 pub(crate) const MOST_NODE_WATTS: u64 = 50_000;
@@ -22,27 +25,39 @@ pub struct Checkpoint {
     pub firmware_ns: u64,
 }
 
-impl Energy {
-    /// No amount, because the counter could not be followed.
-    pub fn lost() -> Self {
-        Self::default().doubted(Verdict::INTERRUPTED, true)
-    }
-
-    /// The rise in µJ of one of the host's counters, which is renewed every `refresh_ns`, over `ns`.
-    pub fn of_host_rise(rise_uj: i64, ns: u64, refresh_ns: u64) -> Self {
-        let most_uj = (ns.saturating_add(refresh_ns) / 1000).saturating_mul(MOST_NODE_WATTS);
+impl MeterSpec {
+    /// The figure for the rise in µJ of one of the host's counters between two readings that lie `ns` apart.
+    pub fn host_rise(&self, rise_uj: i64, ns: u64) -> Energy {
+        let most_uj = (ns.saturating_add(self.cache_ns) / 1000).saturating_mul(MOST_NODE_WATTS);
         if rise_uj <= 0 || rise_uj as u64 > most_uj {
-            return Self::lost();
+            Energy::lost()
+        } else {
+            self.rise(rise_uj as u64, ns, 0)
         }
-        let mut energy = Self::default();
-        energy.add_part(&Step { to_ns: ns, totals: Some((0, rise_uj)), ..Step::default() }, ns);
-        energy.resolved(ns, refresh_ns)
     }
 
-    /// The same amount, doubted if `ns` is too short for a counter that is renewed every `refresh_ns`.
-    #[must_use]
-    pub fn resolved(self, ns: u64, refresh_ns: u64) -> Self {
-        self.doubted(Verdict::BELOW_RESOLUTION, TOLERANCE * (ns as f64) < refresh_ns as f64)
+    /// Each reading may be as old as a cache keeps it. The counter is not known for `missing_ns` of the time.
+    fn rise(&self, rise_uj: u64, ns: u64, missing_ns: u64) -> Energy {
+        let (from_ns, to_ns) = (self.cache_ns, self.cache_ns.saturating_add(ns.max(1)));
+        let mean_watts = rise_uj as f64 * 1e3 / to_ns as f64;
+        let seen = Interval {
+            from_ns,
+            to_ns,
+            early_ns: self.cache_ns,
+            microjoules: Some(rise_uj as f64),
+            most_watts: f64::from(self.most_watts).max(1.5 * mean_watts),
+            ..Interval::default()
+        };
+        let unknown_ns = self.cache_ns.saturating_add(missing_ns);
+        let basis = if missing_ns > STALE_NS { Basis::Lost } else { Basis::Unseen };
+        let unseen = Interval {
+            to_ns: unknown_ns,
+            unknown_ns,
+            basis,
+            most_watts: seen.most_watts,
+            ..Interval::default()
+        };
+        seen.during(from_ns, to_ns).into_iter().chain(unseen.during(0, unknown_ns)).sum()
     }
 }
 
@@ -81,15 +96,8 @@ impl Checkpoint {
         if restarted || status != Ok(Status::Ok) || end.microjoules < self.microjoules {
             return (Energy::lost(), own_ns);
         }
-        let step = Step {
-            to_ns: ns,
-            totals: Some((self.microjoules as i64, end.microjoules as i64)),
-            missing_ns: (own_ns as i64).wrapping_sub(ns as i64),
-            ..Step::default()
-        };
-        let mut energy = Energy::default();
-        energy.add_part(&step, ns);
-        (energy.resolved(ns, CACHE_NS), ns)
+        let spec = MeterSpec { most_watts: most_watts(rated_watts), cache_ns: OLDEST_NS, period_ns: ns };
+        (spec.rise(end.microjoules - self.microjoules, ns, own_ns.saturating_sub(ns)), ns)
     }
 }
 

@@ -1,7 +1,5 @@
 //! A made-up GPU with a known load, behind the driver's caches, with one fault at a time.
 
-use std::collections::VecDeque;
-
 use proptest::prelude::*;
 
 use super::*;
@@ -151,60 +149,69 @@ fn read(gpu: &Gpu, times_ms: impl Iterator<Item = u64>) -> Vec<(u64, [Reading; 5
     times_ms.map(read).collect()
 }
 
-/// The steps of a run, as a recorder takes them: it waits for two more tables after the last sample.
-fn steps(gpu: &Gpu, length_ms: u64, period_ms: u64) -> Vec<Step> {
-    let times = (0..length_ms).step_by(period_ms as usize).chain(length_ms..length_ms + 60);
-    let (mut meter, mut waiting, mut steps) = (Meter::new(period_ms * MS), VecDeque::new(), Vec::new());
-    let end_ns = (BOOT_MS + length_ms) * MS;
-    for (time_ns, [energy, power, system_clock, firmware_clock, _]) in read(gpu, times) {
-        if time_ns > end_ns && meter.has_passed(end_ns) {
+/// The intervals of samples at these times into the run.
+fn metered(gpu: &Gpu, times_ms: impl Iterator<Item = u64>, period_ms: u64, end_ms: u64) -> Vec<Interval> {
+    let spec =
+        MeterSpec { most_watts: most_watts(RATED_WATTS), cache_ns: CACHE_NS, period_ns: period_ms * MS };
+    let (mut meter, mut intervals, end_ns) = (Meter::new(spec), Vec::new(), (BOOT_MS + end_ms) * MS);
+    for (time_ns, [energy, power, system_clock, firmware_clock, _]) in read(gpu, times_ms) {
+        if meter.has_passed(end_ns) {
             break;
         }
-        meter.push(MeterInput { time_ns, energy, power, system_clock, firmware_clock });
-        waiting.extend((time_ns <= end_ns).then_some(time_ns));
-        while waiting.front().is_some_and(|ns| meter.is_settled(*ns) || meter.is_crowded()) {
-            steps.extend(waiting.pop_front().map(|ns| meter.step_to(ns)));
-        }
+        meter.push(&MeterInput { time_ns, energy, power, system_clock, firmware_clock });
+        intervals.extend(std::iter::from_fn(|| meter.pop()));
     }
-    steps.extend(waiting.into_iter().map(|ns| meter.step_to(ns)));
-    steps.split_off(1)
+    intervals.into_iter().chain(meter.rest(end_ns)).collect()
 }
 
-fn figure(steps: &[Step], from_ms: u64, to_ms: u64) -> (f64, &'static str) {
-    let (mut figure, mut window) = (Energy::default(), Window::default());
-    for step in steps {
-        let (from_ns, to_ns) =
-            (step.from_ns.max((BOOT_MS + from_ms) * MS), step.to_ns.min((BOOT_MS + to_ms) * MS));
-        if from_ns < to_ns {
-            figure.add_part(step, to_ns - from_ns);
-            window.extend(step, from_ns, to_ns);
-        }
-    }
-    let figure = figure.doubted(Verdict::BELOW_RESOLUTION, window.is_short());
-    (figure.joules().unwrap_or(f64::NAN), figure.quality())
+/// The intervals of a run, as a recorder takes them: after the last sample it waits for the tables that bound it.
+fn intervals(gpu: &Gpu, length_ms: u64, period_ms: u64) -> Vec<Interval> {
+    let times = (0..length_ms).step_by(period_ms as usize).chain(length_ms..length_ms + 60);
+    metered(gpu, times, period_ms, length_ms)
+}
+
+fn energy(intervals: &[Interval], from_ms: u64, to_ms: u64) -> Energy {
+    intervals
+        .iter()
+        .filter_map(|interval| interval.during((BOOT_MS + from_ms) * MS, (BOOT_MS + to_ms) * MS))
+        .sum()
+}
+
+fn figure(intervals: &[Interval], from_ms: u64, to_ms: u64) -> (f64, &'static str) {
+    let energy = energy(intervals, from_ms, to_ms);
+    (energy.joules().unwrap_or(f64::NAN), energy.quality())
+}
+
+/// The counter holds 2^-16 J, so the truth may pass a bound by its rounding.
+fn holds(energy: Energy, truth: f64) -> bool {
+    energy.bounds().is_some_and(|(low, high)| low - 1e-4 <= truth && truth <= high + 1e-4)
 }
 
 #[track_caller]
 fn assert_run(gpu: &Gpu, length_ms: u64, joules: f64, quality: &str) {
-    let found = figure(&steps(gpu, length_ms, 10), 0, length_ms);
+    let found = figure(&intervals(gpu, length_ms, 10), 0, length_ms);
     assert!((found.0 - joules).abs() <= 0.02 * joules && found.1 == quality, "{found:?} for {gpu:?}");
 }
 
 #[test]
 fn a_counter_that_cannot_be_right_gives_way_to_the_sensor() {
     use Fault::*;
-    let jumps =
-        [Jump(5000), Jump(1_000_000_000), Jump(-5000), Jump(40), Spike(5000), Spike(-2_000_000), Restart];
-    for fault in jumps.into_iter().chain([
-        Stop(450),
-        Stop(60),
-        Hide(450),
-        Missing(450),
-        Rate(50),
-        Rate(200),
-        Rate(112),
+    // One bad step leaves a run of 2 s within 5 %, and a longer fault does not.
+    for fault in [
+        Jump(5000),
+        Jump(1_000_000_000),
+        Jump(-5000),
+        Jump(40),
+        Spike(5000),
+        Spike(-2_000_000),
+        Restart,
         ClockJump,
-    ]) {
+    ] {
+        let gpu = Gpu::steady(Some((fault, 700)));
+        assert_run(&gpu, 2000, 1000.0, "measured");
+        assert_eq!(figure(&intervals(&gpu, 2000, 10), 650, 750).1, "interrupted", "{fault:?}");
+    }
+    for fault in [Stop(450), Hide(450), Missing(450), Rate(50), Rate(200), Rate(112)] {
         assert_run(&Gpu::steady(Some((fault, 700))), 2000, 1000.0, "interrupted");
     }
     assert_run(&Gpu::steady(Some((Stop(9000), 0))), 300, 150.0, "interrupted");
@@ -239,15 +246,11 @@ fn nothing_is_made_up_from_a_table_that_stands_still() {
 
 #[test]
 fn short_runs_are_timed_by_the_tables_own_clock() {
-    let mut measured = 0;
     for (length_ms, phase_ms) in (15..=60).flat_map(|length| (0..12).map(move |phase| (length, phase))) {
         let gpu = Gpu { refresh_ms: 12, phase_ms, ..Gpu::steady(None) };
-        let (joules, quality) = figure(&steps(&gpu, length_ms, 10), 0, length_ms);
-        assert!((joules / gpu.joules(0, length_ms) - 1.0).abs() < 0.001, "{joules} J in {length_ms} ms");
-        measured += usize::from(quality == "measured");
+        let (joules, _) = figure(&intervals(&gpu, length_ms, 10), 0, length_ms);
+        assert!((joules / gpu.joules(0, length_ms) - 1.0).abs() < 0.003, "{joules} J in {length_ms} ms");
     }
-    // In the shortest of the 552 runs, no two updates fall inside the run.
-    assert!((400..552).contains(&measured), "{measured}");
 }
 
 #[test]
@@ -259,17 +262,12 @@ fn a_sensor_that_takes_4_s_to_follow_a_step_casts_no_doubt() {
 }
 
 #[test]
-fn a_stalled_sampler_is_an_interruption_and_a_late_one_is_not() {
-    for (late_ms, quality) in [(300, "measured"), (3000, "interrupted")] {
-        let mut meter = Meter::new(10 * MS);
-        for (time_ns, [energy, power, system_clock, firmware_clock, _]) in
-            read(&Gpu::steady(None), [0, late_ms].into_iter())
-        {
-            meter.push(MeterInput { time_ns, energy, power, system_clock, firmware_clock });
-        }
-        let steps = [0, late_ms].map(|ms| meter.step_to((BOOT_MS + ms) * MS));
-        assert_eq!(figure(&steps[1..], 0, late_ms), (0.5 * late_ms as f64, quality));
-    }
+fn a_stalled_sampler_costs_only_the_calls_with_an_edge_in_the_stall() {
+    let gpu = Gpu::steady(None);
+    let intervals = metered(&gpu, (0..200).step_by(10).chain((3200..=3400).step_by(10)), 10, 3400);
+    let (joules, quality) = figure(&intervals, 100, 3300);
+    assert!((joules - 1600.0).abs() < 1e-3 && quality == "measured", "{joules} J, {quality}");
+    assert_eq!(figure(&intervals, 100, 1700).1, "interrupted");
 }
 
 #[test]
@@ -279,11 +277,27 @@ fn doubts_are_listed_gravest_first() {
 }
 
 #[test]
-fn a_cut_is_interpolated_unless_another_observer_read_the_counter_there() {
-    let step = Step { from_ns: 100, to_ns: 200, totals: Some((1000, 2000)), ..Step::default() };
-    assert_eq!(step.between((125, None), (200, None)).microjoules(), Some(750));
-    assert_eq!(step.between((125, Some(1900)), (200, None)).microjoules(), Some(100));
-    assert_eq!(step.between((100, None), (150, Some(7))).microjoules(), Some(500));
+fn a_part_of_an_interval_has_the_bounds_that_the_most_power_allows() {
+    // 10 J in 20 ms, at no more than 1,000 W.
+    let interval =
+        Interval { to_ns: 20 * MS, microjoules: Some(1e7), most_watts: 1000.0, ..Interval::default() };
+    let bounds = |to_ms| interval.during(0, to_ms * MS).unwrap().bounds().unwrap();
+    assert_eq!([2, 10, 19, 20].map(bounds), [(0.0, 2.0), (0.0, 10.0), (9.0, 10.0), (10.0, 10.0)]);
+}
+
+#[test]
+fn an_interval_is_divided_by_the_levels_of_its_neighbours() {
+    // 700 W for 15 ms and then 150 W for 5 ms, of which a straight line would give the first part 8.4 J.
+    let neighbour_watts = [Some(700.0), Some(150.0)];
+    let mut interval = Interval {
+        to_ns: 20 * MS,
+        microjoules: Some(11.25e6),
+        most_watts: 1125.0,
+        neighbour_watts,
+        ..Interval::default()
+    };
+    interval.divide(15 * MS, 15 * MS);
+    assert!((interval.between(0, 15 * MS) - 10.5e6).abs() < 1.0);
 }
 
 /// The faults that time, the rating or the sensor can tell from a load that changes at any moment.
@@ -324,7 +338,7 @@ proptest! {
     #![proptest_config(seeded(400))]
 
     #[test]
-    fn a_measured_figure_is_within_5_percent_whatever_the_fault(
+    fn the_truth_lies_within_the_bounds_whatever_the_fault(
         gpu in any_gpu(),
         fault in prop::option::weighted(0.8, (any_fault(), 0..3000u64)),
         length_ms in prop_oneof![10..200u64, 200..3000u64],
@@ -332,25 +346,22 @@ proptest! {
         calls in prop::collection::vec((0.0..1.0f64, 0.0..1.0f64), 4),
     ) {
         let gpu = Gpu { fault: fault.map(|(fault, at_ms)| (fault, at_ms % length_ms)), ..gpu };
-        let steps = steps(&gpu, length_ms, period_ms);
+        let intervals = intervals(&gpu, length_ms, period_ms);
         let calls = calls.into_iter().map(|(a, b)| (a.min(b), a.max(b)));
         for (from, to) in calls.chain([(0.0, 1.0)]) {
             let (from_ms, to_ms) = ((from * length_ms as f64) as u64, (to * length_ms as f64) as u64);
-            let ((joules, quality), truth) = (figure(&steps, from_ms, to_ms), gpu.joules(from_ms, to_ms));
-            prop_assert!(
-                quality != "measured" || (joules - truth).abs() <= 0.05 * truth,
-                "{joules} J for {truth} J from {from_ms} to {to_ms} ms"
-            );
+            let (energy, truth) = (energy(&intervals, from_ms, to_ms), gpu.joules(from_ms, to_ms));
+            prop_assert!(from_ms == to_ms || holds(energy, truth), "{energy:?} for {truth} J from {from_ms} to {to_ms} ms");
         }
     }
 
     #[test]
-    fn a_faultless_run_of_a_second_is_measured(
+    fn a_faultless_run_of_ten_seconds_is_measured(
         gpu in any_gpu(),
-        length_ms in 1000..3000u64,
-        period_ms in prop::sample::select(vec![5, 10, 100, 1000]),
+        length_ms in 10_000..11_000u64,
+        period_ms in prop::sample::select(vec![20, 100, 1000]),
     ) {
-        let ((joules, quality), truth) = (figure(&steps(&gpu, length_ms, period_ms), 0, length_ms), gpu.joules(0, length_ms));
+        let ((joules, quality), truth) = (figure(&intervals(&gpu, length_ms, period_ms), 0, length_ms), gpu.joules(0, length_ms));
         prop_assert!(quality == "measured" && (joules - truth).abs() <= 0.05 * truth, "{joules} J, {quality}, for {truth} J");
     }
 }

@@ -8,15 +8,15 @@ bitflags::bitflags! {
         const ESTIMATED = 1;
         /// It includes a die or partition outside the job.
         const SHARED = 2;
-        /// The counter is updated too seldom to measure so short a time to within 5 %.
+        /// The bounds are wider than 5 %, mostly because the counter was not read near the edges.
         const BELOW_RESOLUTION = 4;
-        /// Samples are missing, or the counter or its table stopped, restarted or gave what cannot be right.
+        /// The bounds are wider than 5 %, mostly because of a fault; or a part of the recording is missing.
         const INTERRUPTED = 8;
     }
 }
 
 impl Verdict {
-    /// The hardware counted all of it, and only the job's devices drew it.
+    /// The bounds put it within 5 %, and only the job's devices drew it.
     pub const MEASURED: Self = Self::empty();
 
     const GRAVEST_FIRST: [(Self, &'static str); 4] = [

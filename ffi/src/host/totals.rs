@@ -14,9 +14,9 @@ use crate::result::*;
 pub const SMITAP_DOUBT_ESTIMATED: u32 = 1;
 /// The energy includes a die or partition outside the job.
 pub const SMITAP_DOUBT_SHARED: u32 = 2;
-/// A call was too short for the sensor.
+/// The bounds are wider than 5 %, mostly because the counter was not read near the edges.
 pub const SMITAP_DOUBT_BELOW_RESOLUTION: u32 = 4;
-/// Samples are missing, or the counter froze or restarted.
+/// The bounds are wider than 5 %, mostly because of a fault; or a part of the recording is missing.
 pub const SMITAP_DOUBT_INTERRUPTED: u32 = 8;
 
 const DOUBTS: [(Verdict, u32); 4] = [
@@ -58,20 +58,27 @@ pub struct RegionInfo {
     pub total: RegionTotal,
     /// The sum of its `smitap_region_work`, or NaN if there was none.
     pub work: f64,
-    /// How many of its calls were too short for the sensor.
+    /// How many of its calls are below resolution when each is taken alone.
     pub short_calls: u64,
     /// Whether a call is still open. That one counts up to the list's sample.
     pub unfinished: bool,
+    /// The least that was truly used; NaN if there are no bounds, as for a figure from the power sensor alone.
+    pub energy_low_j: f64,
+    /// The most that was truly used.
+    pub energy_high_j: f64,
 }
 
 impl RegionInfo {
     fn new(region: &RegionSummary, strings: &mut Strings) -> Self {
+        let (energy_low_j, energy_high_j) = region.energy.bounds().unwrap_or((f64::NAN, f64::NAN));
         Self {
             name: strings.keep(&region.name),
             total: RegionTotal::new(region),
             work: region.work.unwrap_or(f64::NAN),
             short_calls: region.short_calls,
             unfinished: region.unfinished,
+            energy_low_j,
+            energy_high_j,
         }
     }
 }
@@ -95,15 +102,22 @@ pub struct CallEnergy {
     pub quality: [c_char; 20],
     /// For a package, the first of the job's devices on it. For all of them, -1.
     pub device: i32,
+    /// The least that was truly used; NaN if there are no bounds, as for a figure from the power sensor alone.
+    pub energy_low_j: f64,
+    /// The most that was truly used.
+    pub energy_high_j: f64,
     /// Room for later fields. It is zero.
-    pub reserved: [u64; 4],
+    pub reserved: [u64; 2],
 }
 
 impl CallEnergy {
     fn new(elapsed_s: f64, energy: Energy, device: Option<&usize>) -> Self {
         let word = energy.quality().as_bytes();
+        let (energy_low_j, energy_high_j) = energy.bounds().unwrap_or((f64::NAN, f64::NAN));
         Self {
-            reserved: [0; 4],
+            energy_low_j,
+            energy_high_j,
+            reserved: [0; 2],
             elapsed_s,
             energy_j: energy.joules().unwrap_or(f64::NAN),
             doubts: DOUBTS.iter().filter(|(doubt, _)| energy.verdict().has(*doubt)).map(|(_, bit)| bit).sum(),
@@ -194,7 +208,7 @@ pub unsafe extern "C" fn smitap_region_list_destroy(list: *mut RegionList) {
 /// Gives what a call has used: in `energies[0]` on all of the job's packages, and in the entries after it on each, as
 /// far as `count` allows. `needed`, unless it is NULL, gets the number of packages plus 1. An open call counts up to
 /// now. With `settle` it first waits up to 60 ms for the tables that follow the call; without, the last few
-/// milliseconds may be extrapolated, and the verdict allows for that. `SMITAP_PARTIAL` means that the energy is unknown.
+/// milliseconds may be extrapolated, and the bounds allow for that. `SMITAP_PARTIAL` means that the energy is unknown.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_call_read(
     node: *const Node,

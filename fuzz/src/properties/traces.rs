@@ -109,9 +109,7 @@ fn check_file(bytes: &[u8]) {
         let _ = reader.outcome();
     }
     assert!(items <= 64 * bytes.len());
-    let mut job = Job::default();
-    job.read("input", bytes);
-    let summary = job.summary();
+    let summary = Job::of(&[("input", bytes)]).summary();
     assert!(summary.elapsed_s.is_finite() && summary.elapsed_s >= 0.0);
     assert!(summary.nodes().count() <= summary.packages.len());
     let in_order = |row: &smitap::job::CallRow| {
@@ -123,7 +121,6 @@ fn check_file(bytes: &[u8]) {
 
 #[test]
 fn the_packed_seed_reaches_the_digests() {
-    let mut job = Job::default();
-    job.read("seed", &packed(&seeds()[0]).unwrap()[..]);
+    let job = Job::of(&[("seed", &packed(&seeds()[0]).unwrap()[..])]);
     assert!(job.summary().complete && job.summary().thinned);
 }

@@ -14,8 +14,9 @@ use crate::experiment::comparison::Comparison;
 use crate::experiment::side::Side;
 use crate::global::Global;
 use crate::render::experiment::comparison;
-use crate::render::summary::json;
+use crate::render::summary::record::SummaryRecord;
 use crate::render::text::print_json;
+use crate::trace_files::StoredTraces;
 
 const MAX_JSON_BYTES: u64 = 256 << 20;
 /// How much of a file is looked at to tell a summary from a trace.
@@ -37,7 +38,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let [a, b] = [&args.a, &args.b].map(|path| side(path).with_context(|| path.display().to_string()));
     let comparison = Comparison::new([a?, b?]);
     if global.json {
-        print_json(&comparison::json(&comparison))?;
+        print_json(&comparison::ComparisonRecord::new(&comparison))?;
     } else {
         let names = [&args.a, &args.b].map(|path| path.display().to_string());
         io::stdout().write_all(comparison::table(&comparison, names)?.as_bytes())?;
@@ -65,9 +66,7 @@ fn summary(path: &Path) -> Result<Value> {
     let summary = if path.is_file() {
         summary_of(&[path.to_owned()])
     } else {
-        let mut job = Job::default();
-        job.read(&path.display().to_string(), head.chain(file));
-        job.summary()
+        Job::of(&[StoredTraces::of_pipe(path, head.chain(file))?]).summary()
     };
     if summary.traces > 0 || head.starts_with(b"\n") {
         summary.warnings.iter().for_each(|warning| warn(warning));
@@ -75,5 +74,5 @@ fn summary(path: &Path) -> Result<Value> {
     if summary.traces == 0 {
         bail!("it is neither a trace nor a JSON summary in UTF-8; smitap stat -o FILE.json writes a summary");
     }
-    Ok(json::render(&summary))
+    Ok(serde_json::to_value(SummaryRecord::new(&summary))?)
 }

@@ -1,5 +1,6 @@
 //! `smitap export`
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use serde::Serialize;
 use smitap::job::{CallRow, Rows, SampleRow};
 use smitap_regions::frame::Header;
 use smitap_trace::output::content::Content;
@@ -15,23 +17,8 @@ use smitap_trace::output::file::PendingFile;
 use super::report::warn;
 use crate::global::{Global, Usage};
 use crate::interval::parse_interval;
-use crate::render::rows::{Cell, RowWriter};
-
-const SAMPLE_COLUMNS: [&str; 9] =
-    ["host", "time_ns", "event", "device", "value", "unit", "status", "source", "unix_ns"];
-const CALL_COLUMNS: [&str; 11] = [
-    "host",
-    "rank",
-    "name",
-    "begin_ns",
-    "end_ns",
-    "energy_j",
-    "quality",
-    "calls",
-    "unfinished",
-    "pid",
-    "unix_ns",
-];
+use crate::render::rows::RowWriter;
+use crate::render::summary::record::Figure;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,7 +77,7 @@ struct Output {
     waiting: Option<PendingFile>,
     writer: Option<RowWriter<Finishing>>,
     content: Content,
-    columns: &'static [&'static str],
+    what: What,
 }
 
 /// A claimed file, which a flush keeps for good.
@@ -110,9 +97,10 @@ impl Output {
     fn writer(&mut self) -> io::Result<&mut RowWriter<Finishing>> {
         if let Some(mut file) = self.waiting.take() {
             file.claim(false)?;
-            self.writer = Some(match self.content {
-                Content::JsonLines => RowWriter::json_lines(Finishing(file), self.columns),
-                _ => RowWriter::csv(Finishing(file), self.columns)?,
+            self.writer = Some(match (self.content, self.what) {
+                (Content::JsonLines, _) => RowWriter::json_lines(Finishing(file)),
+                (_, What::Samples) => RowWriter::csv::<SampleRecord>(Finishing(file))?,
+                (_, What::Regions) => RowWriter::csv::<CallRecord>(Finishing(file))?,
             });
         }
         self.writer.as_mut().ok_or_else(|| io::ErrorKind::NotConnected.into())
@@ -125,9 +113,8 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     }
     let (content, inputs) =
         (args.content(global), args.files.iter().map(PathBuf::as_path).collect::<Vec<_>>());
-    let columns = if args.what == What::Samples { &SAMPLE_COLUMNS[..] } else { &CALL_COLUMNS };
     let file = PendingFile::open(&args.output, content, &inputs)?;
-    let mut output = Output { waiting: Some(file), writer: None, content, columns };
+    let mut output = Output { waiting: Some(file), writer: None, content, what: args.what };
     let (mut rows, context) = (Rows::default(), || format!("cannot write {}", args.output.display()));
     for path in inputs {
         export(args, path, &mut rows, &mut output).with_context(context)?;
@@ -147,14 +134,14 @@ fn export(args: &Args, path: &Path, rows: &mut Rows, output: &mut Output) -> io:
     match (File::open(path), args.what) {
         (Ok(file), What::Samples) => rows.samples(&name, file, |row| {
             if args.includes(row.header, row.time_ns, row.time_ns) {
-                output.writer()?.row(&sample(row))
+                write_sample(output.writer()?, row)
             } else {
                 Ok(())
             }
         }),
         (Ok(file), What::Regions) => rows.calls(&name, file, |row| {
             if args.includes(row.header, row.begin_ns, row.end_ns) {
-                output.writer()?.row(&call(row))
+                write_call(output.writer()?, row)
             } else {
                 Ok(())
             }
@@ -167,33 +154,69 @@ fn export(args: &Args, path: &Path, rows: &mut Rows, output: &mut Output) -> io:
     }
 }
 
-fn sample<'a>(row: &SampleRow<'a>) -> [Cell<'a>; SAMPLE_COLUMNS.len()] {
-    [
-        Cell::text(&row.header.launch.host),
-        Cell::integer(row.time_ns),
-        Cell::text(&row.column.event),
-        Cell::Integer(row.column.device.map(|device| device as i128)),
-        Cell::Integer(row.reading.value().map(i128::from)),
-        Cell::text(&row.column.unit),
-        Cell::text(row.reading.status().name()),
-        Cell::Text(row.column.source.as_deref().or(row.header.simulated.then_some("sim"))),
-        Cell::integer(row.unix_ns),
-    ]
+#[derive(Default, Serialize)]
+struct SampleRecord<'a> {
+    host: Cow<'a, str>,
+    time_ns: u64,
+    event: Cow<'a, str>,
+    device: Option<usize>,
+    value: Option<i64>,
+    unit: Cow<'a, str>,
+    status: &'static str,
+    source: Option<Cow<'a, str>>,
+    unix_ns: u64,
 }
 
-fn call<'a>(row: &CallRow<'a>) -> [Cell<'a>; CALL_COLUMNS.len()] {
-    [
-        Cell::text(&row.header.launch.host),
-        Cell::Integer(row.rank.map(i128::from)),
-        Cell::text(row.name),
-        Cell::integer(row.begin_ns),
-        Cell::integer(row.end_ns),
-        // Digits below a microjoule come from adding floats, not from the sensor.
-        Cell::Real(row.energy.joules().map(|joules| (joules * 1e6).round() / 1e6)),
-        Cell::text(row.energy.quality()),
-        Cell::integer(row.calls),
-        Cell::Flag(row.unfinished),
-        Cell::integer(row.pid),
-        Cell::integer(row.unix_ns),
-    ]
+fn write_sample(writer: &mut RowWriter<Finishing>, row: &SampleRow) -> io::Result<()> {
+    let source = row.column.source.as_deref().or(row.header.simulated.then_some("sim"));
+    writer.row(&SampleRecord {
+        host: writer.text(&row.header.launch.host),
+        time_ns: row.time_ns,
+        event: writer.text(&row.column.event),
+        device: row.column.device,
+        value: row.reading.value(),
+        unit: writer.text(&row.column.unit),
+        status: row.reading.status().name(),
+        source: source.map(|source| writer.text(source)),
+        unix_ns: row.unix_ns,
+    })
+}
+
+#[derive(Default, Serialize)]
+struct CallRecord<'a> {
+    host: Cow<'a, str>,
+    rank: Option<u32>,
+    name: Cow<'a, str>,
+    begin_ns: u64,
+    end_ns: u64,
+    energy_j: Option<f64>,
+    quality: &'static str,
+    calls: u64,
+    unfinished: bool,
+    pid: u32,
+    unix_ns: u64,
+    energy_low_j: Option<f64>,
+    energy_high_j: Option<f64>,
+}
+
+fn write_call(writer: &mut RowWriter<Finishing>, row: &CallRow) -> io::Result<()> {
+    let &CallRow { rank, begin_ns, end_ns, calls, unfinished, pid, unix_ns, .. } = row;
+    let Figure { energy_j, energy_bounds_j, quality, .. } = row.energy.into();
+    let [energy_low_j, energy_high_j] = [0, 1].map(|side| energy_bounds_j.map(|bounds| bounds[side]));
+    let (host, name) = (writer.text(&row.header.launch.host), writer.text(row.name));
+    writer.row(&CallRecord {
+        host,
+        rank,
+        name,
+        begin_ns,
+        end_ns,
+        energy_j,
+        quality,
+        calls,
+        unfinished,
+        pid,
+        unix_ns,
+        energy_low_j,
+        energy_high_j,
+    })
 }

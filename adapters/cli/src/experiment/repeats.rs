@@ -17,6 +17,11 @@ pub struct Series {
 }
 
 impl Series {
+    /// The mean of the runs' figures, with the means of their bounds.
+    pub fn mean_energy(&self) -> Energy {
+        self.energy.scaled(1.0 / self.joules.count().max(1) as f64)
+    }
+
     fn push(&mut self, energy: Energy, seconds: f64) {
         energy.joules().into_iter().for_each(|joules| self.joules.push(joules));
         self.seconds.push(seconds);
@@ -88,7 +93,7 @@ mod tests {
     use std::f64::consts::TAU;
 
     use smitap::job::RegionSummary;
-    use smitap_core::energy::Step;
+    use smitap_core::energy::EnergyParts;
 
     use super::super::statistics::{Estimate, Ratio};
     use super::*;
@@ -111,14 +116,9 @@ mod tests {
             for _ in 0..count {
                 let elapsed_s = 2.0 * (1.0 + 0.03 * self.normal());
                 let joules = scale * 400.0 * (1.0 + 0.02 * self.normal()) * elapsed_s;
-                let region =
-                    RegionSummary { name: "half".into(), energy: energy(joules / 2.0), ..Default::default() };
-                let run = Summary {
-                    elapsed_s,
-                    energy: energy(joules),
-                    regions: vec![region],
-                    ..Default::default()
-                };
+                let (mut region, mut run) = (RegionSummary::default(), Summary::default());
+                (region.name, region.energy) = ("half".into(), energy(joules / 2.0));
+                (run.elapsed_s, run.energy, run.regions) = (elapsed_s, energy(joules), vec![region]);
                 repeats.push(&run, None);
             }
             repeats
@@ -126,12 +126,7 @@ mod tests {
     }
 
     fn energy(joules: f64) -> Energy {
-        let (step, mut energy) = (
-            Step { to_ns: 1, totals: Some((0, (joules * 1e6) as i64)), ..Step::default() },
-            Energy::default(),
-        );
-        energy.add_part(&step, 1);
-        energy
+        EnergyParts { estimate: Some(joules * 1e6), ..EnergyParts::default() }.into()
     }
 
     #[test]

@@ -1,18 +1,18 @@
 //! Profiles that have been matched with their recordings, and what they add to a summary and to a merge.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexSet;
+use smitap::RegionSummary;
 use smitap::job::Summary;
-use smitap::{RegionSummary, Verdict};
-use smitap_regions::frame::{Ending, Gpu, Header, RegionProcess, RegionTrack};
-use smitap_trace::format::{Reader, Writer};
+use smitap_regions::frame::{Gpu, Header, RegionProcess, RegionTrack};
+use smitap_trace::format::Writer;
 use smitap_trace::job::Job;
 
 use super::edges::Edges;
@@ -21,6 +21,7 @@ use super::overlay::Overlay;
 use super::profiles::{Kind, Profiles};
 use super::spool::{Merge, Span};
 use super::totals::{KernelSummary, Occupancy, Total};
+use crate::trace_files::StoredTraces;
 
 /// What profiles add to a summary, besides regions.
 pub struct KernelReport {
@@ -174,25 +175,20 @@ impl Kernels {
             Kind::Copy => false,
             Kind::Range => true,
         };
-        let mut job = Job::default();
-        if self.calls_on.len() == 1 {
-            job.forget_calls();
-        }
-        for path in BTreeSet::from_iter(self.calls_on.keys().map(|&index| &self.recordings[index].path)) {
-            let mut reader = Reader::new(File::open(path)?);
-            while let Ok(Some(header)) = reader.next_trace() {
-                if let Some(index) = self.recording_with(&header).filter(|_| job.begin(&header)) {
-                    let title = |number| Some(number).filter(is_measured).map(|number| number.to_string());
-                    let mut overlay = self.overlay(index, false, title)?;
-                    while let Some(frame) = reader.next_frame() {
-                        overlay.show(&frame, |frame| job.push(frame))?;
-                    }
-                    job.end(Ending::default());
-                }
-                reader.outcome().ok();
-            }
-        }
-        Ok(job.regions().into_iter().filter_map(|region| Some((region.name.parse().ok()?, region))).collect())
+        let title = |number| Some(number).filter(is_measured).map(|number| number.to_string());
+        let paths = BTreeSet::from_iter(self.calls_on.keys().map(|&index| &self.recordings[index].path));
+        let files: Vec<_> = paths.into_iter().map(|path| StoredTraces::new(path, None)).collect();
+        let failure = &Cell::new(None);
+        let job = Job::of_filtered(&files, |header| {
+            let overlay = self.overlay(self.recording_with(header)?, false, title);
+            let mut overlay = overlay.map_err(|error| failure.set(Some(error))).ok()?;
+            Some(Box::new(move |frame, add| {
+                overlay.show(frame, add).unwrap_or_else(|error| failure.set(Some(error)))
+            }))
+        });
+        let numbered =
+            job.summary().regions.into_iter().filter_map(|region| Some((region.name.parse().ok()?, region)));
+        failure.take().map_or_else(|| Ok(numbered.collect()), Err)
     }
 
     fn recording_with(&self, header: &Header) -> Option<usize> {
@@ -206,9 +202,9 @@ impl Kernels {
             let region = measured.remove(&number);
             if *kind == Kind::Kernel && total.calls > 0 {
                 kernels.push(total.summary(name, region.map(|region| region.energy).unwrap_or_default()));
-            } else if let Some((region, name)) = region.zip(self.range_title(number)) {
-                let energy = region.energy.doubted(Verdict::INTERRUPTED, total.outside > 0);
-                summary.regions.push(RegionSummary { name, energy, ..region });
+            } else if let Some((mut region, name)) = region.zip(self.range_title(number)) {
+                (region.name, region.energy) = (name, region.energy.partial(total.outside > 0));
+                summary.regions.push(region);
             }
         }
         kernels.sort_by(|a, b| (b.ns, &a.name).cmp(&(a.ns, &b.name)));

@@ -19,7 +19,7 @@ pub struct KernelSummary {
     /// The sum of their lengths.
     pub ns: u64,
     /// What their packages used meanwhile, if they all ran long enough and alone.
-    pub joules: Option<f64>,
+    pub energy: Energy,
     /// The doubts about the joules, or why there are none.
     pub verdict: Verdict,
     /// Whether other kernels or copies ran on its package at the same time.
@@ -28,7 +28,11 @@ pub struct KernelSummary {
 
 impl KernelSummary {
     pub fn quality(&self) -> &'static str {
-        if self.joules.is_none() && self.verdict.is_empty() { "unavailable" } else { self.verdict.name() }
+        if self.energy.joules().is_none() && self.verdict.is_empty() {
+            "unavailable"
+        } else {
+            self.verdict.name()
+        }
     }
 }
 
@@ -68,9 +72,9 @@ impl Total {
 
     /// `energy` is what it has been measured at, as a region.
     pub fn summary(&self, name: &str, energy: Energy) -> KernelSummary {
-        let joules = energy.joules().filter(|_| !energy.verdict().has(Verdict::BELOW_RESOLUTION));
         let (verdict, overlapped) = (self.obstacles() | energy.verdict(), self.is_overlapped());
-        KernelSummary { name: name.into(), calls: self.calls, ns: self.ns, joules, verdict, overlapped }
+        let energy = if verdict.has(Verdict::BELOW_RESOLUTION) { Energy::default() } else { energy };
+        KernelSummary { name: name.into(), calls: self.calls, ns: self.ns, energy, verdict, overlapped }
     }
 }
 

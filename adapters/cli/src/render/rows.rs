@@ -1,83 +1,49 @@
 //! Rows as CSV or JSON Lines, written as they come.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
+
+use serde::Serialize;
 
 use super::text::spreadsheet_text;
 
-/// One value of a row. `None` is an empty field or `null`.
-#[derive(Clone, Copy)]
-pub enum Cell<'a> {
-    Text(Option<&'a str>),
-    Integer(Option<i128>),
-    Real(Option<f64>),
-    Flag(bool),
-}
-
-impl<'a> Cell<'a> {
-    pub fn text(text: &'a str) -> Self {
-        Self::Text(Some(text))
-    }
-
-    pub fn integer(number: impl Into<i128>) -> Self {
-        Self::Integer(Some(number.into()))
-    }
-
-    /// What stands for anything but text in both formats.
-    fn literal(self) -> Option<String> {
-        match self {
-            Self::Text(_) => None,
-            Self::Integer(number) => number.map(|number| number.to_string()),
-            Self::Real(number) => {
-                number.filter(|number| number.is_finite()).map(|number| format!("{number:?}"))
-            }
-            Self::Flag(flag) => Some(flag.to_string()),
-        }
-    }
-}
-
 pub enum RowWriter<W: Write> {
     Csv(Box<csv::Writer<W>>),
-    JsonLines(BufWriter<W>, &'static [&'static str]),
+    JsonLines(BufWriter<W>),
 }
 
 impl<W: Write> RowWriter<W> {
-    /// CSV begins with the columns' names.
-    pub fn csv(out: W, columns: &[&str]) -> io::Result<Self> {
-        let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(columns).map_err(system_error)?;
-        Ok(Self::Csv(Box::new(csv)))
+    /// CSV begins with the names of the fields of `Row`, even if no row follows.
+    pub fn csv<Row: Default + Serialize>(mut out: W) -> io::Result<Self> {
+        let mut sample = csv::Writer::from_writer(Vec::new());
+        sample.serialize(Row::default()).map_err(system_error)?;
+        let sample = sample.into_inner().map_err(|error| error.into_error())?;
+        out.write_all(sample.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default())?;
+        Ok(Self::Csv(Box::new(csv::WriterBuilder::new().has_headers(false).from_writer(out))))
     }
 
-    pub fn json_lines(out: W, columns: &'static [&'static str]) -> Self {
-        Self::JsonLines(BufWriter::new(out), columns)
+    pub fn json_lines(out: W) -> Self {
+        Self::JsonLines(BufWriter::new(out))
     }
 
-    pub fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
+    /// A user's text, as this format must hold it.
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if matches!(self, Self::Csv(_)) { spreadsheet_text(text).into() } else { text.into() }
+    }
+
+    pub fn row(&mut self, row: &impl Serialize) -> io::Result<()> {
         match self {
-            Self::Csv(csv) => {
-                let field = |cell: &Cell| match *cell {
-                    Cell::Text(Some(text)) => spreadsheet_text(text),
-                    other => other.literal().unwrap_or_default(),
-                };
-                csv.write_record(cells.iter().map(field)).map_err(system_error)
-            }
-            Self::JsonLines(out, columns) => {
-                for (place, (column, cell)) in columns.iter().zip(cells).enumerate() {
-                    write!(out, "{}\"{column}\":", if place == 0 { '{' } else { ',' })?;
-                    match *cell {
-                        Cell::Text(text) => serde_json::to_writer(&mut *out, &text)?,
-                        other => out.write_all(other.literal().as_deref().unwrap_or("null").as_bytes())?,
-                    }
-                }
-                out.write_all(b"}\n")
-            }
+            Self::Csv(csv) => csv.serialize(row).map_err(system_error),
+            Self::JsonLines(out) => serde_json::to_writer(&mut *out, row)
+                .map_err(io::Error::from)
+                .and_then(|()| out.write_all(b"\n")),
         }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
         match self {
             Self::Csv(csv) => csv.flush(),
-            Self::JsonLines(out, _) => out.flush(),
+            Self::JsonLines(out) => out.flush(),
         }
     }
 }

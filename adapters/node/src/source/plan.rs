@@ -56,7 +56,7 @@ impl Backend for Fetcher<'_> {
 }
 
 /// The highest power cap that a GPU takes.
-fn rated_watts(files: &Files, device: &Device) -> Option<u16> {
+pub fn rated_watts(files: &Files, device: &Device) -> Option<u16> {
     let request = FileRequest::of(device, "hwmon/*/power1_cap_max");
     let path = request.paths(files).pop().filter(|_| !is_asleep(files, device))?;
     (files.number(&path)? / 1_000_000).try_into().ok()

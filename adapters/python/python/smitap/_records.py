@@ -80,6 +80,7 @@ class Total(_Record):
     count: int
     seconds: float
     joules: float | None
+    bounds: tuple[float, float] | None
     quality: str
     work: float | None
     joules_per_work: float | None

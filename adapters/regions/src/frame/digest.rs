@@ -1,6 +1,6 @@
 //! What a frame of a thinned trace says about all the samples and calls that it stands for.
 
-use smitap_core::energy::{Energy, Step};
+use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
 use smitap_core::{Reading, Status};
 
@@ -11,8 +11,8 @@ pub struct Digest {
     pub samples: u64,
     /// The columns that did not have the frame's own reading throughout, in order.
     pub columns: Vec<ColumnDigest>,
-    /// What each package used, in the order of the header's GPUs. Their start and end are the frames'.
-    pub steps: Vec<Step>,
+    /// For each package in the order of the header's GPUs, how long faults kept its counter from being known.
+    pub faulty_ns: Vec<u64>,
     /// The region tracks that were active, in order.
     pub regions: Vec<RegionDigest>,
 }
@@ -35,16 +35,14 @@ pub struct ColumnDigest {
 pub struct TrackSums {
     /// How often it was begun.
     pub calls: u64,
-    /// How many of the finished calls were below the sensor's resolution.
+    /// How many of the calls were below resolution.
     pub short: u64,
-    /// The same for the open call, which the long steps of a thinned trace cannot show.
-    pub open_is_short: Option<bool>,
     /// How long it was active.
     pub ns: u64,
     /// Its amounts of work.
     pub work: Option<f64>,
     /// Everything that its process's packages used meanwhile.
-    pub energy: Energy,
+    pub joules: Option<f64>,
 }
 
 /// One region track in a [`Digest`].
@@ -54,7 +52,7 @@ pub struct RegionDigest {
     pub track: u32,
     /// Its totals up to the frame.
     pub sums: TrackSums,
-    /// For one track of each name: the time since the previous frame in which any of them was active, and its energy.
+    /// For one track of each name: what the name's time and energy have gained since the previous frame.
     pub of_name: Option<(u64, Energy)>,
 }
 

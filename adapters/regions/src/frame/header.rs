@@ -56,8 +56,12 @@ pub struct Gpu {
     pub kfd_node: Option<u32>,
     /// The device that reports its package's power and energy.
     pub package_owner: usize,
+    /// The highest power cap that it takes, or 0 if that is not known.
+    pub rated_watts: u16,
     /// Whether it is the job's, and not only on the same package.
     pub in_job: bool,
+    /// Whether a process outside the job was using it when recording began.
+    pub has_strangers: bool,
 }
 
 /// The value of a control or a limit.

@@ -100,4 +100,16 @@ pub struct Ending {
     pub lost_processes: u64,
     /// The limits that have cost it something.
     pub limits: Limits,
+    /// The devices that another user's process was using at the end, as [`device_bits`].
+    pub strangers: u128,
+}
+
+/// A bit for each of some devices. A node has no more devices than there are bits.
+pub fn device_bits(devices: impl IntoIterator<Item = usize>) -> u128 {
+    devices.into_iter().fold(0, |bits, device| bits | 1 << (device % 128))
+}
+
+/// The devices of such bits.
+pub fn devices_of(bits: u128) -> Vec<usize> {
+    (0..128).filter(|device| bits >> device & 1 == 1).collect()
 }

@@ -78,12 +78,22 @@ pub struct PacketReader<R> {
     repeat: bool,
     /// Of the trace up to here. It is not kept up for a trace that has no blocks.
     pub checksum: Option<u32>,
+    /// How many bytes of the input have been taken.
+    position: u64,
 }
 
 impl<R: Read> PacketReader<R> {
     pub fn new(input: R) -> Self {
         let input = BufReader::with_capacity(1 << 16, input);
-        Self { input, bytes: Vec::new(), current: 0..0, in_block: false, repeat: false, checksum: None }
+        Self {
+            input,
+            bytes: Vec::new(),
+            current: 0..0,
+            in_block: false,
+            repeat: false,
+            checksum: None,
+            position: 0,
+        }
     }
 
     pub fn is_at_end(&mut self) -> Result<bool, ReadError> {
@@ -117,6 +127,19 @@ impl<R: Read> PacketReader<R> {
         Ok((packet, self.in_block))
     }
 
+    /// Passes over packets without inflating any block, up to a plain one that `is_wanted`. The next call of
+    /// [`next`](Self::next) gives that one, and this call gives its place in the input.
+    pub fn skip_to(&mut self, is_wanted: impl Fn(&[u8]) -> bool) -> Option<u64> {
+        loop {
+            let position = self.position;
+            self.read_packet().ok()?;
+            if !self.bytes.starts_with(&Block::START) && is_wanted(&self.bytes) {
+                (self.current, self.in_block, self.repeat) = (0..self.bytes.len(), false, true);
+                return Some(position);
+            }
+        }
+    }
+
     fn inflate(&mut self) -> Option<()> {
         let block = Block::decode(&self.bytes[..]).ok()?;
         self.checksum = Some(crc32(self.checksum?, &block.packets)).filter(|sum| *sum == block.checksum);
@@ -133,6 +156,7 @@ impl<R: Read> PacketReader<R> {
             self.bytes.clear();
             self.bytes.extend_from_slice(&self.input.buffer()[range.clone()]);
             self.input.consume(range.end);
+            self.position += range.end as u64;
             return Ok(());
         }
         if self.read(1)? != [PACKET_TAG] {
@@ -152,6 +176,7 @@ impl<R: Read> PacketReader<R> {
     fn read(&mut self, length: usize) -> Result<&[u8], ReadError> {
         self.bytes.clear();
         let got = self.input.by_ref().take(length as u64).read_to_end(&mut self.bytes)?;
+        self.position += got as u64;
         if got == length { Ok(&self.bytes) } else { Err(ReadError::Cut) }
     }
 }

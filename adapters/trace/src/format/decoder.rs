@@ -132,7 +132,7 @@ impl Decoder {
         let before_ns = std::mem::replace(&mut self.time_ns, timestamp.wrapping_sub(self.shift_ns));
         (self.trailing, self.digest) = (samples == 0, None);
         if let Some(stored) = self.stored.take().filter(|_| !self.trailing) {
-            self.digest = Some(super::digest::load(*stored, samples.into(), self.time_ns, &self.readings)?);
+            self.digest = Some(super::digest::load(*stored, samples.into(), &self.readings)?);
         }
         (self.time_ns >= before_ns).then_some(Decoded::Frame)
     }
@@ -152,7 +152,10 @@ impl Decoder {
             Some(Track::Notes) if event.name == proto::ENDING_EVENT => {
                 let lost_processes = notes.number("lost_processes").unwrap_or(0);
                 let limits = Limits::from_bits(notes.number("limits").unwrap_or(0));
+                let [low, high] = ["strangers", "strangers_high"]
+                    .map(|key| u128::from(notes.number::<u64>(key).unwrap_or(0)));
                 return Some(Decoded::Ending(Ending {
+                    strangers: high << 64 | low,
                     missed: notes.number("missed")?,
                     lost_processes,
                     limits,

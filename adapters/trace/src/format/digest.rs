@@ -1,13 +1,13 @@
 //! How a thinned trace stores its digests.
 
 use prost::Message;
-use smitap_core::energy::{Edge, Energy, EnergyParts, Step, Verdict};
+use smitap_core::energy::{Energy, EnergyParts, Verdict};
 use smitap_core::stats::RunningParts;
 use smitap_core::{Reading, Status};
 use smitap_regions::frame::{ColumnDigest, Digest, RegionDigest, TrackSums};
 
-/// The stored form, for a frame with this time and these readings.
-pub(super) fn store(whole: &Digest, time_ns: u64, readings: &[Reading]) -> StoredDigest {
+/// The stored form, for a frame with these readings.
+pub(super) fn store(whole: &Digest, readings: &[Reading]) -> StoredDigest {
     let column = |digest: &ColumnDigest| {
         let RunningParts { count, mean, squared_deviations, min, max } = digest.values.parts();
         let base = readings[digest.column].value().unwrap_or(0);
@@ -22,40 +22,30 @@ pub(super) fn store(whole: &Digest, time_ns: u64, readings: &[Reading]) -> Store
             status: digest.status as u32,
         }
     };
-    let step = |step: &Step| StoredStep {
-        total: step.totals.map(|(_, after)| after),
-        used: step.totals.map_or(0, |(before, after)| after.wrapping_sub(before)),
-        verdict: step.verdict.bits().into(),
-        missing_ns: step.missing_ns,
-        update_ages_ns: step
-            .updates
-            .into_iter()
-            .flat_map(<[u64; 2]>::from)
-            .map(|ns| time_ns.wrapping_sub(ns))
-            .collect(),
-        errors_uj: step.edges.iter().flat_map(|edge| [edge.error_uj, edge.mismatch_uj]).collect(),
-        at_limit: step.edges.iter().map(|edge| edge.at_limit).collect(),
-    };
+    let step = |&faulty_ns: &u64| StoredStep { verdict: 0, faulty_ns };
     let region = |&RegionDigest { track, sums, of_name }: &RegionDigest| StoredRegion {
         track,
         calls: sums.calls,
         short: sums.short,
-        open_is_short: sums.open_is_short,
+        open_is_short: false,
         ns: sums.ns,
         work: sums.work,
-        energy: sums.energy.into(),
+        energy: StoredEnergy {
+            microjoules: sums.joules.map(|joules| joules * 1e6),
+            ..StoredEnergy::default()
+        },
         name_ns: of_name.map_or(0, |(ns, _)| ns),
         name_energy: of_name.map(|(_, energy)| energy.into()),
     };
     StoredDigest {
         columns: whole.columns.iter().map(column).collect(),
-        steps: whole.steps.iter().map(step).collect(),
+        steps: whole.faulty_ns.iter().map(step).collect(),
         regions: whole.regions.iter().map(region).collect(),
     }
 }
 
 /// `None` if smitap cannot have stored it.
-pub(super) fn load(stored: StoredDigest, samples: u64, time_ns: u64, readings: &[Reading]) -> Option<Digest> {
+pub(super) fn load(stored: StoredDigest, samples: u64, readings: &[Reading]) -> Option<Digest> {
     let column = |stored: StoredColumn| {
         let StoredColumn { mean, squared_deviations, .. } = stored;
         let (column, count) = (stored.column as usize, samples.checked_sub(stored.missing)?);
@@ -66,35 +56,21 @@ pub(super) fn load(stored: StoredDigest, samples: u64, time_ns: u64, readings: &
         let last = (count > 0).then_some(last);
         mean.is_finite().then_some(ColumnDigest { column, values: values.into(), last, status })
     };
-    let step = |stored: StoredStep| {
-        let (errors, at_limit) =
-            (<[f32; 6]>::try_from(stored.errors_uj).ok()?, <[bool; 3]>::try_from(stored.at_limit).ok()?);
-        let update = |place: usize| Some(time_ns.wrapping_sub(*stored.update_ages_ns.get(place)?));
-        Some(Step {
-            totals: stored.total.map(|after| (after.wrapping_sub(stored.used), after)),
-            verdict: Verdict::from_bits_truncate(stored.verdict as u8),
-            missing_ns: stored.missing_ns,
-            updates: update(0).zip(update(1)),
-            edges: [0, 1, 2].map(|n| Edge {
-                error_uj: errors[2 * n],
-                mismatch_uj: errors[2 * n + 1],
-                at_limit: at_limit[n],
-            }),
-            ..Step::default()
-        })
+    let faulty_ns = |stored: StoredStep| {
+        let was_interrupted = Verdict::from_bits_truncate(stored.verdict as u8).has(Verdict::INTERRUPTED);
+        if was_interrupted { u64::MAX } else { stored.faulty_ns }
     };
     let region =
         |StoredRegion { track, calls, short, open_is_short, ns, work, energy, name_ns, name_energy }| {
-            RegionDigest {
-                track,
-                sums: TrackSums { calls, short, open_is_short, ns, work, energy: energy.into() },
-                of_name: name_energy.map(|energy| (name_ns, energy.into())),
-            }
+            let (short, joules) =
+                (short.saturating_add(open_is_short.into()), energy.microjoules.map(|uj| uj / 1e6));
+            let of_name = name_energy.map(|energy| (name_ns, energy.into()));
+            RegionDigest { track, sums: TrackSums { calls, short, ns, work, joules }, of_name }
         };
     Some(Digest {
         samples,
         columns: stored.columns.into_iter().map(column).collect::<Option<_>>()?,
-        steps: stored.steps.into_iter().map(step).collect::<Option<_>>()?,
+        faulty_ns: stored.steps.into_iter().map(faulty_ns).collect(),
         regions: stored.regions.into_iter().map(region).collect(),
     })
 }
@@ -130,22 +106,13 @@ struct StoredColumn {
     status: u32,
 }
 
+/// Traces without bounds have a verdict here, and further fields that no reader needs.
 #[derive(Message)]
 struct StoredStep {
-    #[prost(int64, optional, tag = "1")]
-    total: Option<i64>,
-    #[prost(int64, tag = "2")]
-    used: i64,
     #[prost(uint32, tag = "3")]
     verdict: u32,
-    #[prost(sint64, tag = "4")]
-    missing_ns: i64,
-    #[prost(uint64, repeated, tag = "5")]
-    update_ages_ns: Vec<u64>,
-    #[prost(float, repeated, tag = "6")]
-    errors_uj: Vec<f32>,
-    #[prost(bool, repeated, tag = "7")]
-    at_limit: Vec<bool>,
+    #[prost(uint64, tag = "8")]
+    faulty_ns: u64,
 }
 
 #[derive(Message)]
@@ -166,32 +133,45 @@ struct StoredRegion {
     name_ns: u64,
     #[prost(message, optional, tag = "8")]
     name_energy: Option<StoredEnergy>,
-    #[prost(bool, optional, tag = "9")]
-    open_is_short: Option<bool>,
+    /// Traces without bounds count an open call apart from `short`.
+    #[prost(bool, tag = "9")]
+    open_is_short: bool,
 }
 
 #[derive(Message)]
 struct StoredEnergy {
     #[prost(double, optional, tag = "1")]
     microjoules: Option<f64>,
-    #[prost(uint32, tag = "2")]
-    verdict: u32,
-    #[prost(double, tag = "3")]
-    ns: f64,
-    #[prost(double, tag = "4")]
-    missing_ns: f64,
+    /// It is absent where there are no bounds.
+    #[prost(double, optional, tag = "5")]
+    low: Option<f64>,
+    #[prost(double, tag = "6")]
+    high: f64,
+    #[prost(double, tag = "7")]
+    by_faults: f64,
+    #[prost(bool, tag = "8")]
+    was_filled_in: bool,
 }
 
 impl From<Energy> for StoredEnergy {
     fn from(energy: Energy) -> Self {
-        let EnergyParts { microjoules, verdict, ns, missing_ns } = energy.parts();
-        Self { microjoules, verdict: verdict.bits().into(), ns, missing_ns }
+        let EnergyParts { estimate, low, high, by_faults, was_filled_in, is_unbounded, .. } = energy.into();
+        Self {
+            microjoules: estimate,
+            low: Some(low).filter(|_| !is_unbounded),
+            high,
+            by_faults,
+            was_filled_in,
+        }
     }
 }
 
 impl From<StoredEnergy> for Energy {
-    fn from(StoredEnergy { microjoules, verdict, ns, missing_ns }: StoredEnergy) -> Self {
-        EnergyParts { microjoules, verdict: Verdict::from_bits_truncate(verdict as u8), ns, missing_ns }
+    fn from(
+        StoredEnergy { microjoules: estimate, low, high, by_faults, was_filled_in }: StoredEnergy,
+    ) -> Self {
+        let (is_unbounded, low) = (low.is_none(), low.unwrap_or(0.0));
+        EnergyParts { estimate, low, high, by_faults, was_filled_in, is_unbounded, ..EnergyParts::default() }
             .into()
     }
 }

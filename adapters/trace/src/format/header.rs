@@ -17,7 +17,9 @@ pub(super) fn store(header: &Header, shift_ns: u64) -> Dict {
             .number("vram_bytes", gpu.vram_bytes)
             .number("kfd_node", gpu.kfd_node.map(u64::from))
             .number("package_owner", gpu.package_owner as u64)
+            .number("rated_watts", u64::from(gpu.rated_watts))
             .flag("in_job", gpu.in_job)
+            .flag("has_strangers", gpu.has_strangers)
     };
     let column = |column: &Column| {
         Dict::default()
@@ -75,7 +77,9 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
             vram_bytes: stored.number("vram_bytes"),
             kfd_node: stored.number("kfd_node"),
             package_owner: stored.number("package_owner")?,
+            rated_watts: stored.number("rated_watts").unwrap_or(0),
             in_job: stored.flag("in_job"),
+            has_strangers: stored.flag("has_strangers"),
         })
     };
     let column = |stored: Lookup| {

@@ -14,6 +14,13 @@ use smitap_regions::frame::{Ending, Frame, Header};
 /// A trace's start is its fourth packet; another program's trace is not read to its end in search of one.
 const PACKETS_TO_START: usize = 8;
 
+/// The one field of a packet that tells whether it is the first of a trace.
+#[derive(Message)]
+struct Start {
+    #[prost(uint32, tag = "13")]
+    sequence_flags: u32,
+}
+
 /// Reads the traces of one file in turn.
 pub struct Reader<R> {
     input: PacketReader<R>,
@@ -71,6 +78,18 @@ impl<R: Read> Reader<R> {
             }
         }
         None
+    }
+
+    /// The frame that [`next_frame`](Self::next_frame) has given last, unless it has given none.
+    pub fn frame(&self) -> Option<Frame<'_>> {
+        self.outcome.is_none().then(|| self.decoder.frame())
+    }
+
+    /// Passes quickly over the rest of this trace, unchecked. If another follows, it gives that one's place in the input.
+    pub fn skip_trace(&mut self) -> Option<u64> {
+        self.input.skip_to(|bytes| {
+            Start::decode(bytes).is_ok_and(|packet| packet.sequence_flags == proto::INCREMENTAL_STATE_CLEARED)
+        })
     }
 
     /// Skips the trace's remaining frames, and tells how it ended.

@@ -19,6 +19,7 @@ pub fn header(host: &str, rank: u32, devices: &[usize]) -> Header {
         device,
         pci: format!("0000:{device:02x}:00.0"),
         package_owner: device & !1,
+        rated_watts: 100,
         in_job: devices.contains(&device),
         ..Gpu::default()
     };
@@ -64,7 +65,12 @@ fn sample() -> (Header, Vec<Owned>) {
     (header, frames)
 }
 
-const ENDING: Ending = Ending { missed: 4, lost_processes: 2, limits: smitap_regions::limits::Limits::NAMES };
+const ENDING: Ending = Ending {
+    strangers: 1 << 100 | 2,
+    missed: 4,
+    lost_processes: 2,
+    limits: smitap_regions::limits::Limits::NAMES,
+};
 
 /// The bytes, and their length after each frame.
 fn write(header: &Header, frames: &[Owned], part: u32, shift_ns: u64) -> (Vec<u8>, Vec<usize>) {

@@ -78,7 +78,7 @@ impl Writer {
             if !std::mem::replace(&mut self.is_thinned, true) {
                 packets.note(self.time_ns, proto::THINNING_EVENT, Dict::default());
             }
-            let digest = Some(Box::new(super::digest::store(digest, frame.time_ns, frame.readings)));
+            let digest = Some(Box::new(super::digest::store(digest, frame.readings)));
             packets.push(&Packet { digest, ..packets.empty() });
         }
         let samples = frame.digest.map_or(u64::from(!frame.trailing), |digest| digest.samples);
@@ -101,6 +101,9 @@ impl Writer {
         let notes =
             Dict::default().number("missed", ending.missed).number("lost_processes", ending.lost_processes);
         let notes = notes.number("limits", ending.limits.bits());
+        let notes = notes
+            .number("strangers", ending.strangers as u64)
+            .number("strangers_high", (ending.strangers >> 64) as u64);
         self.packets.note(self.time_ns, proto::ENDING_EVENT, notes);
         self.flush();
     }

@@ -1,17 +1,10 @@
 //! A job's energy and statistics, added up from one recording or from the traces of many ranks.
 //!
-//! Whatever several ranks watched at the same time counts once: each package, gauge and region remembers
-//! the times that earlier traces covered, and takes only the rest from the next. So traces are read one
-//! after another, in any order.
+//! The traces of one node go into one account together, in the order of their frames, so that whatever several ranks
+//! watched at the same time counts once. The job is the sum of those accounts.
 
 mod annotations;
-mod charge;
-mod coverage;
-mod domains;
-mod history;
-mod metering;
-mod readings;
-mod regions;
+mod files;
 mod rows;
 mod runs;
 mod stretch;
@@ -21,18 +14,15 @@ mod tests;
 mod thinner;
 mod totals;
 mod trace_index;
-mod track;
-mod usage;
-mod watched;
 
 pub use annotations::AnnotationCounter;
+pub use files::{FrameFilter, TraceFile};
 pub use rows::{CallRow, Rows, SampleRow};
-pub use summary::{
-    CallPackage, CallSummary, DomainSummary, EventSummary, NodeSummary, PackageSummary, RankSummary,
-    RegionSummary, RunSummary, Spread, Summary,
+pub use smitap_node::os::launch::Launch;
+pub use smitap_regions::account::{
+    CallPackage, CallSummary, DomainSummary, EventSummary, PackageSummary, RankSummary, RegionSummary,
 };
+pub use summary::{NodeSummary, RunSummary, Spread, Summary};
 pub use thinner::{Budget, Thinner};
 pub use totals::Job;
 pub use trace_index::{Placement, TraceIndex};
-
-pub use smitap_node::os::launch::Launch;

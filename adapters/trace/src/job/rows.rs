@@ -1,19 +1,18 @@
 //! Goes through stored traces sample by sample or call by call, in memory that does not grow with their length.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use smitap_core::Reading;
-use smitap_core::energy::{Energy, Step, Verdict, Window};
+use smitap_core::energy::Energy;
+use smitap_regions::account::{Account, ChargedCall};
+use smitap_regions::frame::{Column, Header};
 
-use super::TraceIndex;
-use super::metering::{HeldFrame, Metering};
-use super::watched::Watched;
+use super::trace_index::TraceIndex;
 use crate::format::Reader;
-use smitap_regions::frame::{Column, Header, MarkKind, RegionTrack};
 
 /// One reading of one stored sample.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct SampleRow<'a> {
     /// Its trace.
     pub header: &'a Header,
@@ -29,6 +28,7 @@ pub struct SampleRow<'a> {
 
 /// One call of a region, or several that cannot be told apart because they overlapped or were folded.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CallRow<'a> {
     /// Its trace.
     pub header: &'a Header,
@@ -96,22 +96,40 @@ impl Rows {
         mut visit: impl FnMut(&CallRow) -> io::Result<()>,
     ) -> io::Result<()> {
         self.read(name, input, |reader, header, shift_ns| {
-            let (mut metering, mut thinned) = (Metering::new(header, 0), false);
-            let mut calls = Calls::new(header, shift_ns, &mut visit);
-            let mut at_end = false;
+            let (mut account, mut thinned, mut at_end) = (Account::new(&header.launch.host), false, false);
+            let number = account.join(header);
+            account.keep_calls();
             while !at_end {
                 let frame = reader.next_frame();
-                frame.inspect(|frame| metering.push(frame));
-                (at_end, thinned) = (frame.is_none(), thinned || frame.is_some_and(|f| f.digest.is_some()));
-                while let Some((frame, (from_ns, _))) = metering.release(at_end) {
-                    calls.push(frame, from_ns, &metering.steps)?;
+                (at_end, thinned) =
+                    (frame.is_none(), thinned || frame.is_some_and(|frame| frame.digest.is_some()));
+                match frame {
+                    Some(frame) => account.push(number, &frame),
+                    None => account.leave(number),
+                }
+                for ChargedCall { region, pid, rank, begin_ns, end_ns, calls, unfinished, energy } in
+                    account.take_calls()
+                {
+                    let (name, unix_ns) = (account.name(region), begin_ns.wrapping_add(shift_ns));
+                    visit(&CallRow {
+                        header,
+                        name,
+                        rank,
+                        pid,
+                        begin_ns,
+                        end_ns,
+                        unix_ns,
+                        calls,
+                        unfinished,
+                        energy,
+                    })?;
                 }
             }
-            calls.finish().map(|()| thinned)
+            Ok(thinned)
         })
     }
 
-    /// `each` takes a trace with the way to the time of day, and tells whether it was thinned.
+    /// Calls `each` with every trace and the offset from its boot clock to Unix time. It returns whether the trace was thinned.
     fn read<R: Read>(
         &mut self,
         name: &str,
@@ -139,145 +157,6 @@ impl Rows {
             };
             self.incomplete |= outcome.is_err();
             self.warnings.extend(outcome.err().map(|error| format!("{name}: {error}")));
-        }
-        Ok(())
-    }
-}
-
-/// The regions of one trace.
-struct Calls<'a> {
-    header: &'a Header,
-    shift_ns: u64,
-    visit: &'a mut dyn FnMut(&CallRow) -> io::Result<()>,
-    watched: Vec<Watched>,
-    tracks: BTreeMap<u32, Track>,
-    count: u32,
-    open: BTreeMap<u32, Call>,
-    /// The calls that have ended in the current frame. Those that joined them may be marked only after that.
-    ended: Vec<(u32, Call)>,
-}
-
-struct Track {
-    region: RegionTrack,
-    /// Its process's packages, by their places among the steps.
-    packages: Vec<usize>,
-    is_shared: bool,
-}
-
-#[derive(Default)]
-struct Call {
-    begin_ns: u64,
-    end_ns: u64,
-    calls: u64,
-    unfinished: bool,
-    is_folded: bool,
-    packages: Vec<(Energy, Window)>,
-}
-
-impl Call {
-    fn new(track: &Track, begin_ns: u64) -> Self {
-        let packages = vec![Default::default(); track.packages.len()];
-        Self { begin_ns, end_ns: begin_ns, calls: 1, packages, ..Self::default() }
-    }
-
-    /// Charges it with `ns` of the frame, from its present end on.
-    fn extend(&mut self, track: &Track, steps: &[Step], ns: u64) {
-        let to_ns = self.end_ns.saturating_add(ns);
-        for (&package, (energy, window)) in track.packages.iter().zip(&mut self.packages) {
-            energy.add_part(&steps[package], ns);
-            window.extend(&steps[package], self.end_ns, to_ns);
-        }
-        self.end_ns = to_ns;
-    }
-}
-
-impl<'a> Calls<'a> {
-    fn new(header: &'a Header, shift_ns: u64, visit: &'a mut dyn FnMut(&CallRow) -> io::Result<()>) -> Self {
-        let (tracks, open, ended) = Default::default();
-        Self { header, shift_ns, visit, watched: Watched::all(header), tracks, count: 0, open, ended }
-    }
-
-    fn push(&mut self, frame: HeldFrame, from_ns: u64, steps: &[Step]) -> io::Result<()> {
-        for region in frame.new_regions {
-            let parts: Vec<_> = self.watched.iter().map(|watched| watched.outsiders_of(&region)).collect();
-            let packages = (0..parts.len()).filter(|&package| parts[package].is_some()).collect();
-            let is_shared =
-                region.process.as_ref().map_or(self.header.shares_gpus, |process| process.shares_gpus)
-                    || parts.iter().flatten().any(|outsiders| !outsiders.is_empty());
-            self.tracks.insert(self.count, Track { region, packages, is_shared });
-            self.count = self.count.wrapping_add(1);
-        }
-        let mut gone = Vec::new();
-        for mark in &frame.marks {
-            let Some(track) = self.tracks.get(&mark.region) else { continue };
-            let time_ns = mark.time_ns.min(frame.time_ns).max(from_ns);
-            match mark.kind {
-                MarkKind::Begin => {
-                    self.open.entry(mark.region).or_insert_with(|| Call::new(track, time_ns));
-                }
-                MarkKind::End | MarkKind::Gone => {
-                    gone.extend((mark.kind == MarkKind::Gone).then_some(mark.region));
-                    let Some(mut call) = self.open.remove(&mark.region) else { continue };
-                    call.extend(track, steps, time_ns.saturating_sub(call.end_ns));
-                    self.ended.push((mark.region, Call { unfinished: mark.kind == MarkKind::Gone, ..call }));
-                }
-                MarkKind::Joined(calls) => {
-                    let mut ended = self.ended.iter_mut();
-                    let last =
-                        move || ended.rfind(|(region, _)| *region == mark.region).map(|(_, call)| call);
-                    let Some(call) = self.open.get_mut(&mark.region).or_else(last) else { continue };
-                    call.calls = call.calls.saturating_add(calls);
-                }
-                MarkKind::Folded { stretches, ns } => {
-                    let mut call = Call::new(track, from_ns);
-                    call.extend(track, steps, ns.min(frame.time_ns - from_ns));
-                    let call =
-                        Call { end_ns: frame.time_ns, calls: stretches.into(), is_folded: true, ..call };
-                    self.ended.push((mark.region, call));
-                }
-                MarkKind::Work(_) => {}
-            }
-        }
-        for (region, call) in &mut self.open {
-            call.extend(&self.tracks[region], steps, frame.time_ns.saturating_sub(call.end_ns));
-        }
-        self.visit_ended()?;
-        for region in gone {
-            self.tracks.remove(&region);
-            self.open.remove(&region);
-        }
-        Ok(())
-    }
-
-    fn finish(mut self) -> io::Result<()> {
-        let open = std::mem::take(&mut self.open).into_iter();
-        self.ended.extend(open.map(|(region, call)| (region, Call { unfinished: true, ..call })));
-        self.visit_ended()
-    }
-
-    fn visit_ended(&mut self) -> io::Result<()> {
-        for (region, Call { begin_ns, end_ns, calls, unfinished, is_folded, packages }) in
-            self.ended.drain(..)
-        {
-            let (Track { region, is_shared, .. }, launch) = (&self.tracks[&region], &self.header.launch);
-            let mut energy = Energy::default().doubted(Verdict::SHARED, *is_shared);
-            for (part, window) in packages {
-                energy.add(part.doubted(Verdict::BELOW_RESOLUTION, is_folded || window.is_short()));
-            }
-            let (rank, pid) = region.process.as_ref().map_or((launch.rank, launch.pid), |p| (p.rank, p.pid));
-            let (header, name, unix_ns) = (self.header, &region.name, begin_ns.wrapping_add(self.shift_ns));
-            (self.visit)(&CallRow {
-                header,
-                name,
-                rank,
-                pid,
-                begin_ns,
-                end_ns,
-                unix_ns,
-                calls,
-                unfinished,
-                energy,
-            })?;
         }
         Ok(())
     }

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use smitap_core::Reading;
-use smitap_core::energy::Step;
 
-use super::metering::HeldFrame;
 use crate::format::Writer;
 use smitap_regions::frame::{ColumnDigest, Digest, Frame, Mark, MarkKind, RegionDigest, RegionTrack};
 
@@ -16,10 +14,9 @@ const LEAST_QUOTA: usize = 4;
 #[derive(Default)]
 pub struct Stretch {
     pub samples: u64,
-    /// The last frame's time.
+    /// The last sample's time.
     pub time_ns: u64,
     columns: Vec<Column>,
-    steps: Vec<Step>,
     new_regions: Vec<RegionTrack>,
     tracks: BTreeMap<u32, Track>,
     /// How many marks each track may list.
@@ -51,32 +48,33 @@ impl Stretch {
         Self { quota: marks / self.tracks.len().max(1), ..Self::default() }
     }
 
-    /// Takes a frame, with its readings and a step for each package.
-    pub fn push(&mut self, frame: HeldFrame, readings: &[Reading], steps: &[Step]) {
+    /// Takes a frame. Of one that is no sample it takes only the regions.
+    pub fn push(&mut self, frame: &Frame) {
+        for marks in frame.marks.chunk_by(|a, b| a.region == b.region) {
+            let track = self.tracks.entry(marks[0].region).or_default();
+            marks.iter().for_each(|mark| track.push(mark, self.quota + LEAST_QUOTA));
+        }
+        self.new_regions.extend_from_slice(frame.new_regions);
+        if frame.trailing {
+            return;
+        }
         if self.samples == 0 {
             let column =
                 |(index, &reading)| Column { earlier: ColumnDigest::empty(index), reading, repeats: 0 };
-            (self.columns, self.steps) = (readings.iter().enumerate().map(column).collect(), steps.into());
-        } else {
-            self.steps.iter_mut().zip(steps).for_each(|(sum, step)| *sum = sum.join(step));
+            self.columns = frame.readings.iter().enumerate().map(column).collect();
         }
-        for (column, &reading) in self.columns.iter_mut().zip(readings) {
+        for (column, &reading) in self.columns.iter_mut().zip(frame.readings) {
             if column.reading != reading {
                 column.earlier.add(column.reading, column.repeats);
                 (column.reading, column.repeats) = (reading, 0);
             }
             column.repeats += 1;
         }
-        for marks in frame.marks.chunk_by(|a, b| a.region == b.region) {
-            let track = self.tracks.entry(marks[0].region).or_default();
-            marks.iter().for_each(|mark| track.push(mark, self.quota + LEAST_QUOTA));
-        }
-        self.new_regions.extend(frame.new_regions);
         (self.samples, self.time_ns) = (self.samples + 1, frame.time_ns);
     }
 
     /// Writes all of it as one frame.
-    pub fn write(&self, writer: &mut Writer, regions: Vec<RegionDigest>) {
+    pub fn write(&self, writer: &mut Writer, faulty_ns: Vec<u64>, regions: Vec<RegionDigest>) {
         let whole = |column: &Column| {
             let mut digest = column.earlier;
             digest.add(column.reading, column.repeats);
@@ -92,7 +90,7 @@ impl Stretch {
             new_regions: &self.new_regions,
             marks: &marks,
             trailing: false,
-            digest: Some(&Digest { samples: self.samples, columns, steps: self.steps.clone(), regions }),
+            digest: Some(&Digest { samples: self.samples, columns, faulty_ns, regions }),
         });
     }
 }

@@ -9,7 +9,8 @@ use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind};
 
 /// A trace from `from_ms` to `to_ms`, with the region `solve` active during each of `calls`.
 fn trace(header: &Header, (from_ms, to_ms): (u64, u64), calls: &[(u64, u64)]) -> Vec<u8> {
-    let mut writer = Writer::new(header, 0, 0);
+    // A simulated table without stamps is exact at its frame.
+    let mut writer = Writer::new(&Header { simulated: true, ..header.clone() }, 0, 0);
     let edges = calls.iter().flat_map(|&(begin, end)| [(begin, MarkKind::Begin), (end, MarkKind::End)]);
     let mut marks: Vec<_> = edges.map(|(ms, kind)| Mark { time_ns: ms * MS, region: 0, kind }).collect();
     let mut names = vec!["solve".into()];
@@ -31,9 +32,7 @@ fn trace(header: &Header, (from_ms, to_ms): (u64, u64), calls: &[(u64, u64)]) ->
 }
 
 fn summary(files: &[&[u8]]) -> Summary {
-    let mut job = Job::default();
-    files.iter().enumerate().for_each(|(n, file)| job.read(&format!("file{n}"), *file));
-    job.summary()
+    Job::of(&files.iter().map(|file| ("file", *file)).collect::<Vec<_>>()).summary()
 }
 
 #[track_caller]
@@ -54,7 +53,7 @@ fn ranks_on_one_package_count_it_once_in_any_order() {
         assert_figure(summary.energy, 250.3, "measured");
         assert_figure(summary.regions[0].energy, 59.5 + 10.0, "measured");
         assert_eq!((summary.packages[0].devices.as_slice(), summary.elapsed_s), (&[0, 1][..], 1.503));
-        assert_eq!((summary.regions[0].rank_seconds.count(), summary.regions[0].elapsed_s()), (4, 0.6));
+        assert_eq!((summary.regions[0].rank_seconds.count(), summary.regions[0].elapsed_s()), (4, 0.595));
         assert!((151..=153).contains(&summary.events[0].values.count()));
     }
 }
@@ -84,11 +83,13 @@ fn a_die_that_no_rank_has_makes_the_package_and_the_region_shared() {
 }
 
 #[test]
-fn a_region_needs_a_whole_step_inside_it() {
+fn a_region_is_measured_if_little_of_it_can_lie_beyond_the_tables() {
+    // At up to 150 W, an edge in the middle of a step of 1 J leaves 0.25 J in doubt either way.
     for (call, joules, quality) in [
         ((12, 14), 0.2, "below_resolution"),
-        ((12, 28), 1.6, "below_resolution"),
-        ((12, 31), 1.9, "measured"),
+        ((15, 65), 5.0, "below_resolution"),
+        ((10, 65), 5.5, "measured"),
+        ((10, 20), 1.0, "measured"),
     ] {
         let summary = summary(&[&trace(&header("a", 0, &[0, 1]), (0, 100), &[call])]);
         assert_figure(summary.regions[0].energy, joules, quality);

@@ -1,17 +1,15 @@
 //! Writes a recording's frames, and fewer of them once its trace would outgrow what a viewer can open.
 //!
-//! The thinner meters every frame just as a reader would, and stores the results with the frames that it keeps.
+//! The thinner keeps an account of every frame, and stores what its figures have gained with each frame that it keeps.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 
-use smitap_core::Reading;
+use smitap_core::energy::Energy;
+use smitap_regions::account::Account;
+use smitap_regions::frame::{Ending, Frame, Header, RegionDigest};
 
-use super::metering::Metering;
-use super::regions::Regions;
 use super::stretch::Stretch;
-use super::watched::Watched;
 use crate::format::Writer;
-use smitap_regions::frame::{Ending, Frame, Header};
 
 const DAY_NS: f64 = 86_400e9;
 /// A digest is as large as ten plain frames, so it should stand for that many.
@@ -43,12 +41,10 @@ pub struct Thinner {
     writer: Writer,
     budget: Option<Budget>,
     start_ns: u64,
-    watched: Vec<Watched>,
-    metering: Metering,
-    regions: Regions,
-    /// Of the frames that `metering` holds: how many were stored whole, and the readings of those after them.
-    whole: usize,
-    waiting: VecDeque<Vec<Reading>>,
+    account: Account,
+    /// What the stored frames have told so far: each region's time and energy, and each package's time of faults.
+    told: HashMap<usize, (u64, Energy)>,
+    told_faulty_ns: Vec<u64>,
     /// `None` until the budget has run out for the first time.
     stretch: Option<Stretch>,
     /// The time of the last frame that was written.
@@ -59,17 +55,15 @@ pub struct Thinner {
 impl Thinner {
     /// Begins a trace. `part` is the number of traces that its file holds already.
     pub fn new(header: &Header, part: u32, budget: Budget) -> Self {
-        let mut regions = Regions::default();
-        regions.forgetful = true;
+        let mut account = Account::default();
+        account.join(header);
         Self {
             writer: Writer::new(header, part, 0),
             budget: header.thins.then_some(budget),
             start_ns: header.start_ns,
-            watched: Watched::all(header),
-            metering: Metering::new(header, 0),
-            regions,
-            whole: 0,
-            waiting: VecDeque::new(),
+            account,
+            told: HashMap::new(),
+            told_faulty_ns: Vec::new(),
             stretch: None,
             written_ns: header.start_ns,
             left_out: 0,
@@ -91,26 +85,20 @@ impl Thinner {
         if self.budget.is_none() {
             return self.writer.frame(frame);
         }
-        if self.stretch.is_none() && self.whole > 0 && !self.has_room(frame.time_ns) {
+        if self.stretch.is_none() && self.written_ns > self.start_ns && !self.has_room(frame.time_ns) {
             self.stretch = Some(Stretch::default());
+            self.note_told();
         }
-        if self.stretch.is_none() {
-            self.whole += usize::from(!frame.trailing);
-            self.write(frame);
-        } else if !frame.trailing {
-            self.waiting.push_back(frame.readings.into());
-            // A reader needs the next few tables to meter the last whole frames.
-            if self.whole > 0 {
-                self.write(&Frame {
-                    time_ns: frame.time_ns,
-                    readings: frame.readings,
-                    trailing: true,
-                    ..Frame::default()
-                });
-            }
+        self.account.push(0, frame);
+        let Some(stretch) = &mut self.stretch else {
+            self.writer.frame(frame);
+            return self.written_ns = frame.time_ns;
+        };
+        stretch.push(frame);
+        let is_due = !frame.trailing && frame.time_ns >= self.written_ns.saturating_add(SHORTEST_STRETCH_NS);
+        if is_due && self.has_room(frame.time_ns) {
+            self.store();
         }
-        self.metering.push(frame);
-        self.meter(false);
     }
 
     /// The blocks that would bring the trace up to date now. They fit after all that has been flushed, and must be
@@ -122,21 +110,17 @@ impl Thinner {
         };
         let mut writer = self.writer.clone();
         writer.bytes().clear();
-        stretch.write(&mut writer, self.regions.changes());
+        let (faulty_ns, regions) = self.gains();
+        stretch.write(&mut writer, faulty_ns, regions);
         writer.flush();
         std::mem::take(writer.bytes())
     }
 
     /// Stores what is left, and marks the trace as whole.
     pub fn end(&mut self, ending: Ending) {
-        self.meter(true);
+        self.account.leave(0);
         self.store();
         self.writer.end(ending);
-    }
-
-    fn write(&mut self, frame: &Frame) {
-        self.writer.frame(frame);
-        self.written_ns = frame.time_ns;
     }
 
     fn has_room(&self, time_ns: u64) -> bool {
@@ -147,34 +131,42 @@ impl Thinner {
         })
     }
 
-    fn meter(&mut self, at_once: bool) {
-        while let Some((frame, interval)) = self.metering.release(at_once) {
-            let (time_ns, is_whole) = (frame.time_ns, self.whole > 0);
-            if !is_whole {
-                self.regions.keep_changes();
-            }
-            self.regions.push(&frame, interval, &self.watched, &self.metering.steps);
-            if is_whole {
-                self.whole -= 1;
-            } else if let Some((stretch, readings)) = self.stretch.as_mut().zip(self.waiting.pop_front()) {
-                stretch.push(frame, &readings, &self.metering.steps);
-                if time_ns >= self.written_ns.saturating_add(SHORTEST_STRETCH_NS) && self.has_room(time_ns) {
-                    self.store();
-                }
-            }
-        }
+    /// What the packages' times of faults and the regions have gained since the last stored frame.
+    fn gains(&self) -> (Vec<u64>, Vec<RegionDigest>) {
+        let faulty_ns = self.account.faulty_ns().into_iter().zip(&self.told_faulty_ns);
+        let mut regions = Vec::new();
+        self.account.changes(|region, (ns, mut energy), tracks| {
+            let (told_ns, told) = self.told.get(&region).copied().unwrap_or_default();
+            energy.add(told.scaled(-1.0));
+            let mut of_name = Some((ns.wrapping_sub(told_ns), energy));
+            regions.extend(tracks.into_iter().map(|(track, sums)| RegionDigest {
+                track,
+                sums,
+                of_name: of_name.take(),
+            }));
+        });
+        regions.sort_by_key(|digest| digest.track);
+        (faulty_ns.map(|(ns, told_ns)| ns.saturating_sub(*told_ns)).collect(), regions)
+    }
+
+    fn note_told(&mut self) {
+        self.account.changes(|region, sums, _| _ = self.told.insert(region, sums));
+        self.account.clear_changes();
+        self.told_faulty_ns = self.account.faulty_ns();
     }
 
     fn store(&mut self) {
-        let Some((stretch, budget)) = self.stretch.as_mut().filter(|s| s.samples > 0).zip(self.budget) else {
+        let Some((stretch, budget)) = self.stretch.take_if(|stretch| stretch.samples > 0).zip(self.budget)
+        else {
             return;
         };
-        stretch.write(&mut self.writer, self.regions.changes());
+        let (faulty_ns, regions) = self.gains();
+        stretch.write(&mut self.writer, faulty_ns, regions);
         self.writer.flush();
-        self.regions.clear_changes();
+        self.note_told();
         let [before, now] = [self.written_ns, stretch.time_ns]
             .map(|ns| allowed(budget.values, ns.saturating_sub(self.start_ns)));
         (self.written_ns, self.left_out) = (stretch.time_ns, self.left_out + stretch.samples - 1);
-        *stretch = stretch.next(((now - before) * SHARE_OF_MARKS) as usize);
+        self.stretch = Some(stretch.next(((now - before) * SHARE_OF_MARKS) as usize));
     }
 }

@@ -1,438 +1,265 @@
-//! Adds frames up, for a live recording and for stored traces alike.
+//! Adds the accounts of a job's nodes up, and judges the sum.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::Read;
+use std::collections::{BTreeMap, HashMap};
 
 use smitap_core::Status;
-use smitap_core::energy::Verdict;
+use smitap_regions::account::{
+    Account, CallSummary, EventSummary, PackageSummary, RegionSummary, Totals, add_domain,
+};
+use smitap_regions::frame::{Ending, Frame, Header};
+use smitap_regions::limits::Limits;
 
 use super::annotations::AnnotationCounter;
-use super::coverage::Coverage;
-use super::domains::DomainView;
-use super::metering::Metering;
-use super::readings::{add_digest, add_reading};
-use super::regions::Regions;
-use super::runs::Runs;
-use super::usage::{Counted, Usage};
-use super::watched::Watched;
-use super::{
-    CallPackage, CallSummary, DomainSummary, EventSummary, PackageSummary, RankSummary, RegionSummary,
-    Summary, TraceIndex,
-};
-use crate::format::Reader;
-use smitap_node::source::cpu::domains::Domain;
-use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header};
+use super::runs::{self, Trace};
+use super::summary::Summary;
+use super::trace_index::TraceIndex;
 
 const LOST_PROCESS_CAUSES: &str =
     "the shared memory was damaged, could not be had, or came from another user or another release of smitap";
 
-/// The running totals of a job.
+/// The totals of a job: of one live recording, or of stored traces.
 ///
 /// ```
-/// let mut job = smitap_trace::job::Job::default();
-/// job.read("notes.txt", &b"not a trace"[..]);
-/// let summary = job.summary();
+/// let summary = smitap_trace::job::Job::of(&[("notes.txt", &b"not a trace"[..])]).summary();
 /// assert_eq!((summary.complete, summary.energy.joules()), (false, None));
 /// ```
 #[derive(Default)]
 pub struct Job {
-    trace_index: TraceIndex,
-    runs: Runs,
-    /// The counts and warnings; the rest is filled in on demand.
-    totals: Summary,
-    incomplete: bool,
+    /// The counts, warnings, domains and regions so far. The rest is filled in on demand.
+    sum: Summary,
+    is_incomplete: bool,
     /// Processes that used regions, and whose calls are not all here.
     lost_processes: u64,
-    limits: smitap_regions::limits::Limits,
-    /// Whether a finished trace keeps its meters, for [`call`](Self::call).
-    measures_calls: bool,
-    recorded: Coverage,
-    packages: Vec<Package>,
-    package_numbers: HashMap<(String, String, bool), usize>,
-    events: Vec<(EventSummary, Coverage)>,
+    limits: Limits,
+    traces: Vec<Trace>,
+    /// By host, device, address and whether they are simulated.
+    packages: BTreeMap<(String, usize, String, bool), PackageSummary>,
     event_numbers: HashMap<(String, Option<usize>, String), usize>,
-    regions: Regions,
-    /// The rest of the nodes, each domain as a job of its own.
-    domains: BTreeMap<Domain, (DomainView, Job)>,
-    trace: Trace,
-}
-
-#[derive(Default)]
-struct Package {
-    summary: PackageSummary,
-    members: BTreeSet<usize>,
-    in_job: BTreeSet<usize>,
-    counted: Counted,
-    usage: Usage,
-}
-
-/// The trace that is being added.
-#[derive(Default)]
-struct Trace {
-    shift_ns: u64,
-    regions_only: bool,
-    /// Its packages, in the order in which `metering` has them.
-    watched: Vec<Watched>,
-    metering: Metering,
-    events: Vec<Followed>,
-    /// Its last sample, on the job's clock.
-    last_ns: Option<u64>,
-}
-
-struct Followed {
-    column: usize,
-    event: usize,
-    last: Option<i64>,
+    region_numbers: HashMap<String, usize>,
+    /// The time of each region on each host.
+    region_ns: HashMap<(usize, String), u64>,
+    /// What went wrong during the recordings, each with its host.
+    incidents: Vec<(String, String)>,
+    /// A live recording's account, and its trace until it ends.
+    live: Account,
+    live_trace: Option<Trace>,
 }
 
 impl Job {
-    /// Bets that no region of the traces to come is in a later one too. The times of their calls then need
-    /// not be kept, so memory stays level however many there are.
-    pub fn forget_calls(&mut self) {
-        self.regions.forgetful = true;
-    }
-
-    /// Whether the bet of [`forget_calls`](Self::forget_calls) was lost, and a new job must read all again.
-    pub fn is_void(&self) -> bool {
-        self.regions.void
-    }
-
-    /// Adds the traces of a file. What is wrong with it becomes a warning that begins with `name`.
-    pub fn read(&mut self, name: &str, input: impl Read) {
-        let mut reader = Reader::new(input);
-        loop {
-            let header = match reader.next_trace() {
-                Ok(Some(header)) => header,
-                Ok(None) => return,
-                Err(error) => return self.lacks(format!("{name}: {error}")),
-            };
-            if !self.begin(&header) {
-                self.totals.warnings.push(format!("{name}: the trace of {} counts only once", header.launch));
-                reader.outcome().ok();
-                continue;
-            }
-            while let Some(frame) = reader.next_frame() {
-                self.push(&frame);
-                if self.is_void() {
-                    return;
-                }
-            }
-            let outcome = reader.outcome();
-            match &outcome {
-                Err(error) if header.regions_only => {
-                    let pid = header.launch.pid;
-                    self.totals
-                        .warnings
-                        .push(format!("{name}: the record of process {pid}'s regions is {error}"));
-                }
-                Err(error) => self.lacks(format!("{name}: {error}")),
-                Ok(_) => {}
-            }
-            self.runs.stored_in(name, outcome.is_err());
-            self.end(outcome.unwrap_or_default());
-        }
-    }
-
     /// Marks the job as incomplete, for this reason.
     pub fn lacks(&mut self, reason: String) {
-        self.totals.warnings.push(reason);
-        self.incomplete = true;
+        self.warn(reason);
+        self.is_incomplete = true;
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        self.sum.warnings.push(warning);
     }
 
     /// Notes that the trace of a live recording was thinned, and lacks so many samples.
     pub(crate) fn note_thinning(&mut self, left_out: u64) {
-        self.totals.thinned = true;
-        self.totals.stored_samples = self.totals.stored_samples.saturating_sub(left_out);
+        self.sum.thinned = true;
+        self.sum.stored_samples = self.sum.stored_samples.saturating_sub(left_out);
     }
 
-    /// Starts on a trace, unless the job has it already.
-    pub fn begin(&mut self, header: &Header) -> bool {
-        let Some(placement) = self.trace_index.admit(header) else { return false };
-        self.trace =
-            Trace { shift_ns: placement.shift_ns, regions_only: header.regions_only, ..Trace::default() };
-        self.regions.recorded_by = (header.launch.rank, RankSummary::of(header, &placement.host));
-        self.totals.simulated |= header.simulated;
-        self.totals
-            .settings
-            .extend(header.settings.iter().map(|setting| (placement.host.clone(), setting.clone())));
-        self.trace.metering = Metering::new(header, placement.shift_ns);
-        header.owners().for_each(|owner| self.watch(header, &placement.host, owner));
-        if !header.regions_only {
-            self.totals.traces += 1;
-            self.runs.begin(header, &placement.host, placement.shift_ns, &self.trace.watched);
-            for (index, column) in header.columns.iter().enumerate() {
-                if self.trace.metering.is_total(index) {
-                    continue;
-                }
-                let event = self.event_number(&placement.host, column);
-                self.trace.events.push(Followed { column: index, event, last: None });
-            }
-        }
-        self.begin_domains(header);
-        true
+    pub(super) fn note_header(&mut self, header: &Header, host: &str) {
+        self.sum.simulated |= header.simulated;
+        self.sum.settings.extend(header.settings.iter().map(|setting| (host.into(), setting.clone())));
+        let notice = header.host.notice.clone().filter(|notice| !self.sum.warnings.contains(notice));
+        self.sum.warnings.extend(notice);
     }
 
-    fn begin_domains(&mut self, header: &Header) {
-        for domain in header.host.counters.iter().filter_map(|counter| counter.domain) {
-            self.domains.entry(domain).or_default();
-        }
-        for (domain, (view, job)) in &mut self.domains {
-            job.regions.forgetful = self.regions.forgetful;
-            if let Some(header) = view.begin(header, &header.host.counters, *domain) {
-                job.begin(&Header { host: Default::default(), ..header });
-            }
-        }
-        let notice = header.host.notice.clone().filter(|notice| !self.totals.warnings.contains(notice));
-        self.totals.warnings.extend(notice);
+    pub(super) fn note_ending(&mut self, ending: Ending) {
+        self.sum.missed_samples = self.sum.missed_samples.saturating_add(ending.missed);
+        self.lost_processes = self.lost_processes.saturating_add(ending.lost_processes);
+        self.limits |= ending.limits;
     }
 
-    /// Each host's domains.
-    fn domain_summaries(&self, is_complete: bool) -> Vec<DomainSummary> {
-        let mut summaries = Vec::new();
-        for (&domain, (view, job)) in &self.domains {
-            summaries.extend(job.summary().nodes().map(|node| {
-                let seconds = node.packages.iter().map(|package| package.elapsed_s).fold(0.0, f64::max);
-                let energy = node.energy.resolved((seconds * 1e9) as u64, view.refresh_ns);
-                let energy = energy.doubted(Verdict::INTERRUPTED, !is_complete);
-                DomainSummary { host: Some(node.host.into()), domain, energy, in_packages: view.in_packages }
-            }));
-        }
-        summaries.sort_by(|a, b| a.host.cmp(&b.host));
-        summaries
+    /// Starts on a live recording.
+    pub fn begin(&mut self, header: &Header) {
+        let placement = TraceIndex::default().admit(header).expect("a new index has no trace");
+        self.note_header(header, &placement.host);
+        (self.live, self.live_trace) =
+            (Account::new(&placement.host), Some(Trace::new(header, &placement, None)));
+        self.live.join(header);
     }
 
-    fn watch(&mut self, header: &Header, host: &str, owner: &Gpu) {
-        let key = (host.to_owned(), owner.pci.clone(), header.simulated);
-        let package = *self.package_numbers.entry(key).or_insert_with(|| {
-            let (host, pci, name) = (host.into(), owner.pci.clone(), owner.name.clone());
-            let summary = PackageSummary { host, pci, name, owner: owner.device, ..Default::default() };
-            self.packages.push(Package { summary, ..Default::default() });
-            self.packages.len() - 1
-        });
-        let members = || header.gpus.iter().filter(|gpu| gpu.package_owner == owner.device);
-        if !header.regions_only {
-            self.packages[package].members.extend(members().map(|gpu| gpu.device));
-            self.packages[package].in_job.extend(members().filter(|gpu| gpu.in_job).map(|gpu| gpu.device));
-        }
-        self.trace.watched.push(Watched::new(header, owner, package));
+    /// Makes [`call`](Self::call) work for the live recording, from here on.
+    pub fn measure_calls(&mut self) {
+        self.live.keep_history();
     }
 
-    fn event_number(&mut self, host: &str, column: &Column) -> usize {
-        let key = (host.to_owned(), column.device, column.event.clone());
-        let number = *self.event_numbers.entry(key).or_insert_with(|| {
-            let summary = EventSummary {
-                host: host.into(),
-                column: column.clone(),
-                values: Default::default(),
-                change: None,
-                missing: 0,
-                status: Status::Ok,
-                sparkline: (column.event == "power").then(Box::default),
-            };
-            self.events.push((summary, Coverage::default()));
-            self.events.len() - 1
-        });
-        self.events[number].0.column.detail &= column.detail;
-        number
-    }
-
-    /// Adds the current trace's next frame.
+    /// Adds the live recording's next frame.
     ///
     /// # Panics
     /// If it has fewer readings than the header has columns.
     pub fn push(&mut self, frame: &Frame) {
-        self.domains.values_mut().for_each(|(view, job)| view.show(frame, |frame| job.push(frame)));
-        let trace = &mut self.trace;
-        if frame.trailing {
-            trace.metering.push(frame);
-            return self.charge_frames(false);
-        }
-        let now_ns = frame.time_ns.wrapping_add(trace.shift_ns);
-        let (before_ns, samples) =
-            (trace.last_ns.replace(now_ns), frame.digest.map_or(1, |digest| digest.samples));
-        for followed in &mut trace.events {
-            let (summary, counted) = &mut self.events[followed.event];
-            let reading = frame.readings[followed.column];
-            if let Some(digest) = frame.digest {
-                let (digest, share) = (
-                    digest.column(followed.column, reading),
-                    counted.fresh_share(before_ns.unwrap_or(now_ns), now_ns),
-                );
-                add_digest(summary, &digest, samples, share, followed.last);
-                followed.last = digest.last.or(followed.last);
-                continue;
-            }
-            if !counted.contains(now_ns) {
-                add_reading(summary, reading, followed.last);
-            }
-            followed.last = reading.value().or(followed.last);
-        }
-        if !trace.regions_only {
-            self.totals.samples += samples;
-            self.totals.stored_samples += 1;
-            self.totals.thinned |= frame.digest.is_some();
-        }
-        trace.metering.push(frame);
-        self.charge_frames(false);
+        self.live.push(0, frame);
     }
 
-    /// Adds the energy of the frames that have waited long enough for later tables, or `at_once` of all.
-    fn charge_frames(&mut self, at_once: bool) {
-        self.domains.values_mut().filter(|_| at_once).for_each(|(_, job)| job.charge_frames(true));
-        let Trace { regions_only, watched, metering, .. } = &mut self.trace;
-        while let Some((frame, interval)) = metering.release(at_once) {
-            for (watched, step) in watched.iter().zip(&metering.steps).filter(|_| !*regions_only) {
-                let package = &mut self.packages[watched.package];
-                package.usage.add_step(step, &package.counted);
-            }
-            self.runs.push(&metering.steps);
-            self.regions.push(&frame, interval, watched, &metering.steps);
-        }
-    }
-
-    /// Finishes the current trace.
+    /// Finishes the live recording.
     pub fn end(&mut self, ending: Ending) {
-        self.charge_frames(true);
-        self.domains.values_mut().for_each(|(_, job)| job.end(Ending::default()));
-        self.lost_processes = self.lost_processes.saturating_add(ending.lost_processes);
-        self.limits |= ending.limits;
-        let trace = std::mem::take(&mut self.trace);
-        self.end_trace(&trace, ending);
-        if self.measures_calls {
-            self.trace = trace;
-        }
+        let Some(trace) = self.live_trace.take() else { return };
+        self.note_ending(ending);
+        self.live.note_strangers(ending.strangers);
+        self.live.leave(0);
+        self.add(self.live.totals(), vec![trace]);
     }
 
-    fn end_trace(&mut self, trace: &Trace, ending: Ending) {
-        self.runs.end(&trace.metering);
-        let Some((start_ns, end_ns)) = trace.metering.span else { return };
-        self.regions.end_trace(&trace.watched);
-        if trace.regions_only {
-            return;
-        }
-        self.totals.missed_samples = self.totals.missed_samples.saturating_add(ending.missed);
-        let span = [((start_ns, ()), (end_ns, ()))];
-        self.recorded.add(span);
-        trace.events.iter().for_each(|followed| self.events[followed.event].1.add(span));
-        for (metered, watched) in trace.metering.packages.iter().zip(&trace.watched) {
-            let package = &mut self.packages[watched.package];
-            package.counted.add([((start_ns, metered.totals[0]), (end_ns, metered.totals[1]))]);
-            package.usage.end_trace(metered.window.is_short());
-        }
+    /// Whether later tables would tell no more about the live recording's energy up to this moment, by `CLOCK_BOOTTIME`.
+    pub fn has_passed(&self, time_ns: u64) -> bool {
+        self.live.has_passed(time_ns)
     }
 
-    /// The regions so far, those of the current trace included.
-    pub fn regions(&mut self) -> Vec<RegionSummary> {
-        self.charge_frames(true);
-        self.charged_regions()
+    /// What the live recording's packages used between two moments, by `CLOCK_BOOTTIME`.
+    pub fn call(&self, begin_ns: u64, end_ns: u64) -> CallSummary {
+        self.live.call(begin_ns, end_ns)
+    }
+
+    /// The live recording's regions so far.
+    pub fn regions(&self) -> Vec<RegionSummary> {
+        self.judged(self.live.regions()).collect()
     }
 
     /// One of [`regions`](Self::regions).
-    pub fn region(&mut self, name: &str) -> Option<RegionSummary> {
-        self.charge_frames(true);
-        self.regions.summary(name).map(|region| self.judged(region))
+    pub fn region(&self, name: &str) -> Option<RegionSummary> {
+        self.judged(self.live.region(name)).next()
     }
 
-    fn charged_regions(&self) -> Vec<RegionSummary> {
-        self.regions.summaries().into_iter().map(|region| self.judged(region)).collect()
+    /// Those of some regions that have calls, with what only the whole job knows about them.
+    fn judged(
+        &self,
+        regions: impl IntoIterator<Item = RegionSummary>,
+    ) -> impl Iterator<Item = RegionSummary> {
+        let is_shared = runs::is_one_sharing_rank(self.traces.iter().chain(&self.live_trace));
+        let is_partial = self.lost_processes > 0;
+        regions.into_iter().filter(|region| region.calls > 0).map(move |mut region| {
+            region.energy = region.energy.shared(is_shared).partial(is_partial);
+            region.domains.iter_mut().for_each(|part| part.energy = part.energy.partial(is_partial));
+            region
+        })
     }
 
-    fn judged(&self, region: RegionSummary) -> RegionSummary {
-        let energy = region.energy.doubted(Verdict::SHARED, self.runs.is_one_sharing_rank());
-        let of_domain = |(&domain, (view, job)): (&Domain, &(DomainView, Job))| {
-            let own = job.regions.summary(&region.name)?;
-            let energy = own.energy.resolved(own.active_ns / own.calls, view.refresh_ns);
-            let energy = energy.doubted(Verdict::INTERRUPTED, self.lost_processes > 0);
-            Some(DomainSummary { host: None, domain, energy, in_packages: view.in_packages })
+    /// Adds the totals of one account, whose recordings were these traces.
+    pub(super) fn add(&mut self, totals: Totals, traces: Vec<Trace>) {
+        let Some((host, simulated)) = traces.first().map(|trace| (trace.rank.host.clone(), trace.simulated))
+        else {
+            return;
         };
-        let domains = self.domains.iter().filter_map(of_domain).collect();
-        RegionSummary {
-            energy: energy.doubted(Verdict::INTERRUPTED, self.lost_processes > 0),
-            domains,
-            ..region
-        }
-    }
-
-    /// Makes [`call`](Self::call) work for the current trace.
-    pub fn measure_calls(&mut self) {
-        self.measures_calls = true;
-        self.trace.metering.history.get_or_insert_default();
-    }
-
-    /// Whether the current trace has had the tables around this moment, by `CLOCK_BOOTTIME`.
-    pub fn has_passed(&self, time_ns: u64) -> bool {
-        self.trace.metering.has_passed(time_ns)
-    }
-
-    /// What the current trace's packages used between two moments, by `CLOCK_BOOTTIME`.
-    pub fn call(&self, begin_ns: u64, end_ns: u64) -> CallSummary {
-        let (seconds, settled) = (end_ns.saturating_sub(begin_ns) as f64 / 1e9, self.has_passed(end_ns));
-        let mut call = CallSummary { seconds, settled, ..CallSummary::default() };
-        let shared = self.runs.is_one_sharing_rank();
-        for (watched, energy) in self.trace.watched.iter().zip(self.trace.metering.between(begin_ns, end_ns))
+        for (mut trace, recording) in
+            traces.into_iter().zip(totals.recordings).filter(|(trace, _)| !trace.regions_only)
         {
-            let energy = energy.doubted(Verdict::SHARED, shared || !watched.outsiders.is_empty());
-            let devices = watched.members.difference(&watched.outsiders).copied().collect();
-            call.energy.add(energy);
-            call.packages.push(CallPackage { devices, energy });
+            self.sum.samples += recording.samples;
+            self.sum.stored_samples += recording.stored_samples;
+            self.sum.thinned |= recording.is_thinned;
+            trace.take(&recording);
+            self.traces.push(trace);
         }
-        call
+        for more in totals.packages {
+            let key = (host.clone(), more.owner, more.pci.clone(), simulated);
+            self.packages.entry(key).and_modify(|sum| add_package(sum, &more)).or_insert(more);
+        }
+        totals.domains.into_iter().for_each(|more| add_domain(&mut self.sum.domains, more));
+        for more in totals.events {
+            let key = (host.clone(), more.column.device, more.column.event.clone());
+            let number = *self.event_numbers.entry(key).or_insert(self.sum.events.len());
+            match self.sum.events.get_mut(number) {
+                Some(sum) => add_event(sum, &more),
+                None => self.sum.events.push(more),
+            }
+        }
+        for mut more in totals.regions {
+            let number = *self.region_numbers.entry(more.name.clone()).or_insert(self.sum.regions.len());
+            let on_host_ns = self.region_ns.entry((number, host.clone())).or_default();
+            *on_host_ns = on_host_ns.saturating_add(more.active_ns);
+            more.active_ns = *on_host_ns;
+            match self.sum.regions.get_mut(number) {
+                Some(sum) => add_region(sum, more),
+                None => self.sum.regions.push(more),
+            }
+        }
+        self.incidents.extend(totals.warnings.into_iter().map(|warning| (host.clone(), warning)));
     }
 
-    /// The results of the traces that have been finished.
+    /// The results of the recordings that have ended.
     pub fn summary(&self) -> Summary {
-        let mut summary = self.totals.clone();
-        summary.runs = self.runs.summaries();
+        let mut summary = self.sum.clone();
+        summary.traces = self.traces.len();
+        summary.runs = runs::summaries(&self.traces);
         for run in &summary.runs {
             let name = if summary.runs.len() > 1 { run.name() + ": " } else { String::new() };
             summary.warnings.extend(run.absence.iter().map(|absence| format!("{name}{absence}")));
         }
-        summary.complete = !self.incomplete && summary.runs.iter().all(|run| run.complete);
-        summary.span_ns = self.recorded.extent().unwrap_or_default();
-        summary.elapsed_s = self.recorded.total_ns() as f64 / 1e9;
-        let watched = self.packages.iter().filter(|package| !package.members.is_empty());
-        summary.packages = watched.map(Package::summary).collect();
-        summary.packages.sort_by(|a, b| (&a.host, a.owner).cmp(&(&b.host, b.owner)));
-        let shared = self.runs.is_one_sharing_rank();
+        summary.complete = !self.is_incomplete && summary.runs.iter().all(|run| run.complete);
+        (summary.span_ns, summary.elapsed_s) = runs::extent(self.traces.iter());
+        let is_one_sharing_rank = runs::is_one_sharing_rank(self.traces.iter());
+        summary.packages = self.packages.values().cloned().collect();
         for package in &mut summary.packages {
-            package.energy = package.energy.doubted(Verdict::SHARED, shared);
+            package.energy = package.energy.shared(is_one_sharing_rank || !package.shared_with.is_empty());
             summary.energy.add(package.energy);
         }
-        summary.energy = summary.energy.doubted(Verdict::INTERRUPTED, !summary.complete);
+        summary.energy = summary.energy.partial(!summary.complete);
         if let [run] = &mut summary.runs[..] {
             // A file that cannot be read can only be this run's.
             (run.energy, run.complete) = (summary.energy, summary.complete);
         }
-        summary.events = self.events.iter().map(|(event, _)| event.clone()).collect();
         summary.events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
-        summary.domains = self.domain_summaries(summary.complete);
-        summary.regions = self.charged_regions();
-        summary.warnings.extend(self.regions.estimated().map(|name| {
-            format!("a thinned trace has too few of the calls of {name:?} to show how its ranks overlap, so that is estimated")
+        summary.domains.sort_by(|a, b| (&a.host, a.domain).cmp(&(&b.host, b.domain)));
+        summary.domains.iter_mut().for_each(|part| part.energy = part.energy.partial(!summary.complete));
+        let has_nodes = summary.nodes().nth(1).is_some();
+        let on_host = |(host, text): &(String, String)| {
+            if has_nodes { format!("{host}: {text}") } else { text.clone() }
+        };
+        summary.warnings.extend(self.incidents.iter().map(on_host));
+        summary.warnings.extend(AnnotationCounter::warnings(|name| {
+            self.sum.regions[*self.region_numbers.get(name)?].work
         }));
-        summary.warnings.extend(AnnotationCounter::warnings(|name| self.regions.work(name)));
+        summary.regions = self.judged(std::mem::take(&mut summary.regions)).collect();
         if self.lost_processes > 0 {
             let (count, plural) = (self.lost_processes, if self.lost_processes > 1 { "es" } else { "" });
             summary
                 .warnings
                 .push(format!("the regions of {count} process{plural} are missing: {LOST_PROCESS_CAUSES}"));
-            summary.complete = false;
         }
         summary.warnings.extend(self.limits.warnings().map(String::from));
-        summary.complete &= !self.limits.lose_calls();
+        summary.complete &= self.lost_processes == 0 && !self.limits.lose_calls();
         summary
     }
 }
 
-impl Package {
-    fn summary(&self) -> PackageSummary {
-        let shared_with: Vec<_> = self.members.difference(&self.in_job).copied().collect();
-        PackageSummary {
-            energy: self.usage.energy().doubted(Verdict::SHARED, !shared_with.is_empty()),
-            devices: self.in_job.iter().copied().collect(),
-            shared_with,
-            elapsed_s: self.counted.total_ns() as f64 / 1e9,
-            ..self.summary.clone()
-        }
+fn add_package(sum: &mut PackageSummary, more: &PackageSummary) {
+    sum.energy.add(more.energy);
+    sum.elapsed_s += more.elapsed_s;
+    sum.shared_with.retain(|device| more.shared_with.contains(device));
+    sum.devices.extend(&more.devices);
+    sum.devices.sort_unstable();
+    sum.devices.dedup();
+}
+
+fn add_event(sum: &mut EventSummary, more: &EventSummary) {
+    sum.column.detail &= more.column.detail;
+    sum.values.merge(&more.values);
+    sum.change = sum.change.into_iter().chain(more.change).reduce(i64::saturating_add);
+    sum.missing += more.missing;
+    sum.status = if more.status == Status::Ok { sum.status } else { more.status };
+    if let Some((sparkline, later)) = sum.sparkline.as_mut().zip(more.sparkline.as_ref()) {
+        sparkline.append(later);
+    }
+}
+
+/// The time of `more` is all of the region's time on its node so far.
+fn add_region(sum: &mut RegionSummary, more: RegionSummary) {
+    sum.calls = sum.calls.saturating_add(more.calls);
+    sum.short_calls = sum.short_calls.saturating_add(more.short_calls);
+    sum.unfinished |= more.unfinished;
+    sum.active_ns = sum.active_ns.max(more.active_ns);
+    sum.work = sum.work.into_iter().chain(more.work).reduce(|a, b| a + b);
+    sum.energy.add(more.energy);
+    more.domains.into_iter().for_each(|part| add_domain(&mut sum.domains, part));
+    sum.rank_seconds.merge(&more.rank_seconds);
+    sum.rank_joules.merge(&more.rank_joules);
+    for (number, rank) in more.by_rank {
+        let known = sum.by_rank.entry(number).or_insert_with(|| rank.clone());
+        known.seconds = known.seconds.max(rank.seconds);
     }
 }

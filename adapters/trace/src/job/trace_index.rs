@@ -29,10 +29,12 @@ impl TraceIndex {
         }
         let shift_ns = header.realtime_ns.wrapping_sub(header.start_ns);
         let own = Placement { host: launch.host.clone(), shift_ns };
-        if header.machine.is_empty() {
-            return Some(own);
-        }
+        // Without the boot's id, the host's name and the minute in which it was booted stand for it.
+        let machine = match &header.machine[..] {
+            "" => format!("{} {}", launch.host, shift_ns / 60_000_000_000),
+            machine => machine.into(),
+        };
         // Traces of one boot share a clock exactly, whatever has been done to the time of day.
-        Some(self.machines.entry(header.machine.clone()).or_insert(own).clone())
+        Some(self.machines.entry(machine).or_insert(own).clone())
     }
 }

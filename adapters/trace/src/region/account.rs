@@ -61,7 +61,7 @@ pub fn identity(header: &Header) -> Identity {
 impl Start<'_> {
     /// Starts an account that writes a trace if it has a destination.
     pub fn account(self, header: Box<Header>, destination: Option<Destination>) -> Result<Account> {
-        let (mut recording, is_traced) = (empty_recording(header), destination.is_some());
+        let (mut recording, is_traced) = (empty_recording(&self.gpus, header), destination.is_some());
         let reader = LogReader::of_own(self.log.clone()).ok_or(Error::Region(RegionError::NoRoom))?;
         let opened_ns = reader.opened_ns();
         if is_traced {
@@ -110,8 +110,6 @@ impl Start<'_> {
 }
 
 #[inline(never)]
-fn empty_recording(header: Box<Header>) -> Box<Recording> {
-    let mut job = Job::default();
-    job.forget_calls();
-    Recording::new(*header, job)
+fn empty_recording(gpus: &Gpus, header: Box<Header>) -> Box<Recording> {
+    Recording::new(gpus, *header, Job::default())
 }

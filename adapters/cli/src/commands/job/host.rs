@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use smitap::job::{DomainSummary, Launch};
 use smitap::{Domain, HostCounter, Smitap, Status, now_ns};
-use smitap_core::energy::{Energy, Verdict};
+use smitap_core::energy::{Energy, most_watts};
+use smitap_regions::account::ratings;
 
 /// One of the host's counters at a job's begin. Format 1 stores these fields as a list, in this order.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -66,8 +67,8 @@ pub fn end(node: &Smitap, begins: &[HostBegin]) -> (Vec<DomainSummary>, Vec<Stri
                 None => to.checked_sub(from),
                 Some((wraps_at_uj, _)) => to.checked_sub(from)?.checked_rem_euclid(wraps_at_uj as i64),
             });
-        let energy =
-            rise.map_or_else(Energy::lost, |rise| Energy::of_host_rise(rise, ns, counter.refresh_ns));
+        let energy = rise
+            .map_or_else(Energy::lost, |rise| ratings::of_host(counter, most_watts(0)).host_rise(rise, ns));
         if energy.joules().is_none() {
             warnings.push(format!("{} has no joules: it has stopped, restarted or jumped", begin.event));
         }
@@ -77,7 +78,7 @@ pub fn end(node: &Smitap, begins: &[HostBegin]) -> (Vec<DomainSummary>, Vec<Stri
             energy: Energy::default(),
             in_packages: counter.in_packages,
         };
-        domains.entry(domain).or_insert_with(new).energy.add(energy.doubted(Verdict::SHARED, begin.shared));
+        domains.entry(domain).or_insert_with(new).energy.add(energy.shared(begin.shared));
     }
     domains.retain(|domain, _| !unknowable.contains(domain));
     warnings.extend(host.notice);

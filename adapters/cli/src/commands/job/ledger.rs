@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
 use smitap::{Device, Smitap};
-use smitap_core::energy::{Checkpoint, Energy, Verdict};
+use smitap_core::energy::{Checkpoint, Energy};
 
 use super::host::HostBegin;
 
@@ -100,7 +100,7 @@ impl Held {
     /// What the package has used up to a later checkpoint, and in how many ns.
     pub fn energy_until(&self, end: &Checkpoint) -> Option<(Energy, u64)> {
         let (energy, ns) = self.begin.as_ref().ok()?.energy_until(end, self.rated_watts);
-        Some((energy.doubted(Verdict::SHARED, self.overlapped || !self.others.is_empty()), ns))
+        Some((energy.shared(self.overlapped || !self.others.is_empty()), ns))
     }
 }
 

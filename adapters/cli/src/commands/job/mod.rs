@@ -23,7 +23,7 @@ use watch::{Checkpoints, watch};
 
 use super::report::{FormatOption, warn};
 use crate::global::Global;
-use crate::render::summary::json;
+use crate::render::summary::record::SummaryRecord;
 
 /// A scheduler drains a node whose prolog hangs, so the command gives up after this long.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -179,20 +179,22 @@ fn end(args: &End, global: &Global) -> Result<()> {
     let undone = node.as_ref().map(|node| restore_abandoned_settings(node)).unwrap_or_default();
     let entry = ledger.lock().and_then(|_lock| ledger.take(&id));
     let user = entry.as_ref().ok().map(|entry| entry.user.clone());
-    let mut summary = entry.and_then(|entry| account(&entry, &node?)).unwrap_or_else(|error| Summary {
-        energy: Energy::lost(),
-        warnings: vec![format!("{error:#}")],
-        ..Summary::default()
+    let mut summary = entry.and_then(|entry| account(&entry, &node?)).unwrap_or_else(|error| {
+        let mut summary = Summary::default();
+        (summary.energy, summary.warnings) = (Energy::lost(), vec![format!("{error:#}")]);
+        summary
     });
     summary.warnings.extend(undone);
-    let Summary { elapsed_s, energy, complete, .. } = summary;
-    summary.runs =
-        vec![RunSummary { job: Some(id.clone()), elapsed_s, energy, complete, ..Default::default() }];
+    let mut run = RunSummary::default();
+    (run.job, run.elapsed_s, run.energy, run.complete) =
+        (Some(id.clone()), summary.elapsed_s, summary.energy, summary.complete);
+    summary.runs = vec![run];
 
     let text = if args.format.content(global) == Content::Json {
         // One line, so that the epilogs of several jobs can append to one log.
         let end_unix_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        serde_json::to_string(&Record { summary: json::render(&summary), job: id, user, end_unix_s })? + "\n"
+        serde_json::to_string(&Record { summary: SummaryRecord::new(&summary), job: id, user, end_unix_s })?
+            + "\n"
     } else {
         args.format.render(&summary, global, false)?
     };
@@ -203,12 +205,9 @@ fn account(entry: &Entry, node: &Smitap) -> Result<Summary> {
     if entry.boot != boot_of(node) {
         bail!("the node has been rebooted since the job's begin");
     }
-    let mut summary = Summary {
-        elapsed_s: now_ns().saturating_sub(entry.time_ns) as f64 / 1e9,
-        simulated: node.is_simulated(),
-        samples: 2,
-        ..Summary::default()
-    };
+    let mut summary = Summary::default();
+    summary.elapsed_s = now_ns().saturating_sub(entry.time_ns) as f64 / 1e9;
+    (summary.simulated, summary.samples) = (node.is_simulated(), 2);
     (summary.domains, summary.warnings) = host::end(node, &entry.host);
     let present = entry.packages.iter().filter_map(|held| Some(held.owner(node)?.index));
     let mut ends = watch(node, present).into_iter();
@@ -224,16 +223,13 @@ fn account(entry: &Entry, node: &Smitap) -> Result<Summary> {
             (Energy::lost(), 0)
         });
         summary.energy.add(energy);
-        summary.packages.push(PackageSummary {
-            host: Launch::current().host,
-            pci: held.pci.clone(),
-            owner: owner.map_or(0, |owner| owner.index),
-            name: owner.map(|owner| owner.name.clone()).unwrap_or_default(),
-            devices: held.devices.clone(),
-            shared_with: held.others.clone(),
-            elapsed_s: ns as f64 / 1e9,
-            energy,
-        });
+        let mut package = PackageSummary::default();
+        (package.host, package.pci) = (Launch::current().host, held.pci.clone());
+        (package.owner, package.name) =
+            owner.map(|owner| (owner.index, owner.name.clone())).unwrap_or_default();
+        (package.devices, package.shared_with) = (held.devices.clone(), held.others.clone());
+        (package.elapsed_s, package.energy) = (ns as f64 / 1e9, energy);
+        summary.packages.push(package);
     }
     summary.complete = !summary.energy.verdict().has(Verdict::INTERRUPTED);
     summary.warnings.extend(entry.packages.is_empty().then(|| "the job had no GPU".into()));

@@ -2,9 +2,7 @@
 
 mod merge;
 mod profiles;
-mod progress;
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -12,19 +10,21 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use merge::Merged;
 use profiles::ProfileOptions;
-use progress::Progress;
 use smitap::job::Summary;
-use smitap_trace::job::{Job, TraceIndex};
+use smitap_trace::job::{Job, TraceFile, TraceIndex};
 use smitap_trace::output::content::Content;
 use smitap_trace::output::file::PendingFile;
 
 use crate::global::{Global, Usage};
 use crate::kernels::{KernelReport, Kernels};
+use crate::progress::Progress;
 use crate::render::plot;
+use crate::render::summary::record::{SummaryRecord, json_text};
 pub use crate::render::summary::table::headline;
-use crate::render::summary::{json, kernels, spreadsheet, table};
+use crate::render::summary::{kernels, spreadsheet, table};
 use crate::render::text::plain;
 use crate::render::timeline::Timeline;
+use crate::trace_files::StoredTraces;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -105,9 +105,12 @@ impl FormatOption {
         let extras = table::Extras { sparklines: for_terminal, statistics: self.statistics, named };
         match self.chosen(global) {
             Format::Table => table::render(summary, &extras),
-            Format::Json => Ok(format!("{:#}\n", json::render(summary))),
-            Format::Csv => spreadsheet::render(&json::render(summary)),
+            _ => self.render_record(&SummaryRecord::new(summary), global),
         }
+    }
+
+    fn render_record(&self, record: &SummaryRecord, global: &Global) -> Result<String> {
+        if self.chosen(global) == Format::Csv { spreadsheet::render(record) } else { json_text(record) }
     }
 
     fn render_with_kernels(
@@ -121,13 +124,7 @@ impl FormatOption {
         if self.is_table(global) {
             return Ok(self.render(summary, global, for_terminal)? + &kernels::table(report)?);
         }
-        let mut json = json::render(summary);
-        kernels::add_to_json(&mut json, report);
-        if self.chosen(global) == Format::Csv {
-            spreadsheet::render(&json)
-        } else {
-            Ok(format!("{json:#}\n"))
-        }
+        self.render_record(&SummaryRecord::new(summary).with_kernels(report), global)
     }
 }
 
@@ -208,23 +205,8 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
 }
 
 pub fn summary_of(files: &[PathBuf]) -> Summary {
-    // One file mostly holds one trace, which has no other to overlap with.
-    let one_file = matches!(files, [path] if path.is_file());
-    Some(read(files, one_file)).filter(|job| !job.is_void()).unwrap_or_else(|| read(files, false)).summary()
-}
-
-fn read(files: &[PathBuf], forget_calls: bool) -> Job {
-    let (mut job, mut progress) = (Job::default(), Progress::new("reading", files));
-    if forget_calls {
-        job.forget_calls();
-    }
-    for path in files {
-        match File::open(path) {
-            Ok(file) => job.read(&path.display().to_string(), progress.watch(file)),
-            Err(error) => job.lacks(format!("{}: {error}", path.display())),
-        }
-    }
-    job
+    let progress = Progress::new("reading", files);
+    Job::of(&files.iter().map(|path| StoredTraces::new(path, Some(&progress))).collect::<Vec<_>>()).summary()
 }
 
 fn write_merge(files: &[PathBuf], kernels: Option<&Kernels>, output: &mut PendingFile) -> io::Result<()> {
@@ -245,6 +227,8 @@ fn read_again(
     files: &[PathBuf],
     mut read: impl FnMut(&mut dyn Read) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut progress = Progress::new(activity, files);
-    files.iter().filter_map(|path| File::open(path).ok()).try_for_each(|file| read(&mut progress.watch(file)))
+    let progress = Progress::new(activity, files);
+    files.iter().try_for_each(|path| {
+        StoredTraces::new(path, Some(&progress)).decode(0).map_or(Ok(()), |mut input| read(&mut input))
+    })
 }

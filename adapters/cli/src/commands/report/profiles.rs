@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use smitap::job::Summary;
 
-use super::progress::Progress;
 use crate::global::Usage;
 use crate::kernels::{GpuMap, Hints, Kernels, Profiles, read_profile};
+use crate::progress::{Progress, Watched};
 use crate::render::text::plain;
 
 #[derive(clap::Args)]
@@ -47,10 +47,10 @@ impl ProfileOptions {
 
     fn join(&self, traces: &[PathBuf], summary: &mut Summary) -> Result<Kernels> {
         let (mut profiles, mut hints) = (Profiles::default(), Vec::new());
-        let mut progress = Progress::new("reading kernels", &self.kernels);
+        let progress = Progress::new("reading kernels", &self.kernels);
         for (index, path) in self.kernels.iter().enumerate() {
             let file = File::open(path).with_context(|| path.display().to_string())?;
-            read_profile(&mut profiles, path, progress.watch(file))?;
+            read_profile(&mut profiles, path, Watched(&progress, file))?;
             hints.push(Hints {
                 gpus: self.kernel_gpus.get(index).or(self.kernel_gpus.first()),
                 rank: self.kernel_ranks.get(index).or(self.kernel_ranks.first()).copied(),

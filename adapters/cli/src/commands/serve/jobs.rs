@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use smitap::Smitap;
-use smitap_core::energy::{Energy, Verdict};
+use smitap_core::energy::Energy;
 
 use super::readers::Counter;
 use super::text::{labels, write_family};
@@ -15,7 +15,7 @@ fn energy(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, Counter>) -> Op
     let of_package = |held: &Held| {
         let counter = counters.get(&held.owner(node)?.index)?;
         let (energy, _) = held.energy_until(&counter.checkpoint?)?;
-        energy.joules().map(|_| energy.doubted(Verdict::INTERRUPTED, counter.fault_ns >= job.time_ns))
+        energy.joules().map(|_| energy.partial(counter.fault_ns >= job.time_ns))
     };
     let mut total = Energy::default();
     job.packages.iter().try_for_each(|held| of_package(held).map(|energy| total.add(energy)))?;

@@ -120,8 +120,7 @@ impl Measurement {
             command.stdout(std::io::stderr());
         }
 
-        let mut job = Job::default();
-        job.forget_calls();
+        let job = Job::default();
         let recorder = Recorder::start(smitap, plan, job, trace.map(|file| Destination { file, traces: 0 }))?;
         match recorder.variable() {
             Some((name, value)) => drop(command.env(name, value)),

@@ -20,9 +20,9 @@ use crate::commands::report::{FormatOption, warn};
 use crate::experiment::repeats::Idle;
 use crate::experiment::sweep::{Experiment, turns};
 use crate::global::{Global, Usage};
-use crate::render::experiment::{json, plot, table};
+use crate::render::experiment::{plot, record, table};
 use crate::render::summary::layout::digits;
-use crate::render::summary::spreadsheet;
+use crate::render::summary::record::json_text;
 
 const MAX_RUNS: i64 = 100_000;
 /// Above this mean activity, in percent, a GPU was not idle.
@@ -246,12 +246,8 @@ impl Results {
         let is_one_run = !experiment.is_sweep() && experiment.planned.is_none() && experiment.idle.is_none();
         Ok(Some(match format.content(global) {
             _ if is_one_run => run(last)?,
-            Content::Json => format!("{:#}\n", json::render(last, experiment)),
-            Content::Csv => spreadsheet::render_with(
-                &json::render(last, experiment),
-                &json::records(experiment),
-                &json::COLUMNS,
-            )?,
+            Content::Json => json_text(&record::ExperimentRecord::new(last, experiment))?,
+            Content::Csv => record::csv(last, experiment)?,
             _ => table::render(last, &run(last)?, experiment)?,
         }))
     }

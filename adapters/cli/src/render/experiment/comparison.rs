@@ -3,37 +3,83 @@
 use std::io::Write;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::notes::notes;
+use super::notes::{Note, notes};
 use super::table::{count_of_runs, shown};
 use crate::experiment::comparison::{Comparison, Pair};
 use crate::experiment::statistics::{Difference, Ratio};
-use crate::render::summary::json::object;
 use crate::render::summary::layout::section;
 use crate::render::text::{or_dash, plain};
 
-pub fn json(comparison: &Comparison) -> Value {
-    let ratio = |ratio: &Ratio| {
+#[derive(Serialize)]
+pub struct ComparisonRecord<'a> {
+    #[serde(flatten)]
+    total: PairRecord<'a>,
+    regions: Vec<PairRecord<'a>>,
+    notes: Vec<Note>,
+}
+
+impl<'a> ComparisonRecord<'a> {
+    pub fn new(comparison: &'a Comparison) -> Self {
+        let regions = comparison.regions.iter().map(|(name, pair)| PairRecord::new(Some(name), pair));
+        Self {
+            total: PairRecord::new(None, &comparison.total),
+            regions: regions.collect(),
+            notes: notes(comparison),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct PairRecord<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    energy_j: RatioRecord,
+    elapsed_s: RatioRecord,
+    quality: Sides<Option<&'a str>>,
+}
+
+impl<'a> PairRecord<'a> {
+    fn new(name: Option<&'a str>, pair: &'a Pair) -> Self {
+        let [a, b] = pair.qualities.each_ref().map(Option::as_deref);
+        Self {
+            name,
+            energy_j: (&pair.joules).into(),
+            elapsed_s: (&pair.seconds).into(),
+            quality: Sides { a, b },
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Sides<T> {
+    a: T,
+    b: T,
+}
+
+#[derive(Serialize)]
+struct RatioRecord {
+    #[serde(flatten)]
+    means: Sides<Option<f64>>,
+    ratio: Option<f64>,
+    interval: Option<[f64; 2]>,
+    difference: &'static str,
+    counts: [u64; 2],
+}
+
+impl From<&Ratio> for RatioRecord {
+    fn from(ratio: &Ratio) -> Self {
         let [a, b] = [ratio.a, ratio.b].map(|side| side.map(|side| side.mean));
-        json!({
-            "a": a,
-            "b": b,
-            "ratio": ratio.value,
-            "interval": ratio.interval,
-            "difference": ratio.difference().name(),
-            "counts": ([ratio.a, ratio.b].map(|side| side.map_or(0, |side| side.count))),
-        })
-    };
-    let pair = |pair: &Pair| {
-        let [a, b] = &pair.qualities;
-        json!({"energy_j": ratio(&pair.joules), "elapsed_s": ratio(&pair.seconds), "quality": {"a": a, "b": b}})
-    };
-    let regions: Value =
-        comparison.regions.iter().map(|(name, own)| object([json!({"name": name}), pair(own)])).collect();
-    let notes: Value =
-        notes(comparison).iter().map(|note| json!({"kind": note.kind, "text": note.text})).collect();
-    object([pair(&comparison.total), json!({"regions": regions, "notes": notes})])
+        let counts = [ratio.a, ratio.b].map(|side| side.map_or(0, |side| side.count));
+        Self {
+            means: Sides { a, b },
+            ratio: ratio.value,
+            interval: ratio.interval,
+            difference: ratio.difference().name(),
+            counts,
+        }
+    }
 }
 
 /// B against A, in words.

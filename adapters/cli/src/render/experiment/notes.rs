@@ -11,6 +11,7 @@ use crate::render::human;
 const LETTERS: [&str; 2] = ["A", "B"];
 const MAX_NAMED: usize = 4;
 
+#[derive(serde::Serialize)]
 pub struct Note {
     pub kind: &'static str,
     pub text: String,

@@ -7,7 +7,7 @@ use smitap::findings::{GpuFigures, gpu_figures};
 use smitap::job::{EventSummary, PackageSummary, Summary};
 use smitap_core::stats::Running;
 
-use super::layout::{digits, joules, only_if, section, verdict};
+use super::layout::{digits, joules, margin, only_if, section, verdict};
 use crate::render::text::{or_dash, ranges};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -48,6 +48,7 @@ pub fn render(
                 only_if(with_addresses && is_first, &package.pci),
                 only_if(is_first, ranges(&package.shared_with)),
                 only_if(is_first, joules(package.energy)),
+                only_if(is_first, margin(package.energy)),
                 only_if(is_first, or_dash(package.mean_watts().map(digits))),
                 busy,
                 clock,
@@ -65,6 +66,7 @@ pub fn render(
         "PACKAGE",
         "SHARED WITH",
         "JOULES",
+        "± %",
         "MEAN W",
         "BUSY",
         "MHZ",

@@ -1,32 +1,12 @@
 //! The list of kernels, which follows a summary.
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
-use super::layout::{digits, section};
+use super::layout::{digits, joules, margin, section};
 use crate::kernels::{KernelReport, KernelSummary};
-use crate::render::text::or_dash;
 
 const MAX_ROWS: usize = 20;
 const MAX_NAME_CHARS: usize = 100;
-
-/// Adds the kernels to a summary's JSON, and marks the regions that are in GPU time.
-pub fn add_to_json(summary: &mut Value, report: &KernelReport) {
-    let record = |kernel: &KernelSummary| {
-        json!({
-            "name": kernel.name,
-            "count": kernel.calls,
-            "elapsed_s": kernel.ns as f64 / 1e9,
-            "energy_j": kernel.joules.map(|joules| (joules * 1e6).round() / 1e6),
-            "quality": kernel.quality(),
-            "doubts": kernel.verdict.doubts().collect::<Value>(),
-            "overlapped": kernel.overlapped,
-        })
-    };
-    let regions = summary["regions"].as_array_mut().into_iter().flatten();
-    regions.rev().enumerate().for_each(|(place, region)| region["gpu_time"] = (place < report.ranges).into());
-    summary["kernels"] = report.kernels.iter().map(record).collect();
-}
 
 pub fn table(report: &KernelReport) -> Result<String> {
     let row = |kernel: &KernelSummary| {
@@ -39,7 +19,8 @@ pub fn table(report: &KernelReport) -> Result<String> {
         [
             kernel.calls.to_string(),
             digits(kernel.ns as f64 / 1e9),
-            or_dash(kernel.joules.map(digits)),
+            joules(kernel.energy),
+            margin(kernel.energy),
             verdict,
             name,
         ]
@@ -47,7 +28,7 @@ pub fn table(report: &KernelReport) -> Result<String> {
     let mut out = Vec::new();
     section(
         &mut out,
-        ["CALLS", "SECONDS", "JOULES", "VERDICT", "KERNEL"],
+        ["CALLS", "SECONDS", "JOULES", "± %", "VERDICT", "KERNEL"],
         report.kernels.iter().take(MAX_ROWS).map(row),
     )?;
     let mut text = String::from_utf8(out)?;

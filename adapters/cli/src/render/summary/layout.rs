@@ -16,6 +16,16 @@ pub fn joules(figure: Energy) -> String {
     or_dash(figure.joules().map(digits))
 }
 
+/// How far the truth may lie from a figure, in percent and rounded up. It is empty where there are no bounds.
+pub fn margin(figure: Energy) -> String {
+    match figure.uncertainty().map(|share| 100.0 * share) {
+        None => String::new(),
+        Some(percent) if percent <= 9.9 => format!("{:.1}", (percent * 10.0).ceil() / 10.0),
+        Some(percent) if percent < 1000.0 => format!("{:.0}", percent.ceil()),
+        Some(_) => "over 999".into(),
+    }
+}
+
 pub fn verdict(figure: Energy) -> String {
     let doubts: Vec<_> = figure.verdict().doubts().filter(|_| figure.joules().is_some()).collect();
     if doubts.is_empty() { figure.quality().into() } else { doubts.join(", ").replace('_', " ") }

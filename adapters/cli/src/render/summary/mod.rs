@@ -1,9 +1,9 @@
 //! The summary of a run, in each of its forms.
 
 mod gpus;
-pub mod json;
 pub mod kernels;
 pub mod layout;
+pub mod record;
 pub mod spreadsheet;
 mod statistics;
 pub mod table;

@@ -8,7 +8,7 @@ use smitap::{Domain, findings};
 use smitap_core::energy::Energy;
 use smitap_trace::plan::USUAL_GAUGES;
 
-use super::layout::{digits, joules, only_if, section, verdict};
+use super::layout::{digits, joules, margin, only_if, section, verdict};
 use super::{gpus, statistics};
 use crate::render::text::{or_dash, plain, ranges};
 
@@ -65,8 +65,11 @@ pub fn render(summary: &Summary, extras: &Extras<'_>) -> Result<String> {
 pub fn headline(summary: &Summary) -> String {
     let notes = [(!summary.complete, "; INCOMPLETE"), (summary.simulated, "; simulated GPUs")];
     let notes: String = notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| *note).collect();
-    let amount =
-        summary.energy.joules().map_or_else(|| "Energy".into(), |_| format!("{} J", joules(summary.energy)));
+    let within = only_if(summary.energy.bounds().is_some(), format_args!(" ± {} %", margin(summary.energy)));
+    let amount = summary
+        .energy
+        .joules()
+        .map_or_else(|| "Energy".into(), |joules| format!("{} J{within}", digits(joules)));
     let runs = only_if(summary.runs.len() > 1, format_args!(", the sum of {} runs", summary.runs.len()));
     format!("{amount} in {} s{runs}: {}{notes}", digits(summary.elapsed_s), verdict(summary.energy))
 }
@@ -98,10 +101,11 @@ fn runs(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
             format!("{}{expected}", run.traces),
             digits(run.elapsed_s),
             joules(run.energy),
+            margin(run.energy),
             verdict(run.energy) + &only_if(!run.complete, "; INCOMPLETE"),
         ]
     });
-    section(out, ["JOB", "STEP", "RUN", "TRACES", "SECONDS", "JOULES", "VERDICT"], rows)
+    section(out, ["JOB", "STEP", "RUN", "TRACES", "SECONDS", "JOULES", "± %", "VERDICT"], rows)
 }
 
 fn nodes(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
@@ -109,9 +113,17 @@ fn nodes(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
         let gpus: usize = node.packages.iter().map(|package| package.devices.len()).sum();
         let watts = node.packages.iter().filter_map(PackageSummary::mean_watts).reduce(|a, b| a + b);
         let (packages, watts) = (node.packages.len().to_string(), or_dash(watts.map(digits)));
-        [node.host.into(), packages, gpus.to_string(), joules(node.energy), watts, verdict(node.energy)]
+        [
+            node.host.into(),
+            packages,
+            gpus.to_string(),
+            joules(node.energy),
+            margin(node.energy),
+            watts,
+            verdict(node.energy),
+        ]
     });
-    section(out, ["NODE", "PACKAGES", "DEVICES", "JOULES", "MEAN W", "VERDICT"], rows)
+    section(out, ["NODE", "PACKAGES", "DEVICES", "JOULES", "± %", "MEAN W", "VERDICT"], rows)
 }
 
 fn spread(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
@@ -133,18 +145,21 @@ fn spread(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
 /// Each domain, summed over the nodes.
 fn domains(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
     let row = |domain: Domain| {
-        let (parts, mut energy) =
-            (summary.domains.iter().filter(|part| part.domain == domain), Energy::default());
-        parts.clone().for_each(|part| energy.add(part.energy));
+        let parts = summary.domains.iter().filter(|part| part.domain == domain);
+        let energy: Energy = parts.clone().map(|part| part.energy).sum();
         let note = match (domain, parts.clone().next()?.in_packages) {
             (Domain::Node, _) => "includes the GPUs and all else",
             (_, true) => "a part of the GPUs' joules",
             (_, false) => "beside the GPUs' joules",
         };
         let nodes = only_if(summary.nodes().count() > 1, parts.count());
-        Some([domain.name().into(), nodes, joules(energy), verdict(energy), note.into()])
+        Some([domain.name().into(), nodes, joules(energy), margin(energy), verdict(energy), note.into()])
     };
-    section(out, ["DOMAIN", "NODES", "JOULES", "VERDICT", "NOTE"], Domain::ALL.into_iter().filter_map(row))
+    section(
+        out,
+        ["DOMAIN", "NODES", "JOULES", "± %", "VERDICT", "NOTE"],
+        Domain::ALL.into_iter().filter_map(row),
+    )
 }
 
 fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
@@ -152,9 +167,6 @@ fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
     let has_work = summary.regions.iter().any(|region| region.work.is_some());
     let rows = summary.regions.iter().map(|region| {
         let of_ranks = |seconds: Option<f64>| only_if(has_ranks, or_dash(seconds.map(digits)));
-        let some_short = (1..region.calls).contains(&region.short_calls);
-        let short = only_if(some_short, format_args!(" ({} of the calls)", region.short_calls));
-        let verdict = verdict(region.energy).replace("resolution", &format!("resolution{short}"));
         [
             region.name.clone(),
             region.calls.to_string(),
@@ -164,16 +176,17 @@ fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
             of_ranks(region.rank_seconds.max()),
             digits(region.elapsed_s()),
             joules(region.energy),
+            margin(region.energy),
             only_if(has_work, or_dash(region.work.map(digits))),
             only_if(has_work, or_dash(region.joules_per_work().map(digits))),
-            verdict + &only_if(region.unfinished, "; never ended"),
+            verdict(region.energy) + &only_if(region.unfinished, "; never ended"),
         ]
     });
     section(
         out,
         [
-            "REGION", "CALLS", "RANKS", "MIN S", "MEAN S", "MAX S", "SECONDS", "JOULES", "WORK", "J/WORK",
-            "VERDICT",
+            "REGION", "CALLS", "RANKS", "MIN S", "MEAN S", "MAX S", "SECONDS", "JOULES", "± %", "WORK",
+            "J/WORK", "VERDICT",
         ],
         rows,
     )

@@ -1,0 +1,342 @@
+//! A summary for programs. These records are its JSON, and the rows of its CSV are made from them.
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use serde::Serialize;
+use smitap::findings::{self, Finding};
+use smitap::job::{DomainSummary, EventSummary, PackageSummary, RegionSummary, RunSummary, Setting, Summary};
+use smitap_core::energy::Energy;
+use smitap_core::stats::Running;
+
+use crate::kernels::{KernelReport, KernelSummary};
+
+/// A record as indented JSON, with a newline after it.
+pub fn json_text(record: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(record)? + "\n")
+}
+
+/// An amount of energy, with its bounds and its verdict.
+#[derive(Clone, Serialize)]
+pub struct Figure {
+    pub energy_j: Option<f64>,
+    pub energy_bounds_j: Option<[f64; 2]>,
+    pub quality: &'static str,
+    pub doubts: Vec<&'static str>,
+}
+
+impl From<Energy> for Figure {
+    fn from(energy: Energy) -> Self {
+        // Digits below a microjoule come from adding floats, not from the sensor.
+        let rounded = |joules: f64| (joules * 1e6).round() / 1e6;
+        Self {
+            energy_j: energy.joules().map(rounded),
+            energy_bounds_j: energy.bounds().map(|bounds| <[f64; 2]>::from(bounds).map(rounded)),
+            quality: energy.quality(),
+            doubts: energy.verdict().doubts().collect(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Statistics {
+    pub count: u64,
+    pub mean: Option<f64>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub stddev: Option<f64>,
+}
+
+impl From<&Running> for Statistics {
+    fn from(values: &Running) -> Self {
+        let stddev = values.variance().map(f64::sqrt);
+        Self { count: values.count(), mean: values.mean(), min: values.min(), max: values.max(), stddev }
+    }
+}
+
+#[derive(Serialize)]
+pub struct SummaryRecord<'a> {
+    pub elapsed_s: f64,
+    #[serde(flatten)]
+    pub figure: Figure,
+    pub simulated: bool,
+    pub complete: bool,
+    warnings: &'a [String],
+    findings: Option<Vec<FindingRecord>>,
+    traces: usize,
+    samples: u64,
+    stored_samples: u64,
+    thinned: bool,
+    missed_samples: u64,
+    pub runs: Vec<RunRecord<'a>>,
+    pub packages: Vec<PackageRecord<'a>>,
+    pub nodes: Vec<NodeRecord<'a>>,
+    pub domains: Vec<DomainRecord<'a>>,
+    settings: Vec<SettingsRecord<'a>>,
+    spread: Option<SpreadRecord<'a>>,
+    pub regions: Vec<RegionRecord<'a>>,
+    pub gauges: Vec<EventRecord<'a, Statistics>>,
+    pub counters: Vec<EventRecord<'a, Rise>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<Vec<KernelRecord<'a>>>,
+}
+
+impl<'a> SummaryRecord<'a> {
+    pub fn new(summary: &'a Summary) -> Self {
+        let nodes = summary.nodes().map(|node| NodeRecord {
+            host: node.host,
+            packages: node.packages.len(),
+            figure: node.energy.into(),
+        });
+        let spread = summary.spread().map(|spread| SpreadRecord {
+            statistics: (&spread.watts).into(),
+            unit: "W",
+            median: spread.median_watts,
+            outliers: spread.outliers.into_iter().map(PackageRecord::new).collect(),
+        });
+        let events =
+            |is_counter| summary.events.iter().filter(move |event| event.column.counter == is_counter);
+        let rise = |event: &EventSummary| Rise { count: event.values.count(), change: event.change };
+        Self {
+            elapsed_s: summary.elapsed_s,
+            figure: summary.energy.into(),
+            simulated: summary.simulated,
+            complete: summary.complete,
+            warnings: &summary.warnings,
+            findings: findings::judge(summary)
+                .map(|found| found.into_iter().map(FindingRecord::new).collect()),
+            traces: summary.traces,
+            samples: summary.samples,
+            stored_samples: summary.stored_samples,
+            thinned: summary.thinned,
+            missed_samples: summary.missed_samples,
+            runs: summary.runs.iter().map(RunRecord::new).collect(),
+            packages: summary.packages.iter().map(PackageRecord::new).collect(),
+            nodes: nodes.collect(),
+            domains: summary.domains.iter().map(DomainRecord::new).collect(),
+            settings: SettingsRecord::all(summary),
+            spread,
+            regions: summary.regions.iter().map(RegionRecord::new).collect(),
+            gauges: events(false).map(|event| EventRecord::new(event, (&event.values).into())).collect(),
+            counters: events(true).map(|event| EventRecord::new(event, rise(event))).collect(),
+            kernels: None,
+        }
+    }
+
+    /// Adds the kernels, and marks the regions that are in GPU time.
+    pub fn with_kernels(mut self, report: &'a KernelReport) -> Self {
+        self.regions
+            .iter_mut()
+            .rev()
+            .enumerate()
+            .for_each(|(place, region)| region.gpu_time = Some(place < report.ranges));
+        Self { kernels: Some(report.kernels.iter().map(KernelRecord::new).collect()), ..self }
+    }
+}
+
+#[derive(Serialize)]
+struct FindingRecord {
+    kind: &'static str,
+    host: Option<String>,
+    device: Option<usize>,
+    rank: Option<u32>,
+    text: String,
+}
+
+impl FindingRecord {
+    fn new(Finding { kind, host, device, rank, text, .. }: Finding) -> Self {
+        Self { kind: kind.name(), host: host.into(), device, rank, text }
+    }
+}
+
+#[derive(Serialize)]
+pub struct RunRecord<'a> {
+    pub job: Option<&'a str>,
+    pub step: Option<&'a str>,
+    command: Option<&'a str>,
+    ranks: Option<u32>,
+    traces: usize,
+    pub elapsed_s: f64,
+    pub complete: bool,
+    #[serde(flatten)]
+    pub figure: Figure,
+}
+
+impl<'a> RunRecord<'a> {
+    fn new(run: &'a RunSummary) -> Self {
+        let &RunSummary { ranks, traces, elapsed_s, complete, energy, .. } = run;
+        let [job, step, command] = [&run.job, &run.step, &run.command].map(Option::as_deref);
+        Self { job, step, command, ranks, traces, elapsed_s, complete, figure: energy.into() }
+    }
+}
+
+#[derive(Serialize)]
+pub struct PackageRecord<'a> {
+    pub host: &'a str,
+    pub devices: &'a [usize],
+    shared_with: &'a [usize],
+    pci: &'a str,
+    pub name: &'a str,
+    pub elapsed_s: f64,
+    mean_power_w: Option<f64>,
+    #[serde(flatten)]
+    pub figure: Figure,
+}
+
+impl<'a> PackageRecord<'a> {
+    fn new(package: &'a PackageSummary) -> Self {
+        let PackageSummary { host, devices, shared_with, pci, name, .. } = package;
+        let (elapsed_s, mean_power_w) = (package.elapsed_s, package.mean_watts());
+        Self { host, devices, shared_with, pci, name, elapsed_s, mean_power_w, figure: package.energy.into() }
+    }
+}
+
+#[derive(Serialize)]
+pub struct NodeRecord<'a> {
+    pub host: &'a str,
+    packages: usize,
+    #[serde(flatten)]
+    pub figure: Figure,
+}
+
+#[derive(Serialize)]
+pub struct DomainRecord<'a> {
+    pub host: Option<&'a str>,
+    pub domain: &'static str,
+    in_packages: bool,
+    #[serde(flatten)]
+    pub figure: Figure,
+}
+
+impl<'a> DomainRecord<'a> {
+    fn new(part: &'a DomainSummary) -> Self {
+        Self {
+            host: part.host.as_deref(),
+            domain: part.domain.name(),
+            in_packages: part.in_packages,
+            figure: part.energy.into(),
+        }
+    }
+}
+
+/// The controls and limits of one device.
+#[derive(Serialize)]
+struct SettingsRecord<'a> {
+    host: &'a str,
+    device: usize,
+    #[serde(flatten)]
+    values: IndexMap<&'a str, u64>,
+}
+
+impl<'a> SettingsRecord<'a> {
+    fn all(summary: &'a Summary) -> Vec<Self> {
+        let all: Vec<_> = summary.settings.iter().collect();
+        let record = |own: &[&'a (String, Setting)]| {
+            let values = own.iter().map(|(_, setting)| (&setting.event[..], setting.value)).collect();
+            Self { host: &own[0].0, device: own[0].1.device, values }
+        };
+        all.chunk_by(|a, b| (&a.0, a.1.device) == (&b.0, b.1.device)).map(record).collect()
+    }
+}
+
+#[derive(Serialize)]
+struct SpreadRecord<'a> {
+    #[serde(flatten)]
+    statistics: Statistics,
+    unit: &'static str,
+    median: f64,
+    outliers: Vec<PackageRecord<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct RegionRecord<'a> {
+    pub name: &'a str,
+    pub count: u64,
+    pub elapsed_s: f64,
+    #[serde(flatten)]
+    pub figure: Figure,
+    pub work: Option<f64>,
+    pub joules_per_work: Option<f64>,
+    domains: Vec<DomainRecord<'a>>,
+    below_resolution: u64,
+    unfinished: bool,
+    ranks: u64,
+    rank_elapsed_s: Statistics,
+    rank_energy_j: Statistics,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gpu_time: Option<bool>,
+}
+
+impl<'a> RegionRecord<'a> {
+    fn new(region: &'a RegionSummary) -> Self {
+        Self {
+            name: &region.name,
+            count: region.calls,
+            elapsed_s: region.elapsed_s(),
+            figure: region.energy.into(),
+            work: region.work,
+            joules_per_work: region.joules_per_work(),
+            domains: region.domains.iter().map(DomainRecord::new).collect(),
+            below_resolution: region.short_calls,
+            unfinished: region.unfinished,
+            ranks: region.rank_seconds.count(),
+            rank_elapsed_s: (&region.rank_seconds).into(),
+            rank_energy_j: (&region.rank_joules).into(),
+            gpu_time: None,
+        }
+    }
+}
+
+/// How far a counter rose.
+#[derive(Serialize)]
+pub struct Rise {
+    pub count: u64,
+    pub change: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub struct EventRecord<'a, Values> {
+    pub host: &'a str,
+    pub event: &'a str,
+    pub device: Option<usize>,
+    pub scope: &'a str,
+    pub unit: &'a str,
+    pub status: &'static str,
+    missing: u64,
+    #[serde(flatten)]
+    pub values: Values,
+}
+
+impl<'a, Values> EventRecord<'a, Values> {
+    fn new(summary: &'a EventSummary, values: Values) -> Self {
+        let (column, status, missing) = (&summary.column, summary.status.name(), summary.missing);
+        let (event, device, scope, unit) = (&column.event, column.device, &column.scope, &column.unit);
+        Self { host: &summary.host, event, device, scope, unit, status, missing, values }
+    }
+}
+
+#[derive(Serialize)]
+pub struct KernelRecord<'a> {
+    pub name: &'a str,
+    pub count: u64,
+    pub elapsed_s: f64,
+    #[serde(flatten)]
+    pub figure: Figure,
+    overlapped: bool,
+}
+
+impl<'a> KernelRecord<'a> {
+    fn new(kernel: &'a KernelSummary) -> Self {
+        let figure = Figure {
+            quality: kernel.quality(),
+            doubts: kernel.verdict.doubts().collect(),
+            ..kernel.energy.into()
+        };
+        Self {
+            name: &kernel.name,
+            count: kernel.calls,
+            elapsed_s: kernel.ns as f64 / 1e9,
+            figure,
+            overlapped: kernel.overlapped,
+        }
+    }
+}

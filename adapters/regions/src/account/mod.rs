@@ -1,0 +1,25 @@
+//! The account of one node: the one piece of code that turns frames and edges into joules.
+//!
+//! Live totals, single calls, summaries and rows all come from an [`Account`]. It takes the frames of any number of
+//! recordings of one node, in the order of their times. Each counter's meter gives the intervals between its tables,
+//! and each interval is charged to whatever was active during it: the counter itself, its runs, regions and calls.
+
+mod counter;
+mod figures;
+mod gauges;
+mod history;
+mod incidents;
+mod intake;
+mod queries;
+pub mod ratings;
+mod recording;
+mod region;
+mod spans;
+mod track;
+
+pub use figures::{
+    CallPackage, CallSummary, ChargedCall, DomainSummary, EventSummary, PackageSummary, RankSummary,
+    RecordingTotals, RegionSummary, Totals, add_domain,
+};
+pub use intake::Account;
+pub use spans::{Span, covered_ns};

@@ -1,0 +1,200 @@
+//! One region of one process: its calls that are still being charged, and the sums of the rest.
+
+use std::collections::VecDeque;
+
+use smitap_core::energy::{Energy, Interval, Verdict};
+
+use super::figures::{RankSummary, RegionSummary};
+use super::spans::{Span, activity};
+use crate::frame::{MarkKind, TrackSums};
+
+/// The end of a call that is still open.
+const OPEN: u64 = u64::MAX;
+
+/// A time in which at least one call was open, or the folded calls of one frame.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub span: Span,
+    /// How many calls began in it.
+    pub count: u64,
+    pub unfinished: bool,
+    pub energy: Energy,
+}
+
+/// Whose a track is.
+#[derive(Clone, Debug, Default)]
+pub struct Owner {
+    /// Its recording's number in the account.
+    pub recording: usize,
+    pub pid: u32,
+    pub rank: Option<(u32, RankSummary)>,
+    /// Its devices, a bit for each.
+    pub devices: u128,
+    /// Whether its packages have other users, so that each of its calls is shared.
+    pub is_sharing: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Track {
+    /// Its number in its recording.
+    pub number: u32,
+    pub owner: std::sync::Arc<Owner>,
+    /// Each list is in order, and no two calls of one list overlap.
+    listed: VecDeque<Call>,
+    folded: VecDeque<Call>,
+    /// The calls that have left those lists, or all calls as far as counts and work go.
+    pub sums: TrackSums,
+    /// The sums that a thinned trace has stored, which come from every sample and so replace those above.
+    pub stored: Option<TrackSums>,
+    unfinished: bool,
+    pub is_gone: bool,
+    /// What the current frame has marked without a time: calls that joined another, and the count and length of folded ones.
+    joined: u64,
+    flood: Option<(u64, u64)>,
+    pub is_marked: bool,
+}
+
+impl Track {
+    pub fn new(number: u32, owner: std::sync::Arc<Owner>) -> Self {
+        Self { number, owner, ..Self::default() }
+    }
+
+    pub fn mark(&mut self, kind: MarkKind, time_ns: u64) {
+        let last_ns = self.listed.back().map_or(0, |last| last.span.to_ns);
+        let begun = match kind {
+            MarkKind::Begin if last_ns != OPEN => {
+                let span = Span::new(time_ns.max(last_ns), OPEN);
+                self.listed.push_back(Call { span, count: 1, unfinished: false, energy: Energy::default() });
+                1
+            }
+            MarkKind::Begin => 0,
+            MarkKind::End => return self.close(time_ns, false),
+            MarkKind::Gone => return self.leave(time_ns),
+            MarkKind::Work(amount) => return *self.sums.work.get_or_insert(0.0) += amount,
+            MarkKind::Joined(calls) => {
+                self.joined = self.joined.saturating_add(calls);
+                calls
+            }
+            MarkKind::Folded { stretches, ns } => {
+                let (count, length_ns) = self.flood.get_or_insert_default();
+                (*count, *length_ns) = (count.saturating_add(stretches.into()), length_ns.saturating_add(ns));
+                self.sums.short = self.sums.short.saturating_add(stretches.into());
+                stretches.into()
+            }
+        };
+        self.sums.calls = self.sums.calls.saturating_add(begun);
+    }
+
+    fn close(&mut self, time_ns: u64, unfinished: bool) {
+        if let Some(call) = self.listed.back_mut().filter(|call| call.span.to_ns == OPEN) {
+            (call.span.to_ns, call.unfinished) =
+                (time_ns.clamp(call.span.from_ns.min(OPEN - 1), OPEN - 1), unfinished);
+            self.unfinished |= unfinished;
+        }
+    }
+
+    /// Ends the track. A call that is still open counts up to here.
+    pub fn leave(&mut self, time_ns: u64) {
+        self.close(time_ns, true);
+        self.is_gone = true;
+    }
+
+    /// Spreads the frame's folded calls evenly over the time that its listed ones leave free.
+    pub fn end_frame(&mut self, frame: (u64, u64)) {
+        if let Some((count, ns)) = self.flood.take() {
+            let free_ns = within(&self.listed, frame)
+                .fold(frame.1 - frame.0, |free, span| free - (span.to_ns - span.from_ns));
+            let ns = ns.min(free_ns);
+            let span =
+                Span { folded: Some((ns as f64 / free_ns.max(1) as f64, ns)), ..Span::new(frame.0, frame.1) };
+            self.folded.push_back(Call { span, count, unfinished: false, energy: Energy::default() });
+        }
+        let listed = self.listed.back_mut().filter(|call| call.span.to_ns >= frame.0);
+        if let Some(call) = listed.or(self.folded.back_mut()) {
+            call.count = call.count.saturating_add(self.joined);
+        }
+        (self.joined, self.is_marked) = (0, false);
+    }
+
+    /// Its activity within a window.
+    pub fn spans(&self, window: (u64, u64)) -> impl Iterator<Item = Span> {
+        within(&self.listed, window).chain(within(&self.folded, window))
+    }
+
+    /// Gives each of its calls its part of an interval.
+    pub fn charge(&mut self, interval: &Interval) {
+        let window = interval.window();
+        for call in self.listed.range_mut(places(&self.listed, window)) {
+            interval
+                .during(call.span.from_ns, call.span.to_ns)
+                .into_iter()
+                .for_each(|part| call.energy.add(part));
+        }
+        for call in self.folded.range_mut(places(&self.folded, window)) {
+            let Some(own) = call.span.within(window) else { continue };
+            let listed =
+                within(&self.listed, (own.from_ns, own.to_ns)).map(|span| Span { is_excluded: true, ..span });
+            let spans: Vec<_> = listed.chain([own]).collect();
+            call.energy
+                .add(interval.part(activity(&spans, |from_ns, to_ns| interval.between(from_ns, to_ns))));
+        }
+    }
+
+    /// Moves the calls that have ended before a time into the sums, and shows each to `visit`.
+    pub fn retire(&mut self, before_ns: u64, mut visit: impl FnMut(&Owner, &Call)) {
+        for calls in [&mut self.listed, &mut self.folded] {
+            for call in calls.drain(..calls.partition_point(|call| call.span.to_ns < before_ns)) {
+                let ns = call.span.folded.map_or(call.span.to_ns - call.span.from_ns, |(_, ns)| ns);
+                let is_short =
+                    call.span.folded.is_none() && call.energy.verdict().has(Verdict::BELOW_RESOLUTION);
+                self.sums.ns = self.sums.ns.saturating_add(ns);
+                self.sums.short = self.sums.short.saturating_add(is_short.into());
+                self.sums.joules =
+                    self.sums.joules.into_iter().chain(call.energy.joules()).reduce(|a, b| a + b);
+                visit(&self.owner, &call);
+            }
+            release_room(calls);
+        }
+    }
+
+    /// Whether all of its calls so far have been charged.
+    pub fn is_idle(&self) -> bool {
+        self.listed.is_empty() && self.folded.is_empty()
+    }
+
+    pub fn add_to(&self, region: &mut RegionSummary) {
+        let sums = self.stored.unwrap_or(self.sums);
+        region.work = region.work.into_iter().chain(sums.work).reduce(|a, b| a + b);
+        if sums.calls == 0 {
+            return;
+        }
+        region.calls = region.calls.saturating_add(sums.calls);
+        region.short_calls = region.short_calls.saturating_add(sums.short);
+        region.unfinished |= self.unfinished;
+        let seconds = sums.ns as f64 / 1e9;
+        region.rank_seconds.push(seconds);
+        sums.joules.into_iter().for_each(|joules| region.rank_joules.push(joules));
+        if let Some((number, rank)) = &self.owner.rank {
+            // A rank's processes may be in the region together, so their times are not added.
+            let known = region.by_rank.entry(*number).or_insert_with(|| rank.clone());
+            known.seconds = known.seconds.max(seconds);
+        }
+    }
+}
+
+/// Frees what a burst has left a queue with. Most of a program's names are idle most of the time.
+pub fn release_room<T>(queue: &mut VecDeque<T>) {
+    if queue.capacity() > 8 * queue.len() {
+        queue.shrink_to(2 * queue.len());
+    }
+}
+
+/// Where a list has the calls that meet a window.
+fn places(calls: &VecDeque<Call>, (start_ns, end_ns): (u64, u64)) -> std::ops::Range<usize> {
+    let first = calls.partition_point(|call| call.span.to_ns < start_ns);
+    first..calls.partition_point(|call| call.span.from_ns < end_ns).max(first)
+}
+
+fn within(calls: &VecDeque<Call>, window: (u64, u64)) -> impl Iterator<Item = Span> {
+    calls.range(places(calls, window)).filter_map(move |call| call.span.within(window))
+}
