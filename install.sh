@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds smitap, and installs the command, its completions and man pages, the static, lite and shared libraries,
-# the annotations library, the header, the Fortran module, a pkg-config file, a CMake package, and the files for
+# the annotations library, the headers, the Fortran module, a pkg-config file, a CMake package, and the files for
 # systemd, Slurm, Prometheus, Grafana and logrotate.
 set -euo pipefail
 
@@ -45,6 +45,7 @@ fill() {
 
 put 755 "$built/smitap" bin/smitap
 put 644 ffi/include/smitap.h include/smitap.h
+put 644 ffi/include/smitap.hpp include/smitap.hpp
 put 644 ffi/fortran/smitap.f90 include/smitap.f90
 put 755 "$full/libsmitap_annotations.so" lib/libsmitap-annotations.so
 put 644 "$full/libsmitap.a" lib/libsmitap.a

@@ -37,6 +37,7 @@ for program in {pkg-config,cmake}-{static,shared}; do
         --errors-for-leak-kinds=definite,indirect "./$program"
 done
 for source in sysfs amdsmi; do SMITAP_SOURCE=$source reads_power "$PWD/cmake-lite"; done
+reads_power "$PWD/cmake-cpp"
 cc -Wall -Wextra -Werror "$root/tests/c/lite.c" "${static[@]/#-lsmitap/-l:libsmitap-lite.a}" -o lacking
 "$root/tests/rig/rig" run "$work/node" -- ./lacking
 [ "$(readelf -d ./*-static ./*-shared | grep -c 'NEEDED.*\[libsmitap\.so\.[0-9]')" = 2 ]
@@ -50,6 +51,13 @@ gfortran -c "$prefix/include/smitap.f90"
 grep -q 'smitap\\-watch' "$prefix/share/man/man1/smitap.1"
 bash -c 'source "$0"; COMP_WORDS=(smitap wat) COMP_CWORD=1; _smitap smitap wat smitap; [ "${COMPREPLY[*]}" = watch ]' \
     "$prefix/share/bash-completion/completions/smitap"
+
+echo "the same project, with FetchContent"
+# It is given the checkout in place of a clone, so that cargo finds the libraries built.
+cmake -S "$root/tests/c/outside" -B "$work/fetched" -DSMITAP_REPOSITORY="file://$root" -DFETCHCONTENT_SOURCE_DIR_SMITAP="$root" \
+    -DSMITAP_CARGO_TARGET_DIR="$root/target" >/dev/null
+cmake --build "$work/fetched" >/dev/null
+for program in cmake-{static,shared,lite,cpp}; do reads_power "$work/fetched/$program"; done
 
 echo "the files for systemd, Slurm, Prometheus and logrotate"
 "$root/tests/slurm/scripts.sh" "$prefix"
