@@ -51,6 +51,18 @@ fn a_load_is_the_whole_packages_and_a_cap_holds_it_back() {
 }
 
 #[test]
+fn the_nodes_counter_follows_the_load() {
+    let (simulation, node) = simulated("mi250x:4,host=cray");
+    simulation.set_clock(1000 * MS);
+    let mut set = node.set(&["node_energy"]).unwrap();
+    set.reset().unwrap();
+    simulation.set_load(0, 100.0).unwrap();
+    simulation.advance(10_000 * MS);
+    // The other package draws 410 W, and the CPUs, the memory and the board 590 W.
+    assert!(set.read()[0].value().unwrap().abs_diff(11_000_000_000) <= 1_000_000, "{:?}", set.read());
+}
+
+#[test]
 fn a_load_that_cannot_be_is_refused_and_another_file_is_never_written_to() {
     let (simulation, node) = simulated("mi210:2");
     for watts in [-1.0, f64::NAN, f64::INFINITY, 1e9] {
@@ -94,17 +106,26 @@ fn nodes_that_name_one_file_have_the_same_joules_whoever_sets_the_load() {
 
 #[test]
 fn stat_reads_the_load_that_its_c_program_sets() {
+    stat_reads_the_load(&[]);
+}
+
+#[test]
+#[ignore = "needs mpirun"]
+fn stat_reads_the_loads_that_mpi_ranks_set() {
+    stat_reads_the_load(&["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]);
+}
+
+fn stat_reads_the_load(launcher: &[&str]) {
     let (program, folder) = (CProgram::new("tests/c/load.c"), tempfile::tempdir().unwrap());
-    let summary = folder.path().join("summary.json");
+    let (summary, gpus) = (folder.path().join("summary.json"), if launcher.is_empty() { 1 } else { 2 });
     let mut stat = std::process::Command::new(smitap_bin());
-    // Without a load, the model draws 468 to 572 W.
-    stat.args(["--sim", "mi300x:1", "stat", "-o"]).arg(&summary).arg(program.path());
-    let steps: f64 = stdout_of(&mut stat).trim().parse().unwrap();
+    // Without a load, these GPUs draw about 50 W.
+    stat.args(["--sim", "mi210:2,idle=0+1", "stat", "-o"]).arg(&summary).args(launcher).arg(program.path());
+    let steps: Vec<f64> = stdout_of(&mut stat).lines().map(|joules| joules.parse().unwrap()).collect();
     let summary: Value = serde_json::from_slice(&std::fs::read(summary).unwrap()).unwrap();
-    let [joules, seconds] = ["energy_j", "elapsed_s"].map(|key| summary[key].as_f64().unwrap());
-    assert!(steps >= 700.0 * 0.4, "{steps}");
-    assert!(
-        joules >= steps + 150.0 * (seconds - steps / 700.0) - 5.0,
-        "{joules} J in {seconds} s, of which {steps}"
-    );
+    assert!(steps.len() == gpus && steps.iter().all(|joules| *joules >= 700.0 * 0.4), "{steps:?}");
+    let least = steps.iter().copied().fold(f64::MAX, f64::min);
+    for package in &summary["packages"].as_array().unwrap()[..gpus] {
+        assert!(package["energy_j"].as_f64().unwrap() >= least, "{package} after {steps:?}");
+    }
 }

@@ -40,12 +40,13 @@ fn gauges_named<'a>(summary: &'a Value, name: &str) -> Vec<&'a Value> {
 
 #[test]
 fn every_simulated_model_has_the_portable_events_on_every_kernel_that_drives_it() {
-    let models = ["mi300x", "mi300a", "mi355x", "mi300x-vf", "mi250x", "mi210", "mi100", "radeon", "apu"];
+    let models =
+        ["mi300x", "mi300a", "mi355x", "mi400", "mi300x-vf", "mi250x", "mi210", "mi100", "radeon", "apu"];
     let specs = models
         .iter()
         .flat_map(|model| ["6.1", "6.12", "7.2"].map(|linux| format!("{model}:2,linux={linux}")));
     let (known, refused): (Vec<_>, Vec<_>) = specs.partition(|spec| spec.parse::<Simulation>().is_ok());
-    assert_eq!((known.len(), refused.len()), (21, 6), "{refused:?}");
+    assert_eq!((known.len(), refused.len()), (22, 8), "{refused:?}");
     for spec in known {
         let (_, node) = simulated(&spec);
         let names =

@@ -331,3 +331,13 @@ fn a_write_for_good_is_not_undone_by_what_a_killed_run_has_left() {
     gpus.set(&["power_cap"]).unwrap().write(0, 600_000_000).unwrap();
     assert_eq!((restore_abandoned_settings(&gpus).len(), firmware(&node, 0).0.cap_watts), (0, 600));
 }
+
+#[test]
+fn a_limit_that_has_ended_does_not_return_with_another_tools_commit() {
+    let node = after("mi300x:1,linux=6.12", &[]);
+    opened(&node, usize::MAX).guard(&[("clk_sys_limit", "1000")], None).unwrap().restore().unwrap();
+    for (file, text) in [(LEVEL, "manual"), (OVERDRIVE, "s 0 900"), (OVERDRIVE, "c")] {
+        node.write(&format!("{FOLDER}/{file}"), text).unwrap();
+    }
+    assert_eq!(firmware(&node, 0).0.ranges[0], [900, 2100]);
+}

@@ -159,8 +159,10 @@ impl Gpu {
     /// The time is taken under the history's lock, so that no reader has yet shown a later one.
     pub fn set_load(&self, watts: f64, since_ns: impl FnOnce() -> u64) {
         let mut history = self.history();
+        let since_ns = since_ns();
         history.load = Some(watts);
-        self.change_pace(&mut history, since_ns());
+        history.loaded_ns.get_or_insert(since_ns);
+        self.change_pace(&mut history, since_ns);
     }
 
     /// Gives the driver a write. If that changes the limits, the energy counter goes on from where it is.
@@ -180,6 +182,13 @@ impl Gpu {
     /// What it has used from boot to a time.
     pub fn joules(&self, ns: u64) -> f64 {
         self.history().at(ns).0
+    }
+
+    /// Its part of the node's counter, which takes it to draw its model's mean power until a load is set.
+    pub fn joules_in_node(&self, ns: u64) -> f64 {
+        let history = self.history();
+        let loaded_ns = history.loaded_ns.map_or(ns, |loaded_ns| loaded_ns.min(ns));
+        self.spec.model.watts * (loaded_ns / 1000) as f64 / 1e6 + (history.at(ns).0 - history.at(loaded_ns).0)
     }
 
     /// What it draws at a time.

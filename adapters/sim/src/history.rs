@@ -25,13 +25,15 @@ impl Stretch {
 pub(super) struct History {
     /// The watts that were last set, before any limit. None while the GPU follows its model's own curve.
     pub load: Option<f64>,
+    /// When the first load was set.
+    pub loaded_ns: Option<u64>,
     /// In order of time. The first begins at boot.
     stretches: Vec<Stretch>,
 }
 
 impl History {
     pub fn new(pace: Pace) -> Self {
-        Self { load: None, stretches: vec![Stretch { since_ns: 0, joules: 0.0, pace }] }
+        Self { load: None, loaded_ns: None, stretches: vec![Stretch { since_ns: 0, joules: 0.0, pace }] }
     }
 
     /// The joules used up to a time, and how the GPU ran then.

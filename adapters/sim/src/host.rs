@@ -1,5 +1,5 @@
-//! The host's energy counters on a simulated node. Each counts a steady power from boot. A baseboard's power
-//! follows the GPUs'.
+//! The host's energy counters on a simulated node. Each counts a steady power from boot, but for those of the node and
+//! the baseboard, which follow the GPUs' load.
 
 use std::io::Write;
 
@@ -26,6 +26,8 @@ pub(super) enum HostFile {
     /// These two have their watts.
     Powercap(u64),
     Cray(u64),
+    /// Cray's counter of the node: the GPUs, and this many watts more.
+    CrayNode(u64),
     /// The table of this GPU's socket.
     Hsmp(usize),
     /// The watts of all GPUs, and this many more.
@@ -42,9 +44,12 @@ impl HostFile {
             Self::Powercap(watts) => {
                 writeln!(rest, "{}", now_ns / 1_000_000 * watts * 1000 % (HIGHEST_UJ + 1))
             }
-            Self::Cray(watts) => {
+            Self::Cray(watts) | Self::CrayNode(watts) => {
                 let scans = now_ns / 100_000_000;
-                writeln!(rest, "{} J {} us", scans * watts / 10, scans * 100_000)
+                let packages =
+                    gpus.iter().filter(|gpu| gpu.has_power_sensor() && matches!(self, Self::CrayNode(_)));
+                let joules: f64 = packages.map(|gpu| gpu.joules_in_node(scans * 100_000_000)).sum();
+                writeln!(rest, "{} J {} us", ((scans * watts) as f64 / 10.0 + joules) as u64, scans * 100_000)
             }
             Self::Baseboard(watts) => {
                 writeln!(
@@ -120,11 +125,11 @@ pub(super) fn build(state: &mut State, spec: Spec) {
             }
         }
         Host::Cray => {
-            let packages = spec.gpus.div_ceil(spec.model.dies) as u64 * spec.model.watts as u64;
             let own = [("cpu_energy", SOCKET_WATTS.iter().sum()), ("memory_energy", 2 * MEMORY_WATTS)];
             let own = &own[..if is_mi300a { 0 } else { own.len() }];
-            let node = packages + BOARD_WATTS + own.iter().map(|(_, watts)| watts).sum::<u64>();
-            for &(name, watts) in own.iter().chain(&[("energy", node)]) {
+            let rest = BOARD_WATTS + own.iter().map(|(_, watts)| watts).sum::<u64>();
+            put("/sys/cray/pm_counters/energy".into(), Content::Host(HostFile::CrayNode(rest)));
+            for &(name, watts) in own {
                 put(format!("/sys/cray/pm_counters/{name}"), Content::Host(HostFile::Cray(watts)));
             }
         }

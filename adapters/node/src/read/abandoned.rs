@@ -52,10 +52,9 @@ pub(super) fn restore_locked(control: &ControlFiles) -> Result<()> {
         )
     };
     let writes = control.writes(&saved.load(control)).map_err(|gap| failure(gap.status().to_string()))?;
-    writes
-        .iter()
-        .try_for_each(|write| write.apply(control.files))
-        .map_err(|errno| failure(errno.to_string()))?;
+    // A write that fails must not keep the later ones from being made.
+    let outcomes: Vec<_> = writes.iter().map(|write| write.apply(control.files)).collect();
+    outcomes.into_iter().collect::<Result<(), _>>().map_err(|errno| failure(errno.to_string()))?;
     saved.remove(control.files);
     Ok(())
 }

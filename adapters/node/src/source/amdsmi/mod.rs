@@ -40,6 +40,7 @@ use crate::os::files::Files;
 
 /// The AMD SMI library in use.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct LibraryInfo {
     /// The file that was loaded.
     pub path: PathBuf,

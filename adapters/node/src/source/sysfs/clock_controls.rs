@@ -16,6 +16,7 @@ const AUTO: &str = "auto";
 const MANUAL: &str = "manual";
 /// The levels that set every clock, whatever was set before.
 const PINNING: [&str; 4] = ["low", "high", "profile_standard", "profile_peak"];
+const ONE_FREQUENCY: &str = "a clock is held to one frequency, which the driver may not take as a range; write auto to perf_level first";
 
 /// A file of the GPU, and a line to write to it.
 pub(crate) type WriteStep = (&'static str, String);
@@ -94,11 +95,21 @@ impl Clocks {
         self.level == AUTO
     }
 
+    /// Whether manual control holds a clock to one frequency, which most drivers refuse as a range. Those that have a
+    /// limit for the fabric clock take it for that clock.
+    fn is_at_one_frequency(&self) -> bool {
+        let memory = self.others.iter().filter(|(letter, _)| *letter == 'm').map(|(_, ends)| ends);
+        let mut ranges = self.graphics.iter().filter(|_| !self.is_card).chain(memory);
+        self.level == MANUAL && ranges.any(|[lower, upper]| lower >= upper)
+    }
+
     /// Why a limit or a clock's level cannot be set now, if it cannot.
     pub fn hindrance(&self) -> Option<String> {
-        let is_free = [AUTO, MANUAL].contains(&self.level());
-        (!is_free)
-            .then(|| format!("perf_level is {}, which holds the clocks; write auto to it first", self.level))
+        match self.level() {
+            _ if self.is_at_one_frequency() => Some(ONE_FREQUENCY.into()),
+            AUTO | MANUAL => None,
+            name => Some(format!("perf_level is {name}, which holds the clocks; write auto to it first")),
+        }
     }
 
     /// Stages every end that a commit sends, since one that somebody staged long ago would otherwise take effect.
@@ -108,8 +119,8 @@ impl Clocks {
             self.graphics.filter(|_| !self.is_card).map(|[lower, _]| command(format!("s 0 {lower}"))),
         );
         steps.push(command(format!("s 1 {upper}")));
-        // `auto` has dropped what was staged for these, and Linux 6.12 refuses a range of one frequency.
-        let others = self.others.iter().filter(|(_, [lower, upper])| self.level == MANUAL && lower < upper);
+        // `auto` has dropped what was staged for these.
+        let others = self.others.iter().filter(|_| self.level == MANUAL);
         steps.extend(others.map(|(letter, [_, upper])| command(format!("{letter} 1 {upper}"))));
         steps.push(command("c"));
         steps
@@ -141,8 +152,6 @@ impl Clocks {
         let keeps_levels = is_limit && value.is_some()
             || key.metric() == Metric::PerfLevel
                 && value.is_some_and(|number| PERF_LEVELS[number as usize] == MANUAL);
-        let mut ranges =
-            self.graphics.iter().filter(|_| !self.is_card).chain(self.others.iter().map(|(_, ends)| ends));
         Some(match self.level() {
             _ if self.is_card && is_limit && value.is_none() => {
                 "on this GPU that also resets the voltage and the memory clock; give a number"
@@ -152,9 +161,7 @@ impl Clocks {
             }
             AUTO => return None,
             name if PINNING.contains(&name) => return None,
-            MANUAL if ranges.any(|[lower, upper]| lower >= upper) => {
-                "a clock is held to one frequency, which the driver may not take as a range; write auto to perf_level first"
-            }
+            MANUAL if self.is_at_one_frequency() => ONE_FREQUENCY,
             MANUAL if keeps_levels || self.is_instinct && self.graphics.is_some() => return None,
             MANUAL => {
                 "the clocks are under manual control, and the driver does not tell which levels were chosen; write auto to \
@@ -171,6 +178,10 @@ impl Clocks {
                 vec![command(format!("s 1 {upper}")), command("c")]
             }
             Some(upper) if !self.is_card && self.level == MANUAL => return self.limit_steps(upper),
+            // Linux 6.12 keeps a staged end after `auto`, and the next commit of any tool would bring ours back.
+            Some(upper) if self.is_instinct && self.is_automatic() && key.metric() == Metric::ClockLimit => {
+                vec![level(MANUAL), command(format!("s 1 {upper}"))]
+            }
             _ => Vec::new(),
         };
         steps.extend(PINNING.contains(&self.level()).then(|| level(AUTO)));
