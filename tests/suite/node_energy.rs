@@ -310,3 +310,28 @@ fn the_platforms_zone_which_may_leave_out_the_gpus_is_never_the_nodes_energy() {
         assert!(node.host_counters(&[0]).counters.iter().all(|counter| counter.domain != Some(Domain::Node)));
     });
 }
+
+#[test]
+fn a_run_has_a_baseboards_estimate_and_a_jobs_two_readings_leave_it_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("summary.json");
+    stdout_of(simulating("mi355x").args(["stat", "-o"]).arg(&file).args(["sleep", "0.3"]));
+    let run: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+    let node = &run["domains"][0];
+    assert!(
+        node["domain"] == "node" && node["quality"] == "estimated" && node["energy_bounds_j"].is_null(),
+        "{node}"
+    );
+    // Its eight GPUs draw 1,110 W each, give or take 110 W, and the board 100 W.
+    let watts = node["energy_j"].as_f64().unwrap() / run["elapsed_s"].as_f64().unwrap();
+    assert!((7000.0..11_000.0).contains(&watts), "{watts}");
+
+    let job = |edge| {
+        stdout_of(
+            simulating("mi355x").env("SMITAP_JOBS_DIR", folder.path()).args(["job", edge, "7", "--json"]),
+        )
+    };
+    job("begin");
+    let end = job("end");
+    assert!(end.contains("\"domains\":[]") && !end.contains("node_energy"), "{end}");
+}

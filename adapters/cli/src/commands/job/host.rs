@@ -42,7 +42,9 @@ pub fn begin(node: &Smitap, devices: &[usize]) -> Vec<HostBegin> {
         microjoules: read(node, &counter.event),
         shared: lacks_cpus || !counter.outsiders.is_empty(),
     };
-    counters.iter().filter(|counter| counter.domain.is_some() && counter.concerns_job()).map(begin).collect()
+    // Two readings of a power sensor say nothing about the time between them.
+    let counts = |counter: &&HostCounter| counter.domain.is_some() && !counter.from_power;
+    counters.iter().filter(counts).filter(|counter| counter.concerns_job()).map(begin).collect()
 }
 
 /// What each domain has used since, and a warning for each counter that has failed. A domain is left out if one of its

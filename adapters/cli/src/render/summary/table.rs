@@ -148,6 +148,8 @@ fn domains(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
         let parts = summary.domains.iter().filter(|part| part.domain == domain);
         let energy: Energy = parts.clone().map(|part| part.energy).sum();
         let note = match (domain, parts.clone().next()?.in_packages) {
+            // Only a baseboard's figure comes from a power sensor, and so has no bounds.
+            (Domain::Node, _) if energy.bounds().is_none() => "includes the GPUs and their baseboard",
             (Domain::Node, _) => "includes the GPUs and all else",
             (_, true) => "a part of the GPUs' joules",
             (_, false) => "beside the GPUs' joules",
