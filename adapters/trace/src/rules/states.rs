@@ -71,8 +71,11 @@ pub(super) struct States {
 impl States {
     /// Takes the least and the greatest value of an event, and keeps the worse. An event that is no state is ignored.
     pub fn add(&mut self, event: &str, least: f64, greatest: f64) {
-        let (stem, index) =
-            event.split_once('=').map_or((event, 0), |(stem, n)| (stem, n.parse().unwrap_or(usize::MAX)));
+        // Every index here has one digit.
+        let (stem, index) = match event.as_bytes() {
+            [stem @ .., b'=', digit @ b'0'..=b'9'] => (&event[..stem.len()], usize::from(digit - b'0')),
+            _ => (event, usize::MAX),
+        };
         let (low, high) = (least as i32, greatest as i32);
         let lowest =
             |state: &mut Option<i32>, value: i32| *state = Some(state.map_or(value, |old| old.min(value)));

@@ -7,8 +7,11 @@ use smitap::{Event, Reading, Smitap, Status, now_ns};
 
 use super::alarms;
 use super::feeds::Survey;
-use crate::monitor::{self, Window, census};
+use crate::monitor::{self, Check, Window, census};
 use crate::render::top::{DeviceRow, Gauges, Quantity, View};
+
+/// The checks change seldom, so they are not made for each frame.
+const CHECKS_EVERY_NS: u64 = 3_000_000_000;
 
 pub struct State {
     pub view: View,
@@ -19,6 +22,9 @@ pub struct State {
     /// The counts of errors and bad pages, once they have been read.
     counted: Option<Window>,
     driverless: Vec<String>,
+    /// The latest checks, and the time of the frame from which they are due again.
+    checks: Vec<Check>,
+    checks_due_ns: u64,
     /// The times of the first and the latest frame.
     span_ns: Option<(u64, u64)>,
     /// For each device, its package's first total of energy, and whether every one since was measured.
@@ -53,6 +59,8 @@ impl State {
             sampled: Window::new(events.to_vec()),
             counted: None,
             driverless: census::driverless(node.is_simulated()),
+            checks: Vec::new(),
+            checks_due_ns: 0,
             span_ns: None,
             energies: vec![(None, true); node.devices().len()],
         }
@@ -62,6 +70,7 @@ impl State {
         (self.view.processes, self.view.unlisted) = (Some(survey.processes), survey.unlisted);
         if let Some((events, readings)) = survey.counts {
             self.counted.get_or_insert_with(|| Window::new(events)).push(now_ns(), readings);
+            self.checks_due_ns = 0;
             self.judge();
         }
     }
@@ -100,16 +109,17 @@ impl State {
     }
 
     fn judge(&mut self) {
-        if self.span_ns.is_none() {
-            return;
-        }
+        let Some((_, latest_ns)) = self.span_ns else { return };
         let windows: Vec<_> = [&self.sampled].into_iter().chain(&self.counted).collect();
         let (devices, gpus) = (self.node.devices(), monitor::figures(&self.node, &windows));
         for (row, gpu) in self.view.devices.iter_mut().zip(&gpus) {
             row.throttling = gpu.throttling().first().copied();
         }
-        let mut checks = monitor::checks(&self.node, &windows, &gpus);
-        checks.push(census::judge(devices, None, &self.driverless));
-        self.view.alarms = alarms::of(devices, &gpus, &checks);
+        if latest_ns >= self.checks_due_ns {
+            self.checks = monitor::checks(&self.node, &windows, &gpus);
+            self.checks.push(census::judge(devices, None, &self.driverless));
+            self.checks_due_ns = latest_ns + CHECKS_EVERY_NS;
+        }
+        self.view.alarms = alarms::of(devices, &gpus, &self.checks);
     }
 }

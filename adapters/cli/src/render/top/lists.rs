@@ -4,9 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Block;
 
-use super::style::{FAINT, HEADING, alarm_colour, framed, panel, title};
+use super::style::{FAINT, HEADING, Panel, alarm_colour, framed, panel, title};
 use super::view::{Cursor, Focus, Scroll, View};
 use crate::render::processes::{HEADER, ProcessRow};
 use crate::render::text::plain;
@@ -14,7 +13,7 @@ use crate::render::text::plain;
 const KEYS: [(&str, &str); 4] = [("↑↓", "move"), ("tab", "list"), ("esc", "all"), ("q", "quit")];
 
 /// The frame of a list with room for `page` of its `count` entries. It says which are shown, if not all are.
-fn list_panel(name: &str, has_focus: bool, scroll: &mut Scroll, page: u16, count: usize) -> Block<'static> {
+fn list_panel(name: &str, has_focus: bool, scroll: &mut Scroll, page: u16, count: usize) -> Panel {
     let page = usize::from(page);
     *scroll = Scroll { first: scroll.first.min(count.saturating_sub(page)), page };
     let block = panel(if has_focus { title(name).reversed() } else { title(name) });

@@ -1,10 +1,9 @@
 //! The colours, frames and short figures that all panels share. Colours are the terminal's own sixteen.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Alignment, Margin, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, BorderType, Padding, Widget};
 use smitap::Status;
 
 use super::view::{Alarm, Gauges, Quantity};
@@ -13,9 +12,28 @@ pub const FAINT: Style = Style::new().fg(Color::DarkGray);
 pub const HEADING: Style = Style::new().bold();
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-pub fn panel<'a>(title: impl Into<Line<'a>>) -> Block<'a> {
-    let block = Block::bordered().border_type(BorderType::Rounded).border_style(FAINT);
-    block.title_style(Style::new().fg(Color::Reset)).title(title).padding(Padding::horizontal(1))
+/// A frame with texts in its top and bottom edges. ratatui's `Block` restyles every cell inside it, which took a tenth
+/// of a refresh.
+pub struct Panel {
+    /// Each text, and whether it is in the bottom edge.
+    texts: Vec<(Line<'static>, bool)>,
+}
+
+pub fn panel(title: impl Into<Line<'static>>) -> Panel {
+    Panel { texts: Vec::new() }.title(title)
+}
+
+impl Panel {
+    /// Adds a text to the top edge, at the left unless it is right-aligned.
+    pub fn title(mut self, text: impl Into<Line<'static>>) -> Self {
+        self.texts.push((text.into(), false));
+        self
+    }
+
+    pub fn title_bottom(mut self, text: impl Into<Line<'static>>) -> Self {
+        self.texts.push((text.into(), true));
+        self
+    }
 }
 
 pub fn title(text: &str) -> Line<'static> {
@@ -23,10 +41,35 @@ pub fn title(text: &str) -> Line<'static> {
 }
 
 /// Draws a panel's frame, and gives the room inside it.
-pub fn framed(block: Block<'_>, area: Rect, buffer: &mut Buffer) -> Rect {
-    let inner = block.inner(area);
-    block.render(area, buffer);
-    inner
+pub fn framed(panel: Panel, area: Rect, buffer: &mut Buffer) -> Rect {
+    if area.width < 2 || area.height < 2 {
+        return Rect::ZERO;
+    }
+    let (left, right, top, bottom) = (area.left(), area.right() - 1, area.top(), area.bottom() - 1);
+    let mut put = |x, y, symbol| _ = buffer[(x, y)].set_symbol(symbol).set_style(FAINT);
+    for y in top..=bottom {
+        let [first, last] = if y == top {
+            ["╭", "╮"]
+        } else if y == bottom {
+            ["╰", "╯"]
+        } else {
+            ["│"; 2]
+        };
+        put(left, y, first);
+        put(right, y, last);
+    }
+    for x in left + 1..right {
+        put(x, top, "─");
+        put(x, bottom, "─");
+    }
+    let room = area.width - 2;
+    for (text, is_below) in panel.texts {
+        let width = (text.width() as u16).min(room);
+        let x = if text.alignment == Some(Alignment::Right) { right - width } else { left + 1 };
+        let style = Style::new().fg(Color::Reset).patch(text.style);
+        buffer.set_line(x, if is_below { bottom } else { top }, &text.style(style), width);
+    }
+    area.inner(Margin::new(2, 1))
 }
 
 /// Each quantity has its own colour, and yellow and red are kept for what needs a look.
