@@ -6,7 +6,8 @@ use spin::mutex::SpinMutex;
 
 use crate::DeviceMask;
 
-/// A holder of the lock leaves within nanoseconds, unless it is a thread that a `fork` left behind.
+/// How often to try the lock before giving up. It is held for nanoseconds, but in a forked child its holder may be a thread
+/// that no longer exists.
 const LOCK_TRIES: u32 = 1 << 24;
 
 /// Why a set refuses a call.
@@ -36,7 +37,7 @@ impl Claims {
         lock.map(|mut claimed| change(&mut claimed.0))
     }
 
-    /// All of the devices or none.
+    /// Claims all of the wanted devices, or none if one of them is taken.
     fn take(&self, wanted: u128) -> Result<(), Refusal> {
         let taken = self.with(|claimed| {
             let taken = *claimed & wanted;

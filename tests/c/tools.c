@@ -42,6 +42,17 @@ static void job_gpus(void) {
     FAILS(smitap_set_create(node, many, 1, &set), SMITAP_ERROR_OPTION, "no GPU");
 }
 
+/* The compute driver has the node's two GPUs in the order 1, 0. */
+static void first_gpu(void) {
+    const char *names[] = {"power", "power:visible=0"};
+    smitap *node = open_node();
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        smitap_event *event;
+        OK(smitap_event_find(node, names[i], &event));
+        CHECK(event->device == 1);
+    }
+}
+
 static void units(void) {
     const struct {
         const char *name, *word;
@@ -138,7 +149,8 @@ static void region_list(void) {
 
 int main(int argc, char **argv) {
     const scenario all[] = {
-        {"job_gpus", job_gpus}, {"units", units}, {"long_history", long_history}, {"waits", waits}, {"region_list", region_list},
+        {"job_gpus", job_gpus}, {"first_gpu", first_gpu}, {"units", units},
+        {"long_history", long_history}, {"waits", waits}, {"region_list", region_list},
     };
     return run_scenario(argc, argv, all, LENGTH(all));
 }

@@ -134,6 +134,23 @@ static void accumulate_while_overflowing(void) {
     check_energy(sum, 0.99 * (last - start) - 0.025, now() - before + 0.025);
 }
 
+/* The histogram covers this program's own code. */
+static void profile(void) {
+    extern char __executable_start, etext;
+    size_t size = &etext - &__executable_start + 2;
+    volatile unsigned short *buckets = calloc(size, 1);
+    int code, hits = 0, set = set_of(ENERGY);
+    OK(PAPI_event_name_to_code(ENERGY, &code));
+    OK(PAPI_profil((void *)buckets, size, &__executable_start, 65536, set, code, THRESHOLD_UJ, PAPI_PROFIL_POSIX));
+    OK(PAPI_start(set));
+    while (hits < 3) {
+        hits = 0;
+        for (size_t i = 0; i < size / 2; i++) hits += buckets[i];
+    }
+    OK(PAPI_stop(set, NULL));
+    destroy(set);
+}
+
 /* Calls are as Caliper makes them. */
 static void multiplex(void) {
     long long values[2];
@@ -151,6 +168,8 @@ static void multiplex(void) {
     OK(PAPI_stop(set, values));
     check_energy(values[0], 0.1, now() - start);
     GIVES(values[1], WATTS * 1000000);
+    PAPI_option_t slices = {.multiplex = {.eventset = set_of(ENERGY), .flags = PAPI_MULTIPLEX_FORCE_SW}};
+    CHECK(PAPI_set_opt(PAPI_MULTIPLEX, &slices) < 0);
     destroy(set);
 }
 
@@ -161,7 +180,7 @@ int main(int argc, char **argv) {
     } all[] = {{"start_and_stop", start_and_stop}, {"tight_loop", tight_loop},
                {"slow_reads", slow_reads},         {"rate", rate},
                {"overflow", overflow},             {"accumulate_while_overflowing", accumulate_while_overflowing},
-               {"multiplex", multiplex}};
+               {"multiplex", multiplex},           {"profile", profile}};
     alarm(120);
     GIVES(PAPI_library_init(PAPI_VER_CURRENT), PAPI_VER_CURRENT);
     for (size_t i = 0; argc == 2 && i < sizeof all / sizeof *all; i++) {

@@ -113,3 +113,14 @@ fn the_example_profiler_charges_exactly_the_counters_rise() {
     let (charged, rise) = (joules.sum::<f64>(), counters(&rig)[0] - before);
     assert!(rise > 600.0 && (charged - rise).abs() < 1e-3, "{printed} for {rise} J");
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_name_without_a_qualifier_means_hips_first_gpu_also_without_a_mask() {
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    let files =
+        [2, 3].map(|node| rig.folder().join(format!("sys/class/kfd/kfd/topology/nodes/{node}/properties")));
+    let texts = files.each_ref().map(|file| std::fs::read(file).unwrap());
+    files.iter().zip(texts.iter().rev()).for_each(|(file, text)| std::fs::write(file, text).unwrap());
+    stdout_of(rig.command(CProgram::new("tests/c/tools.c").path()).arg("first_gpu"));
+}

@@ -73,6 +73,7 @@ counting! {
     an_overflow_fires_once_for_each_threshold_and_again_after_a_restart: "overflow",
     overflows_and_a_sum_of_resets_leave_each_other_whole: "accumulate_while_overflowing",
     a_multiplexed_set_gives_whole_counts: "multiplex",
+    a_histogram_by_energy_gets_its_samples: "profile",
 }
 
 #[test]

@@ -13,7 +13,8 @@ pub(super) struct MonotonicCounter {
     total: u64,
     last: Option<u64>,
     last_ns: u64,
-    /// Just after a fall, the value before it; else 0.
+    /// If the last reading was lower than the one before, the value to go on from should that prove a single bad reading.
+    /// Otherwise it is 0.
     fell_from: u64,
 }
 

@@ -10,14 +10,14 @@ const SUGGESTIONS: usize = 3;
 /// How near a name is to what was typed, nearest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Nearness {
-    /// It is this few edits away.
+    /// The name is a typing slip away, with this many edits.
     Slip(usize),
-    /// What was typed is several words and at least half of it.
+    /// The name begins with what was typed, which is several words and at least half of the name.
     Begun,
     Synonym,
     /// It is this many edits away. This and the next are offered only when there is nothing nearer.
     Resembles(usize),
-    /// Each typed word begins one of its own.
+    /// Each typed word is the start of a word of the name.
     Mentions,
 }
 use Nearness::*;

@@ -7,12 +7,12 @@ use super::group::ReadGroup;
 use super::history::HistoryWriter;
 use crate::event::derived::Program;
 
-/// Stands for the time of the frame, which is known only at its end.
+/// A placeholder for the frame's own time, which is not known until the frame is complete.
 const CURRENT: u64 = u64::MAX;
 
 struct Part {
     slots: Vec<usize>,
-    /// Those of the group's last read that has ended.
+    /// The readings of the group's last completed read.
     readings: Vec<Reading>,
 }
 
@@ -27,13 +27,13 @@ struct Derived {
 pub(super) struct Assembly {
     parts: Vec<Part>,
     inputs: Vec<Reading>,
-    /// The time of each group's values, and last that of the readings that never change.
+    /// When each group's values were read. One more entry, the last, is for the readings that never change.
     times_ns: Vec<u64>,
     derived: Option<Derived>,
 }
 
 impl Assembly {
-    /// Also gives, for each event, its column among the times that are published.
+    /// Events that are read together share one published time. The second result gives each event the index of its time.
     pub fn new(
         groups: &[ReadGroup],
         inputs: Vec<Reading>,

@@ -19,7 +19,7 @@ pub(super) struct ReadGroup {
     pub kind: GroupKind,
     /// Where its readings go among the sampler's inputs.
     pub slots: Vec<usize>,
-    /// Those of its last read.
+    /// The readings of its last read.
     pub readings: Vec<Reading>,
     plan: OpenPlan,
 }
@@ -27,7 +27,8 @@ pub(super) struct ReadGroup {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum GroupKey {
     Files(PciAddress),
-    /// Calls that have no fallback wait behind a stuck call, and must not hold up those that have one.
+    /// Calls of AMD SMI. When one is stuck, an event with a file to fall back on can go on and the others must wait, so the
+    /// two kinds are in different groups.
     Library {
         gpu: PciAddress,
         has_fallback: bool,
@@ -41,7 +42,8 @@ enum GroupKey {
     },
 }
 
-/// The groups, and the inputs with those readings filled in that never change.
+/// Divides a sampler's inputs into read groups. It also gives a first reading for each input, which is final for an input
+/// that needs no query.
 pub(super) fn divide(
     node: &Arc<Node>,
     events: &[Event],

@@ -19,7 +19,8 @@ use crate::order::Order;
 /// The format that this release writes about and reads.
 const VERSION: &str = "1";
 
-/// The deepest place in a file is the list `events.NAME.arch.ARCH`, and one more level leaves mistakes their own message.
+/// How deeply a file may nest. A valid one goes no deeper than the list `events.NAME.arch.ARCH`. One more level is allowed,
+/// so that a small mistake gets a message about itself, and not about nesting.
 const MAX_LEVELS: usize = 5;
 
 type Value<'a> = Spanned<DeValue<'a>>;

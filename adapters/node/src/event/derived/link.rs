@@ -167,7 +167,8 @@ impl<'a> Linker<'a> {
         Ok(self.linked[event])
     }
 
-    /// A timestamp counts only if the input's own query gives it, so that it costs no other.
+    /// The clock that dates an input. A table's timestamp is used only if the input's own query gives it, so that a rate
+    /// needs no extra read of the driver.
     fn clock_of(&mut self, input: usize) -> Clock {
         let (request, device) = match &self.routes[input] {
             Route { live: Some((request, _)), device, .. } => (request, device),
@@ -176,7 +177,8 @@ impl<'a> Linker<'a> {
         };
         let Some(device) = *device else { return Clock::Caller };
         let stamps = [Metric::FirmwareTimestamp, Metric::EnergyTimestamp];
-        // A GPU that is asleep cannot be asked which it has. Those with a known energy unit have the firmware's.
+        // A sleeping GPU cannot be asked which timestamps it has, so this goes by its model: only GPUs whose energy unit is
+        // known have the firmware's.
         let skipped = usize::from(!self.node.devices[device].counts_energy);
         let shares_query = |stamp: &Metric| {
             let route = self.prober.router.route(Key::first_of(*stamp), Some(device));
@@ -190,7 +192,7 @@ impl<'a> Linker<'a> {
             .map_or(Clock::Caller, |stamp| Clock::Table(device, stamp))
     }
 
-    /// `inputs` have been linked.
+    /// Adds a formula's terms to the graph, and gives the register of its result. Its `inputs` must be linked already.
     fn formula(&mut self, choice: &Choice, inputs: &[Event]) -> Result<Register> {
         let (mut inputs, mut registers) = (inputs.iter(), Vec::<Register>::new());
         for node in &choice.code {

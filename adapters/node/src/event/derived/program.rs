@@ -11,9 +11,9 @@ const HOLD_NS: u64 = 250_000_000;
 pub(super) struct Output {
     pub slot: usize,
     pub register: Register,
-    /// The register of how far the clock of its inputs' table has moved, if they have one.
+    /// If its inputs come from one table, the register with the time between that table and the previous one.
     pub tick: Option<Register>,
-    /// Until when its last result stands if that clock does not move.
+    /// While that clock stands still no new result can be worked out, and the last one is repeated until this time.
     pub held_until_ns: u64,
 }
 
@@ -45,7 +45,7 @@ impl Program {
         !self.memories.is_empty()
     }
 
-    /// The next reading is a first one again.
+    /// Drops the previous values of `delta` and `rate`, which are then `pending` for one update.
     pub fn forget(&mut self) {
         self.memories.iter().for_each(|&(_, memory)| self.registers[memory as usize] = Value::PENDING);
         self.results.fill(Reading::PENDING);
