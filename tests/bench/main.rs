@@ -6,6 +6,7 @@
 mod annotations;
 mod footprint;
 mod formulas;
+mod guest;
 mod kernels;
 mod measure;
 mod papi;
@@ -18,6 +19,7 @@ mod scale;
 mod scraping;
 mod screen;
 mod sharing;
+mod steps;
 mod traces;
 
 use smitap_tests::{Counting, Rig};
@@ -35,6 +37,7 @@ const MI300X: Node = Some(("mi300x", &[]));
 const SECTIONS: &[(&str, Node, fn())] = &[
     ("reads", None, reads::standard_set),
     ("footprint", None, footprint::archives),
+    ("guest", None, guest::costs),
     ("papi", None, papi::standard_set),
     ("commands", MI300X, reads::whole_commands),
     ("devices", None, scale::devices),
@@ -44,6 +47,8 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("regions", MI300X, recording::region_cost),
     ("regions-c", None, regions::edges_from_c),
     ("regions-job", None, regions::eight_processes),
+    ("steps", None, steps::verdicts),
+    ("table-reads", None, steps::table_reads),
     ("names", None, scale::names),
     ("processes", None, scale::processes),
     ("annotations", None, annotations::ranges),

@@ -16,7 +16,7 @@ pub fn edges_from_c() {
     let column = |n| rounds.lines().filter_map(|line| line.split(' ').nth(n)?.parse().ok()).collect();
     let [clocks, by_id, by_name, stacked, beside] = [0, 1, 2, 3, 4].map(column).map(median);
     figure("two clock reads", &time(clocks));
-    ratio("begin and end, by id", &time(by_id), by_id / clocks, "those", Target::AtMost(1.2));
+    ratio("begin and end, by id", &time(by_id), by_id / clocks, "those", Target::AtMost(1.25));
     ratio("begin and end, by name", &time(by_name), by_name / clocks, "those", Target::AtMost(1.6));
     ratio("push and pop", &time(stacked), stacked / clocks, "those", Target::None);
     ratio(

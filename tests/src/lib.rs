@@ -12,6 +12,7 @@ mod process;
 mod rig;
 mod samplers;
 mod server;
+mod steps;
 mod terminal;
 pub mod traces;
 
@@ -30,6 +31,7 @@ pub use process::{Background, heed_signals, json_of, stdout_of};
 pub use rig::Rig;
 pub use samplers::{Watcher, segments};
 pub use server::{Server, exchange, http_get, series_values};
+pub use steps::{Step, steps_in};
 pub use terminal::Terminal;
 pub use traces::write_steady_trace;
 

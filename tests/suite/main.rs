@@ -15,6 +15,7 @@ mod commands;
 mod comparisons;
 mod conformance;
 mod derived;
+mod edge_reads;
 mod edges;
 mod energy;
 mod examples;

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::event::listing::{self, Sample};
 use crate::event::names::Names;
 use crate::event::{Event, Listing, reason};
+use crate::os::doorbell::Doorbell;
 use crate::read::guard::{Settings, SettingsGuard};
 use crate::read::set::{Access, EventSet, check_count};
 use crate::read::{abandoned, control};
@@ -47,14 +48,16 @@ pub fn restore_abandoned_settings(gpus: &Gpus) -> Vec<String> {
     abandoned::restore(&gpus.names.node)
 }
 
-/// Starts a recorder's sampler, which on a large node has more events than a user's may.
-pub fn unlimited_sampler(
+/// Starts a recorder's sampler, which on a large node has more events than a user's may. It also reads for the edges
+/// that ring `doorbell`.
+pub fn recorders_sampler(
     gpus: &Gpus,
     events: Vec<Event>,
     period: Duration,
     history: Duration,
+    doorbell: Arc<Doorbell>,
 ) -> Result<Sampler> {
-    Sampler::new(&gpus.names, events, period, history)
+    Sampler::new(&gpus.names, events, period, history, Some(doorbell))
 }
 
 impl Gpus {
@@ -232,7 +235,7 @@ impl Gpus {
         history: Duration,
     ) -> Result<Sampler> {
         check_count(&events)?;
-        Sampler::new(&self.names, events, period, history.max(HISTORY))
+        Sampler::new(&self.names, events, period, history.max(HISTORY), None)
     }
 }
 

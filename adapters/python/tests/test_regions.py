@@ -368,3 +368,21 @@ def test_no_thread_outlives_the_finish(run):
 def test_the_installed_command_leaves_a_closed_stream_closed(tmp_path):
     script = 'exec "$0" --sim mi210 stat -o summary -- sh -c "[ ! -e /proc/self/fd/0 ]" <&-'
     subprocess.run(["sh", "-c", script, COMMAND], cwd=tmp_path, check=True)
+
+
+def test_steps_that_are_asked_for_at_once_have_the_truth_within_narrow_bounds(run):
+    script = """
+        qualities = []
+        for _ in range(8):
+            smitap.simulate_load(700)
+            with smitap.region("step", sync=False) as step:
+                time.sleep(0.2)
+            smitap.simulate_load(150)
+            low, high = step.bounds
+            assert low - 1e-3 <= 700 * step.seconds <= high + 1e-3, step
+            qualities.append(step.quality)
+            time.sleep(0.02)
+        assert "measured" in qualities, qualities
+    """
+    run(script, SMITAP_SIM="mi300x:1,hz=250")
+    run(script, SMITAP_SIM="mi300x:1,hz=250", under=[COMMAND, "stat", "--"])

@@ -14,6 +14,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use smitap_node::os::chunks::Chunks;
 use smitap_node::os::descriptor::Descriptor;
+use smitap_node::os::doorbell::Doorbell;
 use smitap_node::os::env::variable;
 use smitap_node::os::pages::PageArc;
 use smitap_node::os::socket::{connect, peer_if_same_user, receive, send, wait_for_any};
@@ -38,6 +39,7 @@ pub(crate) const MESSAGE_BYTES: usize = 9;
 /// Where a recorder listens. Every user can list the names of sockets, so a request also needs the token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
+    /// Its low half is the number of the recorder's bell.
     pub(crate) name: u64,
     pub(crate) token: u64,
 }
@@ -134,19 +136,24 @@ pub fn join(
 ) -> Result<Joined, Errno> {
     let mut joined = None;
     let mut share = || {
-        let shared = Chunks::shared().and_then(|(memory, file)| Ok((open(memory)?, file)));
+        let (log, file) = match Chunks::shared().and_then(|(memory, file)| Ok((open(memory)?, file))) {
+            Ok(shared) => shared,
+            Err(errno) => {
+                return recorders.iter().for_each(|recorder| recorder.tell_of_loss(Limits::of(errno)));
+            }
+        };
         let mut is_recorded = false;
         for recorder in recorders {
-            let file = shared.as_ref().map(|(_, file)| file.as_fd()).map_err(|errno| *errno);
-            match file.and_then(|file| recorder.request(JOIN, Some(file))) {
-                Ok(_) => is_recorded = true,
-                Err(errno) if file.is_err() || Limits::of(errno) != Limits::NONE => {
-                    recorder.tell_of_loss(Limits::of(errno));
+            match recorder.request(JOIN, Some(file.as_fd())).map_err(Limits::of) {
+                Ok(_) => {
+                    is_recorded = true;
+                    log.ring_recorders(Doorbell::find(recorder.name as u32, recorder.token));
                 }
-                Err(_) => {}
+                Err(Limits::NONE) => {}
+                Err(limits) => recorder.tell_of_loss(limits),
             }
         }
-        joined = shared.ok().map(|(log, _)| Joined { log, is_recorded });
+        joined = Some(Joined { log, is_recorded });
     };
     if !recorders.is_empty() {
         with_two_descriptors(&mut share);

@@ -9,6 +9,7 @@ use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use smitap_node::os::chunks::Chunks;
 use smitap_node::os::clock::now_ns;
 use smitap_node::os::descriptor::Descriptor;
+use smitap_node::os::doorbell::Doorbell;
 use smitap_node::os::socket::{accept, listen, peer_if_same_user, receive, send, shut_down, wait_for_any};
 
 use crate::edges::LogReader;
@@ -66,11 +67,12 @@ impl Expected {
 }
 
 impl Server {
-    /// Opens a socket with a new name. Each process that asks is given `feed`.
-    pub fn open(feed: Option<OwnedFd>) -> Result<Self, Errno> {
+    /// Opens a socket with a new name. Each process that asks is given `feed`, and each finds the bell by the name.
+    pub fn open(feed: Option<OwnedFd>, doorbell: &Doorbell) -> Result<Self, Errno> {
         // The standard hasher's keys are secret and random. A forked child has its parent's, but not its time.
         let [name, token] = [0, 1].map(|n| RandomState::new().hash_one((n, now_ns(), std::process::id())));
-        let address = Address { name, token };
+        let address =
+            Address { name: name << 32 | u64::from(doorbell.publish(token).unwrap_or(u32::MAX)), token };
         let feed = feed.and_then(|feed| Descriptor::new(feed).ok());
         let socket = Descriptor::new(listen(&address.socket_name())?)?.into();
         Ok(Self { address, socket, feed, silent: Vec::new(), askers: Vec::new(), is_starved: false })

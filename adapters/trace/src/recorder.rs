@@ -10,6 +10,7 @@ use std::time::Duration;
 use smitap_node::error::{Error, RegionError, Result};
 use smitap_node::gpus::Gpus;
 use smitap_node::os::clock::now_ns;
+use smitap_node::os::doorbell::Doorbell;
 use smitap_node::os::fork::fork_generation;
 use smitap_node::os::futex::Notifier;
 use smitap_node::os::memfd::Mapping;
@@ -24,7 +25,7 @@ use super::job::{CallSummary, Job};
 use super::output::file::PendingFile;
 use super::output::stream::Output;
 use super::plan::RecordingPlan;
-use super::recording::{Recording, SHORT_PERIOD_NS, Sinks, TRAILING_NS, TRAILING_PAUSE};
+use super::recording::{Recording, Sinks, TRAILING_NS};
 use super::sink::TraceSink;
 use super::strangers::{self, Strangers};
 use super::supply::Supply;
@@ -34,6 +35,16 @@ use smitap_node::sample::Frames;
 const FOLLOWING_PAUSE: Duration = Duration::from_millis(50);
 /// The listener wakes this often even with no process to watch, in case the host has closed its socket.
 const IDLE_PAUSE: Duration = Duration::from_secs(1);
+
+/// A call that is measured at once waits for the table after its end for at most this part of its length, and not at all
+/// if that is too short to sleep for.
+const WAITING_PART: u64 = 50;
+const SHORTEST_WAIT_NS: u64 = 400_000;
+/// How long a sleep between two looks for that table is, and how long it may take on an idle machine.
+const LOOK_PAUSE: Duration = Duration::from_micros(50);
+const LOOK_NS: u64 = 200_000;
+/// The table for an edge comes within this time, unless the sampler has not heard of the edge.
+const OVERDUE_NS: u64 = 15_000_000;
 
 /// A file for a recording.
 #[derive(Debug)]
@@ -91,6 +102,7 @@ impl Shared {
     fn listen(&self) {
         let look = |recording: &mut Recording| {
             recording.sinks.take_requests();
+            recording.supply.expect_silent_edges(recording.sinks.merger.has_silent_edges());
             let next_ns = recording.sinks.merger.roll_call(now_ns());
             let pause = next_ns.map_or(IDLE_PAUSE, |ns| Duration::from_nanos(ns.saturating_sub(now_ns())));
             Some((recording.sinks.server.as_ref()?.expected(), pause))
@@ -107,8 +119,9 @@ impl Recorder {
         // Other ranks of a parallel job may have begun already.
         let strangers = if plan.header.launch.is_parallel() { Strangers::OtherUsers } else { Strangers::All };
         strangers::note(strangers, node, &mut plan.header);
-        let supply = Supply::for_plan(node, &mut plan)?;
-        let mut recording = Recording::new(node, plan.header, job);
+        let doorbell = Arc::new(Doorbell::shared());
+        let supply = Supply::for_plan(node, &mut plan, &doorbell)?;
+        let mut recording = Recording::new(node, plan.header, job, doorbell);
         recording.supply = supply;
         Self::run(recording, file, true)
     }
@@ -120,13 +133,13 @@ impl Recorder {
         listens: bool,
     ) -> Result<Self> {
         let no_thread = |error| Error::System("cannot start the recorder's thread".into(), error);
-        let Recording { supply, sinks, .. } = &mut *recording;
+        let Recording { supply, sinks, doorbell, .. } = &mut *recording;
         let frames = if let Supply::Sampling { frames, .. } = supply { Some(frames.clone()) } else { None };
         // Without a feed the processes sample for themselves, and still hand over their edges.
         let (feed, feed_file) = frames.as_ref().and_then(|_| Feed::new(&sinks.header).ok()).unzip();
         let feed_memory = feed.as_ref().map(Feed::memory);
         sinks.feed = feed;
-        match listens.then(|| Server::open(feed_file)) {
+        match listens.then(|| Server::open(feed_file, doorbell)) {
             Some(Err(errno)) => sinks.merger.limits |= Limits::of(errno),
             opened => sinks.server = opened.and_then(|server| server.ok()),
         }
@@ -215,22 +228,33 @@ impl Recorder {
         })
     }
 
-    /// What was used between two moments that have passed. To `settle` is to wait for the tables after the second.
-    pub(crate) fn measure(&self, begin_ns: u64, end_ns: u64, settle: bool) -> Result<CallSummary> {
-        let deadline_ns = now_ns() + TRAILING_NS;
+    /// What was used from a moment up to an edge, or up to now. To `settle` is to wait for the tables after that.
+    pub(crate) fn measure(&self, begin_ns: u64, edge_ns: Option<u64>, settle: bool) -> Result<CallSummary> {
+        let asked_ns = now_ns();
+        let end_ns = edge_ns.unwrap_or(asked_ns);
+        let at_once_ns = Some((end_ns - begin_ns) / WAITING_PART)
+            .filter(|ns| *ns >= SHORTEST_WAIT_NS && edge_ns.is_some());
+        let patience_ns = if settle { TRAILING_NS } else { at_once_ns.unwrap_or(0).min(OVERDUE_NS) };
         loop {
             let call = self.with_recording(|recording| {
                 recording.catch_up();
-                let Sinks { header, job, last_ns, ended, .. } = &recording.sinks;
-                let waits = settle && !ended && !job.has_passed(end_ns) && now_ns() < deadline_ns;
-                if end_ns > last_ns + SHORT_PERIOD_NS || waits && header.period_ns > SHORT_PERIOD_NS {
-                    recording.reach(now_ns());
+                let (Sinks { job, last_ns, ended, .. }, now_ns) = (&recording.sinks, now_ns());
+                let waits = !ended && now_ns + LOOK_NS < asked_ns + patience_ns && !job.has_passed(end_ns);
+                // No read is on its way without an edge, or for an edge that is long past.
+                let is_unheard = edge_ns.is_none() || now_ns > end_ns + OVERDUE_NS;
+                let is_stale =
+                    end_ns > last_ns + OVERDUE_NS || settle && waits && now_ns > last_ns + OVERDUE_NS / 4;
+                if is_unheard && is_stale {
+                    recording.reach(now_ns);
                 }
                 (!waits).then(|| recording.sinks.job.call(begin_ns, end_ns))
             })?;
             match call {
                 Some(call) => return Ok(call),
-                None => std::thread::sleep(TRAILING_PAUSE),
+                // The later the table is, the less a pause adds to the wait.
+                None => std::thread::sleep(
+                    LOOK_PAUSE.max(Duration::from_nanos((now_ns() - asked_ns) / 16 * u64::from(settle))),
+                ),
             }
         }
     }

@@ -1,11 +1,13 @@
 //! What a recorder does under its lock: it joins frames with the edges of each process, and passes them on.
 
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use smitap_core::{Gap, Reading};
 use smitap_node::gpus::Gpus;
 use smitap_node::os::clock::now_ns;
+use smitap_node::os::doorbell::Doorbell;
 use smitap_regions::edges::{LogReader, Merger};
 use smitap_regions::feed::{Feed, device_key};
 use smitap_regions::frame::{Ending, Frame, Header, RegionProcess, device_bits};
@@ -16,13 +18,13 @@ use super::job::Job;
 use super::search::FeedSearch;
 use super::sink::TraceSink;
 use super::strangers::{self, Strangers};
-use super::supply::Supply;
+use super::supply::{Supplied, Supply};
 
 /// How often, and for how long at most, samples are taken to see the tables that follow a moment.
-pub const TRAILING_PAUSE: Duration = Duration::from_millis(1);
+const TRAILING_PAUSE: Duration = Duration::from_millis(2);
 pub const TRAILING_NS: u64 = 60_000_000;
 /// With a period up to this, the next periodic frame comes about as soon as the next table.
-pub const SHORT_PERIOD_NS: u64 = 15_000_000;
+const SHORT_PERIOD_NS: u64 = 15_000_000;
 /// A feed that is silent for this long, and for ten periods, is asked whether its recorder lives.
 const SILENCE_NS: u64 = 500_000_000;
 
@@ -30,6 +32,8 @@ const SILENCE_NS: u64 = 500_000_000;
 pub struct Recording {
     node: Gpus,
     pub supply: Supply,
+    /// The bell of its sampler, also if it starts one only later.
+    pub doorbell: Arc<Doorbell>,
     /// While this lasts there is no supply, and the job has not begun.
     pub search: Option<Box<FeedSearch>>,
     pub sinks: Sinks,
@@ -55,7 +59,7 @@ pub struct Sinks {
 
 impl Recording {
     /// It has neither a supply nor a search yet.
-    pub fn new(node: &Gpus, mut header: Header, job: Job) -> Box<Self> {
+    pub fn new(node: &Gpus, mut header: Header, job: Job, doorbell: Arc<Doorbell>) -> Box<Self> {
         strangers::note(Strangers::OtherUsers, node, &mut header);
         let sinks = Sinks {
             header,
@@ -69,7 +73,7 @@ impl Recording {
             last_ns: 0,
             ended: false,
         };
-        Box::new(Self { node: node.clone(), supply: Supply::Ended, search: None, sinks })
+        Box::new(Self { node: node.clone(), supply: Supply::Ended, doorbell, search: None, sinks })
     }
 
     /// Adds the log of this process's own regions, which may have edges already if the recording `is_late`.
@@ -89,7 +93,7 @@ impl Recording {
         self.catch_up();
         // A parent's feed cannot be asked for samples, so a forked child takes only the past from it.
         if let Supply::Following { recorder: None, .. } = self.supply {
-            self.supply.stop_following();
+            self.supply.stop_following(&self.doorbell);
             self.catch_up();
         }
     }
@@ -98,7 +102,9 @@ impl Recording {
     /// times go on without energy.
     pub fn search_for(&mut self, patience: Duration) -> bool {
         let Some(search) = &mut self.search else { return true };
-        let Poll::Ready(supply) = search.poll(&mut self.sinks.header, patience) else { return false };
+        let Poll::Ready(supply) = search.poll(&mut self.sinks.header, &self.doorbell, patience) else {
+            return false;
+        };
         (self.supply, self.search) = (supply.unwrap_or(Supply::Ended), None);
         self.begin();
         true
@@ -106,9 +112,10 @@ impl Recording {
 
     /// Takes the frames that have come.
     pub fn catch_up(&mut self) {
-        while let Some((time_ns, readings)) = self.supply.next_frame() {
-            self.sinks.push(time_ns, readings);
+        while let Some(frame) = self.supply.next_frame() {
+            self.sinks.push(frame);
         }
+        self.supply.expect_silent_edges(self.sinks.merger.has_silent_edges());
     }
 
     /// Takes the frames that have come, and notices a recorder that no longer feeds this process.
@@ -134,7 +141,7 @@ impl Recording {
         self.catch_up();
         if self.sinks.last_ns < time_ns {
             self.sinks.push_empty(time_ns);
-            self.supply.stop_following();
+            self.supply.stop_following(&self.doorbell);
             self.catch_up();
         }
     }
@@ -158,8 +165,8 @@ impl Recording {
         }
         self.search.iter_mut().for_each(|search| search.hurry(TRAILING_NS));
         self.search_for(Duration::MAX);
-        let (asked_ns, follows) = (now_ns(), matches!(self.supply, Supply::Following { .. }));
         self.catch_up();
+        let (asked_ns, follows) = (now_ns(), matches!(self.supply, Supply::Following { .. }));
         // The ranks of a job close together, and should not each have the tables read.
         if follows && self.sinks.header.period_ns <= SHORT_PERIOD_NS {
             while self.sinks.last_ns < asked_ns && now_ns() < asked_ns + TRAILING_NS {
@@ -171,9 +178,9 @@ impl Recording {
         // The frames that come while the rare columns are read are left for the trailing ones.
         let last_ns = self.supply.sample_last().unwrap_or(0);
         while self.sinks.last_ns < last_ns
-            && let Some((time_ns, readings)) = self.supply.next_frame()
+            && let Some(frame) = self.supply.next_frame()
         {
-            self.sinks.push(time_ns, readings);
+            self.sinks.push(frame);
         }
         if self.sinks.last_ns < asked_ns {
             self.reach(asked_ns);
@@ -208,10 +215,11 @@ impl Sinks {
     }
 
     fn push_empty(&mut self, time_ns: u64) {
-        self.push(time_ns, &vec![Reading::missing(Gap::Lost); self.header.columns.len()]);
+        let readings = &vec![Reading::missing(Gap::Lost); self.header.columns.len()];
+        self.push(Supplied { time_ns, readings, is_extra: false });
     }
 
-    fn push(&mut self, time_ns: u64, readings: &[Reading]) {
+    fn push(&mut self, Supplied { time_ns, readings, is_extra }: Supplied) {
         if let Some(since_ns) = self.edges_since_ns.take().filter(|since_ns| *since_ns < time_ns) {
             self.push_empty(since_ns);
         }
@@ -222,7 +230,9 @@ impl Sinks {
         self.take_requests();
         self.last_ns = time_ns;
         self.feed.iter_mut().for_each(|feed| feed.publish(time_ns, readings));
-        let mut frame = Frame { time_ns, readings, trailing: self.ended, ..Frame::default() };
+        // The recording ends with a sample, whatever that was read for.
+        let trailing = self.ended || is_extra && !self.merger.closing;
+        let mut frame = Frame { time_ns, readings, trailing, ..Frame::default() };
         if !self.ended {
             (frame.new_regions, frame.marks) = self.merger.frame(time_ns, &now_ns);
         }

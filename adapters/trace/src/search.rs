@@ -8,6 +8,7 @@ use std::time::Duration;
 use smitap_node::error::Result;
 use smitap_node::gpus::Gpus;
 use smitap_node::os::clock::now_ns;
+use smitap_node::os::doorbell::Doorbell;
 use smitap_node::os::memfd::Mapping;
 use smitap_regions::feed::{Follower, map_feed};
 use smitap_regions::frame::Header;
@@ -52,7 +53,12 @@ impl FeedSearch {
     }
 
     /// Waits at most this long for the recorders. The supply that it finds has its columns put into the header.
-    pub fn poll(&mut self, header: &mut Header, patience: Duration) -> Poll<Result<Supply>> {
+    pub fn poll(
+        &mut self,
+        header: &mut Header,
+        doorbell: &Arc<Doorbell>,
+        patience: Duration,
+    ) -> Poll<Result<Supply>> {
         let until_ns = now_ns().saturating_add(patience.as_nanos().try_into().unwrap_or(u64::MAX));
         while let Some(request) = self.requests.front() {
             let left = Duration::from_nanos(until_ns.min(self.deadline_ns).saturating_sub(now_ns()));
@@ -68,7 +74,8 @@ impl FeedSearch {
             }
         }
         Poll::Ready(
-            self.follow(self.parents_feed.clone(), None, header).map_or_else(|| self.sample(header), Ok),
+            self.follow(self.parents_feed.clone(), None, header)
+                .map_or_else(|| self.sample(header, doorbell), Ok),
         )
     }
 
@@ -85,11 +92,11 @@ impl FeedSearch {
 
     // Its large values would otherwise be on a small stack together with its caller's.
     #[inline(never)]
-    fn sample(&self, header: &mut Header) -> Result<Supply> {
+    fn sample(&self, header: &mut Header, doorbell: &Arc<Doorbell>) -> Result<Supply> {
         let period = Duration::from_nanos(header.period_ns);
         let mut plan = RecordingPlan::new(&self.gpus, self.list.as_deref(), Depth::Energy, &[], period)?;
-        let supply = Supply::for_plan(&self.gpus, &mut plan)?;
-        *header = plan.header;
+        let supply = Supply::for_plan(&self.gpus, &mut plan, doorbell)?;
+        (header.columns, header.host) = (plan.header.columns, plan.header.host);
         Ok(supply)
     }
 }

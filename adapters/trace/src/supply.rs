@@ -1,21 +1,32 @@
 //! Where a recorder's frames come from: a sampler of its own, or the feed of the job's recorder.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use smitap_core::Reading;
+use smitap_core::schedule::GRID_NS;
 
 use super::plan::RecordingPlan;
 use super::rare::RareColumns;
 use smitap_node::error::Result;
 use smitap_node::event::Event;
-use smitap_node::gpus::{Gpus, unlimited_sampler};
+use smitap_node::gpus::{Gpus, recorders_sampler};
 use smitap_node::os::clock::now_ns;
-use smitap_node::sample::{Frames, Sampler};
+use smitap_node::os::doorbell::Doorbell;
+use smitap_node::sample::{Frames, Sampler, expect_silent_edges, is_extra};
 use smitap_regions::feed::Follower;
 use smitap_regions::handover::Address;
 
 /// How far the recorder's thread may fall behind before frames are lost.
 const HISTORY: Duration = Duration::from_millis(500);
+
+/// One frame of a supply.
+pub struct Supplied<'a> {
+    pub time_ns: u64,
+    pub readings: &'a [Reading],
+    /// Whether it was read for an edge, and is no sample of the gauges.
+    pub is_extra: bool,
+}
 
 pub enum Supply {
     Sampling {
@@ -35,9 +46,10 @@ pub enum Supply {
 
 impl Supply {
     /// Starts a sampler with the plan's events, and completes the plan's header with what that tells.
-    pub fn for_plan(gpus: &Gpus, plan: &mut RecordingPlan) -> Result<Self> {
+    pub fn for_plan(gpus: &Gpus, plan: &mut RecordingPlan, doorbell: &Arc<Doorbell>) -> Result<Self> {
         let rare = RareColumns::add_to(&mut plan.header, gpus)?;
-        let supply = Self::sampling(gpus, std::mem::take(&mut plan.events), plan.header.period_ns, rare)?;
+        let supply =
+            Self::sampling(gpus, std::mem::take(&mut plan.events), plan.header.period_ns, rare, doorbell)?;
         if let Self::Sampling { frames, .. } = &supply {
             let sources = plan.header.columns.iter_mut().zip(frames.sources());
             sources.for_each(|(column, source)| column.source = Some((*source).into()));
@@ -46,20 +58,34 @@ impl Supply {
     }
 
     /// The `rare` columns are added to the end of the sampler's frames.
-    fn sampling(gpus: &Gpus, events: Vec<Event>, period_ns: u64, rare: RareColumns) -> Result<Self> {
-        let sampler = unlimited_sampler(gpus, events, Duration::from_nanos(period_ns), HISTORY)?;
+    fn sampling(
+        gpus: &Gpus,
+        events: Vec<Event>,
+        period_ns: u64,
+        rare: RareColumns,
+        doorbell: &Arc<Doorbell>,
+    ) -> Result<Self> {
+        // A history is counted in periods, and edges can bring a frame on every grid line.
+        let history = HISTORY.saturating_mul(period_ns.div_ceil(GRID_NS) as u32);
+        let sampler =
+            recorders_sampler(gpus, events, Duration::from_nanos(period_ns), history, doorbell.clone())?;
         Ok(Self::Sampling { frames: sampler.frames(), sampler: sampler.into(), lost: 0, rare: rare.into() })
     }
 
-    /// The time and the readings of the next frame, if it has come.
-    pub fn next_frame(&mut self) -> Option<(u64, &[Reading])> {
+    /// The next frame, if it has come.
+    pub fn next_frame(&mut self) -> Option<Supplied<'_>> {
         match self {
-            Self::Sampling { frames, lost, rare, .. } => {
+            Self::Sampling { sampler, frames, lost, rare } => {
                 let frame = frames.try_next().ok()?;
                 *lost += frame.lost;
-                Some((frame.stamp.time_ns, rare.after(frame.readings)))
+                let (time_ns, is_extra) = (frame.stamp.time_ns, is_extra(sampler, frame.stamp.number));
+                Some(Supplied { time_ns, readings: rare.after(frame.readings), is_extra })
             }
-            Self::Following { follower, .. } => follower.next_frame(),
+            Self::Following { follower, .. } => follower.next_frame().map(|(time_ns, readings)| Supplied {
+                time_ns,
+                readings,
+                is_extra: false,
+            }),
             Self::Ended => None,
         }
     }
@@ -83,20 +109,29 @@ impl Supply {
         Some(asked_ns)
     }
 
+    /// Says whether some process's edges cannot ring the sampler's bell.
+    pub fn expect_silent_edges(&self, expects: bool) {
+        if let Self::Sampling { sampler, .. } = self {
+            expect_silent_edges(sampler, expects);
+        }
+    }
+
     /// The samples that were due and have not been given.
     pub fn missed(&self) -> u64 {
         if let Self::Sampling { sampler, lost, .. } = self { sampler.missed() + lost } else { 0 }
     }
 
     /// Gives up the feed, and samples the same events in this process.
-    pub fn stop_following(&mut self) {
+    pub fn stop_following(&mut self, doorbell: &Arc<Doorbell>) {
         let Self::Following { follower, gpus, .. } = self else { return };
         let name = |column: &smitap_regions::frame::Column| {
             format!("{}:device={}", column.event, column.device.unwrap_or(0))
         };
         let events: Result<_> = follower.columns.iter().map(|column| gpus.event(&name(column))).collect();
         *self = events
-            .and_then(|events| Self::sampling(gpus, events, follower.period_ns, RareColumns::default()))
+            .and_then(|events| {
+                Self::sampling(gpus, events, follower.period_ns, RareColumns::default(), doorbell)
+            })
             .unwrap_or(Self::Ended);
     }
 }

@@ -11,6 +11,8 @@ const CURRENT_PATIENCE_NS: u64 = 200_000_000;
 const AVERAGE_PATIENCE_NS: u64 = LAG_SECONDS * 1_000_000_000;
 /// Over a longer step the sensor's two readings say little about the time between them.
 const LONGEST_STEP_NS: u64 = 30_000_000;
+/// The comparison starts afresh once it has left out this much time in such steps, and an eighth of its own.
+const SKIPPED_NS: u64 = 90_000_000;
 /// The table gives whole watts.
 const ROUNDING_UW: u64 = 1_000_000;
 
@@ -28,6 +30,7 @@ pub(super) struct SensorCheck {
     counted_uj: u64,
     by_sensor_uj: u64,
     ns: u64,
+    skipped_ns: u64,
     /// The sensor's extremes in that time.
     lowest_uw: u64,
     highest_uw: u64,
@@ -41,6 +44,7 @@ impl SensorCheck {
         counted_uj: 0,
         by_sensor_uj: 0,
         ns: 0,
+        skipped_ns: 0,
         lowest_uw: u64::MAX,
         highest_uw: 0,
         doubted_ns: 0,
@@ -56,7 +60,15 @@ impl SensorCheck {
     pub fn add(&mut self, counted_uj: u64, by_sensor_uj: u64, power: Power, ns: u64) -> Option<i64> {
         self.lowest_uw = self.lowest_uw.min(power.microwatts);
         self.highest_uw = self.highest_uw.max(power.microwatts);
-        if by_sensor_uj == 0 || ns > LONGEST_STEP_NS && self.trusted {
+        let afresh = Self { lowest_uw: power.microwatts, highest_uw: power.microwatts, ..Self::NEW };
+        if ns > LONGEST_STEP_NS && self.trusted {
+            // Short steps among long ones lie between the edges of regions, and are no fair sample of the load.
+            self.skipped_ns = self.skipped_ns.saturating_add(ns);
+            if self.skipped_ns > SKIPPED_NS + self.ns / 8 {
+                *self = afresh;
+            }
+            return None;
+        } else if by_sensor_uj == 0 {
             return None;
         }
         self.counted_uj = self.counted_uj.saturating_add(counted_uj);
@@ -69,7 +81,6 @@ impl SensorCheck {
         self.doubted_ns = if difference_uj > explained_uj { self.doubted_ns.saturating_add(ns) } else { 0 };
 
         let patience_ns = if power.averaged { AVERAGE_PATIENCE_NS } else { CURRENT_PATIENCE_NS };
-        let afresh = Self { lowest_uw: power.microwatts, highest_uw: power.microwatts, ..Self::NEW };
         if !self.trusted {
             // A counter regains trust only by agreeing, with no allowance for lag.
             if self.ns >= 2 * CURRENT_PATIENCE_NS {

@@ -42,6 +42,8 @@ pub(super) const CLOSED: usize = 6;
 pub(super) const FIRST_NAME: usize = 7;
 /// A bit for each limit that has cost the measurement something.
 pub(super) const LIMITS: usize = 8;
+/// Not 0 if the process cannot ring the bell of one of its recorders.
+pub(super) const SILENT: usize = 9;
 /// The key of each of the process's devices, then zeros.
 pub(super) const DEVICES: usize = 16;
 /// The place of each queue, then zeros.
@@ -124,6 +126,11 @@ impl<M: Memory> Log<M> {
     /// The bits that [`Writer::note_limits`](super::Writer::note_limits) has set.
     pub fn limits(&self) -> u64 {
         self.load(LIMITS)
+    }
+
+    /// Whether its edges fail to wake some recorder's sampler.
+    pub fn is_silent(&self) -> bool {
+        self.load(SILENT) != 0
     }
 
     /// How many queues it has.

@@ -160,6 +160,11 @@ impl<M: Memory> Writer<M> {
         self.log.word(LIMITS).into_iter().for_each(|word| _ = word.fetch_or(bits, Relaxed));
     }
 
+    /// Tells the readers that its edges fail to wake some recorder's sampler.
+    pub fn note_silence(&self) {
+        self.log.word(SILENT).into_iter().for_each(|word| word.store(1, Relaxed));
+    }
+
     /// Refuses further edges, and tells the readers.
     pub fn close(&self, _: &mut Growth, now_ns: u64) {
         self.usable.store(0, Relaxed);

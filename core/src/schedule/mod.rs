@@ -8,11 +8,15 @@
 //! same ticks. A *watchdog* looks in on the leader. If that is stuck in a read, a new leader takes over, and the old
 //! one becomes the worker of the group that held it. Firmware has only a leader, and needs no groups.
 
+mod audit;
 mod autosuspend;
+mod edges;
 mod group;
 mod pace;
 
+pub use audit::{Audits, CounterReading, Suspicion};
 pub use autosuspend::Autosuspend;
+pub use edges::{EdgePace, EdgeStep, GRID_NS};
 pub use group::{Collect, GroupKind, ReadTimes};
 use group::{Group, Placement, SLOW_NS};
 pub use pace::{Cause, Cursor, Pace, Requests, Tick, Want};
@@ -82,7 +86,7 @@ impl<S: Storage> Schedule<S> {
     pub fn new(pace: Pace) -> Self {
         Self {
             groups: Default::default(),
-            cursor: Cursor { pace, answered_ns: 0 },
+            cursor: Cursor { pace, answered_ns: 0, extra_ns: 0 },
             frame_ns: None,
             reading: None,
             seen: None,
@@ -206,5 +210,7 @@ impl<S: Storage> Schedule<S> {
     }
 }
 
+#[cfg(all(test, not(loom)))]
+mod edge_tests;
 #[cfg(all(test, not(loom)))]
 mod tests;

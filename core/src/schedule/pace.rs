@@ -59,6 +59,10 @@ impl Pace {
 pub struct Requests {
     /// When an extra sample was last asked for, or 0.
     pub sample_ns: u64,
+    /// When a read for edges was last decided on, or 0.
+    pub extra_ns: u64,
+    /// Since when another sampler's table will do for that read.
+    pub shared_since_ns: u64,
     /// When the stop was asked for.
     pub stop_ns: Option<u64>,
 }
@@ -70,6 +74,8 @@ pub enum Cause {
     Period,
     /// A caller waits for it.
     Request,
+    /// It is read for an edge or an audit, and is no sample of the gauges.
+    Extra,
     /// It is the last.
     Stop,
 }
@@ -79,6 +85,7 @@ pub enum Cause {
 pub struct Cursor {
     pub(super) pace: Pace,
     pub(super) answered_ns: u64,
+    pub(super) extra_ns: u64,
 }
 
 /// A sample that is to be taken.
@@ -92,6 +99,8 @@ pub struct Tick {
     pub began_ns: u64,
     /// Where the thread stands once it has taken the sample.
     pub next: Cursor,
+    /// Since when another sampler's table will do.
+    shared_since_ns: Option<u64>,
 }
 
 /// Which tables of other samplers a sampler can use.
@@ -107,12 +116,17 @@ impl Tick {
     /// Which tables of other samplers a read at `now_ns` can use. A sample that a caller asked for uses none.
     #[inline]
     pub fn want(&self, now_ns: u64) -> Option<Want> {
-        let since_ns = self.due_ns.max(now_ns.saturating_sub(OLDEST_SHARED_NS));
-        (self.cause == Cause::Period).then_some(Want { since_ns, period_ns: self.next.pace.period_ns })
+        let since_ns = self.shared_since_ns?.max(now_ns.saturating_sub(OLDEST_SHARED_NS));
+        Some(Want { since_ns, period_ns: self.next.pace.period_ns })
     }
 }
 
 impl Cursor {
+    /// Its ticks.
+    pub const fn pace(&self) -> &Pace {
+        &self.pace
+    }
+
     /// The sample to take now, or else the time at which one will be due.
     #[inline]
     pub fn poll(mut self, now_ns: u64, requests: Requests) -> Result<Tick, u64> {
@@ -121,9 +135,15 @@ impl Cursor {
             Some(stop_ns) => (Cause::Stop, stop_ns),
             None if requests.sample_ns > self.answered_ns => (Cause::Request, requests.sample_ns),
             None if periodic => (Cause::Period, self.pace.due_ns.saturating_sub(self.pace.period_ns)),
+            None if requests.extra_ns > self.extra_ns => (Cause::Extra, requests.extra_ns),
             None => return Err(self.pace.due_ns),
         };
-        self.answered_ns = requests.sample_ns;
-        Ok(Tick { cause, due_ns, began_ns: now_ns, next: self })
+        let shared_since_ns = match cause {
+            Cause::Period => Some(due_ns),
+            Cause::Extra => Some(requests.shared_since_ns),
+            Cause::Request | Cause::Stop => None,
+        };
+        (self.answered_ns, self.extra_ns) = (requests.sample_ns, requests.extra_ns);
+        Ok(Tick { cause, due_ns, began_ns: now_ns, next: self, shared_since_ns })
     }
 }

@@ -94,7 +94,7 @@ fn samplers_that_start_at_different_times_tick_together() {
 #[test]
 fn a_request_is_answered_once_and_leaves_the_grid_alone() {
     let (cursor, requests) =
-        (Leader::new(MS, &[]).schedule.cursor(), Requests { sample_ns: 999 * MS, stop_ns: None });
+        (Leader::new(MS, &[]).schedule.cursor(), Requests { sample_ns: 999 * MS, ..Requests::default() });
     let tick = cursor.poll(999 * MS + 5, requests).unwrap();
     assert_eq!((tick.cause, tick.due_ns), (Cause::Request, 999 * MS));
     assert_eq!(tick.next.poll(999 * MS + 9, requests).err(), Some(1000 * MS));

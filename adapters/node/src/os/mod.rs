@@ -5,6 +5,7 @@ pub mod chunks;
 pub mod clock;
 mod cpus;
 pub mod descriptor;
+pub mod doorbell;
 pub mod env;
 pub mod errno;
 pub mod file_lock;

@@ -57,7 +57,8 @@ impl Segment {
         })
     }
 
-    fn create(words: usize) -> Option<Self> {
+    /// A new segment of zeros.
+    pub(super) fn create(words: usize) -> Option<Self> {
         // SAFETY: the call takes only numbers.
         let id = unsafe { libc::shmget(libc::IPC_PRIVATE, 8 * words + EXTRA_BYTES, MODE) };
         (id >= 0).then(|| {
@@ -79,7 +80,8 @@ impl Segment {
             .min_by_key(|segment| segment.id)
     }
 
-    fn attach(id: i32, words: usize) -> Option<Self> {
+    /// The segment with this id, if it is this user's and has this length.
+    pub(super) fn attach(id: i32, words: usize) -> Option<Self> {
         // SAFETY: the kernel chooses the address, so no other mapping is touched.
         let address = unsafe { libc::shmat(id, ptr::null(), 0) };
         let start = NonNull::new(address.cast()).filter(|_| address as isize != -1)?;
@@ -89,6 +91,10 @@ impl Segment {
         // SAFETY: the range is the mapping. A child may become another user, and so must not keep it.
         unsafe { libc::madvise(address, 8 * words + EXTRA_BYTES, libc::MADV_DONTFORK) };
         Some(segment)
+    }
+
+    pub(super) fn id(&self) -> i32 {
+        self.id
     }
 
     #[inline]

@@ -51,7 +51,8 @@ pub(super) struct History {
     pub period: Duration,
     pub missed: AtomicU64,
     life: AtomicU8,
-    /// A second ring with the same frame numbers, which holds when the values were read.
+    /// A second ring with the same frame numbers, which holds when the values were read, and last whether the frame
+    /// was read for edges.
     times: Reader<Arc<[Word]>>,
     /// For each event, its place in that ring's frames. Events that are read together share one.
     time_columns: Vec<usize>,
@@ -86,10 +87,20 @@ pub(super) struct HistoryWriter {
 }
 
 impl HistoryWriter {
+    /// Says whether the frames that it publishes from now on were read for edges.
+    #[inline]
+    pub fn set_extra(&mut self, is_extra: bool) {
+        self.time_frame.last_mut().into_iter().for_each(|place| *place = Reading::ok(is_extra.into()));
+    }
+
     /// `times_ns` has one time for each column.
     #[inline]
     pub fn publish(&mut self, time_ns: u64, readings: &[Reading], times_ns: &[u64]) {
-        self.time_frame.iter_mut().zip(times_ns).for_each(|(place, ns)| *place = Reading::ok(*ns as i64));
+        let columns = self.time_frame.len() - 1;
+        self.time_frame[..columns]
+            .iter_mut()
+            .zip(times_ns)
+            .for_each(|(place, ns)| *place = Reading::ok(*ns as i64));
         // The times come first, so that a reader who finds the frame finds them too.
         let times = self.times.publish(time_ns, &self.time_frame);
         times.and(self.readings.publish(time_ns, readings)).expect("frames have the shapes of their rings");
@@ -104,7 +115,7 @@ pub(super) fn new(
     period: Duration,
     length: Duration,
 ) -> (HistoryWriter, FrameReader) {
-    let columns = time_columns.iter().max().map_or(0, |last| last + 1);
+    let columns = time_columns.iter().max().map_or(0, |last| last + 1) + 1;
     let frame_bytes = 8 * (Shape::new(events.len(), 2).slot_words() + Shape::new(columns, 2).slot_words());
     let wanted = (length.div_duration_f64(period) as usize).max(BYTES.0 / frame_bytes);
     let most = 1 << (BYTES.1 / frame_bytes).max(4).ilog2();
@@ -234,6 +245,12 @@ impl FrameReader {
     /// Whether more frames will come.
     pub fn is_live(&self) -> bool {
         !self.is_forked() && self.history.is_live()
+    }
+
+    /// Whether a frame was read for edges. One that has left the history counts as periodic.
+    pub(super) fn is_extra(&self, number: u64) -> bool {
+        let (times, mut flag) = (&self.history.times, [0]);
+        times.gather(number, &[times.shape().events() - 1], &mut flag).is_ok() && flag == [1]
     }
 
     /// The number of the newest frame, also of a dead sampler, or 0.

@@ -1,6 +1,7 @@
 //! Sampled reads: threads ask the driver at a fixed period, and any other thread reads their frames.
 
 mod assembly;
+mod edge_reads;
 mod frames;
 mod group;
 mod history;
@@ -20,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::event::derived::Linked;
 use crate::event::names::Names;
+use crate::os::doorbell::Doorbell;
 use crate::os::env::variable;
 use crate::read::set::{Access, life_cycle};
 use crate::source::sysfs::shared::TableMemory;
@@ -60,11 +62,13 @@ pub struct Sampler {
 
 impl Sampler {
     /// Takes any number of events, since each GPU has a plan of its own. A trace of 128 GPUs has over 6,000.
+    /// With a `doorbell`, it also reads for the edges that ring that.
     pub(crate) fn new(
         names: &Names,
         events: Vec<Event>,
         period: Duration,
         history: Duration,
+        doorbell: Option<Arc<Doorbell>>,
     ) -> Result<Self> {
         check_period(period)?;
         let Linked { inputs, routes, sources, program } = names.link(&events)?;
@@ -75,7 +79,7 @@ impl Sampler {
         let (groups, readings) = group::divide(&names.node, &inputs, routes)?;
         let (assembly, time_columns) = Assembly::new(&groups, readings, program);
         let (writer, reader) = history::new(events, sources, time_columns, period, history);
-        let threads = SamplerThreads::start(groups, assembly, writer, reader.history.clone(), tables)
+        let threads = SamplerThreads::start(groups, assembly, writer, &reader, tables, doorbell)
             .map_err(|error| Error::System("cannot start the sampler's thread".into(), error))?;
         Ok(Self { reader, threads: ManuallyDrop::new(Some(threads)), _claims: claims })
     }
@@ -100,6 +104,18 @@ impl Sampler {
     /// Takes a last sample and ends the threads, as dropping it does. A driver read that is stuck is left
     /// behind after half a second.
     pub fn stop(self) {}
+}
+
+// These are functions, and no methods, so that they are no part of the users' interface.
+
+/// Whether a frame was read for an edge or an audit. Such frames lean towards the edges, so they are no samples of gauges.
+pub fn is_extra(sampler: &Sampler, number: u64) -> bool {
+    sampler.reader.is_extra(number)
+}
+
+/// Says whether some process's edges cannot ring the sampler's bell. It then reads every 10 ms at least.
+pub fn expect_silent_edges(sampler: &Sampler, expects: bool) {
+    sampler.threads.iter().for_each(|threads| threads.expect_silent_edges(expects));
 }
 
 impl std::ops::Deref for Sampler {

@@ -2,17 +2,21 @@
 
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use smitap_core::Pace;
-use smitap_core::schedule::{Cause, Collect, Cursor, GroupKind, Read, Requests, Role, Schedule, Tick};
+use smitap_core::schedule::{
+    Cause, Collect, Cursor, EdgeStep, GroupKind, Read, Requests, Role, Schedule, Tick,
+};
 
 use super::assembly::Assembly;
+use super::edge_reads::EdgeReads;
 use super::group::ReadGroup;
-use super::history::{History, HistoryWriter};
+use super::history::{FrameReader, History, HistoryWriter};
 use crate::os::clock::now_ns;
+use crate::os::doorbell::Doorbell;
 use crate::os::futex::Notifier;
 use crate::os::thread::{Thread, ThreadId, lock, spawn};
 use crate::source::request::Buffers;
@@ -30,6 +34,7 @@ struct State {
     schedule: Schedule<Heap<{ usize::MAX }>>,
     assembly: Assembly,
     writer: HistoryWriter,
+    edge_reads: Option<Box<EdgeReads>>,
     leader_waits: bool,
     /// The threads that have begun and have not returned.
     threads: Vec<ThreadId>,
@@ -48,6 +53,12 @@ pub(super) struct SamplerThreads {
     started_ns: u64,
     requested_ns: AtomicU64,
     answered_ns: AtomicU64,
+    /// The leader's latest decision to read for edges, which the workers follow.
+    extra_ns: AtomicU64,
+    shared_since_ns: AtomicU64,
+    /// The bell of a sampler that reads at edges, and whether some edges cannot ring it.
+    doorbell: Option<Arc<Doorbell>>,
+    has_silent_edges: AtomicBool,
     /// When the stop was asked for, or 0.
     stop_ns: AtomicU64,
     /// Tells of a request, the stop or the end.
@@ -77,21 +88,34 @@ impl SamplerThreads {
         groups: Vec<ReadGroup>,
         assembly: Assembly,
         writer: HistoryWriter,
-        history: Arc<History>,
+        reader: &FrameReader,
         tables: Option<Arc<TableMemory>>,
+        doorbell: Option<Arc<Doorbell>>,
     ) -> io::Result<Arc<Self>> {
-        let started_ns = now_ns();
+        let (started_ns, history) = (now_ns(), reader.history.clone());
+        let edge_reads = doorbell.clone().map(|doorbell| EdgeReads::new(doorbell, reader.clone()));
         let mut schedule = Schedule::new(Pace::aligned(started_ns, history.period.as_nanos() as u64));
         groups.iter().try_for_each(|group| schedule.add_group(group.kind)).expect("the list has no limit");
         let this = Arc::new(Self {
             groups: groups.into_iter().map(Mutex::new).collect(),
-            state: Mutex::new(State { schedule, assembly, writer, leader_waits: false, threads: Vec::new() }),
+            state: Mutex::new(State {
+                schedule,
+                assembly,
+                writer,
+                edge_reads,
+                leader_waits: false,
+                threads: Vec::new(),
+            }),
             delivered: Condvar::new(),
             history,
             tables,
             started_ns,
             requested_ns: AtomicU64::new(started_ns),
             answered_ns: AtomicU64::new(0),
+            extra_ns: AtomicU64::new(0),
+            shared_since_ns: AtomicU64::new(0),
+            doorbell,
+            has_silent_edges: false.into(),
             stop_ns: AtomicU64::new(0),
             requested: Notifier::default(),
             running: AtomicU32::new(0),
@@ -108,8 +132,20 @@ impl SamplerThreads {
     pub fn sample_now(&self) {
         let requested_ns = now_ns();
         self.requested_ns.fetch_max(requested_ns, SeqCst);
-        self.requested.notify();
+        self.wake_all();
         self.await_answer(requested_ns);
+    }
+
+    pub fn expect_silent_edges(&self, expects: bool) {
+        if self.has_silent_edges.swap(expects, SeqCst) != expects {
+            self.wake_all();
+        }
+    }
+
+    /// Tells the leader and the workers of a request, the stop or the end.
+    fn wake_all(&self) {
+        self.requested.notify();
+        self.doorbell.iter().for_each(|doorbell| doorbell.interrupt());
     }
 
     fn await_answer(&self, requested_ns: u64) {
@@ -119,7 +155,7 @@ impl SamplerThreads {
 
     pub fn stop(&self) {
         self.stop_ns.store(now_ns(), SeqCst);
-        self.requested.notify();
+        self.wake_all();
         self.history.ended.notify();
         let all_ended = || self.running.load(SeqCst) == 0;
         self.history.ended.wait_until(STOP_WAIT, || all_ended() || self.history.has_died());
@@ -131,27 +167,51 @@ impl SamplerThreads {
 
     fn end(&self, died: bool) {
         self.history.end(died);
-        self.requested.notify();
+        self.wake_all();
     }
 
     fn requests(&self) -> Requests {
         let stop_ns = Some(self.stop_ns.load(SeqCst)).filter(|ns| *ns > 0);
-        Requests { sample_ns: self.requested_ns.load(SeqCst), stop_ns }
+        let (extra_ns, shared_since_ns) = (self.extra_ns.load(SeqCst), self.shared_since_ns.load(SeqCst));
+        Requests { sample_ns: self.requested_ns.load(SeqCst), extra_ns, shared_since_ns, stop_ns }
+    }
+
+    /// The leader's look at the bell. A read that is due becomes a request, which the workers see too.
+    fn look_for_edges(&self, cursor: &Cursor, has_silent_edges: bool) -> Option<EdgeStep> {
+        self.doorbell.as_ref()?;
+        let (mut state, now) = (lock(&self.state), now_ns());
+        let step = state.edge_reads.as_mut()?.step(now, cursor.pace(), has_silent_edges);
+        if let EdgeStep::Read { since_ns } = step {
+            self.shared_since_ns.store(since_ns, SeqCst);
+            self.extra_ns.store(now, SeqCst);
+            self.requested.notify();
+        }
+        Some(step)
     }
 
     /// Sleeps until a sample is due. None if the sampler has ended.
-    fn next_tick(&self, cursor: Cursor) -> Option<Tick> {
+    fn next_tick(&self, cursor: Cursor, role: Role) -> Option<Tick> {
         while self.history.is_live() {
+            let has_silent_edges = self.has_silent_edges.load(SeqCst);
+            let step =
+                (role == Role::Leader).then(|| self.look_for_edges(&cursor, has_silent_edges)).flatten();
             // The clock is read second, so that no sample is older than its request.
             let (requests, now) = (self.requests(), now_ns());
-            let time = match cursor.poll(now, requests) {
-                Ok(tick) => return Some(tick),
-                Err(due_ns) => Duration::from_nanos(due_ns - now),
+            let time = match (cursor.poll(now, requests), step) {
+                (Ok(tick), _) => return Some(tick),
+                (Err(due_ns), Some(EdgeStep::LookAt(ns) | EdgeStep::SleepUntil(ns))) => {
+                    Duration::from_nanos(due_ns.min(ns).saturating_sub(now))
+                }
+                (Err(due_ns), _) => Duration::from_nanos(due_ns - now),
             };
-            if self.history.period <= SHORT_PERIOD && requests.sample_ns == self.started_ns {
+            let has_changed = || self.requests() != requests || !self.history.is_live();
+            if let (Some(doorbell), Some(EdgeStep::SleepUntil(_))) = (&self.doorbell, step) {
+                doorbell
+                    .sleep(time, || has_changed() || self.has_silent_edges.load(SeqCst) != has_silent_edges);
+            } else if self.history.period <= SHORT_PERIOD && requests.sample_ns == self.started_ns {
                 std::thread::sleep(time);
             } else {
-                self.requested.wait_until(time, || self.requests() != requests || !self.history.is_live());
+                self.requested.wait_until(time, has_changed);
             }
         }
         None
@@ -199,7 +259,7 @@ impl SamplerThreads {
     fn lead(self: &Arc<Self>) {
         let (mut buffers, mut offloaded) = (self.buffers(), Vec::with_capacity(self.groups.len()));
         let mut cursor = lock(&self.state).schedule.cursor();
-        while let Some(tick) = self.next_tick(cursor) {
+        while let Some(tick) = self.next_tick(cursor, Role::Leader) {
             let (mut state, mut now) = (lock(&self.state), tick.began_ns);
             for (number, group) in self.groups.iter().enumerate() {
                 let Some(read) = state.schedule.begin_read(number, now) else {
@@ -258,14 +318,16 @@ impl SamplerThreads {
             return;
         }
         self.history.missed.store(state.schedule.pace().missed(), SeqCst);
+        state.writer.set_extra(tick.cause == Cause::Extra);
         state.assembly.publish(time_ns, &mut state.writer);
+        state.edge_reads.iter_mut().for_each(|reads| reads.note_frame(tick.began_ns));
         if tick.cause == Cause::Request {
             self.answered_ns.store(tick.due_ns, SeqCst);
         }
     }
 
     fn work(&self, number: usize, mut cursor: Cursor, buffers: &mut Buffers) {
-        while let Some(tick) = self.next_tick(cursor) {
+        while let Some(tick) = self.next_tick(cursor, Role::Worker) {
             let mut group = lock(&self.groups[number]);
             if tick.cause == Cause::Stop && group.kind == GroupKind::Sleeping {
                 return;

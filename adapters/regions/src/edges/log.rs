@@ -1,20 +1,22 @@
-//! The writing side of a process's edges. An edge takes no lock and makes no system call.
+//! The writing side of a process's edges. An edge takes no lock, and makes a system call only to wake a sampler.
 //!
 //! Nothing here uses the allocator, so a forked child can open its log in a signal handler.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
 use smitap_core::region::{Action, Growth, Log, MAX_NAME_BYTES, NoRoom, Part, Writer};
 use smitap_node::error::RegionError;
 use smitap_node::os::chunks::Chunks;
+use smitap_node::os::doorbell::Doorbell;
 use smitap_node::os::fork::fork_generation;
 use smitap_node::os::pages::PageArc;
 use smitap_node::os::signals::BlockedSignals;
 use smitap_node::os::thread::{ThreadId, lock};
 
+use super::bells::Bells;
 use super::own::{NO_QUEUE, Own, new_log_key};
 use crate::limits::{Limits, OTHER_NAMES};
 
@@ -35,6 +37,7 @@ pub struct ProcessLog {
     key: u64,
     /// The fork generation of the process that opened it. No other may write to it.
     pub generation: u32,
+    bells: Bells,
     writer: Writer<Chunks>,
     growth: Mutex<Growth>,
     /// Whether a name has found no room. No name is added after that, so the two edges of a call agree on its id.
@@ -65,6 +68,7 @@ impl ProcessLog {
         PageArc::new(Self {
             key: new_log_key(),
             generation: fork_generation(),
+            bells: Bells::default(),
             writer,
             growth: growth.into(),
             is_full,
@@ -74,6 +78,18 @@ impl ProcessLog {
     /// What its readers see.
     pub fn log(&self) -> &Log<Chunks> {
         self.writer.log()
+    }
+
+    /// Has its edges ring a recorder's bell. If that could not be found, the recorders learn that they must read often.
+    pub fn ring_recorders(&self, doorbell: Option<Doorbell>) {
+        if !doorbell.is_some_and(|doorbell| self.bells.add_recorders(doorbell)) {
+            self.writer.note_silence();
+        }
+    }
+
+    /// Has its edges ring the bell of this process's own sampler.
+    pub fn ring_own(&self, doorbell: Arc<Doorbell>) {
+        self.bells.set_own(doorbell);
     }
 
     /// The id of a name that has one of its own.
@@ -124,7 +140,9 @@ impl ProcessLog {
         let time_ns = now_ns();
         // SAFETY: the key shows that `own_number` stored it for this log, whose memory stays in place.
         let part = Part { memory: self.log().memory(), own: unsafe { &*own.words.get() } };
-        part.write(own.number.get(), id, action, time_ns).map(|()| time_ns)
+        part.write(own.number.get(), id, action, time_ns)?;
+        self.bells.ring(time_ns);
+        Some(time_ns)
     }
 
     /// Makes any edge, and gives its time.
@@ -146,7 +164,10 @@ impl ProcessLog {
                 written
             }),
         };
-        time_ns.ok_or(RegionError::NoRoom)?.ok_or(RegionError::NotOpen)
+        time_ns
+            .ok_or(RegionError::NoRoom)?
+            .ok_or(RegionError::NotOpen)
+            .inspect(|time_ns| self.bells.ring(*time_ns))
     }
 
     /// The number of this thread's own queue, which it looks for only once.

@@ -98,6 +98,11 @@ impl Merger {
         });
     }
 
+    /// Whether the edges of some other process may not be ringing this recorder's bell.
+    pub fn has_silent_edges(&self) -> bool {
+        self.processes.iter().any(|process| process.identity.is_some() && process.log.is_silent())
+    }
+
     /// Notes the processes that have died, if that is due. It gives the time of the next roll call while there are any
     /// to watch. Call it between frames too, or a dead process's open call would last until the next frame.
     pub fn roll_call(&mut self, now_ns: u64) -> Option<u64> {

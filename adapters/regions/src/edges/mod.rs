@@ -6,6 +6,7 @@
 //!
 //! The log's layout and its lock-free protocols are in `smitap_core::region`, where loom checks them.
 
+mod bells;
 mod log;
 mod merge;
 mod own;

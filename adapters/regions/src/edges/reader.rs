@@ -79,6 +79,10 @@ impl LogReader {
         self.log.opened_ns()
     }
 
+    pub(super) fn is_silent(&self) -> bool {
+        self.log.is_silent()
+    }
+
     pub(super) fn closed_ns(&self) -> Option<u64> {
         self.log.closed_ns()
     }

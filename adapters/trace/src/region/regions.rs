@@ -203,7 +203,8 @@ impl Regions {
 
     /// What one call has used, in all and on each package. An open call counts up to now.
     ///
-    /// It does not wait for the tables that follow the call, so at first the last few milliseconds are extrapolated.
+    /// It waits for the table that follows the call for at most a fiftieth of the call's length, and never over 15 ms.
+    /// Without that table, the time since the last one is extrapolated, and the bounds allow for it.
     /// The samples of the last 5 s are kept singly, and older ones to a 64th of their age.
     pub fn measure(&self, call: &Call) -> Result<CallSummary> {
         self.measure_or_settle(call, false)
@@ -220,7 +221,7 @@ impl Regions {
         if call.begin_ns > end_ns || end_ns > now_ns {
             return Err(RegionError::NotOpen.into());
         }
-        recorder.measure(call.begin_ns, end_ns, settle)
+        recorder.measure(call.begin_ns, call.end_ns, settle)
     }
 
     /// Every region up to now, in order of first use. It takes a sample and waits for it.

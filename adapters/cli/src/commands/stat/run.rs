@@ -12,7 +12,7 @@ use smitap::{RegionOptions, Smitap};
 use smitap_trace::job::Job;
 use smitap_trace::output::content::Content;
 use smitap_trace::output::file::PendingFile;
-use smitap_trace::plan::{Depth, RecordingPlan};
+use smitap_trace::plan::{Depth, RecordingPlan, default_period};
 use smitap_trace::recorder::Destination;
 use smitap_trace::recorder::Recorder;
 
@@ -26,7 +26,7 @@ pub struct Measurement {
     /// An event to add to power, activity, temperature, memory and clocks; may be repeated
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
     pub events: Vec<String>,
-    /// The time between samples [default: 10ms] [env: SMITAP_INTERVAL]
+    /// The time between samples [default: 200ms for stat, 10ms for record] [env: SMITAP_INTERVAL]
     #[arg(short, long, value_parser = crate::interval::parse_interval)]
     interval: Option<Duration>,
     /// The devices to measure, such as 0,1,5-7, all, or local for this rank's [default: the job's] [env: SMITAP_GPUS]
@@ -80,7 +80,7 @@ impl Measurement {
 
     fn plan(&self, node: &Smitap, depth: Depth) -> Result<RecordingPlan> {
         let chosen = self.interval.map_or_else(RegionOptions::inherited_period, |period| Ok(Some(period)))?;
-        let period = chosen.unwrap_or(RegionOptions::default().period);
+        let period = chosen.unwrap_or(default_period(depth));
         let mut plan = RecordingPlan::new(node, self.gpus(), depth, &self.events, period)?;
         plan.header.thins = chosen.is_none();
         // Not its arguments: they may hold secrets, and traces get passed around.
