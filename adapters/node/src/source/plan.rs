@@ -20,7 +20,7 @@ const SHORTEST_SUSPEND_NS: u64 = 1_000_000_000;
 struct Query {
     /// Opened once the plan has merged equal requests.
     open: Option<OpenRequest>,
-    /// The guard of its GPU, if the request could wake that.
+    /// The index of the guard that lets its GPU sleep. None if the request cannot wake a GPU.
     guard: Option<usize>,
     request: Box<Request>,
 }

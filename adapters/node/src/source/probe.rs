@@ -36,7 +36,7 @@ pub(super) struct Probes<'a> {
     /// Each request that has been tried, with the place of its response.
     tried: HashMap<Request, usize>,
     responses: Vec<Result<CachedResponse, Gap>>,
-    /// For each device.
+    /// Whether each device is there and awake, once that has been looked up.
     presence: Vec<Option<Presence>>,
     /// For each device, the name of its folder in `hwmon`.
     hwmon: Vec<Option<String>>,
@@ -66,7 +66,7 @@ impl<'a> Probes<'a> {
         self.responses[place].as_ref().map(CachedResponse::response).map_err(|gap| *gap)
     }
 
-    /// A listing tries hundreds of such files, so they are read without the work of holding them open.
+    /// Reads a file of text once. A listing tries hundreds of them, so none is held open.
     fn read_text(&mut self, file: &FileRequest, gpu: &Device) -> Result<CachedResponse, Gap> {
         let (files, page) = (self.files, &mut self.buffers.files.page);
         let length = match file.path.split_once('*') {

@@ -19,26 +19,26 @@ use crate::device::Device;
 /// How an event will be read.
 pub struct Route {
     pub device: Option<usize>,
-    /// What the probe gave, which is final when there is nothing to run.
+    /// The result of the trial read. If `live` is None, every later read gives this too.
     pub reading: Reading,
     pub live: Option<(Request, Extractor)>,
-    /// What is read in its place while that gives `busy` or `lost`.
+    /// The request that is run instead while the one in `live` gives `busy` or `lost`.
     pub fallback: Option<Request>,
-    /// Never `Auto`.
+    /// The backend that serves it, which is never `Auto`.
     pub source: Source,
     /// Set if the event is to be routed again, once the library is not busy and can be started without waking a GPU.
     pub deferred: Option<Key>,
 }
 
 impl Route {
-    /// One with nothing to run.
+    /// A route whose reading never changes, so that it needs no request.
     pub fn fixed(gpu: Option<&Device>, reading: Reading, source: Source) -> Self {
         Self { device: gpu.map(|gpu| gpu.index), reading, live: None, fallback: None, source, deferred: None }
     }
 
     /// Whether a listing shows the event.
     pub fn exists(&self, key: Key) -> bool {
-        // That a file is there, though it cannot be read now, says nothing about the entries of a list in it.
+        // A file that cannot be read now does not tell how long its list is, so only the first entry is shown.
         let first_entry =
             key.row().axes.iter().zip(key.indices()).all(|(axis, index)| !axis.dense || index == 0);
         match (self.reading.status(), &self.live) {
@@ -54,7 +54,7 @@ impl Route {
     }
 }
 
-/// Routes events as of one moment.
+/// Finds the routes of events. It keeps what its trial reads gave, so it serves one listing or one new set.
 pub(crate) struct Router<'a> {
     node: &'a Node,
     binder: Binder<'a>,
@@ -193,7 +193,7 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// None if the source does not hold this kind of event.
+    /// The best route through one source. None if that source does not hold this kind of event.
     fn by(&mut self, source: Source, key: Key, gpu: Option<&Device>) -> Option<Route> {
         let Candidates { tables, others } = if source == Source::Sysfs {
             if let Some(route) = self.constant(key, gpu?) {
@@ -208,7 +208,7 @@ impl<'a> Router<'a> {
             self.node.library().map(|library| Candidates::in_library(library, key, gpu)).unwrap_or_default()
         };
         let ordered = match tables.first().filter(|_| gpu.is_some_and(|gpu| gpu.prefers_table(key))) {
-            // The driver makes the others from this table, so they know nothing that it lacks.
+            // The driver fills its files of text from this table, so they have no value that the table lacks.
             Some(table) if self.probes.response(&table.request, gpu).is_ok() => tables,
             Some(_) => [tables, others].concat(),
             None => [others, tables].concat(),
@@ -243,7 +243,8 @@ impl<'a> Router<'a> {
         })
     }
 
-    /// Gives a route through the library its fallback, which also stands in for the probe if that has failed.
+    /// Adds the driver's files as the fallback of a route through the library. If the library's trial read has failed,
+    /// the files give the first reading.
     fn backed_by_files(&mut self, mut route: Route, key: Key, gpu: &Device, for_reading: bool) -> Route {
         let has_failed = matches!(route.reading.status(), Status::Busy | Status::Lost);
         // The library counts every way over XGMI as one hop, and the GPUs that a cgroup withholds among HIP's.

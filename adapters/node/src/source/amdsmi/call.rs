@@ -94,7 +94,7 @@ impl Call {
         self.operation == Operation::Table
     }
 
-    /// Tells that its caller reads the files when it gives `busy` or `lost`.
+    /// Notes that the caller reads the driver's files when this gives `busy` or `lost`, so that it need not wait long.
     pub(crate) fn rely_on_fallback(&mut self) {
         self.has_fallback = true;
     }
@@ -258,7 +258,8 @@ impl Call {
         Ok(Table::with_layout(&bytes[..layout.size.into()], layout))
     }
 
-    /// In the order of a name's link types: internal, XGMI, PCIe, not applicable, unknown.
+    /// How many peers each type of link reaches, in the order of a name's link types:
+    /// internal, XGMI, PCIe, not applicable, unknown.
     fn nearest(&self, buffer: &mut Buffer) -> Result<[u32; 5], Gap> {
         let ((mut locked, gpu), mut counts) = (self.acquire(buffer)?, [0; 5]);
         for peer in (0..).map_while(|n| self.library.gpu(n)).filter(|peer| *peer != gpu) {

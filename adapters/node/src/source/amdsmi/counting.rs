@@ -10,7 +10,7 @@ use super::structs::*;
 const COMMAND_START: u64 = 0;
 const COMMAND_STOP: u64 = 1;
 
-/// Nothing is begun that the library has no function to finish.
+/// The functions that a counter needs. None is started unless the library has them all, so that it can be stopped.
 pub(super) const COUNTER_CALLS: [Function; 4] =
     [Function::CounterCreate, Function::CounterControl, Function::CounterRead, Function::CounterDestroy];
 
@@ -59,7 +59,7 @@ impl Counter {
         if running? < enabled? { Err(Gap::Busy) } else { Ok(self.total) }
     }
 
-    /// Nothing more can be done about a counter that will not stop or go.
+    /// Stops and destroys the counter. A failure is ignored, since nothing more could be done about it.
     pub fn stop(self, locked: &mut LibraryLock, buffer: &mut Buffer) {
         // SAFETY: the library made this counter, and it has not been destroyed.
         let _ = unsafe { locked.fill(Function::CounterControl, self.handle, [COMMAND_STOP, 0], buffer) };

@@ -67,7 +67,8 @@ pub(super) fn table_is_whole(call: PendingCall<'_>) -> Checked {
     call.target.card.table(call.room).map(drop)
 }
 
-/// Without the node, the library leaves zeros or gives a status that does not name the permission.
+/// Checks that the render node opens. Without it, the library leaves zeros or gives a status
+/// that does not name the permission.
 pub(super) fn render_node_opens(call: PendingCall<'_>) -> Checked {
     call.target.card.has("")?;
     opens(call.target.render_node.as_ref().ok_or(Gap::Unsupported)?, Access::READ_OK | Access::WRITE_OK)
@@ -118,12 +119,12 @@ pub(super) fn fan_is_read_as_it_runs(call: PendingCall<'_>) -> Checked {
     require(call.target.abi < 2600 || call.target.card.has("gpu_od/fan_ctrl/fan_minimum_pwm").is_err())
 }
 
-/// The library prints when either is missing.
+/// Checks for the files of the PCIe link's highest width and speed, since the library prints when either is missing.
 pub(super) fn link_limits_exist(call: PendingCall<'_>) -> Checked {
     call.target.card.has("max_link_width").and(call.target.card.has("max_link_speed"))
 }
 
-/// Otherwise the library makes up a list of 24 levels.
+/// Checks that the list of PCIe levels marks one as in use. Otherwise the library makes up a list of 24 levels.
 pub(super) fn link_level_is_marked(call: PendingCall<'_>) -> Checked {
     levels::link_rate(call.target.card.read(&["pp_dpm_pcie"], call.room)?, 0).map(drop)
 }
@@ -141,7 +142,7 @@ pub(super) fn count_is_sound(mut call: PendingCall<'_>) -> Checked {
     call.error_count(call.first.trailing_zeros())
 }
 
-/// It also gives totals of 0 as a success when it can read no block at all.
+/// Checks the files of error counts. The library gives totals of 0 as a success when it can read no block at all.
 pub(super) fn counts_are_sound(mut call: PendingCall<'_>) -> Checked {
     call.target.card.has("ras/features")?;
     call.target.card.has("ras/umc_err_count").or_else(|_| call.target.card.has("ras/aca_umc"))?;

@@ -33,7 +33,7 @@ pub(super) fn unpack(indices: u32) -> [usize; 3] {
     [first, second, third].map(usize::from)
 }
 
-/// A list's answer ends with its last record, so what lies beyond does not exist.
+/// The bytes at a place. A list's answer ends with its last record, so a place beyond that has no value.
 fn slice(bytes: &[u8], place: u32) -> Result<&[u8], Gap> {
     let (offset, width) = (place as usize >> 10, place as usize & 0x3ff);
     bytes.get(offset..offset + width).ok_or(Gap::Unsupported)
@@ -95,7 +95,7 @@ pub(super) fn traffic<const POSITION: u32>(file: &[u8], _: u32) -> Raw {
     text::nth_number(text::label(file, 0)?, POSITION)
 }
 
-/// 0 is a real lower limit when the range was read at all.
+/// The lowest power cap. 0 is a real limit there, provided that the library has read the range at all.
 pub(super) fn lowest_cap(bytes: &[u8], place: u32) -> Raw {
     nonzero(bytes, spot(CAP_MAX, 0)).and(sensor(bytes, place))
 }
@@ -138,7 +138,7 @@ pub(super) fn reserved_pages(bytes: &[u8], _: u32) -> Raw {
     Ok(pages.filter(|page| member(page, PAGE_STATUS, 0) == Ok(0)).count() as i64)
 }
 
-/// A name's first firmware is the library's number 1.
+/// The version of the firmware that an event's name chooses. The name counts from 0, and the library from 1.
 pub(super) fn named_firmware(bytes: &[u8], indices: u32) -> Raw {
     firmware(bytes, indices + 1)
 }

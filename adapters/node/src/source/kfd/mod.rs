@@ -19,15 +19,16 @@ use crate::device::topology::KFD;
 use crate::os::errno::gap_of;
 use crate::os::files::Files;
 
-/// A number in a response. A negative one is the place of a status in `GAPS`, with its bits inverted.
+/// The size of a number in a response. A negative number stands for a missing value: with its bits inverted, it is an
+/// index into `GAPS`.
 const WORD: usize = size_of::<i64>();
 const GAPS: [Gap; 4] = [Gap::Busy, Gap::Unsupported, Gap::Denied, Gap::Malformed];
 /// The processes that a read can hold without allocating.
 const ROOM: usize = 256;
-/// The slots that a name can reach.
+/// How many of a GPU's processes an event's name can refer to.
 const SLOTS: usize = 64;
 
-/// A response is the number of processes, and then these for each.
+/// One figure of a process. A response holds the number of processes, and then every column for each process.
 type Column = (Metric, fn(&Process) -> Raw);
 const COLUMNS: [Column; 8] = [
     (Metric::ProcessPid, |process| Ok(process.host_pid.into())),

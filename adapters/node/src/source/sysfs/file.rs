@@ -36,7 +36,7 @@ pub struct FileRequest {
 }
 
 impl FileRequest {
-    /// For a file of text in a device's folder.
+    /// The request for a file of text in a device's folder.
     pub fn of(device: &Device, name: &str) -> Self {
         let form = match name {
             "pcie_bw" => Form::SlowText,
@@ -66,12 +66,12 @@ impl FileRequest {
 /// The buffers of one reading thread.
 #[repr(C, align(64))]
 pub struct FileBuffers {
-    /// First and aligned, which makes the kernel's copy faster.
+    /// The room for one file. It comes first and is aligned, which makes the kernel's copy faster.
     pub page: [u8; PAGE],
     decoder: Decoder,
-    /// Begun anew for each read of a plan.
+    /// The proof that the descriptors are still ours, which each read of a plan renews.
     pub pass: Pass,
-    /// Only a sampler's threads have it.
+    /// What is needed to share tables with other processes. Only a sampler's threads have it.
     pub sampled: Option<SampledRead>,
 }
 
@@ -86,11 +86,11 @@ pub struct OpenFile {
     pub request: FileRequest,
     /// None while the file cannot be opened.
     handle: Option<Handle>,
-    /// Those of the further files that its pattern matches.
+    /// The descriptors of the further files that its pattern matches.
     more: Vec<Handle>,
-    /// Why there is none, and when to try again.
+    /// Why `handle` is None, and the time in ns at which to open the file again.
     closed: (Gap, u64),
-    /// For what does not fit a page.
+    /// The room for content that does not fit a page.
     long: Vec<u8>,
     shared: Place,
 }
@@ -119,7 +119,7 @@ impl OpenFile {
         Ok(file)
     }
 
-    /// For a file that was there a moment ago: if it is missing now, it is lost and may come back.
+    /// Says that the file was there a moment ago. If it is missing now, it counts as lost and is looked for again.
     pub fn expect(&mut self) {
         if self.closed.0 != Gap::Denied {
             self.closed.0 = Gap::Lost;
@@ -192,7 +192,7 @@ impl OpenFile {
         }
     }
 
-    /// The forms that take more than one `pread`.
+    /// Reads a file of one of the forms that take more than one `pread`.
     #[cold]
     fn fetch_in_parts(&mut self) -> Result<Response<'_>, Gap> {
         let length = self.read_long().map_err(|errno| self.fail(errno))?;

@@ -1,4 +1,4 @@
-//! A sampler's reads of the driver's files, of which it shares the tables with the user's other samplers.
+//! A sampler's reads of the driver's files. It shares each `gpu_metrics` that it reads with the user's other samplers.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -24,7 +24,7 @@ pub struct TableMemory {
 }
 
 impl TableMemory {
-    /// None where sharing is impossible.
+    /// Attaches the user's shared memory, or makes it. None where sharing is impossible.
     pub fn join() -> Option<Arc<Self>> {
         let segment = Segment::join(LAYOUT.words(), |words| LAYOUT.adopt(words))?;
         let clock = rustix::fs::stat("/proc/self/ns/time").map_or(0, |namespace| namespace.st_ino);
@@ -90,7 +90,7 @@ impl SampledRead {
         file.read_in(pass, page, 0)
     }
 
-    /// It is kept out of line, so that a direct read stays short.
+    /// This function is not inlined, so that the code of a direct read stays short.
     #[inline(never)]
     pub(super) fn table(
         &mut self,

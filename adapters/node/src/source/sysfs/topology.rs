@@ -28,7 +28,7 @@ struct Link {
 
 /// The way from one device to another.
 struct Way {
-    /// None for a way over PCIe, through the CPUs.
+    /// The XGMI link, or None for a way over PCIe through the CPUs.
     xgmi: Option<Link>,
     hops: u64,
     weight: u64,
@@ -46,7 +46,7 @@ struct Cache {
 #[derive(Default)]
 struct NodeFiles {
     links: Option<Vec<Link>>,
-    /// Its lightest link to a CPU.
+    /// Its link to a CPU that has the least weight, which is the nearest one.
     cpu_link: Option<Option<Link>>,
     /// Each kind of cache with its number of copies, in the order in which the kinds first appear.
     caches: Option<Vec<(Cache, u64)>>,
@@ -70,7 +70,8 @@ fn entries<'a>(files: &'a Files, node: u64, list: &str) -> impl Iterator<Item = 
     (0u32..).map_while(move |entry| files.read(&format!("{folder}/{entry}/properties")).ok())
 }
 
-/// A cgroup makes the links to the GPUs that it withholds unreadable, so the folder has to be listed.
+/// The links in one of a node's lists. A cgroup makes those to withheld GPUs unreadable, so the folder is listed
+/// rather than counted through.
 fn read_links(files: &Files, node: u64, list: &str) -> Vec<Link> {
     let folder = path(node, list);
     let link = |entry: &String| {
@@ -107,7 +108,7 @@ impl<'a> TopologyReader<'a> {
         Self { files, devices, nodes: Vec::new() }
     }
 
-    /// None if the topology does not hold this kind of event.
+    /// An event's reading, or None if the topology does not hold this kind of event.
     pub fn read(&mut self, key: Key, gpu: &Device) -> Option<Reading> {
         use Metric::*;
         let (files, node) = (self.files, gpu.kfd_node.map(u64::from));
