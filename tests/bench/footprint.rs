@@ -24,10 +24,14 @@ pub fn archives() {
     stdout_of(Command::new(workspace().join("install.sh")).arg(prefix));
     let empty = prefix.join("empty.c");
     std::fs::write(&empty, "int main(void) { return 0; }").expect("a file");
-    for (archive, megabytes) in [("libsmitap.a", 1.2), ("libsmitap-lite.a", 0.7)] {
-        let reads = workspace().join("tests/bench/footprint.c");
-        let added = (linked_bytes(&reads, prefix, archive) - linked_bytes(&empty, prefix, archive)) / 1e6;
-        let what = format!("{archive} adds to a program that reads one set");
+    for (archive, program, what, megabytes) in [
+        ("libsmitap.a", "footprint.c", "reads one set", 1.0),
+        ("libsmitap.a", "footprint_regions.c", "has regions", 1.65),
+        ("libsmitap-lite.a", "footprint.c", "reads one set", 0.7),
+    ] {
+        let source = workspace().join("tests/bench").join(program);
+        let added = (linked_bytes(&source, prefix, archive) - linked_bytes(&empty, prefix, archive)) / 1e6;
+        let what = format!("{archive} adds to a program that {what}");
         ratio(&what, &format!("{added:.3} MB"), added, "1 MB", Target::AtMost(megabytes));
     }
 }

@@ -113,3 +113,18 @@ fn a_rank_that_shares_its_gpu_is_told_so_in_its_totals_and_in_its_rows() {
         ["shared"; 2]
     );
 }
+
+#[test]
+fn the_rows_of_a_region_that_eight_threads_flood_add_up_to_it() {
+    let (folder, (_, node)) = (tempfile::tempdir().unwrap(), smitap_tests::simulated("mi300x:1"));
+    let mut options = smitap::RegionOptions::default();
+    options.output = Some(folder.path().join("run"));
+    let regions = node.regions_with(&options).unwrap();
+    let flood = || (0..60_000).for_each(|_| drop(regions.enter("hot").unwrap()));
+    std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(flood))));
+    regions.finish().unwrap();
+    let trace = std::fs::read(folder.path().join("run")).unwrap();
+    let (region, rows) = (&summary(&trace).regions[0], rows(&trace).into_iter().sum::<Energy>());
+    let (whole, parts) = (region.energy.joules().unwrap(), rows.joules().unwrap());
+    assert!(region.calls == 480_000 && (parts / whole - 1.0).abs() < 1e-6, "{parts} J of rows for {whole} J");
+}

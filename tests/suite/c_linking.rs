@@ -68,3 +68,15 @@ fn a_plugin_with_the_manuals_flags_hides_smitap_and_goes_on_sampling_after_dlclo
     let plugin = CProgram::with_flags("tests/c/plugin.c", &flags);
     stdout_of(CProgram::new("tests/c/plugin.c").simulated("mi300x:1").arg(plugin.path()));
 }
+
+#[test]
+fn only_a_program_with_regions_links_the_recorder() {
+    let has_recorder = |source| {
+        let program = CProgram::new(source);
+        stdout_of(Command::new("nm").arg("--demangle").arg(program.path())).contains("smitap_trace::recorder")
+    };
+    assert_eq!(
+        ["tests/bench/footprint.c", "tests/bench/footprint_regions.c"].map(has_recorder),
+        [false, true]
+    );
+}

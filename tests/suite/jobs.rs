@@ -113,6 +113,8 @@ fn a_reset_gives_no_joules_and_the_next_job_is_measured_by_the_same_server() {
     rig.pin(0, &[("energy_accumulator", 40_001 << 16)]);
     let page = server.scrape();
     assert_near(series_values(&page, "smitap_job_energy_joules_total").pop(), 40e3);
+    let [low, high] = series_values(&page, "smitap_job_energy_bound_joules")[..] else { panic!("{page}") };
+    assert!(39_900.0 < low && low < 40e3 && 40e3 < high && high < 40_100.0, "{low} to {high}");
     assert_near(site.end("2")["energy_j"].as_f64(), 40e3);
 }
 

@@ -177,6 +177,31 @@ fn in_a_container_ps_names_only_the_process_that_it_is_sure_of_and_as_plain_text
 }
 
 #[test]
+#[ignore = "needs the rig"]
+fn a_gpu_that_a_process_outside_the_job_uses_is_shared() {
+    let rig = Rig::new("mi300x", &["--gpus", "3"]);
+    let driver = Driver::new(&rig);
+    driver.process(70, 1, &[0, 1 << 30]);
+    driver.name(70, "miner", 4321);
+    // This one has no memory on a GPU until the command has begun, and belongs to another user too.
+    driver.process(71, 2, &[]);
+    driver.name(71, "latecomer", 4321);
+    let late = driver.folder(71).join(format!("vram_{}", driver.devices[2].0));
+    let mut stat = driver.smitap(true);
+    let summary =
+        json_of(stat.args(["stat", "--json", "-o", "-", "sh", "-c", "echo 4096 > \"$0\""]).arg(late));
+    let is_shared = |package: &Value| package["doubts"].as_array().unwrap().contains(&json!("shared"));
+    assert_eq!(
+        summary["packages"].as_array().unwrap().iter().map(is_shared).collect::<Vec<_>>(),
+        [false, true, true]
+    );
+    assert!(
+        summary["warnings"].to_string().contains("a process outside the job has used GPU 1"),
+        "{summary}"
+    );
+}
+
+#[test]
 fn a_simulated_node_has_a_process_on_each_device_that_is_busy_and_allowed() {
     let ps = |node| json_of(Command::new(smitap_bin()).args(["--sim", node, "ps", "--json"]));
     assert_eq!(crate::energy::each(&ps("mi300x:3,idle=1"), "device"), json!([0, 2]));

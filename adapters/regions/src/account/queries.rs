@@ -63,6 +63,20 @@ impl Account {
         self.counters.iter().filter(|counter| matches!(counter.kind, Kind::Package { .. }))
     }
 
+    /// What each package has used since the first recording began, with the device that reports it.
+    pub fn packages_so_far(&self) -> Vec<(usize, Energy)> {
+        let first_ns =
+            self.recordings.first().and_then(|first| first.totals.span_ns).map_or(0, |span| span.0);
+        let so_far = |counter: &Counter| {
+            let Kind::Package { owner, .. } = counter.kind else { return None };
+            let rest = counter
+                .rest(self.latest_ns())
+                .filter_map(|interval| interval.during(first_ns, self.latest_ns()));
+            Some((owner, rest.chain([counter.energy]).sum()))
+        };
+        self.counters.iter().filter_map(so_far).collect()
+    }
+
     /// For each package, how long faults have kept its counter from being known so far.
     pub fn faulty_ns(&self) -> Vec<u64> {
         self.packages().map(|package| package.faulty_ns(self.latest_ns())).collect()

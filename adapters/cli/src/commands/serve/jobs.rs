@@ -46,6 +46,19 @@ pub fn write_jobs(
     let joules =
         energies.iter().filter_map(|(job, energy)| Some((labels(None, &named(job)), energy.joules()?)));
     write_family(out, "smitap_job_energy_joules_total", "What the job's packages have used.", joules)?;
+    let bounds = energies.iter().filter_map(|(job, energy)| Some((job, energy.bounds()?))).flat_map(
+        |(job, (low, high))| {
+            [("low", low), ("high", high)].map(|(bound, joules)| {
+                (labels(None, &[named(job), vec![("bound", bound.into())]].concat()), joules)
+            })
+        },
+    );
+    write_family(
+        out,
+        "smitap_job_energy_bound_joules",
+        "The least and the most that they can have used.",
+        bounds,
+    )?;
     let verdicts = energies.iter().map(|(job, energy)| {
         (labels(None, &[named(job), vec![("quality", energy.quality().into())]].concat()), 1)
     });

@@ -17,6 +17,7 @@ use crate::monitor::evidence;
 use crate::render::processes::ProcessRow;
 use crate::render::top::Quantity;
 use crate::scope::is_first_to_show;
+use smitap_regions::frame::METERED_EVENTS;
 
 const PROCESSES_EVERY: Duration = Duration::from_secs(3);
 /// How often errors and bad pages are counted.
@@ -45,7 +46,10 @@ pub struct Survey {
 }
 
 pub fn sample(node: &Smitap, period: Duration) -> Result<Sampler> {
-    let wanted = |event: &Event| Quantity::of(event.name()).is_some() || evidence::is_cheap(event.name());
+    let is_wanted = |name: &str| {
+        Quantity::of(name).is_some() || evidence::is_cheap(name) || METERED_EVENTS.contains(&name)
+    };
+    let wanted = |event: &Event| is_wanted(event.name());
     let listed = list_outside_lists(names_of(node), wanted)?;
     let mut events: Vec<_> = listed.iter().flat_map(Listing::events).collect();
     // A GPU that is failed or being reset lists none of its table. It must show why, and its values once it is back.

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod feeds;
+mod joules;
 mod keys;
 mod state;
 
@@ -89,7 +90,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let node = global.open()?;
     let (sender, messages) = mpsc::sync_channel(BACKLOG);
     let sampler = feeds::sample(&node, args.interval)?;
-    let mut state = State::new(&node, sampler.events(), args.interval);
+    let mut state = State::new(&node, sampler.events(), args.interval)?;
     let surveys = feeds::survey(&node, args.interval, sender.clone());
     feeds::signals(sender.clone())?;
     let mut screen = Screen::take()?;

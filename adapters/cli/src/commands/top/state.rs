@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use smitap::job::Launch;
-use smitap::{Event, Reading, Smitap, Status, now_ns};
+use smitap::{Event, Reading, Smitap, Status, Verdict, now_ns};
 
 use super::alarms;
 use super::feeds::Survey;
+use super::joules::Joules;
 use crate::monitor::{self, Check, Window, census};
 use crate::render::top::{DeviceRow, Gauges, Quantity, View};
 
@@ -27,8 +28,7 @@ pub struct State {
     checks_due_ns: u64,
     /// The times of the first and the latest frame.
     span_ns: Option<(u64, u64)>,
-    /// For each device, its package's first total of energy, and whether every one since was measured.
-    energies: Vec<(Option<i64>, bool)>,
+    joules: Joules,
 }
 
 /// Sets `whole` to the sums or means of several devices' figures. A figure that lacks a device's value is an estimate.
@@ -51,8 +51,8 @@ fn add_up(whole: &mut Gauges, parts: &[DeviceRow]) {
 }
 
 impl State {
-    pub fn new(node: &Smitap, events: &[Event], period: Duration) -> Self {
-        Self {
+    pub fn new(node: &Smitap, events: &[Event], period: Duration) -> anyhow::Result<Self> {
+        Ok(Self {
             view: View::new(Launch::current().host, node.is_simulated(), node.devices(), period),
             node: node.clone(),
             quantities: events.iter().map(|event| event.device().zip(Quantity::of(event.name()))).collect(),
@@ -62,8 +62,8 @@ impl State {
             checks: Vec::new(),
             checks_due_ns: 0,
             span_ns: None,
-            energies: vec![(None, true); node.devices().len()],
-        }
+            joules: Joules::new(node, events, period)?,
+        })
     }
 
     pub fn add_survey(&mut self, survey: Survey) {
@@ -80,20 +80,18 @@ impl State {
         self.span_ns = Some((start_ns, time_ns));
         self.view.elapsed = Duration::from_nanos(time_ns.saturating_sub(start_ns));
         for (place, &reading) in self.quantities.iter().zip(&readings) {
-            let Some((device, quantity)) = *place else { continue };
-            let gauges = &mut self.view.devices[device].gauges;
-            if quantity != Quantity::Energy {
-                gauges.set(quantity, reading);
-                continue;
-            }
-            // While a GPU gives no total, the joules that it has used so far stay on the screen, as an estimate.
-            let (first, measured) = &mut self.energies[device];
-            *measured &= reading.status() == Status::Ok;
-            let used = reading.value().map(|total| total.saturating_sub(*first.get_or_insert(total)));
-            let status = if *measured { Status::Ok } else { Status::Estimated };
-            let shown =
-                used.or(gauges.value(quantity)).map_or(reading, |used| Reading::from_parts(used, status));
-            gauges.set(quantity, shown);
+            place.inspect(|&(device, quantity)| self.view.devices[device].gauges.set(quantity, reading));
+        }
+        let packages = self.joules.add_frame(time_ns, &readings);
+        self.view.energy = packages.iter().map(|(_, energy)| *energy).sum();
+        for (device, energy) in packages {
+            let status = if energy.verdict().intersects(Verdict::ESTIMATED | Verdict::INTERRUPTED) {
+                Status::Estimated
+            } else {
+                Status::Ok
+            };
+            let used = energy.joules().map(|joules| Reading::from_parts((joules * 1e6) as i64, status));
+            used.inspect(|used| self.view.devices[device].gauges.set(Quantity::Energy, *used));
         }
         let View { node, devices, partitioned, period, .. } = &mut self.view;
         add_up(node, devices);

@@ -4,8 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::symbols::braille::BRAILLE;
 
 /// Each character that the panels draw, above the one that stands for it.
-const DRAWN: &str = "╭╮╰╯─│■·°×…↑↓▁▂▃▄▅▆▇█";
-const PLAIN: &[u8] = b"++++-|#. x>^v.,:-=+*#";
+const DRAWN: &str = "╭╮╰╯─│■·°±×…↑↓▁▂▃▄▅▆▇█";
+const PLAIN: &[u8] = b"++++-|#. ~x>^v.,:-=+*#";
 
 /// Replaces every character beyond ASCII.
 pub fn restrict(buffer: &mut Buffer) {

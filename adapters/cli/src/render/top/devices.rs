@@ -10,6 +10,7 @@ use smitap::Status;
 
 use super::style::{FAINT, HEADING, alarm_colour, amount, colour, figure, framed, level, panel};
 use super::view::{Cursor, DeviceRow, Gauges, Quantity, Scroll, View};
+use crate::render::summary::layout::margin;
 use crate::render::text::plain;
 
 /// The frame and the headings.
@@ -127,7 +128,10 @@ fn heading(view: &View, room: usize) -> Line<'static> {
 
 fn totals(view: &View) -> Line<'static> {
     let (seconds, node) = (view.elapsed.as_secs(), &view.node);
-    let time = format!(" in {}:{:02}:{:02} ", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let margin =
+        Some(margin(view.energy)).filter(|_| view.energy.uncertainty().is_some_and(|share| share < 1.0));
+    let within = margin.map(|margin| format!(" ± {margin} %")).unwrap_or_default();
+    let time = format!("{within} in {}:{:02}:{:02} ", seconds / 3600, seconds / 60 % 60, seconds % 60);
     let (power, energy) = (figure(node, Quantity::Power), figure(node, Quantity::Energy));
     Line::from(vec![format!(" {power} ").bold(), "· ".set_style(FAINT), energy.bold(), time.into()])
 }

@@ -121,6 +121,8 @@ pub struct View {
     pub period: Duration,
     pub elapsed: Duration,
     pub node: Gauges,
+    /// What all packages have used, with its bounds.
+    pub energy: smitap::Energy,
     pub devices: Vec<DeviceRow>,
     /// The devices of each GPU that has several partitions, and their figures together.
     pub partitioned: Vec<(Range<usize>, Gauges)>,
@@ -148,6 +150,7 @@ impl View {
             period,
             elapsed,
             node,
+            energy: Default::default(),
             devices: devices.iter().map(row).collect(),
             partitioned,
             alarms,
