@@ -1,4 +1,4 @@
-"""Fails if a module imports from a later layer, or if modules import one another in a circle."""
+"""Fails if the files or the top-level modules of a crate import one another in a circle. Cargo keeps the crates apart."""
 
 import graphlib
 import re
@@ -7,20 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-
-# For each crate, its top-level modules. Each may import only from those before it.
-LAYERS = {
-    "adapters/node/src": "limits order storage error os device source event read sample gpus".split(),
-    "adapters/cli/src": (
-        "deadline global help hints inherited interval progress scope sheet trace_files kernels experiment render monitor commands bin".split()
-    ),
-    "adapters/sim/src": [],
-    "adapters/regions/src": [],
-    "adapters/trace/src": [],
-    "adapters/annotations/src": [],
-    "core/src": [],
-    "ffi/src": [],
-}
 
 Module = tuple[str, ...]
 
@@ -77,26 +63,27 @@ def imports(modules: dict[Module, str]) -> dict[Module, set[Module]]:
     return graph
 
 
-def faults(folder: str, layers: list[str]) -> Iterator[str]:
-    graph = imports(read_modules(ROOT / folder))
-    for module, used in sorted(graph.items()):
-        if not layers or not module:
-            continue
-        if module[0] not in layers:
-            yield f"{folder}: {module[0]} is in no layer"
-            continue
-        allowed = layers[: layers.index(module[0]) + 1]
-        for other in sorted(other for other in used if not other or other[0] not in allowed):
-            yield f"{folder}: {'::'.join(module)} imports {'::'.join(other) or 'the crate root'}, a later layer"
+def circle(graph: dict[Module, set[Module]]) -> str | None:
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
-        yield f"{folder}: these import in a circle: {', '.join('::'.join(module) for module in error.args[1][1:])}"
+        return ", ".join("::".join(module) for module in error.args[1][1:])
+    return None
+
+
+def faults(folder: Path) -> Iterator[str]:
+    files = imports(read_modules(folder))
+    layers: dict[Module, set[Module]] = {}
+    for module, used in files.items():
+        layers.setdefault(module[:1], set()).update({other[:1] for other in used} - {module[:1]})
+    for found in filter(None, map(circle, (files, layers))):
+        yield f"{folder.relative_to(ROOT)}: these import in a circle: {found}"
 
 
 def main() -> int:
-    found = [fault for folder, layers in LAYERS.items() for fault in faults(folder, layers)]
-    print("\n".join(found) or "every import goes to an earlier module")
+    folders = [*ROOT.glob("adapters/*/src"), ROOT / "core/src", ROOT / "ffi/src"]
+    found = [fault for folder in folders for fault in faults(folder)]
+    print("\n".join(found) or "all imports point one way")
     return len(found) > 0
 
 

@@ -22,6 +22,9 @@ pub fn seeded_loads() {
             let calls = Scene::steps(100 * MS, 500, cache, period_ms * MS).play().into_iter().filter(is_call);
             100.0 * median(calls.filter_map(|call| call.energy.uncertainty()).collect())
         });
-        figure(&format!("steps of 100 ms, {name} cache: stat; a trace"), &format!("± {:.1} %; ± {:.1} %", widths[0], widths[1]));
+        figure(
+            &format!("steps of 100 ms, {name} cache: stat; a trace"),
+            &format!("± {:.1} %; ± {:.1} %", widths[0], widths[1]),
+        );
     }
 }

@@ -4,6 +4,7 @@
 //! shows software cost only. A missed target is marked and is no failure: timing is not a test.
 
 mod annotations;
+mod bounds;
 mod footprint;
 mod formulas;
 mod guest;
@@ -49,6 +50,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("regions-job", None, regions::eight_processes),
     ("steps", None, steps::verdicts),
     ("table-reads", None, steps::table_reads),
+    ("bounds", None, bounds::seeded_loads),
     ("names", None, scale::names),
     ("processes", None, scale::processes),
     ("annotations", None, annotations::ranges),

@@ -75,7 +75,12 @@ fn summary(trace: &[u8]) -> Summary {
 
 fn rows(trace: &[u8]) -> Vec<Energy> {
     let mut rows = Vec::new();
-    Rows::default().calls("run", trace, |row| Ok(rows.push(row.energy))).unwrap();
+    Rows::default()
+        .calls("run", trace, |row| {
+            rows.push(row.energy);
+            Ok(())
+        })
+        .unwrap();
     rows
 }
 
@@ -117,8 +122,7 @@ fn a_rank_that_shares_its_gpu_is_told_so_in_its_totals_and_in_its_rows() {
 #[test]
 fn the_rows_of_a_region_that_eight_threads_flood_add_up_to_it() {
     let (folder, (_, node)) = (tempfile::tempdir().unwrap(), smitap_tests::simulated("mi300x:1"));
-    let mut options = smitap::RegionOptions::default();
-    options.output = Some(folder.path().join("run"));
+    let options = smitap::RegionOptions { output: Some(folder.path().join("run")), ..Default::default() };
     let regions = node.regions_with(&options).unwrap();
     let flood = || (0..60_000).for_each(|_| drop(regions.enter("hot").unwrap()));
     std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(flood))));

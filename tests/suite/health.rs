@@ -40,7 +40,7 @@ fn dump_of(model: &str, damage: impl FnOnce(&Simulation)) -> tempfile::NamedTemp
 }
 
 fn damaged(model: &str, damage: impl FnOnce(&Simulation)) -> (i32, Vec<Value>) {
-    health(on(&dump_of(model, damage)), &[])
+    health(on(dump_of(model, damage)), &[])
 }
 
 /// The rows that warn or fail, as [`with`] gives them, from the page of `serve`.
