@@ -50,7 +50,7 @@ pub use smitap_sim::{Fault, Simulation};
 #[cfg(feature = "record")]
 pub use smitap_trace::findings;
 #[cfg(feature = "record")]
-pub use smitap_trace::job::{CallPackage, CallSummary, RankSummary, RegionSummary, Summary};
+pub use smitap_trace::job::{CallPackage, CallSummary, PathSummary, RankSummary, RegionSummary, Summary};
 #[cfg(feature = "record")]
 pub use smitap_trace::region::{Call, Region, RegionId, RegionOptions, Regions};
 
@@ -62,6 +62,6 @@ pub mod job {
     pub use smitap_trace::format::ReadError;
     pub use smitap_trace::job::{
         CallPackage, CallRow, CallSummary, DomainSummary, EventSummary, NodeSummary, PackageSummary,
-        RankSummary, RegionSummary, Rows, RunSummary, SampleRow, Spread, Summary,
+        PathSummary, RankSummary, RegionSummary, Rows, RunSummary, SampleRow, Spread, Summary,
     };
 }

@@ -7,6 +7,7 @@ use smitap_core::energy::Energy;
 use smitap_core::stats::{Running, Sparkline};
 use smitap_node::source::cpu::domains::Domain;
 
+use super::paths::PathSummary;
 use crate::frame::Column;
 
 /// The CPUs, the memory or the whole of a node.
@@ -190,6 +191,8 @@ pub struct Totals {
     pub events: Vec<EventSummary>,
     /// In order of first appearance. A name that has only work and no call is here too.
     pub regions: Vec<RegionSummary>,
+    /// The roots of the call tree.
+    pub tree: Vec<PathSummary>,
     /// What went wrong, and when.
     pub warnings: Vec<String>,
 }

@@ -10,6 +10,7 @@ mod gauges;
 mod history;
 mod incidents;
 mod intake;
+mod paths;
 mod queries;
 pub mod ratings;
 mod recording;
@@ -22,4 +23,5 @@ pub use figures::{
     RecordingTotals, RegionSummary, Totals, add_domain,
 };
 pub use intake::Account;
+pub use paths::{PathSummary, add_tree, finish_tree, remainder};
 pub use spans::{Span, covered_ns};

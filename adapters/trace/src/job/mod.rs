@@ -20,7 +20,8 @@ pub use files::{FrameFilter, TraceFile};
 pub use rows::{CallRow, Rows, SampleRow};
 pub use smitap_node::os::launch::Launch;
 pub use smitap_regions::account::{
-    CallPackage, CallSummary, DomainSummary, EventSummary, PackageSummary, RankSummary, RegionSummary,
+    CallPackage, CallSummary, DomainSummary, EventSummary, PackageSummary, PathSummary, RankSummary,
+    RegionSummary,
 };
 pub use summary::{NodeSummary, RunSummary, Spread, Summary};
 pub use thinner::{Budget, Thinner};

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smitap_core::energy::Energy;
 use smitap_core::stats::{OutlierTest, Running};
-use smitap_regions::account::{DomainSummary, EventSummary, PackageSummary, RankSummary, RegionSummary};
+use smitap_regions::account::{
+    DomainSummary, EventSummary, PackageSummary, PathSummary, RankSummary, RegionSummary, remainder,
+};
 use smitap_regions::frame::Setting;
 
 /// What `smitap stat` and `smitap report` print.
@@ -45,6 +47,8 @@ pub struct Summary {
     pub events: Vec<EventSummary>,
     /// In order of first appearance.
     pub regions: Vec<RegionSummary>,
+    /// The roots of the call tree, the largest share first.
+    pub tree: Vec<PathSummary>,
 }
 
 /// The traces of one launch of a program.
@@ -113,6 +117,11 @@ pub struct Spread<'a> {
 }
 
 impl Summary {
+    /// What the packages used while no call was open on them. With the shares of the tree's roots it makes `energy`.
+    pub fn outside_joules(&self) -> Option<f64> {
+        Some(remainder(self.energy, &self.tree)?.max(0.0))
+    }
+
     /// The packages, host by host.
     pub fn nodes(&self) -> impl Iterator<Item = NodeSummary<'_>> {
         self.packages.chunk_by(|a, b| a.host == b.host).map(|packages| {

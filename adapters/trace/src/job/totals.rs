@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use smitap_core::Status;
+use smitap_core::energy::Energy;
 use smitap_regions::account::{
-    Account, CallSummary, EventSummary, PackageSummary, RegionSummary, Totals, add_domain,
+    Account, CallSummary, EventSummary, PackageSummary, PathSummary, RegionSummary, Totals, add_domain,
+    add_tree, finish_tree,
 };
 use smitap_regions::frame::{Ending, Frame, Header};
 use smitap_regions::limits::Limits;
@@ -38,6 +40,8 @@ pub struct Job {
     region_numbers: HashMap<String, usize>,
     /// The time of each region on each host.
     region_ns: HashMap<(usize, String), u64>,
+    /// The call tree of each host.
+    trees: BTreeMap<String, Vec<PathSummary>>,
     /// What went wrong during the recordings, each with its host.
     incidents: Vec<(String, String)>,
     /// A live recording's account, and its trace until it ends.
@@ -126,15 +130,21 @@ impl Job {
         self.judged(self.live.region(name)).next()
     }
 
+    /// Adds to a region's figure what only the whole job knows about it.
+    fn judge(&self) -> impl Fn(Energy) -> Energy + use<> {
+        let is_shared = runs::is_one_sharing_rank(self.traces.iter().chain(&self.live_trace));
+        let is_partial = self.lost_processes > 0;
+        move |energy| energy.shared(is_shared).partial(is_partial)
+    }
+
     /// Those of some regions that have calls, with what only the whole job knows about them.
     fn judged(
         &self,
         regions: impl IntoIterator<Item = RegionSummary>,
     ) -> impl Iterator<Item = RegionSummary> {
-        let is_shared = runs::is_one_sharing_rank(self.traces.iter().chain(&self.live_trace));
-        let is_partial = self.lost_processes > 0;
+        let (judge, is_partial) = (self.judge(), self.lost_processes > 0);
         regions.into_iter().filter(|region| region.calls > 0).map(move |mut region| {
-            region.energy = region.energy.shared(is_shared).partial(is_partial);
+            region.energy = judge(region.energy);
             region.domains.iter_mut().for_each(|part| part.energy = part.energy.partial(is_partial));
             region
         })
@@ -178,6 +188,7 @@ impl Job {
                 None => self.sum.regions.push(more),
             }
         }
+        add_tree(self.trees.entry(host.clone()).or_default(), totals.tree, u64::saturating_add);
         self.incidents.extend(totals.warnings.into_iter().map(|warning| (host.clone(), warning)));
     }
 
@@ -215,6 +226,8 @@ impl Job {
             self.sum.regions[*self.region_numbers.get(name)?].work
         }));
         summary.regions = self.judged(std::mem::take(&mut summary.regions)).collect();
+        self.trees.values().for_each(|tree| add_tree(&mut summary.tree, tree.clone(), u64::max));
+        finish_tree(&mut summary.tree, &self.judge());
         if self.lost_processes > 0 {
             let (count, plural) = (self.lost_processes, if self.lost_processes > 1 { "es" } else { "" });
             summary

@@ -4,7 +4,9 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 use smitap::findings::{self, Finding};
-use smitap::job::{DomainSummary, EventSummary, PackageSummary, RegionSummary, RunSummary, Setting, Summary};
+use smitap::job::{
+    DomainSummary, EventSummary, PackageSummary, PathSummary, RegionSummary, RunSummary, Setting, Summary,
+};
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
 
@@ -13,6 +15,11 @@ use crate::kernels::{KernelReport, KernelSummary};
 /// A record as indented JSON, with a newline after it.
 pub fn json_text(record: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(record)? + "\n")
+}
+
+/// Drops the digits below a microjoule, which come from adding floats and not from the sensor.
+pub fn rounded(joules: f64) -> f64 {
+    (joules * 1e6).round() / 1e6
 }
 
 /// An amount of energy, with its bounds and its verdict.
@@ -26,8 +33,6 @@ pub struct Figure {
 
 impl From<Energy> for Figure {
     fn from(energy: Energy) -> Self {
-        // Digits below a microjoule come from adding floats, not from the sensor.
-        let rounded = |joules: f64| (joules * 1e6).round() / 1e6;
         Self {
             energy_j: energy.joules().map(rounded),
             energy_bounds_j: energy.bounds().map(|bounds| <[f64; 2]>::from(bounds).map(rounded)),
@@ -74,6 +79,8 @@ pub struct SummaryRecord<'a> {
     settings: Vec<SettingsRecord<'a>>,
     spread: Option<SpreadRecord<'a>>,
     pub regions: Vec<RegionRecord<'a>>,
+    tree: Vec<PathRecord<'a>>,
+    outside_j: Option<f64>,
     pub gauges: Vec<EventRecord<'a, Statistics>>,
     pub counters: Vec<EventRecord<'a, Rise>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,6 +123,8 @@ impl<'a> SummaryRecord<'a> {
             settings: SettingsRecord::all(summary),
             spread,
             regions: summary.regions.iter().map(RegionRecord::new).collect(),
+            tree: summary.tree.iter().map(PathRecord::new).collect(),
+            outside_j: summary.outside_joules().map(rounded),
             gauges: events(false).map(|event| EventRecord::new(event, (&event.values).into())).collect(),
             counters: events(true).map(|event| EventRecord::new(event, rise(event))).collect(),
             kernels: None,
@@ -282,6 +291,39 @@ impl<'a> RegionRecord<'a> {
             rank_elapsed_s: (&region.rank_seconds).into(),
             rank_energy_j: (&region.rank_joules).into(),
             gpu_time: None,
+        }
+    }
+}
+
+/// A row of the call tree. Its bounds and its verdict are those of its share.
+#[derive(Serialize)]
+struct PathRecord<'a> {
+    name: &'a str,
+    count: u64,
+    elapsed_s: f64,
+    share_j: Option<f64>,
+    self_j: Option<f64>,
+    energy_bounds_j: Option<[f64; 2]>,
+    quality: &'static str,
+    doubts: Vec<&'static str>,
+    allocated: bool,
+    children: Vec<PathRecord<'a>>,
+}
+
+impl<'a> PathRecord<'a> {
+    fn new(path: &'a PathSummary) -> Self {
+        let Figure { energy_j, energy_bounds_j, quality, doubts } = path.share.into();
+        Self {
+            name: &path.name,
+            count: path.calls,
+            elapsed_s: path.elapsed_s(),
+            share_j: energy_j,
+            self_j: path.self_joules().map(rounded),
+            energy_bounds_j,
+            quality,
+            doubts,
+            allocated: path.is_allocated,
+            children: path.children.iter().map(Self::new).collect(),
         }
     }
 }
