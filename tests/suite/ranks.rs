@@ -141,3 +141,12 @@ fn the_qualifier_visible_counts_in_the_gpus_that_smitap_gpus_names() {
     assert_eq!(devices_of("energy:visible=1", &[("SMITAP_GPUS", "6,2")]), json!([2]));
     assert_eq!(devices_of("energy:visible=all", &[("ROCR_VISIBLE_DEVICES", "1,5")]), json!([1, 5]));
 }
+
+#[test]
+fn the_qualifier_visible_counts_in_the_gpus_that_stat_is_given() {
+    let mut command = Command::new(smitap_bin());
+    command.args("--sim mi300x stat --json -o - --gpus 5,2 -e vram_share:visible=0 -- true".split(' '));
+    let summary = json_of(&mut command);
+    let rows = summary["gauges"].as_array().unwrap().iter().filter(|row| row["event"] == "vram_share");
+    assert_eq!(rows.map(|row| &row["device"]).collect::<Vec<_>>(), [5], "{summary}");
+}

@@ -122,7 +122,7 @@ impl RecordingPlan {
             wanted.push((names.event(&counter.event)?, true));
         }
         for name in named {
-            let events = names.events(name)?;
+            let events = names.events_for_job(name, &job)?;
             let chosen = events.iter().filter(|event| events.len() == 1 || on_job(event));
             for event in chosen {
                 let reporter = event.device().map(|n| devices[n].reporter(event.scope(), devices));

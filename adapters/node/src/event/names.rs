@@ -57,6 +57,24 @@ impl Names {
         Ok(devices.into_iter().map(|device| event.on(device)).collect())
     }
 
+    /// As [`events`](Self::events), but `:visible=` counts in `job`. A measured program is handed that list as
+    /// `SMITAP_GPUS`, so a name means the same GPU to it and to its recorder.
+    pub fn events_for_job(&self, name: &str, job: &[usize]) -> Result<Vec<Event>> {
+        let (base, devices) = match split_name(name) {
+            Ok((base, Selector::AllVisible)) => (base, Some(job)),
+            Ok((base, Selector::Visible(number))) => {
+                (base, job.get(number as usize).map(std::slice::from_ref))
+            }
+            _ => return self.events(name),
+        };
+        let lacking = || Error::UnknownDevice(format!("{name:?}: this job sees {} GPUs", job.len()));
+        devices
+            .ok_or_else(lacking)?
+            .iter()
+            .map(|device| self.event(&format!("{base}:device={device}")))
+            .collect()
+    }
+
     pub fn event_of(&self, code: Code) -> Result<Event> {
         let found = match code.decode_derived() {
             Some((number, device)) => self.definitions()?.get(number).map(|event| (event, device)),
