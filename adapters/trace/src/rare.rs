@@ -1,10 +1,11 @@
 //! The columns that are read only at a recording's start and end, because they cost too much or never change.
 
-use smitap_core::Reading;
+use smitap_core::{Reading, Status};
 
 use super::plan::column;
 use crate::rules::{self, GpuFigures, LINK_STATES, RUN_LIMITS};
 use smitap_node::error::Result;
+use smitap_node::event::Event;
 use smitap_node::event::evidence::ERROR_EVENTS;
 use smitap_node::gpus::Gpus;
 use smitap_node::read::set::EventSet;
@@ -18,18 +19,18 @@ pub struct RareColumns {
     frame: Vec<Reading>,
 }
 
-fn has_faulty_link(gpus: &Gpus, device: usize) -> Result<bool> {
-    if !gpus.devices()[device].is_instinct() {
-        return Ok(false);
-    }
-    let mut set = gpus.set(&LINK_STATES.map(|name| format!("{name}:device={device}")))?;
-    let (readings, mut gpu) = (set.read().to_vec(), GpuFigures::default());
+/// The limits that a GPU has, and the state of its links if one of them is faulty.
+fn limits_and_faulty_links(gpus: &Gpus, device: usize) -> Result<Vec<Event>> {
+    let links = LINK_STATES.into_iter().filter(|_| gpus.devices()[device].is_instinct());
+    let names: Vec<_> =
+        RUN_LIMITS.into_iter().chain(links).map(|name| format!("{name}:device={device}")).collect();
+    let (mut set, mut gpu) = (gpus.set(&names)?, GpuFigures::default());
+    let found: Vec<_> = set.events().to_vec().into_iter().zip(set.read().to_vec()).collect();
     rules::mark_as_instinct(&mut gpu);
-    set.events()
-        .iter()
-        .zip(readings)
-        .for_each(|(event, reading)| gpu.add_reading(event, reading, Reading::PENDING));
-    Ok(rules::faulty_links(&gpu).next().is_some())
+    found.iter().for_each(|(event, reading)| gpu.add_reading(event, *reading, Reading::PENDING));
+    let kept = if rules::faulty_links(&gpu).next().is_some() { found.len() } else { RUN_LIMITS.len() };
+    let present = found.into_iter().take(kept).filter(|(_, reading)| reading.status() != Status::Unsupported);
+    Ok(present.map(|(event, _)| event).collect())
 }
 
 impl RareColumns {
@@ -44,16 +45,16 @@ impl RareColumns {
             .filter_map(|column| column.device)
         {
             let errors = ERROR_EVENTS.into_iter().filter(|_| gpus.devices()[device].counts_errors());
-            let limits = RUN_LIMITS.into_iter().filter(|name| {
-                gpus.event(&format!("{name}:device={device}")).is_ok_and(|event| gpus.has(&event))
-            });
-            let links = if has_faulty_link(gpus, device)? { &LINK_STATES[..] } else { &[] };
-            for name in errors.chain(["memory_total"]).chain(limits).chain(links.iter().copied()) {
-                if !header.columns.iter().any(|column| column.event == name && column.device == Some(device))
-                {
-                    events.push(gpus.event(&format!("{name}:device={device}"))?);
-                }
-            }
+            let names =
+                errors.chain(["memory_total"]).map(|name| gpus.event(&format!("{name}:device={device}")));
+            let own = [names.collect::<Result<_>>()?, limits_and_faulty_links(gpus, device)?].concat();
+            let is_sampled = |event: &Event| {
+                header
+                    .columns
+                    .iter()
+                    .any(|column| column.event == event.name() && column.device == Some(device))
+            };
+            events.extend(own.into_iter().filter(|event| !is_sampled(event)));
         }
         header.columns.extend(events.iter().map(|event| Column { detail: true, ..column(event) }));
         if events.is_empty() {
