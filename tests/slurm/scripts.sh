@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the installed scripts for Slurm as slurmd does: with no search path, and only Slurm's variables.
-# The node is the rig's, and the folders that the scripts use are private. scontrol and logger are stand-ins.
+# The node is the rig's, and the folders that the scripts use are private. scontrol, squeue and logger are stand-ins.
 # Usage: tests/slurm/scripts.sh PREFIX
 set -euo pipefail
 prefix=$(realpath "$1")
@@ -15,6 +15,8 @@ cat >bin/scontrol <<EOF
 if [ "\$1" = show ]; then cat "$work/state"; else echo "\$*" >>"$work/updates"; fi
 EOF
 printf '#!/bin/sh\ncat >>"%s/syslog"\n' "$work" >bin/logger
+# The job that an array is named after is listed with the array's other tasks.
+printf '#!/bin/sh\necho "4|other|3|1|x"\necho "3|physics|3|7|a|b c"\n' >bin/squeue
 chmod +x bin/*
 "$rig" node mi300x node --gpus 2 >/dev/null
 # The rig's GPUs start with some errors.
@@ -64,6 +66,11 @@ echo 'SMITAP_GPUS="unclosed' >default/smitap
 job prolog 2
 job epilog 2
 if ! grep -q 4711023 log/smitap-jobs.jsonl.1 || [ "$(wc -l <log/smitap-jobs.jsonl)" != 1 ]; then fail "the rotated log"; fi
+
+echo SMITAP_ASK_SLURM=yes >default/smitap
+job prolog 3
+job epilog 3
+grep -qF '"account":"physics","partition":null,"name":"a|b c","array":"3_7"' log/smitap-jobs.jsonl || fail "what squeue says"
 
 state IDLE
 printf 'SMITAP_EXPECT_GPUS=2\r\n' >default/smitap

@@ -144,6 +144,11 @@ fn a_prolog_takes_the_job_from_slurm_and_a_job_without_gpus_holds_none() {
             ("SLURM_SCRIPT_CONTEXT", "prolog_slurmd"),
             ("SLURM_JOB_ID", id),
             ("SLURM_JOB_USER", "u2"),
+            ("SLURM_JOB_ACCOUNT", "007"),
+            ("SLURM_JOB_PARTITION", "gpu"),
+            ("SLURM_JOB_NAME", "=\"a\"\nb"),
+            ("SLURM_ARRAY_JOB_ID", "40"),
+            ("SLURM_ARRAY_TASK_ID", "2"),
         ]);
         stdout_of(prolog.envs(gpus.map(|gpus| ("SLURM_JOB_GPUS", gpus))).args(["job", "begin"]));
     }
@@ -152,7 +157,12 @@ fn a_prolog_takes_the_job_from_slurm_and_a_job_without_gpus_holds_none() {
     assert!(
         matches!(holders[..], [line] if line.contains("device=\"1\"") && line.ends_with(r#"job_id="41",user="u2"} 1"#))
     );
-    assert_no_joules(&site.end("42"), "no GPU");
+    let record = site.end("42");
+    assert_no_joules(&record, "no GPU");
+    assert_eq!(
+        json!(["account", "partition", "name", "array", "share_j"].map(|key| &record[key])),
+        json!(["007", "gpu", "=\"a\"\nb", "40_2", null])
+    );
     let table = stdout_of(site.smitap().env("SLURM_JOB_ID", "41").args(["job", "end"]));
     assert!(table.contains(" J ± "), "{table}");
 }
@@ -226,7 +236,7 @@ fn a_job_file_and_a_log_of_the_release_still_open() {
         json!({"pci": "0000:45:00.0", "devices": [2], "others": [3], "overlapped": true, "rated_watts": 560, "begin": {
             "time_ns": 755304247618u64, "microjoules": 314237358856u64, "microwatts": 456000000,
             "system_ns": 755304249110u64, "firmware_ns": 755304000000u64,
-        }})
+        }, "share": file["packages"][1]["share"], "sums": []})
     );
     assert_eq!(file["host"][2]["microjoules"], 45318300000u64);
     let record = site.end("4711023");
@@ -238,7 +248,7 @@ fn a_job_file_and_a_log_of_the_release_still_open() {
 }
 
 #[test]
-fn a_long_job_leaves_out_the_counters_that_may_have_wrapped_and_has_no_findings() {
+fn a_long_job_leaves_out_the_counters_that_may_have_wrapped() {
     let site = Site::simulated("mi300x:1,host=powercap");
     site.begin("4711023", "0");
     let path = site.folder.path().join("jobs/4711023.job");
@@ -250,9 +260,112 @@ fn a_long_job_leaves_out_the_counters_that_may_have_wrapped_and_has_no_findings(
     }
     restore(&site, &file.to_string());
     let record = site.end("4711023");
-    assert_eq!(
-        [&record["domains"], &record["warnings"], &record["findings"]],
-        [&json!([]), &json!([]), &Value::Null]
-    );
+    assert_eq!([&record["domains"], &record["warnings"]], [&json!([]); 2]);
     assert!(record["energy_j"].is_f64(), "{record}");
+}
+
+/// The rig's counter of each package, in joules.
+fn counters(site: &Site) -> Vec<f64> {
+    let readings = json_of(site.smitap().args(["read", "energy", "--json"]));
+    readings.as_array().unwrap().iter().filter_map(|reading| Some(reading["value"].as_f64()? / 1e6)).collect()
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn eight_jobs_on_the_partitions_of_one_gpu_are_billed_for_it_once_in_the_log_and_by_the_server() {
+    let rig = Rig::new("mi300x", &["--gpus", "1", "--partition", "CPX"]);
+    let site = Site { rig: Some(rig), ..Site::simulated("") };
+    std::thread::scope(|scope| {
+        let site = &site;
+        (0..8).for_each(|job| _ = scope.spawn(move || site.begin(&job.to_string(), &job.to_string())));
+    });
+    let before = counters(&site)[0];
+    site.rig.as_ref().unwrap().advance(1000.0);
+    let eighth = (counters(&site)[0] - before) / 8.0;
+    let page = Server::start(site.smitap(), &[]).scrape();
+    let served = series_values(&page, "smitap_job_energy_share_joules_total");
+    assert_eq!(served.len(), 8, "{page}");
+    served.into_iter().for_each(|joules| assert_near(Some(joules), eighth));
+    for job in ["0", "5"] {
+        let record = site.end(job);
+        assert_near(record["share_j"].as_f64(), eighth);
+        assert_near(record["energy_j"].as_f64(), 8.0 * eighth);
+        assert!(record["activity_percent"].is_f64() && record["throttled_percent"].is_f64(), "{record}");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_shares_of_random_jobs_and_the_time_without_a_job_add_up_to_the_counters() {
+    // Each node has two packages, of so many devices.
+    let nodes: [(&str, &[&str], usize); 3] = [
+        ("mi250x", &["--gpus", "4"], 2),
+        ("mi300x", &["--gpus", "2", "--partition", "CPX"], 8),
+        ("mi300x", &["--gpus", "2"], 1),
+    ];
+    let check = |(model, options, size): (&str, &[&str], usize)| {
+        let site = Site { rig: Some(Rig::new(model, options)), ..Site::simulated("") };
+        let mut state = size as u64;
+        let mut below = |limit: usize| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            (state >> 33) as usize % limit
+        };
+        let (first, mut running) = (counters(&site), Vec::<(String, [usize; 2])>::new());
+        let (mut last, mut billed, mut unheld) = (first.clone(), 0.0, 0.0);
+        for step in 0.. {
+            if step < 7 && (running.is_empty() || below(3) > 0) {
+                let from = below(2 * size);
+                let to = from + below(2 * size - from);
+                site.begin(&step.to_string(), &format!("{from}-{to}"));
+                running.push((step.to_string(), [from / size, to / size]));
+            } else if running.is_empty() {
+                break;
+            } else {
+                let record = site.end(&running.swap_remove(below(running.len())).0);
+                billed += record["share_j"].as_f64().unwrap_or_else(|| panic!("{record}"));
+            }
+            site.rig.as_ref().unwrap().advance(10.0 + below(500) as f64);
+            let now = counters(&site);
+            let is_free = |package: &usize| running.iter().all(|(_, held)| !held.contains(package));
+            unheld += (0..2).filter(is_free).map(|package| now[package] - last[package]).sum::<f64>();
+            last = now;
+        }
+        let counted = last.iter().sum::<f64>() - first.iter().sum::<f64>();
+        assert!(unheld > 0.0 && (billed + unheld - counted).abs() < 0.01, "{billed} + {unheld}, {counted}");
+    };
+    std::thread::scope(|scope| nodes.into_iter().for_each(|node| _ = scope.spawn(move || check(node))));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_firmwares_sums_show_an_idle_job_and_a_throttled_one() {
+    let site =
+        Site { rig: Some(Rig::new("mi300x", &["--gpus", "3", "--metrics", "1.5"])), ..Site::simulated("") };
+    let rig = site.rig.as_ref().unwrap();
+    // The sum wraps during the first job, in which it rises by 1 % of 1,000 s.
+    rig.pin(0, &[("gfx_activity_acc", (1 << 32) - 5)]);
+    ["0", "1"].into_iter().for_each(|gpu| site.begin(gpu, gpu));
+    rig.advance(1000.0);
+    rig.pin(0, &[("gfx_activity_acc", 1_000_000 - 5)]);
+    let idle = site.end("0");
+    assert_near(idle["activity_percent"].as_f64(), 1.0);
+    assert_eq!(idle["findings"][0]["kind"], "idle");
+    // After half a day nobody can tell how often it has wrapped.
+    rig.advance(43_000.0);
+    let long = site.end("1");
+    assert_eq!([&long["activity_percent"], &long["findings"]], [&Value::Null; 2]);
+
+    let site = Site { rig: Some(Rig::new("mi300x", &["--gpus", "2"])), ..Site::simulated("") };
+    let rig = site.rig.as_ref().unwrap();
+    for gpu in 0..2 {
+        rig.pin(gpu, &[("hbm_thm_residency_acc", 0), ("ppt_residency_acc", 0)]);
+        site.begin(&gpu.to_string(), &gpu.to_string());
+    }
+    rig.advance(1000.0);
+    rig.pin(0, &[("hbm_thm_residency_acc", 900_000)]);
+    // This much fits into the GPU's idle time, in which firmware may count cycles for no reason.
+    rig.pin(1, &[("hbm_thm_residency_acc", 150_000)]);
+    let (hot, sound) = (site.end("0"), site.end("1"));
+    assert_near(hot["throttled_percent"].as_f64(), 90.0);
+    assert_eq!([&hot["findings"][0]["kind"], &sound["findings"]], [&json!("throttled"), &json!([])]);
 }

@@ -202,6 +202,29 @@ fn a_gpu_that_a_process_outside_the_job_uses_is_shared() {
 }
 
 #[test]
+#[ignore = "needs the rig"]
+fn ps_takes_a_job_from_the_control_group_or_else_from_the_variables() {
+    let rig = Rig::new("mi300x", &["--gpus", "1"]);
+    let driver = Driver::new(&rig);
+    let far_down = format!("A={}\0MY_SLURM_JOB_ID=1\0FLUX_JOB_ID=ƒ2x\0", "a".repeat(9000));
+    for (pid, group, variables) in [
+        (5, "0::/system.slice/slurmstepd.scope/job_4711/step_0/user/task_0", "SLURM_JOB_ID=1\0"),
+        (6, "4:devices:/slurm/uid_7/job_12/step_batch", ""),
+        (7, "0::/user.slice/job_3", &far_down),
+        (8, "0::/", "HOME=/\0"),
+    ] {
+        driver.process(pid, 32770 + pid, &[4096]);
+        driver.descriptor(pid, 3, 0, &memory(pid, 32770 + pid, 5));
+        driver.name(pid, "app", 0);
+        write(rig.folder().join(format!("proc/{pid}/cgroup")), format!("{group}\n"));
+        write(rig.folder().join(format!("proc/{pid}/environ")), variables);
+    }
+    let rows = json_of(driver.smitap(false).args(["ps", "--json"]));
+    assert_eq!(crate::energy::each(&rows, "job"), json!(["4711", "12", "ƒ2x", null]));
+    assert!(stdout_of(driver.smitap(false).arg("ps")).contains(" 4711 "));
+}
+
+#[test]
 fn a_simulated_node_has_a_process_on_each_device_that_is_busy_and_allowed() {
     let ps = |node| json_of(Command::new(smitap_bin()).args(["--sim", node, "ps", "--json"]));
     assert_eq!(crate::energy::each(&ps("mi300x:3,idle=1"), "device"), json!([0, 2]));

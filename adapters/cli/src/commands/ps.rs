@@ -57,6 +57,7 @@ struct Record<'a> {
     command: Option<&'a str>,
     command_line: Option<&'a str>,
     user: Option<&'a str>,
+    job: Option<&'a str>,
     device: usize,
     vram_bytes: Option<i64>,
     gtt_bytes: Option<i64>,
@@ -74,12 +75,13 @@ pub fn run(global: &Global) -> Result<ExitCode> {
         );
     }
     if global.json {
-        let records = rows.iter().map(|ProcessRow { process, owner, user }| Record {
+        let records = rows.iter().map(|row @ ProcessRow { process, owner, user }| Record {
             pid: process.pid,
             host_pid: process.host_pid,
             command: owner.as_ref().map(|owner| &*owner.command),
             command_line: owner.as_ref().map(|owner| &*owner.command_line),
             user: user.as_deref(),
+            job: row.job(),
             device: process.device,
             vram_bytes: process.vram_bytes.ok(),
             gtt_bytes: process.gtt_bytes.ok(),

@@ -5,7 +5,7 @@ use smitap::{Gap, Owner, Process};
 use super::human;
 use super::text::or_dash;
 
-pub const HEADER: [&str; 7] = ["GPU", "PID", "USER", "VRAM", "GTT", "CUS", "COMMAND"];
+pub const HEADER: [&str; 8] = ["GPU", "PID", "USER", "JOB", "VRAM", "GTT", "CUS", "COMMAND"];
 
 /// One process's use of one device.
 pub struct ProcessRow {
@@ -15,6 +15,10 @@ pub struct ProcessRow {
 }
 
 impl ProcessRow {
+    pub fn job(&self) -> Option<&str> {
+        self.owner.as_ref()?.job.as_deref()
+    }
+
     /// The cells under [`HEADER`]. They hold whatever characters the process has put in its name.
     pub fn cells(&self) -> [String; HEADER.len()] {
         let process = &self.process;
@@ -30,6 +34,7 @@ impl ProcessRow {
             process.device.to_string(),
             or_dash(process.pid),
             or_dash(self.user.as_ref()),
+            or_dash(self.job()),
             bytes(process.vram_bytes),
             bytes(process.gtt_bytes),
             or_dash(process.cu_occupancy.ok()),

@@ -101,7 +101,7 @@ const SLURM: Launcher = Launcher {
 /// The ranks that Slurm's MPI plugins set beside its own.
 const SET_BY_SLURM: [&str; 3] = [PALS_RANK, "PMI_RANK", "PMIX_RANK"];
 /// A Flux instance may run inside a Slurm job. Without a scheduler, the launch is the job.
-const JOB_IDS: [&str; 3] = ["FLUX_JOB_ID", "SLURM_JOB_ID", "PMI_JOBID"];
+pub(crate) const JOB_IDS: [&str; 3] = ["FLUX_JOB_ID", "SLURM_JOB_ID", "PMI_JOBID"];
 const LAUNCH_IDS: [&str; 2] = ["OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE"];
 
 /// Everything but the host and the process, from the environment that `variable` looks up.

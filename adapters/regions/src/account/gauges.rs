@@ -23,19 +23,24 @@ pub struct Followed {
     last: Option<i64>,
 }
 
+/// The summary of an event that has had no sample yet.
+pub fn event_summary(host: &str, column: Column) -> EventSummary {
+    EventSummary {
+        host: host.into(),
+        sparkline: (column.event == "power").then(Box::default),
+        column,
+        values: Default::default(),
+        change: None,
+        missing: 0,
+        status: Status::Ok,
+    }
+}
+
 impl Gauges {
     /// Starts to follow the column with this number.
     pub fn follow(&mut self, host: &str, number: usize, column: &Column) -> Followed {
         let event = *self.numbers.entry((column.device, column.event.clone())).or_insert_with(|| {
-            self.events.push(EventSummary {
-                host: host.into(),
-                column: column.clone(),
-                values: Default::default(),
-                change: None,
-                missing: 0,
-                status: Status::Ok,
-                sparkline: (column.event == "power").then(Box::default),
-            });
+            self.events.push(event_summary(host, column.clone()));
             self.sources.push(None);
             self.events.len() - 1
         });

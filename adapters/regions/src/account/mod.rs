@@ -22,6 +22,7 @@ pub use figures::{
     CallPackage, CallSummary, ChargedCall, DomainSummary, EventSummary, PackageSummary, RankSummary,
     RecordingTotals, RegionSummary, Totals, add_domain,
 };
+pub use gauges::event_summary;
 pub use intake::Account;
 pub use paths::{PathSummary, add_tree, finish_tree, remainder};
 pub use spans::{Span, covered_ns};

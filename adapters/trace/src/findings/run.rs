@@ -74,7 +74,7 @@ pub fn of_summary(summary: &Summary) -> Vec<Finding> {
     judge(summary).unwrap_or_default()
 }
 
-/// As [`of_summary`], but `None` if the summary holds nothing that a rule could judge, such as that of `job end`.
+/// As [`of_summary`], but `None` if the summary holds nothing that a rule could judge.
 pub fn judge(summary: &Summary) -> Option<Vec<Finding>> {
     let gpus = gpu_figures(summary);
     let mut found = of_gpus(&gpus);
@@ -90,7 +90,8 @@ pub fn judge(summary: &Summary) -> Option<Vec<Finding>> {
 /// The GPUs of a long run that kept none of them busy.
 fn unused(gpus: &[GpuFigures], summary: &Summary) -> Vec<Finding> {
     let means = || gpus.iter().filter_map(|gpu| Some((gpu, gpu.activity.mean()?)));
-    if summary.elapsed_s < UNUSED_AFTER_S || means().any(|(_, mean)| mean >= IDLE_PERCENT) {
+    let seconds = summary.packages.iter().map(|package| package.elapsed_s).fold(summary.elapsed_s, f64::max);
+    if seconds < UNUSED_AFTER_S || means().any(|(_, mean)| mean >= IDLE_PERCENT) {
         return Vec::new();
     }
     let many_hosts = summary.nodes().count() > 1;

@@ -20,6 +20,20 @@ pub(super) fn reaches_cap(gpu: &GpuFigures, share: f64) -> Option<bool> {
     Some(gpu.peak_watts? >= share * f64::from(gpu.states.cap_watts?))
 }
 
+/// Whether no sensor was sampled, as for a job that was read only at its begin and its end.
+fn has_only_sums(gpu: &GpuFigures) -> bool {
+    let has_temperature = (0..3).any(|sensor| is_hot(gpu, sensor).is_some());
+    !has_temperature && gpu.peak_watts.is_none() && gpu.clock.count() == 0
+}
+
+/// Whether the cause matters even if all of the GPU's idle time was wrongly counted as throttled.
+fn is_throttled_while_busy(gpu: &GpuFigures, cause: Cause) -> bool {
+    let reported =
+        CAUSES.iter().position(|known| *known == cause).and_then(|place| gpu.reported_share(place));
+    let percent = gpu.activity.mean().into_iter().chain(gpu.whole_activity.mean()).reduce(f64::max);
+    reported.zip(percent).is_some_and(|(share, percent)| cause.matters_at(share - (1.0 - percent / 100.0)))
+}
+
 /// Whether a sensor other than the firmware's own report shows that this cause can have been at work.
 pub fn is_confirmed(gpu: &GpuFigures, cause: Cause) -> bool {
     let works =
@@ -33,6 +47,7 @@ pub fn is_confirmed(gpu: &GpuFigures, cause: Cause) -> bool {
         works && fell && reaches_cap(gpu, 0.9) != Some(true)
     };
     match cause.witness {
+        _ if has_only_sums(gpu) => is_throttled_while_busy(gpu, cause),
         Witness::Power => works && reaches_cap(gpu, NEAR_CAP) != Some(false),
         Witness::Work => works,
         Witness::Junction => is_hot(gpu, JUNCTION).unwrap_or_else(is_held_down),

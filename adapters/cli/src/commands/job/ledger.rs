@@ -1,5 +1,6 @@
 //! The folder that holds a file for each running job. `job` writes it, and `serve` reads it.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -8,16 +9,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
+use smitap::job::Launch;
 use smitap::{Device, Smitap};
 use smitap_core::energy::{Checkpoint, Energy};
 
 use super::host::HostBegin;
+use super::identity::Identity;
+use super::share::Share;
+use super::sums::Sums;
 
 const DEFAULT_FOLDER: &str = "/run/smitap/jobs";
 /// Format 1 has lists where format 2 has objects. serde reads a struct from either, by the order of its fields.
 const FORMAT: u64 = 2;
 /// A file's name has at most 255 bytes, and each byte of an id may become three when it is escaped.
-pub const MAX_ID_BYTES: usize = 80;
+const MAX_ID_BYTES: usize = 80;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// What `job begin` found.
@@ -25,6 +30,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Entry {
     pub id: String,
     pub user: String,
+    #[serde(default)]
+    pub identity: Identity,
     /// See [`boot_of`].
     pub boot: String,
     /// When it began, by `CLOCK_BOOTTIME` and in seconds since 1970.
@@ -48,6 +55,11 @@ pub struct Held {
     /// The counter at the job's begin, or why there is none.
     #[serde(with = "begin")]
     pub begin: Result<Checkpoint, String>,
+    #[serde(default)]
+    pub share: Option<Share>,
+    /// The firmware's running sums at the job's begin.
+    #[serde(default)]
+    pub sums: Sums,
 }
 
 /// The content of a job's file.
@@ -105,6 +117,15 @@ impl Held {
 }
 
 impl Entry {
+    pub fn shares_a_package_with(&self, other: &Self) -> bool {
+        self.packages.iter().any(|own| other.packages.iter().any(|held| held.pci == own.pci))
+    }
+
+    /// When it began, or when one of its shares was last settled.
+    pub fn changed_ns(&self) -> u64 {
+        self.packages.iter().filter_map(|held| Some(held.share?.time_ns)).fold(self.time_ns, u64::max)
+    }
+
     fn read(path: &Path) -> Result<Self> {
         // Opening a pipe would otherwise wait for a writer.
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)?;
@@ -115,6 +136,16 @@ impl Entry {
             bail!("it has format {}, and this release reads 1 to {FORMAT}", stored.format);
         }
         Ok(stored.entry)
+    }
+}
+
+/// The id that was given, or else the scheduler's.
+pub fn job_id(given: &Option<OsString>) -> Result<String> {
+    let id = given.as_ref().map(|id| id.to_string_lossy().into_owned()).or(Launch::current().job);
+    match id.as_deref().map(str::trim) {
+        None | Some("") => bail!("no scheduler has named the job; give its id, as in: smitap job begin 1234"),
+        Some(id) if id.len() > MAX_ID_BYTES => bail!("a job's id has at most {MAX_ID_BYTES} bytes"),
+        Some(id) => Ok(id.into()),
     }
 }
 
@@ -185,6 +216,10 @@ impl Ledger {
             Ok(())
         };
         stored().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn peek(&self, id: &str) -> Option<Entry> {
+        Entry::read(&self.path(id)).ok()
     }
 
     /// Removes a job's file, and returns what it held.

@@ -6,6 +6,8 @@ use std::time::Duration;
 use smitap::{Event, EventSet, Reading, Smitap, Status, now_ns};
 use smitap_core::energy::{Checkpoint, MeterInput};
 
+use super::ledger::Held;
+use super::sums::{self, Sums};
 use crate::deadline::Attempt;
 
 /// The events of a checkpoint, in the order of [`MeterInput`]'s fields.
@@ -14,12 +16,11 @@ pub const CHECKPOINT_EVENTS: [&str; 4] = ["energy", "power", "energy_timestamp",
 const SAMPLES: u32 = 30;
 const PERIOD: Duration = Duration::from_millis(10);
 
-/// The first and the last sound reading of a package's counter.
-pub struct Checkpoints {
-    pub first: Checkpoint,
-    pub last: Checkpoint,
-    /// The highest power cap, or 0.
-    pub rated_watts: u16,
+/// A package at a job's begin or end.
+#[derive(Clone)]
+pub struct Edge {
+    pub checkpoint: Checkpoint,
+    pub sums: Sums,
 }
 
 /// `readings` are those of [`CHECKPOINT_EVENTS`].
@@ -42,44 +43,51 @@ pub fn has_counter(node: &Smitap, device: usize) -> bool {
     event(node, "energy_resolution_pj", device).is_ok_and(|event| node.has(&event))
 }
 
-fn watch_one(node: &Smitap, device: usize) -> Result<Checkpoints, String> {
+fn counter_set(node: &Smitap, held: &Held) -> Result<(usize, EventSet), String> {
+    let device = held.owner(node).ok_or("it is gone")?.index;
     if !has_counter(node, device) {
         return Err("it has no energy counter; `smitap stat` integrates its power".into());
     }
-    let cap = node
-        .set(&[format!("power_cap_range_max:device={device}")])
-        .ok()
-        .and_then(|mut set| set.read()[0].value());
-    let rated_watts = cap.and_then(|microwatts| (microwatts / 1_000_000).try_into().ok()).unwrap_or(0);
-    let mut set = checkpoint_set(node, device).map_err(|error| error.to_string())?;
-    let mut first = None;
-    for sample in 0.. {
-        let (time_ns, readings) = (now_ns(), set.read());
-        let readings: [Reading; 4] = std::array::from_fn(|index| readings[index]);
-        if readings.iter().any(|reading| reading.status() == Status::Estimated) {
-            break;
-        }
-        let Some(last) = checkpoint(time_ns, readings) else {
-            return Err(node.reason(&set.events()[0], readings[0].status()));
-        };
-        let first = *first.get_or_insert(last);
-        if sample == SAMPLES {
-            return Ok(Checkpoints { first, last, rated_watts });
-        }
-        thread::sleep(PERIOD);
-    }
-    Err("its energy counter stands still, jumps or disagrees with its power sensor".into())
+    Ok((device, checkpoint_set(node, device).map_err(|error| error.to_string())?))
 }
 
-/// Watches the packages that these devices report, all at once, so that one that is stuck costs the others nothing.
-pub fn watch(node: &Smitap, devices: impl Iterator<Item = usize>) -> Vec<Result<Checkpoints, String>> {
-    let start = |device| {
-        let node = node.clone();
-        Attempt::start(move || watch_one(&node, device))
+fn read_counter(node: &Smitap, set: &mut EventSet) -> Result<Checkpoint, String> {
+    let (time_ns, readings) = (now_ns(), set.read());
+    let readings: [Reading; 4] = std::array::from_fn(|index| readings[index]);
+    if readings.iter().any(|reading| reading.status() == Status::Estimated) {
+        return Err("its energy counter stands still, jumps or disagrees with its power sensor".into());
+    }
+    checkpoint(time_ns, readings).ok_or_else(|| node.reason(&set.events()[0], readings[0].status()))
+}
+
+pub fn read_edge(node: &Smitap, held: &Held) -> Result<Edge, String> {
+    let checkpoint = read_counter(node, &mut counter_set(node, held)?.1)?;
+    Ok(Edge { checkpoint, sums: sums::read(node, &held.devices) })
+}
+
+/// Checks a package's counter for a while. If it is sound, this gives the package's highest power cap in watts, or 0.
+pub fn watch(node: &Smitap, held: &Held) -> Result<u16, String> {
+    let (device, mut set) = counter_set(node, held)?;
+    read_counter(node, &mut set)?;
+    for _ in 0..SAMPLES {
+        thread::sleep(PERIOD);
+        read_counter(node, &mut set)?;
+    }
+    let cap = node.set(&[format!("power_cap_range_max:device={device}")]).ok();
+    let microwatts = cap.and_then(|mut set| set.read()[0].value());
+    Ok(microwatts.and_then(|microwatts| (microwatts / 1_000_000).try_into().ok()).unwrap_or(0))
+}
+
+/// Works on all packages at once, so that one that is stuck costs the others nothing. One that has failed before is left alone.
+pub fn on_each<'a, T: Send + 'static>(
+    node: &Smitap,
+    packages: impl Iterator<Item = Result<&'a Held, String>>,
+    work: fn(&Smitap, &Held) -> Result<T, String>,
+) -> Vec<Result<T, String>> {
+    let start = |held: &Held| {
+        let (node, held) = (node.clone(), held.clone());
+        Attempt::start(move || work(&node, &held))
     };
-    let attempts: Vec<_> = devices.map(start).collect();
-    attempts
-        .into_iter()
-        .map(|attempt| attempt.finish().unwrap_or_else(|| Err("it does not answer".into())))
-        .collect()
+    let attempts: Vec<_> = packages.map(|package| package.map(start)).collect();
+    attempts.into_iter().map(|attempt| attempt?.finish().ok_or("it does not answer")?).collect()
 }

@@ -22,6 +22,12 @@ fn energy(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, Counter>) -> Op
     Some(total)
 }
 
+/// The job's share in joules, if it has one of every package.
+fn share(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, Counter>) -> Option<f64> {
+    let of_package = |held: &Held| held.share_until(&counters.get(&held.owner(node)?.index)?.checkpoint?);
+    job.packages.iter().map(of_package).sum()
+}
+
 /// `counters` are by the device that reports each package, and `lost` has an entry for each device.
 pub fn write_jobs(
     out: &mut String,
@@ -59,6 +65,11 @@ pub fn write_jobs(
         "The least and the most that they can have used.",
         bounds,
     )?;
+    let shares = energies.iter().filter_map(|(job, energy)| {
+        Some((labels(None, &named(job)), energy.joules().and(share(node, job, counters))?))
+    });
+    let help = "The job's share of that, which may be added over jobs.";
+    write_family(out, "smitap_job_energy_share_joules_total", help, shares)?;
     let verdicts = energies.iter().map(|(job, energy)| {
         (labels(None, &[named(job), vec![("quality", energy.quality().into())]].concat()), 1)
     });

@@ -148,7 +148,7 @@ impl Page {
     pub fn render(&mut self) -> String {
         let mut jobs = self.ledger.entries();
         jobs.retain(|job| job.boot == self.boot);
-        let frame = self.readers.frame(jobs.last().map_or(0, |job| job.time_ns));
+        let frame = self.readers.frame(jobs.iter().map(Entry::changed_ns).max().unwrap_or(0));
         self.health.iter_mut().for_each(|health| health.add(&frame));
         let mut out = String::with_capacity(192 * self.events.len() + 4096);
         self.write(&mut out, &frame, &jobs).expect("a String takes any text");

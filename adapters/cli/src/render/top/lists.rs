@@ -66,10 +66,12 @@ pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Curs
             block.title_bottom(Span::styled(format!(" unknown on {} of the devices ", view.unlisted), FAINT));
     }
     let inner = framed(block.title_bottom(Line::from_iter(keys).right_aligned()), area, buffer);
-    let line = |[gpu, pid, user, vram, gtt, units, command]: [String; HEADER.len()]| {
+    let job_width = rows.iter().filter_map(|row| row.job()).map(|job| job.chars().count().clamp(3, 14)).max();
+    let line = |[gpu, pid, user, job, vram, gtt, units, command]: [String; HEADER.len()]| {
         let (user, command) = (plain(&user), plain(&command));
         let gtt = if area.width >= 100 { format!("  {gtt:>10}") } else { String::new() };
-        format!("{gpu:>4}  {pid:>7}  {user:10.10}  {vram:>10}{gtt}  {units:>3}  {command}")
+        let job = job_width.map(|width| format!("  {:width$.width$}", plain(&job))).unwrap_or_default();
+        format!("{gpu:>4}  {pid:>7}  {user:10.10}{job}  {vram:>10}{gtt}  {units:>3}  {command}")
     };
     let none =
         (rows.is_empty() && view.processes.is_some() && view.unlisted == 0).then(|| (" none".into(), FAINT));
