@@ -31,7 +31,7 @@ int main(void) {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
     size_t device = rank ? (size_t)atoi(rank) : 0;
     /* The odd microseconds make the steps drift against the sampler's ticks. */
-    uint64_t step_ns = atoi(getenv("STEP_MS")) * 1000000ull, cycle_ns = step_ns + 20137000;
+    uint64_t step_ns = atoi(getenv("STEP_MS")) * 1000000ull, cycle_ns = step_ns + 20710000;
     bool is_simulated = getenv("SMITAP_SIM");
     uint32_t id;
     smitap *node = open_node();

@@ -111,6 +111,17 @@ fn a_counter_at_a_wrong_rate_is_found_at_the_slow_pace_of_stat() {
 }
 
 #[test]
+fn a_call_is_settled_by_the_table_that_is_read_for_its_end() {
+    let (_, node) = simulated("mi300x:1,hz=250");
+    let regions = node.regions().unwrap();
+    eventually("a call that is asked for at once is settled", || {
+        let step = regions.enter("step").unwrap();
+        std::thread::sleep(Duration::from_millis(330));
+        regions.measure(&step.end().unwrap()).unwrap().settled
+    });
+}
+
+#[test]
 fn the_last_step_before_the_close_is_as_sharp_as_the_others() {
     eventually("a last step is measured", || {
         let (simulation, node) = simulated("mi300x:1,hz=250");

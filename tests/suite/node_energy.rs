@@ -151,8 +151,7 @@ fn a_run_has_its_domains_beside_the_gpus_energy() {
     assert_eq!(summary["energy_j"], summary["packages"][0]["energy_j"]);
 
     // The node's counter has a GPU that is not the job's, and the CPU cores are those of the job's package alone.
-    // It changes only every 100 ms, so a run this short needs a short period to place its first and last change.
-    let summary = stat(simulating("mi300a:2,host=cray"), &["--gpus", "1", "-i", "10ms"], "4");
+    let summary = stat(simulating("mi300a:2,host=cray"), &["--gpus", "1"], "4");
     assert_domains(
         &summary,
         &[("cpu", 86.6, "measured"), ("memory", 52.0, "measured"), ("node", 1010.0, "shared")],

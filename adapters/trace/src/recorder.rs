@@ -102,7 +102,7 @@ impl Shared {
     fn listen(&self) {
         let look = |recording: &mut Recording| {
             recording.sinks.take_requests();
-            recording.supply.expect_silent_edges(recording.sinks.merger.has_silent_edges());
+            recording.set_pace();
             let next_ns = recording.sinks.merger.roll_call(now_ns());
             let pause = next_ns.map_or(IDLE_PAUSE, |ns| Duration::from_nanos(ns.saturating_sub(now_ns())));
             Some((recording.sinks.server.as_ref()?.expected(), pause))

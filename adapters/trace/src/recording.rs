@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use smitap_core::schedule::GRID_NS;
 use smitap_core::{Gap, Reading};
 use smitap_node::gpus::Gpus;
 use smitap_node::os::clock::now_ns;
@@ -115,7 +116,15 @@ impl Recording {
         while let Some(frame) = self.supply.next_frame() {
             self.sinks.push(frame);
         }
-        self.supply.expect_silent_edges(self.sinks.merger.has_silent_edges());
+        self.set_pace();
+    }
+
+    /// Has the sampler read every 10 ms while some edges cannot wake it, or a slow counter's first change is due.
+    pub fn set_pace(&self) {
+        let Sinks { header, merger, last_ns, .. } = &self.sinks;
+        let is_starting =
+            *last_ns < header.start_ns + slow_counters_ns(header) && slow_counters_ns(header) > 0;
+        self.supply.read_often(is_starting || merger.has_silent_edges());
     }
 
     /// Takes the frames that have come, and notices a recorder that no longer feeds this process.
@@ -198,6 +207,11 @@ impl Recording {
             self.supply.sample_now();
             self.catch_up();
         }
+        while !follows && now_ns() < end_ns + slow_counters_ns(&self.sinks.header) {
+            std::thread::sleep(Duration::from_nanos(GRID_NS));
+            self.supply.sample_now();
+            self.catch_up();
+        }
         (self.supply, self.sinks.feed, self.sinks.merger) = (Supply::Ended, None, Merger::default());
         self.sinks.job.end(ending);
         if let Some(left_out) = self.sinks.trace.take().and_then(|trace| trace.end(ending)) {
@@ -242,6 +256,13 @@ impl Sinks {
             trace.flush_if_due();
         }
     }
+}
+
+/// For how long to read often at each end of a recording, or 0. Cray's counters change only every 100 ms, and only
+/// frequent reads show when they did.
+fn slow_counters_ns(header: &Header) -> u64 {
+    let refreshes_ns = header.host.counters.iter().map(|counter| counter.refresh_ns);
+    refreshes_ns.filter(|ns| *ns > TRAILING_NS).max().unwrap_or(0)
 }
 
 /// Adds a process to a recording whose last frame was at `last_ns`.

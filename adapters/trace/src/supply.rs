@@ -13,7 +13,7 @@ use smitap_node::event::Event;
 use smitap_node::gpus::{Gpus, recorders_sampler};
 use smitap_node::os::clock::now_ns;
 use smitap_node::os::doorbell::Doorbell;
-use smitap_node::sample::{Frames, Sampler, expect_silent_edges, is_extra};
+use smitap_node::sample::{Frames, Sampler, is_extra, read_often};
 use smitap_regions::feed::Follower;
 use smitap_regions::handover::Address;
 
@@ -109,10 +109,10 @@ impl Supply {
         Some(asked_ns)
     }
 
-    /// Says whether some process's edges cannot ring the sampler's bell.
-    pub fn expect_silent_edges(&self, expects: bool) {
+    /// Says whether the sampler is to read at least every 10 ms, whatever its period.
+    pub fn read_often(&self, is_wanted: bool) {
         if let Self::Sampling { sampler, .. } = self {
-            expect_silent_edges(sampler, expects);
+            read_often(sampler, is_wanted);
         }
     }
 

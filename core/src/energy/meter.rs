@@ -282,7 +282,7 @@ impl Meter {
         let Some((latest, (_, sample_ns))) = self.tables.back().zip(self.samples_ns) else { return false };
         // A first table's age is known only once there is a second.
         let is_near =
-            self.tables.len() > 2 && latest.date.ns.saturating_add(FRESH_NS + LEAST_DOUBT_NS) >= time_ns;
+            latest.rise_uj.is_some() && latest.date.ns.saturating_add(FRESH_NS + LEAST_DOUBT_NS) >= time_ns;
         sample_ns >= time_ns && (is_near || self.trouble != Basis::Counted || self.spec.cache_ns == 0)
     }
 

@@ -30,37 +30,35 @@ pub struct Chunks {
     /// How many chunks are mapped, and how many there can be.
     mapped: Mutex<usize>,
     most: usize,
-    /// Whether another process writes them. Each is then mapped when it is first asked for.
-    is_anothers: bool,
     /// The error number of the latest failure to grow, or 0.
     refusal: AtomicI32,
 }
 
 impl Chunks {
     /// `first` is a mapping of a chunk and a page.
-    fn new(first: *mut c_void, most: usize, is_anothers: bool) -> Self {
+    fn new(first: *mut c_void, most: usize) -> Self {
         let mut starts = [const { AtomicPtr::new(null_mut()) }; MAX_CHUNKS];
         starts[0] = AtomicPtr::new(first.cast());
-        Self { starts, mapped: Mutex::new(1), most, is_anothers, refusal: AtomicI32::new(0) }
+        Self { starts, mapped: Mutex::new(1), most, refusal: AtomicI32::new(0) }
     }
 
     /// Memory that only this process sees.
     pub fn private() -> Result<Self, Errno> {
-        Ok(Self::new(map_private(CHUNK_BYTES + page_size())?, MAX_CHUNKS, false))
+        Ok(Self::new(map_private(CHUNK_BYTES + page_size())?, MAX_CHUNKS))
     }
 
     /// Memory with the descriptor by which others can read it. A limit on file size may allow fewer chunks.
     pub fn shared() -> Result<(Self, OwnedFd), Errno> {
         let most = (largest_file_bytes() / CHUNK_BYTES).clamp(1, MAX_CHUNKS);
         let file = sealed_file(most * CHUNK_BYTES)?;
-        Ok((Self::new(map_file(&file, CHUNK_BYTES + page_size(), true)?, most, false), file))
+        Ok((Self::new(map_file(&file, CHUNK_BYTES + page_size(), true)?, most), file))
     }
 
     /// Another process's memory, for relaxed loads only.
     pub fn read_only(file: &OwnedFd) -> Result<Self, Errno> {
         match (sealed_bytes(file)? / CHUNK_BYTES).min(MAX_CHUNKS) {
             0 => Err(Errno::INVAL),
-            most => Ok(Self::new(map_file(file, CHUNK_BYTES + page_size(), false)?, most, true)),
+            most => Ok(Self::new(map_file(file, CHUNK_BYTES + page_size(), false)?, most)),
         }
     }
 
@@ -86,18 +84,9 @@ impl Chunks {
         Ok(())
     }
 
-    #[inline]
-    fn later_chunk(&self, chunk: usize) -> Option<*mut AtomicU64> {
-        Some(self.starts.get(chunk)?.load(Acquire))
-            .filter(|start| !start.is_null())
-            .or_else(|| self.follow(chunk))
-    }
-
-    /// Maps a chunk to which the writing process has moved on.
-    #[cold]
-    fn follow(&self, chunk: usize) -> Option<*mut AtomicU64> {
-        let is_mapped = self.is_anothers && chunk < self.most && self.succeeded(self.map_up_to(chunk));
-        is_mapped.then(|| self.starts[chunk].load(Acquire))
+    /// Maps the chunk of this place, to which the process that writes the memory has moved on.
+    pub fn follow_to(&self, place: usize) -> bool {
+        place / CHUNK_WORDS < self.most && self.succeeded(self.map_up_to(place / CHUNK_WORDS))
     }
 
     fn succeeded(&self, result: Result<(), Errno>) -> bool {
@@ -112,7 +101,10 @@ impl Memory for Chunks {
         let (start, offset) = if place.checked_add(count)? <= CHUNK_WORDS {
             (self.starts[0].load(Relaxed), place)
         } else if place % CHUNK_WORDS + count <= CHUNK_WORDS {
-            (self.later_chunk(place / CHUNK_WORDS)?, place % CHUNK_WORDS)
+            (
+                Some(self.starts.get(place / CHUNK_WORDS)?.load(Acquire)).filter(|start| !start.is_null())?,
+                place % CHUNK_WORDS,
+            )
         } else {
             return None;
         };

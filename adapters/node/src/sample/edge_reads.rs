@@ -57,11 +57,11 @@ impl EdgeReads {
     }
 
     /// Takes any edge from the bell, and gives what to do now.
-    pub fn step(&mut self, now_ns: u64, ticks: &Pace, has_silent_edges: bool) -> EdgeStep {
+    pub fn step(&mut self, now_ns: u64, ticks: &Pace, reads_often: bool) -> EdgeStep {
         if let Some(edge_ns) = self.doorbell.bell().take() {
             self.pace.edge(edge_ns.min(now_ns));
         }
-        self.pace.step(now_ns, ticks, has_silent_edges || self.audits.is_running())
+        self.pace.step(now_ns, ticks, reads_often || self.audits.is_running())
     }
 
     /// Looks at the frame that has just been published, which was begun at `began_ns`.

@@ -113,9 +113,9 @@ pub fn is_extra(sampler: &Sampler, number: u64) -> bool {
     sampler.reader.is_extra(number)
 }
 
-/// Says whether some process's edges cannot ring the sampler's bell. It then reads every 10 ms at least.
-pub fn expect_silent_edges(sampler: &Sampler, expects: bool) {
-    sampler.threads.iter().for_each(|threads| threads.expect_silent_edges(expects));
+/// Says whether a recorder's sampler is to read at least every 10 ms, whatever its period.
+pub fn read_often(sampler: &Sampler, is_wanted: bool) {
+    sampler.threads.iter().for_each(|threads| threads.read_often(is_wanted));
 }
 
 impl std::ops::Deref for Sampler {

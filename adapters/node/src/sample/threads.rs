@@ -56,9 +56,9 @@ pub(super) struct SamplerThreads {
     /// The leader's latest decision to read for edges, which the workers follow.
     extra_ns: AtomicU64,
     shared_since_ns: AtomicU64,
-    /// The bell of a sampler that reads at edges, and whether some edges cannot ring it.
+    /// The bell of a sampler that reads at edges, and whether it is also to read on every grid line.
     doorbell: Option<Arc<Doorbell>>,
-    has_silent_edges: AtomicBool,
+    reads_often: AtomicBool,
     /// When the stop was asked for, or 0.
     stop_ns: AtomicU64,
     /// Tells of a request, the stop or the end.
@@ -115,7 +115,7 @@ impl SamplerThreads {
             extra_ns: AtomicU64::new(0),
             shared_since_ns: AtomicU64::new(0),
             doorbell,
-            has_silent_edges: false.into(),
+            reads_often: false.into(),
             stop_ns: AtomicU64::new(0),
             requested: Notifier::default(),
             running: AtomicU32::new(0),
@@ -136,8 +136,8 @@ impl SamplerThreads {
         self.await_answer(requested_ns);
     }
 
-    pub fn expect_silent_edges(&self, expects: bool) {
-        if self.has_silent_edges.swap(expects, SeqCst) != expects {
+    pub fn read_often(&self, is_wanted: bool) {
+        if self.reads_often.swap(is_wanted, SeqCst) != is_wanted {
             self.wake_all();
         }
     }
@@ -177,10 +177,10 @@ impl SamplerThreads {
     }
 
     /// The leader's look at the bell. A read that is due becomes a request, which the workers see too.
-    fn look_for_edges(&self, cursor: &Cursor, has_silent_edges: bool) -> Option<EdgeStep> {
+    fn look_for_edges(&self, cursor: &Cursor, reads_often: bool) -> Option<EdgeStep> {
         self.doorbell.as_ref()?;
         let (mut state, now) = (lock(&self.state), now_ns());
-        let step = state.edge_reads.as_mut()?.step(now, cursor.pace(), has_silent_edges);
+        let step = state.edge_reads.as_mut()?.step(now, cursor.pace(), reads_often);
         if let EdgeStep::Read { since_ns } = step {
             self.shared_since_ns.store(since_ns, SeqCst);
             self.extra_ns.store(now, SeqCst);
@@ -192,9 +192,8 @@ impl SamplerThreads {
     /// Sleeps until a sample is due. None if the sampler has ended.
     fn next_tick(&self, cursor: Cursor, role: Role) -> Option<Tick> {
         while self.history.is_live() {
-            let has_silent_edges = self.has_silent_edges.load(SeqCst);
-            let step =
-                (role == Role::Leader).then(|| self.look_for_edges(&cursor, has_silent_edges)).flatten();
+            let reads_often = self.reads_often.load(SeqCst);
+            let step = (role == Role::Leader).then(|| self.look_for_edges(&cursor, reads_often)).flatten();
             // The clock is read second, so that no sample is older than its request.
             let (requests, now) = (self.requests(), now_ns());
             let time = match (cursor.poll(now, requests), step) {
@@ -206,8 +205,7 @@ impl SamplerThreads {
             };
             let has_changed = || self.requests() != requests || !self.history.is_live();
             if let (Some(doorbell), Some(EdgeStep::SleepUntil(_))) = (&self.doorbell, step) {
-                doorbell
-                    .sleep(time, || has_changed() || self.has_silent_edges.load(SeqCst) != has_silent_edges);
+                doorbell.sleep(time, || has_changed() || self.reads_often.load(SeqCst) != reads_often);
             } else if self.history.period <= SHORT_PERIOD && requests.sample_ns == self.started_ns {
                 std::thread::sleep(time);
             } else {

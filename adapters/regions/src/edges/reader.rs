@@ -15,18 +15,14 @@ enum Storage {
     Anothers(Box<Chunks>),
 }
 
-impl Storage {
-    fn chunks(&self) -> &Chunks {
-        match self {
-            Self::Own(log) => log.log().memory(),
-            Self::Anothers(chunks) => chunks,
-        }
-    }
-}
-
 impl Memory for Storage {
     fn words(&self, place: usize, count: usize) -> Option<&[AtomicU64]> {
-        self.chunks().words(place, count)
+        match self {
+            Self::Own(log) => log.log().memory().words(place, count),
+            Self::Anothers(chunks) => chunks
+                .words(place, count)
+                .or_else(|| chunks.follow_to(place).then(|| chunks.words(place, count))?),
+        }
     }
 
     fn reserve(&self, _: usize, _: usize) -> bool {
