@@ -106,6 +106,42 @@ const LAUNCH_IDS: [&str; 2] = ["OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE"];
 
 /// Everything but the host and the process, from the environment that `variable` looks up.
 pub(super) fn describe(variable: impl Fn(&str) -> Option<String>) -> Launch {
+    let outer = by_own_variables(&variable);
+    by_torch_variables(&variable, &outer).unwrap_or(outer)
+}
+
+/// The launchers of Lightning, DeepSpeed and Accelerate set `LOCAL_RANK`, and some more of PyTorch's variables.
+///
+/// Scripts also copy those from an `outer` launcher's, which tells more. So they count only if they describe other ranks.
+fn by_torch_variables(variable: &impl Fn(&str) -> Option<String>, outer: &Launch) -> Option<Launch> {
+    let number = |name: &str| variable(name)?.trim().parse::<u32>().ok();
+    let (local_rank, ranks) = (number("LOCAL_RANK")?, number("WORLD_SIZE"));
+    let is_copy = match ranks {
+        Some(_) if outer.ranks.is_some() => ranks == outer.ranks,
+        Some(_) => outer.uncounted || outer.rank > Some(0),
+        None => outer.is_parallel(),
+    };
+    if is_copy || outer.rank.is_some() && variable("TORCHELASTIC_RUN_ID").is_some() {
+        return None;
+    }
+    // Lightning sets no global rank, and does not say how many ranks the earlier nodes have.
+    let is_first_node = number("NODE_RANK").or(number("GROUP_RANK")).unwrap_or(0) == 0;
+    let rank = number("RANK").or(is_first_node.then_some(local_rank));
+    let is_one_node = is_first_node
+        && rank == Some(local_rank)
+        && variable("MASTER_ADDR").is_none_or(|host| ["127.0.0.1", "localhost", "::1"].contains(&&host[..]));
+    // Where nothing tells, a job of several ranks is taken to have two on a node, so that shared GPUs are never called a rank's own.
+    let local_ranks = (number("LOCAL_WORLD_SIZE").or(number("LOCAL_SIZE")))
+        .or(ranks.map(|ranks| if is_one_node { ranks } else { ranks.min(2) }))
+        .max(Some(local_rank.saturating_add(1)));
+    // Lightning's spawned processes, of which there are several, get no WORLD_SIZE.
+    let uncounted = ranks.is_none() && variable("MASTER_PORT").is_some();
+    let local_ranks = local_ranks.max(uncounted.then_some(2));
+    Some(Launch { rank, ranks, uncounted, local_rank: Some(local_rank), local_ranks, ..outer.clone() })
+}
+
+/// The launch by the innermost of the [`LAUNCHERS`].
+fn by_own_variables(variable: &impl Fn(&str) -> Option<String>) -> Launch {
     let number = |name: &str| variable(name)?.trim().parse::<u32>().ok();
     let first_number = |names: &[&str]| names.iter().find_map(|name| number(name));
     // torchrun's id is "none" unless the user or --standalone gives it one.
@@ -168,6 +204,8 @@ pub(crate) mod tests {
     const SRUN: &str = "SLURM_JOB_ID=70 SLURM_STEP_ID=2 SLURM_PROCID=9 SLURM_STEP_NUM_TASKS=11 SLURM_LOCALID=1 \
                         SLURM_NODEID=2 SLURM_STEP_TASKS_PER_NODE=4(x2),3 SLURM_STEP_NUM_NODES=3";
     const TORCHRUN: &str = "RANK=13 WORLD_SIZE=16 LOCAL_RANK=5 LOCAL_WORLD_SIZE=8";
+    const LIGHTNING: &str = "LOCAL_RANK=1 WORLD_SIZE=2 NODE_RANK=0 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500";
+    const DEEPSPEED: &str = "RANK=9 WORLD_SIZE=16 LOCAL_RANK=1 LOCAL_SIZE=8 CROSS_RANK=1 MASTER_ADDR=n0";
     const MPIRUN: &str = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=1 \
                           OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_RANK=3 PMIX_NAMESPACE=835";
     const FLUX: &str =
@@ -184,7 +222,18 @@ pub(crate) mod tests {
             (&[SRUN, "PALS_RANKID=9 PALS_APID=70.2"], "9/11 1/3 70.2"),
             (&[SRUN, "PMI_RANK=9 PMI_SIZE=64 MPI_LOCALRANKID=6 MPI_LOCALNRANKS=8"], "9/64 6/8 70.2"),
             (&["SLURM_JOB_ID=70 SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NTASKS=4"], "0/- 0/1 70.-"),
-            (&[TORCHRUN], "-/- -/- -.-"),
+            (&["RANK=3 WORLD_SIZE=4"], "-/- -/- -.-"),
+            (&["LOCAL_RANK=-1"], "-/- -/- -.-"),
+            (&[TORCHRUN], "13/16 5/8 -.-"),
+            (&["LOCAL_RANK=0 WORLD_SIZE=4"], "0/4 0/4 -.-"),
+            (&[LIGHTNING], "1/2 1/2 -.-"),
+            (&[LIGHTNING, "SLURM_JOB_ID=70 SLURM_PROCID=0 SLURM_LOCALID=0"], "1/2 1/2 70.-"),
+            (&["LOCAL_RANK=2 WORLD_SIZE=16 NODE_RANK=1 MASTER_ADDR=n0"], "-/16 2/3 -.-"),
+            (&["LOCAL_RANK=0 MASTER_PORT=29500"], "0/- 0/2 -.-"),
+            (&[DEEPSPEED], "9/16 1/8 -.-"),
+            (&[DEEPSPEED, SRUN], "9/16 1/8 70.2"),
+            (&["RANK=9 WORLD_SIZE=11 LOCAL_RANK=0", SRUN], "9/11 1/3 70.2"),
+            (&["LOCAL_RANK=1", MPIRUN], "3/4 1/2 835.-"),
             (&[TORCHRUN, "TORCHELASTIC_RUN_ID=abc"], "13/16 5/8 abc.-"),
             (&[TORCHRUN, "TORCHELASTIC_RUN_ID=none"], "13/16 5/8 -.-"),
             (&[TORCHRUN, "TORCHELASTIC_RUN_ID=abc", SRUN], "13/16 5/8 70.abc"),
