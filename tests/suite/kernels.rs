@@ -121,6 +121,25 @@ fn assert_refused(folder: &TempDir, arguments: &str, words: &[&str]) {
 }
 
 #[test]
+fn a_copy_with_the_cpus_number_makes_no_gpu() {
+    let (kernel, copy) = (("kernel", "k", 3, 1200.0, 500.0), ("gpu_memcpy", "Memcpy DtoH", 0, 1300.0, 200.0));
+    let folder = folder_with(&header(1));
+    write(&folder, "p", pytorch(&[kernel, copy]));
+    let summary = json_of(&mut report(&folder, "--json run --kernels p --merge all"));
+    assert_eq!(figures(&summary["kernels"]), json!({"k": [1, 500, null, "shared"]}));
+
+    // Both GPUs have a stream with the copy's number, so nothing tells whose it is.
+    let folder = folder_with(&header(2));
+    write(&folder, "p", pytorch(&[kernel, copy, ("kernel", "other", 4, 1200.0, 500.0)]));
+    let output =
+        report(&folder, "--json run --kernels p --kernel-gpus 3=0,4=1 --merge all").output().unwrap();
+    let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let expected = json!({"k": [1, 500, 200, "measured"], "other": [1, 500, 400, "measured"]});
+    assert_eq!(figures(&summary["kernels"]), expected);
+    assert!(stderr(&output).contains("copies of memory are left out"), "{output:?}");
+}
+
+#[test]
 fn ranges_become_regions_and_only_long_lone_kernels_get_joules() {
     let folder = folder_with(&header(1));
     let events = [
@@ -292,7 +311,10 @@ fn a_file_of_another_time_or_kind_is_refused_with_its_cause() {
         (format!("{columns}\n\x1b[2J,k,5,6\n"), "is not an Agent_Id"),
         (format!("{columns},Counter_Name\n1,k,5,6,SQ_WAVES\n"), "a row for each counter"),
         ("Name,Calls\nk,1\n".into(), "no column Kernel_Name"),
-        ("SQLite format 3\0".into(), "--output-format csv"),
+        ("SQLite format 3\0".into(), "rocpd convert -i "),
+        (r#"{"traceEvents": [{"cat": "python_function", "name": "f("x")"}]}"#.into(), "with_stack=True"),
+        (r#"{"traceEvents": [{"cat": "python_function", "name": "C:\x.py"}]}"#.into(), "with_stack=True"),
+        (pytorch(&[("gpu_memcpy", "Memcpy DtoH", 0, 100.0, 1.0)]).to_string(), "has no kernels"),
         (r#"{"rocprofiler-sdk-tool": []}"#.into(), "--output-format csv"),
         (String::new(), "empty"),
     ] {

@@ -30,7 +30,11 @@ pub fn read_profile(profiles: &mut Profiles, path: &Path, input: impl Read) -> R
     let (input, next_record) = (start.chain(input), || record_bytes.set(0));
     profiles.begin(path);
     if start.starts_with(b"SQLite format") {
-        bail!("{}: this is a database; {}", name(), rocprof::WAY_TO_A_TABLE);
+        let name = name();
+        bail!(
+            "{name}: this is a database, which rocprofv3 writes by default; run rocpd convert -i {name} \
+            --output-format csv, and give the kernel_trace.csv that it makes"
+        );
     } else if matches!(start.trim_ascii_start(), [b'{' | b'[', ..]) {
         let input = BufReader::with_capacity(BUFFER_BYTES, input);
         pytorch::read(profiles, input, &next_record).with_context(name)?;
@@ -40,7 +44,7 @@ pub fn read_profile(profiles: &mut Profiles, path: &Path, input: impl Read) -> R
         rocprof::read(profiles, path, input, &next_record)?;
     }
     ensure!(
-        profiles.current().calls > 0,
+        !profiles.current().gpus.is_empty(),
         "{}: it has no kernels; profile with ProfilerActivity.CUDA, or rocprofv3 --kernel-trace",
         name()
     );

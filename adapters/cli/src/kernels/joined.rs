@@ -36,6 +36,8 @@ pub struct Kernels {
     recordings: Vec<Recording>,
     /// For each profile, unless it repeats an earlier one.
     matches: Vec<Option<Match>>,
+    /// For each lane, its GPU's number in its profile, if that is known.
+    lane_gpus: Vec<Option<u64>>,
     /// For each name.
     totals: Vec<Total>,
     /// For each recording that has a profile, every name and device that has a call within it.
@@ -70,8 +72,23 @@ impl Kernels {
             matches.push(is_new.then_some(found));
         }
         let taken = summary.regions.iter().map(|region| region.name.clone()).collect();
-        let mut kernels =
-            Self { profiles, recordings, matches, totals: Vec::new(), calls_on: BTreeMap::new(), taken };
+        let lane_gpus = profiles.gpus_of_lanes();
+        let unplaced = profiles.lanes.iter().zip(&lane_gpus).filter(|(_, gpu)| gpu.is_none());
+        for profile in BTreeSet::from_iter(unplaced.map(|(lane, _)| lane.profile)) {
+            let name = profiles.files[profile].path.display();
+            summary
+                .warnings
+                .push(format!("{name}: some copies of memory are left out, as it does not tell their GPU"));
+        }
+        let mut kernels = Self {
+            profiles,
+            recordings,
+            matches,
+            lane_gpus,
+            totals: Vec::new(),
+            calls_on: BTreeMap::new(),
+            taken,
+        };
         let outside = kernels.add_up()?;
         for (profile, (cut, missed)) in kernels.profiles.files.iter().zip(outside) {
             let (name, calls) = (profile.path.display(), profile.calls);
@@ -98,10 +115,10 @@ impl Kernels {
     }
 
     /// The recording and the GPU of a span.
-    fn place(&self, span: &Span) -> (usize, &Gpu) {
+    fn place(&self, span: &Span) -> Option<(usize, &Gpu)> {
         let lane = self.profiles.lane(span);
         let found = self.matches[lane.profile].as_ref().expect("only matched profiles give spans");
-        (found.recording, &found.gpus[&lane.gpu])
+        Some((found.recording, &found.gpus[&self.lane_gpus[span.lane as usize]?]))
     }
 
     /// Gives for each profile how many calls reach outside its recording, and how many lie wholly outside.
@@ -114,7 +131,8 @@ impl Kernels {
         let mut edges = Edges::new(self.spans(None)?)?;
         while let Some(edge) = edges.next_until(u64::MAX)? {
             let (span, lane) = (edge.span, self.profiles.lane(&edge.span));
-            let ((index, gpu), total) = (self.place(&span), &mut totals[span.name as usize]);
+            let Some((index, gpu)) = self.place(&span) else { continue };
+            let total = &mut totals[span.name as usize];
             let Recording { host, extent, .. } = &self.recordings[index];
             if lane.kind != Kind::Range {
                 packages.entry((host, gpu.package_owner)).or_default().push(&edge, total);
@@ -149,7 +167,7 @@ impl Kernels {
             tracks.push(RegionTrack { name, process });
         }
         let on_track = move |span: Span| {
-            let name = *numbers.get(&(span.name, self.place(&span).1.device))?;
+            let name = *numbers.get(&(span.name, self.place(&span)?.1.device))?;
             clipped(Span { name, ..span }, *extent)
         };
         let spans = self.spans(Some(index))?.filter_map(move |span| span.map(&on_track).transpose());
@@ -238,9 +256,12 @@ impl Addition<'_> {
     /// Writes the next kernel or copy, and tells whether there was one.
     pub fn write_next(&mut self, writer: &mut Writer) -> io::Result<bool> {
         let profiles = &self.kernels.profiles;
-        let is_shown =
-            |span: &io::Result<Span>| !span.as_ref().is_ok_and(|s| profiles.lane(s).kind == Kind::Range);
-        let Some(span) = self.spans.find(is_shown).transpose()? else { return Ok(false) };
+        let shown = |span: Span| {
+            let (_, gpu) = self.kernels.place(&span).filter(|_| profiles.lane(&span).kind != Kind::Range)?;
+            Some((span, gpu.device))
+        };
+        let next = self.spans.find_map(|span| span.map(shown).transpose());
+        let Some((span, device)) = next.transpose()? else { return Ok(false) };
         let (rows, lane) = (self.rows.entry(span.lane).or_default(), profiles.lane(&span));
         let timeline = match rows.peek() {
             Some(&Reverse((free_ns, timeline))) if free_ns <= span.begin_ns => {
@@ -249,11 +270,7 @@ impl Addition<'_> {
             }
             _ => {
                 let what = if lane.kind == Kind::Kernel { "Kernels" } else { "Copies" };
-                writer.timeline(&format!(
-                    "GPU {what} [{}] stream {}",
-                    self.kernels.place(&span).1.device,
-                    lane.stream
-                ))
+                writer.timeline(&format!("GPU {what} [{device}] stream {}", lane.stream))
             }
         };
         rows.push(Reverse((span.end_ns, timeline)));

@@ -225,11 +225,7 @@ fn candidates(profile: &Profile, recordings: &[Recording], rank: Option<u32>) ->
         if after_ns > 0 { "after" } else { "before" },
         nearest.path.display(),
         if profile.base_ns.is_some() { "" } else { ", or on another node or boot" },
-        if profile.base_ns.is_some() {
-            "python train.py"
-        } else {
-            "rocprofv3 --kernel-trace --output-format csv -- ./app"
-        },
+        if profile.base_ns.is_some() { "python train.py" } else { "rocprofv3 --kernel-trace -- ./app" },
     );
     Ok(of_rank().filter(|&index| recordings[index].distance_ns(profile) <= 0).collect())
 }

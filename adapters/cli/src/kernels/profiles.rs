@@ -1,6 +1,6 @@
 //! What the profilers' files hold, in one form.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -53,6 +53,7 @@ pub struct Profile {
     pub base_ns: Option<u64>,
     /// Its process's rank, and the number of ranks.
     pub rank: Option<(u64, u64)>,
+    /// The numbers that its kernels and ranges have. A copy to the host may have the CPU's number, so copies do not count.
     pub gpus: BTreeSet<u64>,
     /// Each GPU that a number may stand for, if the profiler has listed them.
     pub agents: Vec<Agent>,
@@ -104,7 +105,7 @@ impl Profiles {
             MAX_BYTES_OF_NAMES >> 20
         );
         let file = self.current();
-        file.gpus.insert(gpu);
+        file.gpus.extend((kind != Kind::Copy).then_some(gpu));
         (file.calls, file.extent) =
             (file.calls + 1, (file.extent.0.min(begin_ns), file.extent.1.max(end_ns)));
         Ok(self.spool.push(Span { begin_ns, end_ns, name: name as u32, lane: lane as u32 })?)
@@ -120,6 +121,24 @@ impl Profiles {
         let chosen = self.files.iter().enumerate().filter_map(|(index, file)| Some((file, shift_ns(index)?)));
         self.spool
             .merge(chosen.flat_map(|(file, ns)| file.runs.iter().map(move |run| (run.clone(), ns))).collect())
+    }
+
+    /// For each lane, the number of its GPU. Copies with a number that no kernel has belong to their file's only GPU,
+    /// or else to the only one that has kernels on their stream.
+    pub fn gpus_of_lanes(&self) -> Vec<Option<u64>> {
+        let mut of_streams = HashMap::new();
+        for lane in self.lanes.iter().filter(|lane| lane.kind == Kind::Kernel) {
+            of_streams
+                .entry((lane.profile, lane.stream))
+                .and_modify(|gpu| *gpu = None)
+                .or_insert(Some(lane.gpu));
+        }
+        let gpu = |lane: &Lane| match &self.files[lane.profile].gpus {
+            gpus if gpus.contains(&lane.gpu) => Some(lane.gpu),
+            gpus if gpus.len() == 1 => gpus.first().copied(),
+            _ => *of_streams.get(&(lane.profile, lane.stream))?,
+        };
+        self.lanes.iter().map(gpu).collect()
     }
 
     pub fn lane(&self, span: &Span) -> Lane {

@@ -71,10 +71,15 @@ pub fn read(profiles: &mut Profiles, input: impl Read, next_record: &dyn Fn()) -
     profiles.current().base_ns = Some(0);
     let (mut json, mut trace) =
         (serde_json::Deserializer::from_reader(input), Trace { profiles, next_record });
-    match json.deserialize_any(&mut trace).and_then(|()| json.end()) {
+    match json.deserialize_any(&mut trace) {
         Err(error) if error.is_eof() => bail!("it is cut short at line {}", error.line()),
-        outcome => Ok(outcome?),
+        Err(error) if error.is_syntax() => bail!(
+            "it is not valid JSON ({error}); the usual cause is a name with bare quotes or backslashes, which some \
+            releases of PyTorch write for Python's frames: profile without with_stack=True, or escape them in that line"
+        ),
+        outcome => outcome?,
     }
+    json.end().context("something follows its JSON")
 }
 
 /// Visits the whole file, and also its list of events.

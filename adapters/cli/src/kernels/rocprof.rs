@@ -9,7 +9,8 @@ use smitap_core::formula::Value;
 use super::profiles::{Agent, Call, Kind, Profiles, labelled_number};
 use crate::sheet::Sheet;
 
-pub const WAY_TO_A_TABLE: &str = "give the kernel_trace.csv of rocprofv3 --kernel-trace --output-format csv";
+pub const WAY_TO_A_TABLE: &str = "give the kernel_trace.csv that rocpd convert -i FILE.db --output-format csv \
+    makes from the database of rocprofv3 --kernel-trace";
 
 pub fn read(profiles: &mut Profiles, path: &Path, input: impl Read, next_record: &dyn Fn()) -> Result<()> {
     let mut sheet = Sheet::new(path, input)?;
