@@ -125,3 +125,84 @@ fn a_file_that_is_no_summary_is_named_with_the_cause() {
         assert!(output.status.code() == Some(1) && output.stdout.is_empty() && is_named, "{output:?}");
     }
 }
+
+/// Ten runs of this mean energy, with bounds so wide and all of it in the region `step`, which has this much work.
+fn write_runs(path: &Path, joules: f64, bounds: f64, work: f64) {
+    let mut repeats = series("step", (10, joules, joules / 1000.0));
+    repeats["energy_bounds_j"] = json!([joules * (1.0 - bounds), joules * (1.0 + bounds)]);
+    let mut region = repeats.clone();
+    region["work"] = json!({"mean": work, "stddev": 0});
+    region["joules_per_work"] = json!({"mean": joules / work, "stddev": joules / work / 1000.0});
+    repeats["regions"] = json!([region]);
+    fs::write(path, json!({"repeats": repeats}).to_string()).unwrap();
+}
+
+#[test]
+fn the_gate_judges_joules_for_each_unit_of_work_within_their_bounds() {
+    let folder = tempfile::tempdir().unwrap();
+    write_runs(&folder.path().join("a"), 1000.0, 0.001, 50.0);
+    for (joules, bounds, work, ratio, difference, status) in [
+        (1000.0, 0.001, 100.0, 0.5, "lower", 0),
+        (2000.0, 0.001, 100.0, 1.0, "within_noise", 0),
+        (1000.0, 0.001, 25.0, 2.0, "higher", 3),
+        (1005.0, 0.001, 50.0, 1.005, "higher", 0),
+        (1030.0, 0.001, 50.0, 1.03, "higher", 3),
+        (1030.0, 0.05, 50.0, 1.03, "within_noise", 0),
+    ] {
+        write_runs(&folder.path().join("b"), joules, bounds, work);
+        let output = smitap(folder.path(), "compare --json --fail-above 1% a b").output().unwrap();
+        let comparison: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let figure = &comparison["regions"][0]["joules_per_work"];
+        assert!((figure["ratio"].as_f64().unwrap() - ratio).abs() < 1e-9, "{figure}");
+        assert_eq!(
+            (&figure["difference"], output.status.code()),
+            (&json!(difference), Some(status)),
+            "{figure}"
+        );
+    }
+    for limit in ["1,2%", "1,2", "-1%", "nan%", "inf%", "many", "%", "0.05"] {
+        let output = smitap(folder.path(), &format!("compare --fail-above {limit} a b")).output().unwrap();
+        assert!(output.status.code() == Some(2) && stderr(&output).contains("--fail-above"), "{output:?}");
+    }
+}
+
+#[test]
+fn a_side_that_failed_gets_no_verdict_and_does_not_pass_the_gate() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |options: &str, script: &str| {
+        smitap(folder.path(), &format!("{options} sh -c")).arg(script).output().unwrap();
+    };
+    run("stat -r 2 -o a.json", "sleep 0.05");
+    run("stat -r 2 -o first.json", "exit 1");
+    run("stat -r 3 -o third.json", "echo >>count; [ $(wc -l <count) -lt 3 ] || kill -9 $$");
+    run("record -o killed.pftrace", "kill $$");
+    for (file, status) in [("first.json", 1), ("third.json", 137), ("killed.pftrace", 143)] {
+        let comparison = compare(folder.path(), &format!("a.json {file}"));
+        let energy = &comparison["energy_j"];
+        assert!(energy["difference"] == "failed" && energy["ratio"].is_null(), "{file}: {energy}");
+        let gated =
+            smitap(folder.path(), &format!("compare --fail-above 1% a.json {file}")).output().unwrap();
+        let table = String::from_utf8_lossy(&gated.stdout);
+        assert!(
+            table.contains(&format!("B failed with exit status {status},")) && !table.contains("% less"),
+            "{table}"
+        );
+        assert_eq!(gated.status.code(), Some(1));
+    }
+    run("stat -o once.json", "sleep 0.05");
+    let gated = smitap(folder.path(), "compare --fail-above 1% a.json once.json").output().unwrap();
+    assert!(gated.status.code() == Some(1) && stderr(&gated).contains("B rests on one run"), "{gated:?}");
+}
+
+#[test]
+fn a_summary_of_the_first_release_opens_whole() {
+    let data = workspace().join("tests/data");
+    let stored: Value = serde_json::from_slice(&fs::read(data.join("summary-1.json")).unwrap()).unwrap();
+    let comparison = compare(&data, "--fail-above 1% summary-1.json summary-1.json");
+    assert_eq!(comparison["energy_j"]["a"], stored["repeats"]["energy_j"]["mean"]);
+    assert_eq!(
+        comparison["regions"][0]["energy_j"]["b"],
+        stored["repeats"]["regions"][0]["energy_j"]["mean"]
+    );
+    assert_eq!((kinds(&comparison), &comparison["gate"]["result"]), (vec!["simulated"], &json!("passed")));
+}

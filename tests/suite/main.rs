@@ -11,6 +11,7 @@ mod c_process;
 mod c_regions;
 mod c_sampling;
 mod c_threads;
+mod citation;
 mod commands;
 mod comparisons;
 mod conformance;

@@ -28,6 +28,7 @@ use commands::{
 };
 use global::{Global, Usage};
 pub use inherited::before_runtime;
+pub use render::summary::footprint::Site;
 use smitap::Error;
 
 /// AMD GPU telemetry as named events.
@@ -122,8 +123,9 @@ fn parse_arguments(arguments: &[OsString]) -> Cli {
 }
 
 /// A summary as `smitap report --json` prints it.
-pub fn summary_json(summary: &smitap::job::Summary) -> String {
-    serde_json::to_string(&render::summary::record::SummaryRecord::new(summary)).expect("its keys are text")
+pub fn summary_json(summary: &smitap::job::Summary, site: Site) -> String {
+    serde_json::to_string(&render::summary::record::SummaryRecord::at_site(summary, site))
+        .expect("its keys are text")
 }
 
 /// Runs the command. The first argument is the program's name, and the process must exit afterwards.

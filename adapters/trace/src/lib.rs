@@ -2,6 +2,7 @@
 //!
 //! Programs use it through the crate `smitap`. Only what that crate exports is a stable interface.
 
+pub mod command_line;
 pub mod findings;
 pub mod format;
 pub mod job;

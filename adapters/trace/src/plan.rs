@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use smitap_core::{Kind, Scope};
 
+use crate::command_line::without_secrets;
 use crate::format::tracks::ENGINES;
 use smitap_node::device::Device;
 use smitap_node::error::Result;
@@ -42,7 +43,9 @@ pub const USUAL_GAUGES: [&str; 10] = [
 pub enum Depth {
     /// The energy of each package, with the power and the clocks that it is checked against.
     Energy,
-    /// Power, activity, temperature, memory, clocks and throttling.
+    /// Power, activity, temperature, clocks and throttling, which an Instinct has in the same table as its energy.
+    Gauges,
+    /// Memory, and at both ends errors and links.
     Summary,
     /// Video engines, and the raw status of throttling.
     Timeline,
@@ -55,8 +58,10 @@ impl Depth {
         if METERED_EVENTS.contains(&event) {
             return Some(Self::Energy);
         }
-        if USUAL_GAUGES.contains(&event) || is_throttle_event(event) || event == MEMORY_TEMPERATURE {
+        if matches!(event, "memory_used" | "mem_usage_VRAM") {
             Some(Self::Summary)
+        } else if USUAL_GAUGES.contains(&event) || is_throttle_event(event) || event == MEMORY_TEMPERATURE {
+            Some(Self::Gauges)
         } else {
             detail.then_some(Self::Timeline)
         }
@@ -162,6 +167,8 @@ pub(super) fn describe(names: &Names, job: &[usize], period: Duration) -> Header
         shares_gpus: names.node.job().is_oversubscribed(&launch, job.len()),
         launch,
         command: std::env::args_os().next().map(|program| program.to_string_lossy().into_owned()),
+        argv: without_secrets(std::env::args_os()),
+        version: Some(env!("CARGO_PKG_VERSION").into()),
         driver: names.node.driver_version(),
         simulated: names.node.is_simulated(),
         period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),

@@ -21,7 +21,7 @@ use smitap_regions::handover::{Address, RECORDERS};
 use smitap_regions::limits::Limits;
 use smitap_regions::server::Server;
 
-use super::job::{CallSummary, Job};
+use super::job::{CallSummary, Job, Summary};
 use super::output::file::PendingFile;
 use super::output::stream::Output;
 use super::plan::RecordingPlan;
@@ -212,6 +212,23 @@ impl Recorder {
             file = output.close().map_err(|error| running.failure = Some((context, error))).ok();
         }
         running.failure.as_ref().map_or(Ok(file), |failure| Err(error_of(failure)))
+    }
+
+    /// As [`finish`](Self::finish), for a command that has ended with this status.
+    pub fn finish_command(&self, exit_status: u8) -> Result<Option<PendingFile>> {
+        self.with_recording(|recording| recording.exit_status = Some(exit_status))?;
+        self.finish()
+    }
+
+    /// Takes a sample, and gives the summary that the recording would have if it ended there.
+    pub(crate) fn summary_so_far(&self) -> Result<Summary> {
+        let asked_ns = now_ns();
+        let (mut job, ending) = self.with_recording(|recording| {
+            recording.reach(asked_ns);
+            (recording.sinks.job.clone(), recording.ending())
+        })?;
+        job.end(ending);
+        Ok(job.summary())
     }
 
     /// Works with the totals. The recorder's thread waits meanwhile.

@@ -38,6 +38,8 @@ pub struct Recording {
     /// While this lasts there is no supply, and the job has not begun.
     pub search: Option<Box<FeedSearch>>,
     pub sinks: Sinks,
+    /// How the measured command ended, once it has.
+    pub exit_status: Option<u8>,
 }
 
 /// Where each frame goes, and where its marks come from.
@@ -74,7 +76,14 @@ impl Recording {
             last_ns: 0,
             ended: false,
         };
-        Box::new(Self { node: node.clone(), supply: Supply::Ended, doorbell, search: None, sinks })
+        Box::new(Self {
+            node: node.clone(),
+            supply: Supply::Ended,
+            doorbell,
+            search: None,
+            exit_status: None,
+            sinks,
+        })
     }
 
     /// Adds the log of this process's own regions, which may have edges already if the recording `is_late`.
@@ -163,6 +172,20 @@ impl Recording {
         }
     }
 
+    /// What the recording's ending would say now.
+    pub fn ending(&self) -> Ending {
+        let Merger { lost_processes, limits, .. } = self.sinks.merger;
+        let strangers =
+            device_bits(strangers::devices_with(Strangers::OtherUsers, &self.node, &self.sinks.header));
+        Ending {
+            missed: self.supply.missed(),
+            lost_processes,
+            limits,
+            strangers,
+            exit_status: self.exit_status,
+        }
+    }
+
     /// Takes the last samples, and ends the job and the trace.
     pub fn finish(&mut self) {
         if self.sinks.ended {
@@ -194,10 +217,7 @@ impl Recording {
         if self.sinks.last_ns < asked_ns {
             self.reach(asked_ns);
         }
-        let Merger { lost_processes, limits, .. } = self.sinks.merger;
-        let strangers =
-            device_bits(strangers::devices_with(Strangers::OtherUsers, &self.node, &self.sinks.header));
-        let ending = Ending { missed: self.supply.missed(), lost_processes, limits, strangers };
+        let ending = self.ending();
         self.sinks.ended = true;
 
         // The tables that follow let the last edge be interpolated.

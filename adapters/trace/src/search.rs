@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -19,6 +21,13 @@ use super::supply::Supply;
 
 /// A recorder that has not answered after this long is taken to be stopped.
 const PATIENCE_NS: u64 = 1_000_000_000;
+
+static SAMPLES_GAUGES: AtomicBool = AtomicBool::new(false);
+
+/// From now on, regions that sample for themselves also sample what findings need. It is for a program that can ask for its summary.
+pub fn sample_gauges() {
+    SAMPLES_GAUGES.store(true, Relaxed);
+}
 
 /// A search that can be put aside while a recorder has not answered.
 pub struct FeedSearch {
@@ -94,7 +103,8 @@ impl FeedSearch {
     #[inline(never)]
     fn sample(&self, header: &mut Header, doorbell: &Arc<Doorbell>) -> Result<Supply> {
         let period = Duration::from_nanos(header.period_ns);
-        let mut plan = RecordingPlan::new(&self.gpus, self.list.as_deref(), Depth::Energy, &[], period)?;
+        let depth = if SAMPLES_GAUGES.load(Relaxed) { Depth::Gauges } else { Depth::Energy };
+        let mut plan = RecordingPlan::new(&self.gpus, self.list.as_deref(), depth, &[], period)?;
         let supply = Supply::for_plan(&self.gpus, &mut plan, doorbell)?;
         (header.columns, header.host) = (plan.header.columns, plan.header.host);
         Ok(supply)

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use smitap::job::Launch;
 use smitap_trace::output::content::Content;
 
-use super::report::{headline, warn};
+use super::report::{SiteOptions, headline, warn};
 use super::stat::{Measurement, Repetition, Series, Sweep};
 use crate::global::{Global, Usage};
 
@@ -19,6 +19,8 @@ pub struct Args {
     output: PathBuf,
     #[command(flatten)]
     sweep: Sweep,
+    #[command(flatten)]
+    site: SiteOptions,
     #[command(flatten)]
     measurement: Measurement,
 }
@@ -48,6 +50,7 @@ fn names(args: &Args) -> Result<Vec<PathBuf>> {
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let (measurement, is_parallel) = (&args.measurement, Launch::current().is_parallel());
+    let format = measurement.format.at_site(&args.site)?;
     let files = names(args)?
         .iter()
         .map(|name| measurement.reserve(global, name, Content::Trace))
@@ -61,11 +64,10 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
             |path: PathBuf| format!("wrote {}{figures}{}", path.display(), kept.unwrap_or_default());
         messages.extend(path.filter(|_| outcome.trace_is_whole).map(message));
     })?;
-    let is_table = measurement.format.is_table(global);
+    let is_table = format.is_table(global);
     // The tables of many ranks would only run into one another.
     if !(is_parallel && is_table) {
-        let text =
-            results.render(&measurement.format, global, &measurement.events, io::stderr().is_terminal())?;
+        let text = results.render(&format, global, &measurement.events, io::stderr().is_terminal())?;
         io::stderr().write_all(text.unwrap_or_default().as_bytes()).ok();
     }
     messages.iter().filter(|_| is_table).for_each(|message| warn(message));

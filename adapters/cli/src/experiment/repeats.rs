@@ -12,6 +12,9 @@ use smitap_core::stats::Running;
 pub struct Series {
     pub joules: Running,
     pub seconds: Running,
+    /// These two are empty unless it is a region with work.
+    pub work: Running,
+    pub per_work: Running,
     /// The energy of all runs together, which has the doubts of each.
     pub energy: Energy,
 }
@@ -83,7 +86,10 @@ impl Repeats {
             if place == self.regions.len() {
                 self.regions.push((region.name.clone(), Series::default()));
             }
-            self.regions[place].1.push(region.energy, region.elapsed_s());
+            let series = &mut self.regions[place].1;
+            series.push(region.energy, region.elapsed_s());
+            region.work.into_iter().for_each(|work| series.work.push(work));
+            region.joules_per_work().into_iter().for_each(|joules| series.per_work.push(joules));
         }
     }
 }
@@ -95,7 +101,10 @@ mod tests {
     use smitap::job::RegionSummary;
     use smitap_core::energy::EnergyParts;
 
-    use super::super::statistics::{Estimate, Ratio};
+    use super::super::comparison::Comparison;
+    use super::super::gate::{Limit, judge};
+    use super::super::side::{Figures, Side};
+    use super::super::statistics::{Estimate, Ratio, Slack};
     use super::*;
 
     /// A seeded load of 2 s at 400 W. Its time varies by 3 % from run to run, and its power by 2 %.
@@ -122,6 +131,38 @@ mod tests {
                 repeats.push(&run, None);
             }
             repeats
+        }
+    }
+
+    /// Ten runs with 2 % of noise and bounds of 0.2 %, all of whose energy is that of one region with this much work.
+    fn side(load: &mut Load, scale: f64, work: f64) -> Side {
+        let (mut joules, mut per_work) = (Running::default(), Running::default());
+        for value in (0..10).map(|_| scale * work * (1.0 + 0.02 * load.normal())) {
+            joules.push(value);
+            per_work.push(value / work);
+        }
+        let total =
+            Figures { joules: Estimate::of(&joules), slack: Slack([0.998, 1.002]), ..Figures::default() };
+        let region = Figures { work: Some(work), per_work: Estimate::of(&per_work), ..total.clone() };
+        Side { total, regions: vec![("step".into(), region)], complete: true, ..Side::default() }
+    }
+
+    #[test]
+    fn a_gate_of_one_percent_passes_the_unchanged_and_fails_five_percent_more() {
+        let mut load = Load(27);
+        for (scale, work, expected) in [
+            (1.0, 800.0, 0..=50),
+            (1.05, 800.0, 900..=1000),
+            (1.0, 1600.0, 0..=50),
+            (1.05, 400.0, 900..=1000),
+        ] {
+            let mut fails = || {
+                let comparison = Comparison::new([side(&mut load, 1.0, 800.0), side(&mut load, scale, work)]);
+                !judge(&comparison, Limit(1.0)).unwrap().is_empty()
+            };
+            let failures = (0..1000).filter(|_| fails()).count();
+            println!("{scale} times the joules for each of {work} units: {failures} of 1000 fail");
+            assert!(expected.contains(&failures), "{scale} for each of {work}: {failures}");
         }
     }
 

@@ -1,17 +1,21 @@
 //! What a comparison needs of a summary. It is read from the JSON, so that a trace and its summary agree.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use anyhow::{Context, Result, anyhow, bail};
-use serde_json::Value;
+use anyhow::{Context, Result, bail};
 
-use super::statistics::Estimate;
+use super::statistics::{Estimate, Slack};
+use super::stored::{Figure, Number, Record};
 
 /// The whole run or one region.
 #[derive(Clone, Default)]
 pub struct Figures {
     pub joules: Option<Estimate>,
+    /// The bounds of the joules, and so of the joules for each unit of work.
+    pub slack: Slack,
     pub seconds: Option<Estimate>,
+    pub work: Option<f64>,
+    pub per_work: Option<Estimate>,
     pub quality: Option<String>,
 }
 
@@ -27,88 +31,75 @@ pub struct Side {
     pub settings: BTreeMap<String, BTreeSet<u64>>,
     pub simulated: bool,
     pub complete: bool,
+    /// The command's exit status, if that is not 0.
+    pub failure: Option<u64>,
     /// How many launches its total is the sum of.
     pub launches: usize,
 }
 
-/// A figure that may be null, and is never negative.
-fn amount(record: &Value, key: &str) -> Result<Option<f64>> {
-    match record.get(key).with_context(|| format!("it has no {key}"))? {
-        Value::Null => Ok(None),
-        value => value.as_f64().filter(|number| *number >= 0.0).map(Some).ok_or_else(|| {
-            anyhow!("{key} is {:.40}, where a number that is not negative belongs", value.to_string())
-        }),
-    }
-}
-
-/// Some tools write 3 as 3.0.
-fn whole_number(value: &Value) -> Option<u64> {
-    value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64)
-}
-
-fn list<'a>(record: &'a Value, key: &str) -> Result<&'a [Value]> {
-    match &record[key] {
-        Value::Null => Ok(&[]),
-        value => value.as_array().map(Vec::as_slice).with_context(|| format!("{key} is no list")),
-    }
-}
-
-fn estimate(record: &Value, key: &str, is_repeated: bool) -> Result<Option<Estimate>> {
-    if !is_repeated {
-        return Ok(amount(record, key)?.map(Estimate::of_one_run));
-    }
-    let figures = record.get(key).with_context(|| format!("its repeats have no {key}"))?;
-    let count = figures.get("count").or(record.get("count")).and_then(whole_number);
-    let count = count.context("its repeats have no count that is a whole number")?;
-    let [mean, stddev] = ["mean", "stddev"]
-        .map(|name| amount(figures, name).with_context(|| format!("in the repeats' {key}")));
-    let stddev = stddev?;
-    Ok(mean?.filter(|_| count > 0).map(|mean| Estimate { count, mean, stddev }))
-}
-
 impl Figures {
-    fn read(record: &Value, is_repeated: bool) -> Result<Self> {
+    fn read<F: Figure>(record: &Record<F>) -> Result<Self> {
+        let optional =
+            |figure: &F, key| if figure.is_absent() { Ok(None) } else { figure.estimate(key, &record.count) };
+        let joules = record.energy_j.estimate("energy_j", &record.count)?;
+        let bounds = record.energy_bounds_j.zip(joules).filter(|(_, joules)| joules.mean > 0.0);
+        let relative = |([low, high], joules): ([f64; 2], Estimate)| {
+            Slack([(low / joules.mean).clamp(0.0, 1.0), (high / joules.mean).max(1.0)])
+        };
         Ok(Self {
-            joules: estimate(record, "energy_j", is_repeated)?,
-            seconds: estimate(record, "elapsed_s", is_repeated)?,
-            quality: record["quality"].as_str().map(String::from),
+            joules,
+            slack: bounds.map(relative).unwrap_or_default(),
+            seconds: record.elapsed_s.estimate("elapsed_s", &record.count)?,
+            work: optional(&record.work, "work")?.map(|work| work.mean),
+            per_work: optional(&record.joules_per_work, "joules_per_work")?,
+            quality: record.quality.clone(),
         })
     }
 }
 
 impl Side {
-    pub fn read(summary: &Value) -> Result<Self> {
-        if !summary["sweep"].is_null() {
+    /// The figures of the whole and of each region.
+    fn of_figures<F: Figure>(record: &Record<F>) -> Result<Self> {
+        let mut side = Self { total: Figures::read(record)?, ..Self::default() };
+        for region in record.regions.iter().flatten() {
+            let name = region.name.clone().context("a region has no name")?;
+            let figures = Figures::read(region).with_context(|| format!("in the region {name:?}"))?;
+            side.regions.push((name, figures));
+        }
+        Ok(side)
+    }
+
+    pub fn read(summary: &Record<Number>) -> Result<Self> {
+        if summary.sweep.is_some() {
             bail!("it holds a sweep; give the summary of one setting, or a trace of one point");
         }
-        let is_repeated = !summary["repeats"].is_null();
-        let figures = if is_repeated { &summary["repeats"] } else { summary };
-        let mut side = Self {
-            total: Figures::read(figures, is_repeated)?,
-            simulated: summary["simulated"] == true,
-            complete: summary["complete"] != false && figures["complete"] != false,
-            launches: list(summary, "runs")?.len(),
-            ..Self::default()
-        };
-        if side.total.seconds.is_none() {
+        let mut side =
+            summary.repeats.as_deref().map_or_else(|| Self::of_figures(summary), Self::of_figures)?;
+        side.failure = summary.exit_status.status()?.filter(|status| *status != 0);
+        if side.total.seconds.is_none() && side.failure.is_none() {
             bail!("it holds no finished run");
         }
-        for region in list(figures, "regions")? {
-            let name = region["name"].as_str().context("a region has no name")?;
-            let figures =
-                Figures::read(region, is_repeated).with_context(|| format!("in the region {name:?}"))?;
-            side.regions.push((name.into(), figures));
+        let repeats_are_complete = summary.repeats.as_ref().and_then(|repeats| repeats.complete);
+        side.complete = summary.complete != Some(false) && repeats_are_complete != Some(false);
+        (side.simulated, side.launches) = (summary.simulated, summary.runs.as_ref().map_or(0, Vec::len));
+        // The repeats of release 0.1.0 have no work, but their last run has.
+        let last_work: HashMap<_, _> = (summary.regions.iter().flatten())
+            .filter_map(|region| Some((region.name.as_ref()?, Figures::read(region).ok()?.work?)))
+            .collect();
+        for (name, figures) in &mut side.regions {
+            figures.work = figures.work.or(last_work.get(name).copied());
         }
-        for package in list(summary, "packages")? {
-            let text = |key| package[key].as_str().unwrap_or("unknown").to_owned();
-            *side.models.entry(text("name")).or_default() += list(package, "devices")?.len();
-            side.packages.insert((text("host"), text("pci")));
+        for package in summary.packages.iter().flatten() {
+            let [name, host, pci] = [&package.name, &package.host, &package.pci]
+                .map(|text| text.clone().unwrap_or("unknown".into()));
+            *side.models.entry(name).or_default() += package.devices.len();
+            side.packages.insert((host, pci));
         }
-        let settings = list(summary, "settings")?.iter().filter_map(Value::as_object).flatten();
-        for (name, value) in settings.filter(|(name, _)| *name != "device") {
-            whole_number(value)
-                .into_iter()
-                .for_each(|value| _ = side.settings.entry(name.clone()).or_default().insert(value));
+        for (name, value) in summary.settings.iter().flatten().flatten().filter(|(name, _)| *name != "device")
+        {
+            if let Some(value) = value.whole() {
+                side.settings.entry(name.clone()).or_default().insert(value);
+            }
         }
         Ok(side)
     }

@@ -4,7 +4,7 @@ use smitap_core::stats::Running;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// The probability that a 95 % interval leaves out on each side.
-const TAIL: f64 = 0.025;
+pub const TAIL: f64 = 0.025;
 /// Beyond this the distribution no longer changes in its fifth digit, and its functions converge slowly.
 const MAX_FREEDOM: f64 = 1e5;
 
@@ -55,6 +55,8 @@ pub enum Difference {
     OneRun,
     /// A side has no figure, or A's is zero.
     Unknown,
+    /// A side's command failed, so its figures are not those of the whole work.
+    Failed,
 }
 
 impl Difference {
@@ -65,7 +67,18 @@ impl Difference {
             Self::WithinNoise => "within_noise",
             Self::OneRun => "one_run",
             Self::Unknown => "unknown",
+            Self::Failed => "failed",
         }
+    }
+}
+
+/// The least and the most that the truth can be, as multiples of a measured figure.
+#[derive(Clone, Copy, Debug)]
+pub struct Slack(pub [f64; 2]);
+
+impl Default for Slack {
+    fn default() -> Self {
+        Self([1.0; 2])
     }
 }
 
@@ -77,20 +90,41 @@ pub struct Ratio {
     pub value: Option<f64>,
     /// The upper end is infinite if A cannot be told from zero.
     pub interval: Option<[f64; 2]>,
+    slack: [Slack; 2],
+    has_failed: bool,
 }
 
 impl Ratio {
     pub fn new(a: Option<Estimate>, b: Option<Estimate>) -> Self {
-        let both = a.zip(b).filter(|(a, b)| (b.mean / a.mean).is_finite());
-        let interval = both.and_then(|(a, b)| match b.mean > 0.0 {
-            true => Some([lowest_ratio(a, b)?, 1.0 / lowest_ratio(b, a)?]),
-            false => a.standard_error().and(b.margin()).map(|margin| [0.0, margin / a.mean]),
-        });
-        Self { a, b, value: both.map(|(a, b)| b.mean / a.mean), interval }
+        Self::within(a, b, Default::default())
+    }
+
+    /// The ratio of figures with bounds. Repeats do not average a sensor's error away, so the bounds widen the interval.
+    pub fn within(a: Option<Estimate>, b: Option<Estimate>, slack: [Slack; 2]) -> Self {
+        let value = a.zip(b).map(|(a, b)| b.mean / a.mean).filter(|value| value.is_finite());
+        let ratio = Self { a, b, value, interval: None, slack, has_failed: false };
+        Self { interval: ratio.interval_with(TAIL), ..ratio }
+    }
+
+    /// The two figures of sides that cannot be compared, because one has failed.
+    pub fn failed(a: Option<Estimate>, b: Option<Estimate>) -> Self {
+        Self { a, b, value: None, interval: None, slack: Default::default(), has_failed: true }
+    }
+
+    /// The interval that leaves out this probability on each side.
+    pub fn interval_with(&self, tail: f64) -> Option<[f64; 2]> {
+        let (a, b) = self.value.and(self.a.zip(self.b))?;
+        let [low, high] = match b.mean > 0.0 {
+            true => [lowest_ratio(a, b, tail)?, 1.0 / lowest_ratio(b, a, tail)?],
+            false => a.standard_error().and(b.margin()).map(|margin| [0.0, margin / a.mean])?,
+        };
+        let [Slack([a_low, a_high]), Slack([b_low, b_high])] = self.slack;
+        Some([low * b_low / a_high, if a_low > 0.0 { high * b_high / a_low } else { f64::INFINITY }])
     }
 
     pub fn difference(&self) -> Difference {
         match (self.value, self.interval) {
+            _ if self.has_failed => Difference::Failed,
             (None, _) => Difference::Unknown,
             (_, None) => Difference::OneRun,
             (_, Some([_, high])) if high < 1.0 => Difference::Lower,
@@ -101,7 +135,7 @@ impl Ratio {
 }
 
 /// The lower end of Fieller's interval: the least r for which Welch's test cannot tell B from r times A.
-fn lowest_ratio(a: Estimate, b: Estimate) -> Option<f64> {
+fn lowest_ratio(a: Estimate, b: Estimate, tail: f64) -> Option<f64> {
     let errors = [a.standard_error()?, b.standard_error()?];
     let is_rejected = |ratio: f64| {
         let error = (ratio * errors[0]).hypot(errors[1]);
@@ -109,7 +143,7 @@ fn lowest_ratio(a: Estimate, b: Estimate) -> Option<f64> {
         let freedom = 1.0 / (weight(ratio * errors[0], a) + weight(errors[1], b));
         let score = (b.mean - ratio * a.mean) / error;
         // Without any noise, only the ratio of the means remains.
-        !score.is_finite() || student(freedom).is_none_or(|student| student.sf(score) < TAIL)
+        !score.is_finite() || student(freedom).is_none_or(|student| student.sf(score) < tail)
     };
     let (mut rejected, mut accepted) = (0.0f64, b.mean / a.mean);
     if errors[1] > 0.0 && !is_rejected(0.0) {

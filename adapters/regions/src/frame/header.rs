@@ -13,6 +13,10 @@ pub struct Header {
     pub machine: String,
     /// The measured program.
     pub command: Option<String>,
+    /// The program and its arguments, without what looked like a secret. Older traces have none.
+    pub argv: Vec<String>,
+    /// The version of smitap that recorded it.
+    pub version: Option<String>,
     /// The amdgpu driver's version.
     pub driver: Option<String>,
     /// Whether the GPUs were simulated.

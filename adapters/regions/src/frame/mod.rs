@@ -102,6 +102,8 @@ pub struct Ending {
     pub limits: Limits,
     /// The devices that another user's process was using at the end, as [`device_bits`].
     pub strangers: u128,
+    /// How the measured command ended, with 128 added for a signal.
+    pub exit_status: Option<u8>,
 }
 
 /// A bit for each of some devices. A node has no more devices than there are bits.

@@ -159,6 +159,7 @@ impl Decoder {
                     missed: notes.number("missed")?,
                     lost_processes,
                     limits,
+                    exit_status: notes.number("exit_status"),
                 }));
             }
             Some(Track::Notes) => {

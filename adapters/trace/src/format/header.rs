@@ -39,7 +39,7 @@ pub(super) fn store(header: &Header, shift_ns: u64) -> Dict {
             .number("value", setting.value)
     };
     Dict::default()
-        .text("version", &env!("CARGO_PKG_VERSION").to_owned())
+        .text("version", &header.version.clone().unwrap_or(env!("CARGO_PKG_VERSION").into()))
         .text("host", &header.launch.host)
         .number("pid", u64::from(header.launch.pid))
         .number("rank", header.launch.rank.map(u64::from))
@@ -51,6 +51,7 @@ pub(super) fn store(header: &Header, shift_ns: u64) -> Dict {
         .text("step", &header.launch.step)
         .text("machine", &header.machine)
         .text("command", &header.command)
+        .list("argv", header.argv.iter().map(|word| Dict::default().text("word", word)))
         .text("driver", &header.driver)
         .flag("simulated", header.simulated)
         .flag("regions_only", header.regions_only)
@@ -114,6 +115,8 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
         },
         machine: stored.text("machine")?,
         command: stored.text("command"),
+        argv: stored.list("argv", |stored| stored.text("word")).unwrap_or_default(),
+        version: stored.text("version"),
         driver: stored.text("driver"),
         simulated: stored.flag("simulated"),
         regions_only: stored.flag("regions_only"),

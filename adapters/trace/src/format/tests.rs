@@ -28,6 +28,8 @@ pub fn header(host: &str, rank: u32, devices: &[usize]) -> Header {
     Header {
         launch: Launch { host: host.into(), pid: 100 + rank, rank: Some(rank), ..Launch::default() },
         machine: format!("boot of {host}"),
+        argv: vec!["app".into(), String::new(), "two words".into()],
+        version: Some("0.0.9".into()),
         period_ns: 10 * MS,
         realtime_ns: 1_700_000_000_000 * MS,
         gpus: owners.iter().flat_map(|&owner| [gpu(owner), gpu(owner + 1)]).collect(),
@@ -68,6 +70,7 @@ fn sample() -> (Header, Vec<Owned>) {
 const ENDING: Ending = Ending {
     strangers: 1 << 100 | 2,
     missed: 4,
+    exit_status: Some(137),
     lost_processes: 2,
     limits: smitap_regions::limits::Limits::NAMES,
 };

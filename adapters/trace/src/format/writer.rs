@@ -101,6 +101,7 @@ impl Writer {
         let notes =
             Dict::default().number("missed", ending.missed).number("lost_processes", ending.lost_processes);
         let notes = notes.number("limits", ending.limits.bits());
+        let notes = notes.number("exit_status", ending.exit_status.map(u64::from));
         let notes = notes
             .number("strangers", ending.strangers as u64)
             .number("strangers_high", (ending.strangers >> 64) as u64);

@@ -181,6 +181,7 @@ impl Job {
             match reader.outcome().and_then(|ending| reader.next_trace().map(|_| ending)) {
                 Ok(ending) => {
                     account.note_strangers(ending.strangers);
+                    traces[number].exit_status = ending.exit_status;
                     self.note_ending(ending);
                 }
                 Err(error) if header.regions_only => {

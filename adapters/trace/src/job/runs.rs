@@ -8,14 +8,19 @@ use smitap_node::os::launch::Launch;
 use smitap_regions::account::{RankSummary, RecordingTotals, Span, covered_ns};
 use smitap_regions::frame::{Gpu, Header};
 
-use super::summary::RunSummary;
+use super::summary::{RunSummary, worst_status};
 use super::trace_index::Placement;
 
 /// What a job keeps of each of its traces.
+#[derive(Clone)]
 pub struct Trace {
     launch: Launch,
     pub rank: RankSummary,
     command: Option<String>,
+    argv: Vec<String>,
+    version: Option<String>,
+    driver: Option<String>,
+    pub exit_status: Option<u8>,
     /// A live recording has no file, and is not expected to come with the other ranks.
     file: Option<String>,
     pub simulated: bool,
@@ -43,6 +48,10 @@ impl Trace {
             launch: header.launch.clone(),
             rank,
             command: header.command.clone(),
+            argv: header.argv.clone(),
+            version: header.version.clone(),
+            driver: header.driver.clone(),
+            exit_status: None,
             file: file.map(String::from),
             simulated: header.simulated,
             regions_only: header.regions_only,
@@ -116,7 +125,7 @@ fn runs_of(mut traces: Vec<&Trace>) -> Vec<Vec<&Trace>> {
 
 /// `traces` has at least one, and the earliest first.
 fn summary(traces: &[&Trace]) -> RunSummary {
-    let Trace { launch, command, span_ns, .. } = traces[0];
+    let Trace { launch, command, argv, version, driver, span_ns, .. } = traces[0];
     let mut outsiders = HashMap::<_, BTreeSet<usize>>::new();
     for (trace, (pci, own)) in
         traces.iter().flat_map(|trace| trace.outsiders.iter().map(move |package| (trace, package)))
@@ -129,7 +138,9 @@ fn summary(traces: &[&Trace]) -> RunSummary {
     let is_shared =
         is_one_sharing_rank(traces.iter().copied()) || outsiders.values().any(|devices| !devices.is_empty());
     let seen: BTreeSet<_> = traces.iter().filter_map(|trace| trace.launch.rank).collect();
-    let expected = launch.ranks.filter(|_| traces.iter().any(|trace| trace.file.is_some()));
+    // Lightning's launcher does not tell a process on a later node its rank, so nothing can be called absent then.
+    let are_numbered = traces.iter().all(|trace| trace.launch.rank.is_some());
+    let expected = launch.ranks.filter(|_| are_numbered && traces.iter().any(|trace| trace.file.is_some()));
     let absence = expected.and_then(|ranks| absence(ranks, &seen));
     let complete = absence.is_none() && !traces.iter().any(|trace| trace.is_cut);
     let files: BTreeSet<_> = traces.iter().filter_map(|trace| trace.file.clone()).collect();
@@ -143,6 +154,10 @@ fn summary(traces: &[&Trace]) -> RunSummary {
         job: launch.job.clone(),
         step: launch.step.clone(),
         command: command.clone(),
+        argv: argv.clone(),
+        version: version.clone(),
+        driver: driver.clone(),
+        exit_status: worst_status(traces.iter().map(|trace| trace.exit_status)),
         ranks: launch.ranks,
         traces: traces.len(),
         files: files.into_iter().collect(),

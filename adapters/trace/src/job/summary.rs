@@ -61,6 +61,15 @@ pub struct RunSummary {
     pub step: Option<String>,
     /// The program of its first trace.
     pub command: Option<String>,
+    /// That program and its arguments, without what looked like a secret. Older traces have none.
+    pub argv: Vec<String>,
+    /// The version of smitap that recorded it.
+    pub version: Option<String>,
+    /// The amdgpu driver's version.
+    pub driver: Option<String>,
+    /// How the command ended, with 128 added for a signal. Of several ranks, the first that failed counts.
+    /// A program that records itself has none.
+    pub exit_status: Option<u8>,
     /// How many ranks the launcher started.
     pub ranks: Option<u32>,
     /// How many recordings it is made of.
@@ -116,10 +125,20 @@ pub struct Spread<'a> {
     pub outliers: Vec<&'a PackageSummary>,
 }
 
+/// The first status that tells of a failure, or else 0 if any is known.
+pub(super) fn worst_status(statuses: impl Iterator<Item = Option<u8>>) -> Option<u8> {
+    statuses.flatten().reduce(|first, next| if first == 0 { next } else { first })
+}
+
 impl Summary {
     /// What the packages used while no call was open on them. With the shares of the tree's roots it makes `energy`.
     pub fn outside_joules(&self) -> Option<f64> {
         Some(remainder(self.energy, &self.tree)?.max(0.0))
+    }
+
+    /// The [status](RunSummary::exit_status) of the first run that failed, or else 0 if any is known.
+    pub fn exit_status(&self) -> Option<u8> {
+        worst_status(self.runs.iter().map(|run| run.exit_status))
     }
 
     /// The packages, host by host.

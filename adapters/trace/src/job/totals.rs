@@ -25,7 +25,7 @@ const LOST_PROCESS_CAUSES: &str =
 /// let summary = smitap_trace::job::Job::of(&[("notes.txt", &b"not a trace"[..])]).summary();
 /// assert_eq!((summary.complete, summary.energy.joules()), (false, None));
 /// ```
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Job {
     /// The counts, warnings, domains and regions so far. The rest is filled in on demand.
     sum: Summary,
@@ -103,7 +103,8 @@ impl Job {
 
     /// Finishes the live recording.
     pub fn end(&mut self, ending: Ending) {
-        let Some(trace) = self.live_trace.take() else { return };
+        let Some(mut trace) = self.live_trace.take() else { return };
+        trace.exit_status = ending.exit_status;
         self.note_ending(ending);
         self.live.note_strangers(ending.strangers);
         self.live.leave(0);

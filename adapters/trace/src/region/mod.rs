@@ -7,6 +7,9 @@ mod options;
 mod own_trace;
 mod regions;
 
+pub use crate::search::sample_gauges;
 pub use lazy::LazyRegions;
 pub use options::RegionOptions;
-pub use regions::{Call, Region, RegionId, Regions, get_ready, known_id, start_for_recorders};
+pub use regions::{
+    Call, Region, RegionId, Regions, get_ready, known_id, start_for_recorders, summary_so_far,
+};

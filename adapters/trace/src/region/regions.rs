@@ -13,7 +13,7 @@ use smitap_regions::stack;
 
 use super::attached::{Attached, OwnTotals};
 use super::options::RegionOptions;
-use crate::job::{CallSummary, RegionSummary};
+use crate::job::{CallSummary, RegionSummary, Summary};
 
 /// Measures what the job's GPUs use while named regions are active. Any thread may begin or end any region, and
 /// threads do not slow one another. In a forked child it goes on working, with no call open.
@@ -83,6 +83,11 @@ pub fn known_id(regions: &Regions, name: &[u8]) -> Option<RegionId> {
 /// Starts now what a forked child's first call would start.
 pub fn get_ready(regions: &Regions) -> Result<()> {
     regions.attached.ready_log().map(drop)
+}
+
+/// The summary of this process from the start of its regions until now. An open call counts as unfinished.
+pub fn summary_so_far(regions: &Regions) -> Result<Summary> {
+    regions.attached.recorder()?.summary_so_far()
 }
 
 impl Regions {

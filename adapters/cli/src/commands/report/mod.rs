@@ -19,6 +19,7 @@ use crate::global::{Global, Usage};
 use crate::kernels::{KernelReport, Kernels};
 use crate::progress::Progress;
 use crate::render::plot;
+use crate::render::summary::footprint::Site;
 use crate::render::summary::record::{SummaryRecord, json_text};
 pub use crate::render::summary::table::headline;
 use crate::render::summary::{kernels, spreadsheet, table};
@@ -33,6 +34,8 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     format: FormatOption,
+    #[command(flatten)]
+    site: SiteOptions,
     /// Draw power, activity, temperature, clocks and throttling over time, with the regions and findings
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
@@ -68,9 +71,26 @@ pub struct FormatOption {
     /// Add the count, mean, extremes and deviation of every event to the table
     #[arg(long)]
     statistics: bool,
+    #[arg(skip)]
+    pub site: Site,
+}
+
+#[derive(clap::Args)]
+pub struct SiteOptions {
+    /// Show the facility's energy, at this ratio to that of its computers, such as 1.2 [env: SMITAP_PUE]
+    #[arg(long, value_name = "RATIO", allow_hyphen_values = true)]
+    pue: Option<String>,
+    /// Show the CO2, at this many grams for each kWh [env: SMITAP_CARBON]
+    #[arg(long, value_name = "GRAMS", allow_hyphen_values = true)]
+    carbon: Option<String>,
 }
 
 impl FormatOption {
+    /// The same format, with the footprint that the options or the environment ask for.
+    pub fn at_site(&self, SiteOptions { pue, carbon }: &SiteOptions) -> Result<Self> {
+        Ok(Self { site: Site::new("--", pue.as_deref(), carbon.as_deref()).map_err(Usage)?, ..*self })
+    }
+
     fn chosen(&self, global: &Global) -> Format {
         self.format.unwrap_or(if global.json { Format::Json } else { Format::Table })
     }
@@ -102,10 +122,11 @@ impl FormatOption {
         global: &Global,
         for_terminal: bool,
     ) -> Result<String> {
-        let extras = table::Extras { sparklines: for_terminal, statistics: self.statistics, named };
+        let extras =
+            table::Extras { sparklines: for_terminal, statistics: self.statistics, named, site: self.site };
         match self.chosen(global) {
             Format::Table => table::render(summary, &extras),
-            _ => self.render_record(&SummaryRecord::new(summary), global),
+            _ => self.render_record(&SummaryRecord::at_site(summary, self.site), global),
         }
     }
 
@@ -124,7 +145,7 @@ impl FormatOption {
         if self.is_table(global) {
             return Ok(self.render(summary, global, for_terminal)? + &kernels::table(report)?);
         }
-        self.render_record(&SummaryRecord::new(summary).with_kernels(report), global)
+        self.render_record(&SummaryRecord::at_site(summary, self.site).with_kernels(report), global)
     }
 }
 
@@ -134,6 +155,7 @@ pub fn warn(message: &str) {
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
+    let format = args.format.at_site(&args.site)?;
     let is_read_again = args.merge.is_some() || args.plot.is_some() || !args.profiles.kernels.is_empty();
     if let Some(pipe) =
         args.files.iter().find(|file| is_read_again && file.exists() && !file.is_file() && !file.is_dir())
@@ -188,12 +210,11 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         }
         file.write_whole(plot::render(&summary, &timeline)?.as_bytes())?;
     }
-    if args.format.is_table(global) {
+    if format.is_table(global) {
         // They have just been shown.
         summary.warnings.clear();
     }
-    let render =
-        |for_terminal| args.format.render_with_kernels(&summary, report.as_ref(), global, for_terminal);
+    let render = |for_terminal| format.render_with_kernels(&summary, report.as_ref(), global, for_terminal);
     if on_stdout == 0 {
         io::stdout().write_all(render(io::stdout().is_terminal())?.as_bytes())?;
     } else {

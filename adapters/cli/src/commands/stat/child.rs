@@ -168,14 +168,19 @@ pub fn ending_signal() -> Option<c_int> {
 
 /// Ends as the command did. Dying of its signal, not just exiting, is what stops a shell's loop on Ctrl-C.
 pub fn exit_like(status: ExitStatus) -> ExitCode {
-    let Some(signal) = status.signal() else { return ExitCode::from(status.code().unwrap_or(1) as u8) };
+    let Some(signal) = status.signal() else { return ExitCode::from(status_number(status)) };
     set_action(signal, SIG_DFL);
     // SAFETY: neither call takes a pointer. The first keeps smitap's core from replacing the command's.
     unsafe {
         libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong);
         libc::raise(signal);
     }
-    ExitCode::from(128 + signal as u8)
+    ExitCode::from(status_number(status))
+}
+
+/// The status as a shell shows it, with 128 added for a signal.
+pub fn status_number(status: ExitStatus) -> u8 {
+    status.signal().map_or(status.code().unwrap_or(1), |signal| 128 + signal) as u8
 }
 
 fn set_action(signal: c_int, handler: sighandler_t) {

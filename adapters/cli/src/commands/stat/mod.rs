@@ -15,7 +15,7 @@ use anyhow::Result;
 pub use run::Measurement;
 pub use series::{Repetition, Series, Sweep};
 
-use super::report::warn;
+use super::report::{SiteOptions, warn};
 use crate::global::Global;
 
 #[derive(clap::Args)]
@@ -28,12 +28,14 @@ pub struct Args {
     #[command(flatten)]
     sweep: Sweep,
     #[command(flatten)]
+    site: SiteOptions,
+    #[command(flatten)]
     measurement: Measurement,
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let (measurement, path) = (&args.measurement, args.output.as_deref());
-    let format = measurement.format.for_file(global, path);
+    let format = measurement.format.at_site(&args.site)?.for_file(global, path);
     let file = path.map(|path| measurement.reserve(global, path, format.content(global))).transpose()?;
     let results = Series { global, measurement, sweep: &args.sweep, repetition: &args.repetition }
         .run(Vec::new(), |_, _| ())?;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
 use smitap::job::{Launch, Summary};
 use smitap::{RegionOptions, Smitap};
+use smitap_trace::command_line::without_secrets;
 use smitap_trace::job::Job;
 use smitap_trace::output::content::Content;
 use smitap_trace::output::file::PendingFile;
@@ -17,7 +18,7 @@ use smitap_trace::recorder::Destination;
 use smitap_trace::recorder::Recorder;
 
 use super::annotations::Annotations;
-use super::child::Relay;
+use super::child::{Relay, status_number};
 use crate::commands::report::{FormatOption, warn};
 use crate::global::Global;
 
@@ -83,7 +84,7 @@ impl Measurement {
         let period = chosen.unwrap_or(default_period(depth));
         let mut plan = RecordingPlan::new(node, self.gpus(), depth, &self.events, period)?;
         plan.header.thins = chosen.is_none();
-        // Not its arguments: they may hold secrets, and traces get passed around.
+        plan.header.argv = without_secrets(&self.command);
         plan.header.command = Some(self.command[0].to_string_lossy().into_owned());
         Ok(plan)
     }
@@ -135,7 +136,7 @@ impl Measurement {
         };
         recorder.commit();
         let status = relay.wait(child).context("cannot wait for the command")?;
-        let trace = recorder.finish();
+        let trace = recorder.finish_command(status_number(status));
 
         let kept = trace.as_ref().ok().and_then(|trace| Some(trace.as_ref()?.kept()?.to_owned()));
         if let Err(error) = &trace {

@@ -13,7 +13,7 @@ use smitap::{Settings, SettingsGuard};
 use smitap_trace::output::content::Content;
 use smitap_trace::output::file::PendingFile;
 
-use super::child::{Relay, ending_signal, exit_like};
+use super::child::{Relay, ending_signal, exit_like, status_number};
 use super::run::{Measurement, Outcome, Stage};
 use super::settings::{Choices, Combination, combinations, parse_choices, simulation_options};
 use crate::commands::report::{FormatOption, warn};
@@ -22,7 +22,7 @@ use crate::experiment::sweep::{Experiment, turns};
 use crate::global::{Global, Usage};
 use crate::render::experiment::{plot, record, table};
 use crate::render::summary::layout::digits;
-use crate::render::summary::record::json_text;
+use crate::render::summary::record::{SummaryRecord, json_text};
 
 const MAX_RUNS: i64 = 100_000;
 /// Above this mean activity, in percent, a GPU was not idle.
@@ -244,10 +244,16 @@ impl Results {
         let run = |summary| format.render_with(summary, named, global, for_terminal);
         let (Some(last), experiment) = (&self.last, &self.experiment) else { return Ok(None) };
         let is_one_run = !experiment.is_sweep() && experiment.planned.is_none() && experiment.idle.is_none();
+        // The last run that counts has succeeded, but the series has not if a later run stopped it.
+        let record = || {
+            let mut record = SummaryRecord::at_site(last, format.site);
+            record.exit_status = Some(status_number(self.status));
+            record
+        };
         Ok(Some(match format.content(global) {
             _ if is_one_run => run(last)?,
-            Content::Json => json_text(&record::ExperimentRecord::new(last, experiment))?,
-            Content::Csv => record::csv(last, experiment)?,
+            Content::Json => json_text(&record::ExperimentRecord::new(record(), last, experiment))?,
+            Content::Csv => record::csv(&record(), last, experiment)?,
             _ => table::render(last, &run(last)?, experiment)?,
         }))
     }

@@ -8,9 +8,13 @@ use serde::Serialize;
 use super::notes::{Note, notes};
 use super::table::{count_of_runs, shown};
 use crate::experiment::comparison::{Comparison, Pair};
+use crate::experiment::gate::{Excess, Limit};
 use crate::experiment::statistics::{Difference, Ratio};
 use crate::render::summary::layout::section;
 use crate::render::text::{or_dash, plain};
+
+/// So many regions with work get a line above the table, which has them all.
+const MAX_LEADING_REGIONS: usize = 5;
 
 #[derive(Serialize)]
 pub struct ComparisonRecord<'a> {
@@ -18,15 +22,46 @@ pub struct ComparisonRecord<'a> {
     total: PairRecord<'a>,
     regions: Vec<PairRecord<'a>>,
     notes: Vec<Note>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<&'a GateRecord>,
+}
+
+/// What `--fail-above` has found.
+#[derive(Serialize)]
+pub struct GateRecord {
+    limit_percent: f64,
+    result: &'static str,
+    pub text: String,
+}
+
+impl GateRecord {
+    pub fn new(Limit(limit): Limit, outcome: &Result<Vec<Excess>, String>) -> Self {
+        let sentence = |Excess { region, lowest_ratio }: &Excess| {
+            let subject = region.as_ref().map_or("B's energy is".into(), |name| {
+                format!("B's joules for each unit of work in {name:?} are")
+            });
+            format!("{subject} at least {:.2} % above A's", 100.0 * (lowest_ratio - 1.0))
+        };
+        let (result, text) = match outcome.as_deref() {
+            Ok([]) => ("passed", format!("nothing of B's is surely more than {limit} % above A's")),
+            Ok(excesses) => {
+                let sentences: Vec<_> = excesses.iter().map(sentence).collect();
+                ("failed", format!("{}; the limit is {limit} %", sentences.join("; ")))
+            }
+            Err(obstacle) => ("not_judged", format!("--fail-above cannot judge, as {obstacle}")),
+        };
+        Self { limit_percent: limit, result, text }
+    }
 }
 
 impl<'a> ComparisonRecord<'a> {
-    pub fn new(comparison: &'a Comparison) -> Self {
+    pub fn new(comparison: &'a Comparison, gate: Option<&'a GateRecord>) -> Self {
         let regions = comparison.regions.iter().map(|(name, pair)| PairRecord::new(Some(name), pair));
         Self {
             total: PairRecord::new(None, &comparison.total),
             regions: regions.collect(),
             notes: notes(comparison),
+            gate,
         }
     }
 }
@@ -37,6 +72,8 @@ struct PairRecord<'a> {
     name: Option<&'a str>,
     energy_j: RatioRecord,
     elapsed_s: RatioRecord,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    joules_per_work: Option<RatioRecord>,
     quality: Sides<Option<&'a str>>,
 }
 
@@ -47,6 +84,7 @@ impl<'a> PairRecord<'a> {
             name,
             energy_j: (&pair.joules).into(),
             elapsed_s: (&pair.seconds).into(),
+            joules_per_work: pair.per_work.as_ref().map(Into::into),
             quality: Sides { a, b },
         }
     }
@@ -94,6 +132,7 @@ fn judgement(ratio: &Ratio) -> String {
         Difference::Lower | Difference::Higher => amount,
         Difference::WithinNoise => format!("within the noise ({amount})"),
         Difference::OneRun => format!("{amount}, but this rests on one run"),
+        Difference::Failed => "no verdict".into(),
         Difference::Unknown => match (ratio.a, ratio.b) {
             (Some(_), Some(_)) => "no ratio, as A is zero",
             (Some(_), None) => "only A has it",
@@ -104,7 +143,7 @@ fn judgement(ratio: &Ratio) -> String {
     }
 }
 
-pub fn table(comparison: &Comparison, names: [String; 2]) -> Result<String> {
+pub fn table(comparison: &Comparison, names: [String; 2], gate: Option<&GateRecord>) -> Result<String> {
     let (mut out, total) = (Vec::new(), &comparison.total);
     for ((letter, name), seconds) in ["A", "B"].into_iter().zip(names).zip([total.seconds.a, total.seconds.b])
     {
@@ -116,10 +155,18 @@ pub fn table(comparison: &Comparison, names: [String; 2]) -> Result<String> {
         )?;
     }
     writeln!(out, "\nB's energy: {}\nB's time: {}", judgement(&total.joules), judgement(&total.seconds))?;
+    let per_work = comparison.regions.iter().filter_map(|(name, pair)| Some((name, pair.per_work.as_ref()?)));
+    for (name, ratio) in per_work.take(MAX_LEADING_REGIONS) {
+        writeln!(out, "B's joules for each unit of work in {}: {}", plain(name), judgement(ratio))?;
+    }
+    gate.iter().try_for_each(|gate| {
+        writeln!(out, "Gate {}: {}", gate.result.replace('_', " "), plain(&gate.text))
+    })?;
     notes(comparison).iter().try_for_each(|note| writeln!(out, "note: {}", plain(&note.text)))?;
     let regions = comparison.regions.iter().map(|(name, pair)| (name.as_str(), pair));
     let rows = [("(whole run)", total)].into_iter().chain(regions).flat_map(|(name, pair)| {
-        [("J", &pair.joules), ("s", &pair.seconds)].map(|(unit, ratio)| {
+        let per_work = pair.per_work.iter().map(|ratio| ("J/work", ratio));
+        [("J", &pair.joules), ("s", &pair.seconds)].into_iter().chain(per_work).map(move |(unit, ratio)| {
             let value = or_dash(ratio.value.map(|value| format!("{value:.4}")));
             let interval = or_dash(ratio.interval.map(|[low, high]| format!("{low:.4} to {high:.4}")));
             [name.into(), unit.into(), shown(ratio.a), shown(ratio.b), value, interval, judgement(ratio)]

@@ -105,7 +105,11 @@ pub fn notes(comparison: &Comparison) -> Vec<Note> {
         Vec::from_iter(those(sides, applies).map(|subject| format!("{subject} {predicate}")))
     };
     let has_one_run = |side: &Side| side.total.seconds.is_some_and(|seconds| seconds.count == 1);
+    let failure = |(letter, side): (&&str, &Side)| {
+        Some(format!("{letter} failed with exit status {}, so there is no verdict", side.failure?))
+    };
     let kinds = [
+        ("failed", LETTERS.iter().zip(sides).filter_map(failure).collect()),
         (
             "one_run",
             about(

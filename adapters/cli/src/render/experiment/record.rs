@@ -27,13 +27,13 @@ pub struct ExperimentRecord<'a> {
 }
 
 impl<'a> ExperimentRecord<'a> {
-    pub fn new(last: &'a Summary, experiment: &'a Experiment) -> Self {
+    pub fn new(record: SummaryRecord<'a>, last: &Summary, experiment: &'a Experiment) -> Self {
         let baseline = |idle: &Idle| Baseline {
             idle: IdleRecord::new(idle),
             above_idle_j: idle.joules_above(last, None),
         };
         Self {
-            last: SummaryRecord::new(last),
+            last: record,
             baseline: experiment.idle.as_ref().map(baseline),
             repeats: experiment.repeats().map(|repeats| RepeatsRecord::new(repeats, experiment)),
             sweep: experiment.is_sweep().then(|| Sweep::new(experiment)),
@@ -153,6 +153,16 @@ struct RegionMeans<'a> {
     name: &'a str,
     #[serde(flatten)]
     series: SeriesRecord,
+    work: Option<Mean>,
+    joules_per_work: Option<Mean>,
+}
+
+impl<'a> RegionMeans<'a> {
+    fn new((name, series): &'a (String, Series)) -> Self {
+        let [work, joules_per_work] =
+            [&series.work, &series.per_work].map(|values| (values.count() > 0).then(|| values.into()));
+        Self { name, series: series.into(), work, joules_per_work }
+    }
 }
 
 #[derive(Serialize)]
@@ -179,11 +189,7 @@ impl<'a> RepeatsRecord<'a> {
             complete: repeats.runs.len() == planned as usize,
             warmup: experiment.warmup,
             domains: domains.collect(),
-            regions: repeats
-                .regions
-                .iter()
-                .map(|(name, series)| RegionMeans { name, series: series.into() })
-                .collect(),
+            regions: repeats.regions.iter().map(RegionMeans::new).collect(),
             runs: repeats
                 .runs
                 .iter()
@@ -272,25 +278,25 @@ struct MoreColumns {
 }
 
 /// The same figures as rows for a spreadsheet.
-pub fn csv(last: &Summary, experiment: &Experiment) -> Result<String> {
-    let (summary, above_idle_j) =
-        (SummaryRecord::new(last), experiment.idle.as_ref().and_then(|idle| idle.joules_above(last, None)));
+pub fn csv(summary: &SummaryRecord, last: &Summary, experiment: &Experiment) -> Result<String> {
+    let above_idle_j = experiment.idle.as_ref().and_then(|idle| idle.joules_above(last, None));
     let idle = experiment
         .idle
         .iter()
-        .map(|idle| Row::new(&summary, "idle", "").with(Some(idle.0.elapsed_s), &idle.0.energy.into()));
+        .map(|idle| Row::new(summary, "idle", "").with(Some(idle.0.elapsed_s), &idle.0.energy.into()));
     let single = |row: Row| {
         let (Bounds { energy_low_j, energy_high_j }, above_idle_j) =
             (row.bounds, above_idle_j.filter(|_| row.kind == "total"));
         (row, MoreColumns { energy_low_j, energy_high_j, above_idle_j, ..MoreColumns::default() })
     };
-    let mut all: Vec<_> = rows(&summary).into_iter().chain(idle).map(single).collect();
+    let mut all: Vec<_> = rows(summary).into_iter().chain(idle).map(single).collect();
     for Point { label, repeats, .. } in &experiment.points {
         let means = |kind, name: &str, series: &Series, above_idle_j| {
             let SeriesRecord { count, energy_j: joules, elapsed_s: seconds, quality, .. } = series.into();
-            let mut row = Row::new(&summary, kind, name);
+            let mut row = Row::new(summary, kind, name);
             (row.count, row.quality, row.energy_j, row.elapsed_s) =
                 (Some(count), quality, joules.mean, seconds.mean);
+            (row.work, row.joules_per_work) = (series.work.mean(), series.per_work.mean());
             let more = MoreColumns {
                 point: spreadsheet_text(label),
                 energy_stddev_j: joules.stddev,

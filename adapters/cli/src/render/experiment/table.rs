@@ -24,7 +24,7 @@ pub fn render(last: &Summary, run: &str, experiment: &Experiment) -> Result<Stri
         idle(&mut out, experiment, None)?;
         sweep(&mut out, experiment)?;
     } else if let Some(repeats) = repeats {
-        let Series { joules, seconds, energy } = &repeats.total;
+        let Series { joules, seconds, energy, .. } = &repeats.total;
         let (joules, seconds, runs) =
             (with_margin(joules), with_margin(seconds), count_of_runs(repeats.runs.len()));
         let notes = notes(experiment, last.simulated);
@@ -104,10 +104,14 @@ fn statistics(out: &mut Vec<u8>, repeats: &Repeats) -> io::Result<()> {
         ]
     };
     let both = |name: &str, series: &Series| {
+        let per_work =
+            (series.per_work.count() > 0).then(|| row(name, "J/work", &series.per_work, String::new()));
         [
             row(name, "J", &series.joules, verdict(series.energy)),
             row(name, "s", &series.seconds, String::new()),
         ]
+        .into_iter()
+        .chain(per_work)
     };
     let above_idle = (repeats.above_idle.count() > 0)
         .then(|| row("(above idle)", "J", &repeats.above_idle, String::new()));
@@ -145,7 +149,7 @@ fn sweep(out: &mut Vec<u8>, experiment: &Experiment) -> io::Result<()> {
     writeln!(out)?;
     best_points(experiment).try_for_each(|line| writeln!(out, "{}", plain(&line)))?;
     let regions = experiment.points.iter().flat_map(|point| {
-        point.repeats.regions.iter().map(|(name, Series { joules, seconds, energy })| {
+        point.repeats.regions.iter().map(|(name, Series { joules, seconds, energy, .. })| {
             let runs = seconds.count().to_string();
             [
                 name.clone(),

@@ -1,8 +1,10 @@
 //! The summary of a run, in each of its forms.
 
+pub mod footprint;
 mod gpus;
 pub mod kernels;
 pub mod layout;
+pub mod origin;
 pub mod record;
 pub mod spreadsheet;
 mod statistics;

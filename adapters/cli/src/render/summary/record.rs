@@ -10,6 +10,8 @@ use smitap::job::{
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
 
+use super::footprint::{Footprint, Site};
+use super::origin::started;
 use crate::kernels::{KernelReport, KernelSummary};
 
 /// A record as indented JSON, with a newline after it.
@@ -65,6 +67,9 @@ pub struct SummaryRecord<'a> {
     pub figure: Figure,
     pub simulated: bool,
     pub complete: bool,
+    pub exit_status: Option<u8>,
+    #[serde(flatten)]
+    pub footprint: Option<Footprint>,
     warnings: &'a [String],
     findings: Option<Vec<FindingRecord>>,
     traces: usize,
@@ -108,6 +113,8 @@ impl<'a> SummaryRecord<'a> {
             figure: summary.energy.into(),
             simulated: summary.simulated,
             complete: summary.complete,
+            exit_status: summary.exit_status(),
+            footprint: None,
             warnings: &summary.warnings,
             findings: findings::judge(summary)
                 .map(|found| found.into_iter().map(FindingRecord::new).collect()),
@@ -129,6 +136,11 @@ impl<'a> SummaryRecord<'a> {
             counters: events(true).map(|event| EventRecord::new(event, rise(event))).collect(),
             kernels: None,
         }
+    }
+
+    /// The summary with its footprint, if the site has a factor.
+    pub fn at_site(summary: &'a Summary, site: Site) -> Self {
+        Self { footprint: Footprint::new(summary, site), ..Self::new(summary) }
     }
 
     /// Adds the kernels, and marks the regions that are in GPU time.
@@ -162,6 +174,11 @@ pub struct RunRecord<'a> {
     pub job: Option<&'a str>,
     pub step: Option<&'a str>,
     command: Option<&'a str>,
+    argv: Option<&'a [String]>,
+    started: Option<String>,
+    version: Option<&'a str>,
+    driver: Option<&'a str>,
+    pub exit_status: Option<u8>,
     ranks: Option<u32>,
     traces: usize,
     pub elapsed_s: f64,
@@ -172,9 +189,26 @@ pub struct RunRecord<'a> {
 
 impl<'a> RunRecord<'a> {
     fn new(run: &'a RunSummary) -> Self {
-        let &RunSummary { ranks, traces, elapsed_s, complete, energy, .. } = run;
-        let [job, step, command] = [&run.job, &run.step, &run.command].map(Option::as_deref);
-        Self { job, step, command, ranks, traces, elapsed_s, complete, figure: energy.into() }
+        let &RunSummary { ranks, traces, elapsed_s, complete, energy, exit_status, .. } = run;
+        let [job, step, command, version, driver] =
+            [&run.job, &run.step, &run.command, &run.version, &run.driver].map(Option::as_deref);
+        let (argv, started) = (Some(&run.argv[..]).filter(|argv| !argv.is_empty()), started(run));
+        let figure = energy.into();
+        Self {
+            job,
+            step,
+            command,
+            argv,
+            started,
+            version,
+            driver,
+            exit_status,
+            ranks,
+            traces,
+            elapsed_s,
+            complete,
+            figure,
+        }
     }
 }
 

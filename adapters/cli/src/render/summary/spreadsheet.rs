@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::footprint::Footprint;
 use super::record::{EventRecord, Figure, Statistics, SummaryRecord};
 use crate::render::text::spreadsheet_text;
 
@@ -27,8 +28,8 @@ pub struct Row {
     /// These two are on every row, so that no filter loses them.
     simulated: bool,
     pub complete: bool,
-    work: Option<f64>,
-    joules_per_work: Option<f64>,
+    pub work: Option<f64>,
+    pub joules_per_work: Option<f64>,
     /// An experiment has columns of its own before these, so they are written apart.
     #[serde(skip)]
     pub bounds: Bounds,
@@ -121,6 +122,15 @@ pub fn rows(summary: &SummaryRecord) -> Vec<Row> {
         change: counter.values.change,
         ..Row::of_event(summary, "counter", counter)
     }));
+    if let Some(Footprint { facility_kwh, co2_g, basis }) = &summary.footprint {
+        let amounts = [("facility_kwh", "kWh", *facility_kwh), ("co2_g", "g", *co2_g)];
+        rows.extend(amounts.into_iter().filter(|(.., mean)| mean.is_some()).map(|(name, unit, mean)| {
+            let (unit, scope) = (unit.into(), basis.covers.join(" "));
+            Row { mean, unit, scope, quality: basis.quality, ..row("footprint", name) }
+        }));
+    }
+    let failure = summary.exit_status.filter(|status| *status != 0);
+    rows.extend(failure.map(|status| row("exit_status", &status.to_string())));
     rows
 }
 

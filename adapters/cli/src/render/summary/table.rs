@@ -8,12 +8,15 @@ use smitap::{Domain, findings};
 use smitap_core::energy::Energy;
 use smitap_trace::plan::USUAL_GAUGES;
 
+use super::footprint::{Footprint, JOULES_PER_KWH, Site};
 use super::layout::{digits, joules, margin, only_if, section, verdict};
-use super::{gpus, statistics};
+use super::{gpus, origin, statistics};
 use crate::render::text::{or_dash, plain, ranges};
 
 /// Beyond this many, packages are shown by node.
 const MAX_PACKAGES: usize = 16;
+/// From here on, the headline has kWh beside the joules.
+const KWH_FROM_JOULES: f64 = 1e5;
 const MAX_OUTLIERS: usize = 20;
 const MAX_FINDINGS_OF_A_KIND: usize = 5;
 
@@ -24,11 +27,13 @@ pub struct Extras<'a> {
     pub statistics: bool,
     /// The names after `-e`, with their qualifiers.
     pub named: &'a [String],
+    pub site: Site,
 }
 
 pub fn render(summary: &Summary, extras: &Extras<'_>) -> Result<String> {
     let mut out = Vec::new();
     writeln!(out, "{}", headline(summary))?;
+    Footprint::new(summary, extras.site).iter().try_for_each(|own| writeln!(out, "{}", own.sentence()))?;
     summary.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", plain(warning)))?;
     findings(&mut out, summary)?;
     if summary.runs.len() > 1 {
@@ -57,7 +62,9 @@ pub fn render(summary: &Summary, extras: &Extras<'_>) -> Result<String> {
         summary.thinned,
         format_args!("; thinned to {} stored samples, which changes no figure here", summary.stored_samples),
     );
-    writeln!(out, "\n{} samples{traces}, {} missed{thinned}", summary.samples, summary.missed_samples)?;
+    writeln!(out)?;
+    origin::sentence(summary).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    writeln!(out, "{} samples{traces}, {} missed{thinned}", summary.samples, summary.missed_samples)?;
     Ok(String::from_utf8(out)?)
 }
 
@@ -66,12 +73,19 @@ pub fn headline(summary: &Summary) -> String {
     let notes = [(!summary.complete, "; INCOMPLETE"), (summary.simulated, "; simulated GPUs")];
     let notes: String = notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| *note).collect();
     let within = only_if(summary.energy.bounds().is_some(), format_args!(" ± {} %", margin(summary.energy)));
-    let amount = summary
-        .energy
-        .joules()
-        .map_or_else(|| "Energy".into(), |joules| format!("{} J{within}", digits(joules)));
+    let amount = summary.energy.joules().map_or("Energy".into(), |joules| {
+        let kwh =
+            only_if(joules >= KWH_FROM_JOULES, format_args!(" ({} kWh)", digits(joules / JOULES_PER_KWH)));
+        format!("{} J{within}{kwh}", digits(joules))
+    });
+    let notes = failure(summary.exit_status()) + &notes;
     let runs = only_if(summary.runs.len() > 1, format_args!(", the sum of {} runs", summary.runs.len()));
     format!("{amount} in {} s{runs}: {}{notes}", digits(summary.elapsed_s), verdict(summary.energy))
+}
+
+fn failure(exit_status: Option<u8>) -> String {
+    let failure = exit_status.filter(|status| *status != 0);
+    failure.map(|status| format!("; FAILED with exit status {status}")).unwrap_or_default()
 }
 
 fn findings(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
@@ -102,7 +116,7 @@ fn runs(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
             digits(run.elapsed_s),
             joules(run.energy),
             margin(run.energy),
-            verdict(run.energy) + &only_if(!run.complete, "; INCOMPLETE"),
+            verdict(run.energy) + &only_if(!run.complete, "; INCOMPLETE") + &failure(run.exit_status),
         ]
     });
     section(out, ["JOB", "STEP", "RUN", "TRACES", "SECONDS", "JOULES", "± %", "VERDICT"], rows)
