@@ -2,6 +2,7 @@
 
 #![cfg(feature = "module")]
 
+mod arrow;
 mod columns;
 mod errors;
 mod fork;
@@ -20,7 +21,9 @@ mod wait;
 mod load;
 mod node;
 mod region;
+mod summary;
 mod trace;
+mod training;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -41,6 +44,7 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
+        arrow::{array_capsules, stream_capsule},
         command,
         event::Event,
         fork::after_fork,
@@ -51,7 +55,9 @@ mod _native {
         sampler::Sampler,
         session::{finish, totals, worker_variables},
         set::EventSet,
+        summary::summary_json,
         trace::TraceFiles,
+        training::{packages_used, start_on_gpus},
     };
 
     #[pymodule_export]

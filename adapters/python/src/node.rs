@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
+use smitap::job::Launch;
 use smitap::{Kind, Options, Reading, Smitap};
 use smitap_core::{Selector, split_name};
 
@@ -52,6 +53,16 @@ fn period_of(seconds: f64) -> PyResult<Duration> {
     })
 }
 
+/// Whether a list is `local` in a Lightning script that has no rank yet. Such a script becomes local rank 0 when its
+/// trainer starts the other ranks.
+fn precedes_its_launch(py: Python<'_>, list: &str) -> bool {
+    let modules = py.import("sys").and_then(|sys| sys.getattr("modules"));
+    let is_imported = |name: &&str| modules.as_ref().is_ok_and(|all| all.contains(*name).unwrap_or(false));
+    list.trim().eq_ignore_ascii_case("local")
+        && Launch::current().local_rank.is_none()
+        && ["lightning", "pytorch_lightning", "lightning_fabric"].iter().any(is_imported)
+}
+
 /// Finds the GPUs. What is not given comes from the environment.
 ///
 /// `source` is auto, sysfs or amdsmi, and `library` the file of AMD SMI. `sim` is a simulated node, such as "mi300x:2",
@@ -77,7 +88,7 @@ pub fn open(
     output: Option<PathBuf>,
 ) -> PyResult<Node> {
     let (gpus, period) = (gpus.map(|list| list.0), period.map(period_of).transpose()?);
-    let choice = Choice { source, sim, library, gpus, period, output };
+    let mut choice = Choice { source, sim, library, gpus, period, output, first_local: None };
     let mut options = Options::default();
     (options.library, options.definitions) = (choice.library.clone(), definitions);
     // The trace belongs to the regions, which outlive any node.
@@ -86,15 +97,22 @@ pub fn open(
         let (name, formula): (String, String) = definition.extract()?;
         options.defines.push(format!("{name}={formula}"));
     }
+    let is_first_rank = choice.gpus.as_deref().is_some_and(|list| precedes_its_launch(py, list));
     let lookup = detached(py, || {
         options.source = choice.source.as_deref().map(str::parse).transpose()?;
         options.simulation = choice.sim.as_ref().map(|sim| sim.to_string_lossy().parse()).transpose()?;
         let node = Smitap::open_with(&options)?;
         // The regions then measure this very node, also where `SMITAP_SIM` named it.
         options.simulation = node.simulation().cloned();
-        Ok(Lookup { devices: choice.gpus.as_deref().map(|list| node.listed(list)).transpose()?, node })
+        let devices = match &choice.gpus {
+            Some(_) if is_first_rank => Some(node.visible()?.into_iter().take(1).collect()),
+            list => list.as_deref().map(|list| node.listed(list)).transpose()?,
+        };
+        Ok(Lookup { devices, node })
     })?;
-    let gpus = choice.gpus.clone();
+    let first = lookup.devices.as_ref().and_then(|devices| devices.first()).filter(|_| is_first_rank);
+    choice.first_local = first.copied();
+    let gpus = first.map(usize::to_string).or(choice.gpus.clone());
     Ok(Node { lookup: Some(lookup).into(), gpus, trace: session::choose(py, choice, options)? })
 }
 

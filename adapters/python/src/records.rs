@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
-use smitap::job::RegionSummary;
+use smitap::job::{DomainSummary, RegionSummary};
 use smitap::{Device, Process, Reading, Stamp};
 
 pub fn build<'py>(class: &str, fields: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
@@ -82,6 +82,15 @@ pub fn frame<'py>(py: Python<'py>, stamp: Stamp, readings: &[Reading]) -> PyResu
 }
 
 pub fn total<'py>(py: Python<'py>, region: &RegionSummary) -> PyResult<Bound<'py, PyAny>> {
+    let domains = PyDict::new(py);
+    for DomainSummary { domain, energy, in_packages, .. } in &region.domains {
+        let (joules, bounds, quality) = (energy.joules(), energy.bounds(), energy.quality());
+        let part = record!(
+            py,
+            Domain { joules: joules, bounds: bounds, quality: quality, in_packages: in_packages }
+        );
+        domains.set_item(domain.name(), part?)?;
+    }
     record!(
         py,
         Total {
@@ -94,6 +103,7 @@ pub fn total<'py>(py: Python<'py>, region: &RegionSummary) -> PyResult<Bound<'py
             work: region.work,
             joules_per_work: region.joules_per_work(),
             unfinished: region.unfinished,
+            domains: domains,
         }
     )
 }

@@ -10,9 +10,11 @@ use std::time::Duration;
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use smitap::job::Launch;
 use smitap::{Options, RegionOptions, Regions, Smitap};
+use smitap_node::os::env::variable;
 
-use crate::errors::{detached, exception, message};
+use crate::errors::{StateError, detached, exception, message};
 use crate::fork::{PerProcess, generation, lock};
 use crate::{records, settler};
 
@@ -25,6 +27,8 @@ pub struct Choice {
     pub gpus: Option<String>,
     pub period: Option<Duration>,
     pub output: Option<PathBuf>,
+    /// What `local` stands for as long as the process has no rank, if it is about to become local rank 0.
+    pub first_local: Option<usize>,
 }
 
 /// Regions that have been started, or have failed to.
@@ -56,6 +60,8 @@ impl Session {
 struct Setup {
     choice: Choice,
     options: Options,
+    /// The devices that this rank trains on, which count if the choice names none.
+    own_gpus: Option<Vec<usize>>,
     /// The variables that pick the node and its GPUs, as they were at the `open` or the start.
     variables: Vec<(OsString, OsString)>,
 }
@@ -87,10 +93,15 @@ fn variables() -> Vec<(OsString, OsString)> {
 
 impl Setup {
     fn start(&self, traced: bool) -> smitap::Result<Smitap> {
+        smitap_trace::region::sample_gauges();
         let mut options = self.options.clone();
         options.ignore_output = !traced || self.choice.output.is_some();
         let node = Smitap::open_with(&options)?;
         let Choice { gpus, period, output, .. } = self.choice.clone();
+        let listed =
+            |devices: &Vec<usize>| devices.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        let first = self.choice.first_local.filter(|_| Launch::current().local_rank.is_none());
+        let gpus = first.map(|device| device.to_string()).or(gpus).or(self.own_gpus.as_ref().map(listed));
         if (&gpus, period, &output) == (&None, None, &None) {
             node.regions()?;
         } else {
@@ -148,7 +159,7 @@ fn start(py: Python<'_>) -> PyResult<Arc<Session>> {
 ///
 /// An `open` without arguments leaves an earlier choice alone, so a library that only reads does not move a program's regions.
 pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Option<Arc<Session>>> {
-    let mut setup = Setup { choice, options, variables: variables() };
+    let mut setup = Setup { choice, options, own_gpus: None, variables: variables() };
     let session = exclusively(py, || {
         let (old, has_failed) = {
             let state = lock(&STATE);
@@ -179,6 +190,40 @@ pub fn choose(py: Python<'_>, choice: Choice, options: Options) -> PyResult<Opti
         Ok(Some(install(py, setup, Some(node))))
     })?;
     prepare_workers(py).map(|()| session)
+}
+
+/// Whether the program or its environment has said which GPUs regions measure.
+pub fn has_chosen_gpus() -> bool {
+    lock(&STATE).setup.as_ref().is_some_and(|setup| setup.choice.gpus.is_some())
+        || variable("SMITAP_GPUS").is_some()
+}
+
+/// Has regions that have not started measure the devices that `pick` takes from the job's, if it takes any.
+pub fn narrow(py: Python<'_>, pick: impl FnOnce(&Smitap) -> Option<Vec<usize>> + Send) {
+    exclusively(py, || {
+        let state = lock(&STATE);
+        let (is_running, mut setup) = (state.running.is_some(), state.setup.clone().unwrap_or_default());
+        drop(state);
+        if is_running {
+            return;
+        }
+        setup.own_gpus = py.detach(|| pick(&Smitap::open_with(&setup.options).ok()?));
+        lock(&STATE).setup = Some(setup);
+    });
+}
+
+/// The session that is running, or else the one that has finished last, or else a new one.
+pub fn latest(py: Python<'_>) -> PyResult<Arc<Session>> {
+    let finished = lock(&STATE).finished.clone();
+    finished.map_or_else(|| current(py), Ok)
+}
+
+/// Why the regions could not start.
+pub fn failure(py: Python<'_>) -> PyErr {
+    let setup = lock(&STATE).setup.clone().unwrap_or_default();
+    let failure = detached(py, || setup.start(false).map(drop)).err();
+    failure
+        .unwrap_or_else(|| StateError::new_err("the regions could not start; smitap.open() starts them anew"))
 }
 
 fn prepare_workers(py: Python<'_>) -> PyResult<()> {

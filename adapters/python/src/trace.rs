@@ -84,8 +84,9 @@ impl TraceFiles {
     }
 
     /// The summary, as the JSON of `smitap report`.
-    fn summary(&self, py: Python<'_>) -> PyResult<String> {
-        self.read(py, |files| smitap_cli::summary_json(&Job::of(files).summary()))
+    fn summary(&self, py: Python<'_>, pue: Option<f64>, carbon: Option<f64>) -> PyResult<String> {
+        let site = crate::summary::site(pue, carbon)?;
+        self.read(py, |files| smitap_cli::summary_json(&Job::of(files).summary(), site))
     }
 
     /// The columns of the samples.

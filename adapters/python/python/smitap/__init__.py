@@ -10,7 +10,7 @@
 
 import os as _os
 
-from . import _frameworks, _native
+from . import _compiled, _frameworks, _native
 from ._columns import Column
 from ._errors import (
     DeniedError,
@@ -36,7 +36,8 @@ from ._native import (
     totals,
     true_joules,
 )
-from ._records import Device, Frame, Process, Reading, Total
+from ._records import Device, Domain, Frame, Process, Reading, Total
+from ._summary import summary
 from ._trace import Trace, load
 
 __version__ = _native.VERSION
@@ -44,6 +45,7 @@ __all__ = [
     "Column",
     "DeniedError",
     "Device",
+    "Domain",
     "Error",
     "Event",
     "EventSet",
@@ -67,9 +69,11 @@ __all__ = [
     "open",
     "region",
     "simulate_load",
+    "summary",
     "totals",
     "true_joules",
 ]
 
+_compiled.watch()
 _os.register_at_fork(after_in_child=_native.after_fork)
 _os.register_at_fork(after_in_child=_frameworks.forget_the_parents_runtimes)

@@ -1,6 +1,8 @@
-"""Packed columns, which NumPy and pandas take whole."""
+"""Packed columns, which NumPy, pandas, polars and pyarrow take whole."""
 
 from __future__ import annotations
+
+from . import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,5 +61,16 @@ class Column:
             raise ValueError("this column cannot become an array without a copy")
         return array.copy() if copy and array is stored else array
 
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        """The column in Arrow's PyCapsule interface, where a missing value is null."""
+        return _native.array_capsules(self)
+
     def __repr__(self) -> str:
         return f"<Column of {len(self)}: {', '.join(map(repr, self[:5]))}{', ...' if len(self) > 5 else ''}>"
+
+
+class Columns(dict[str, Column]):
+    """Columns of one length by their names, which are also a table in Arrow's PyCapsule interface."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return _native.stream_capsule(list(self.items()))

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import _native
+from . import _compiled, _native
 from ._native import Region
 
 
@@ -28,6 +28,9 @@ def decorate(region: Region, function: Any) -> Any:
         return call
 
     def plain(*args: Any, **kwargs: Any) -> Any:
+        if _compiled.is_tracing():
+            _compiled.warn_once()
+            return function(*args, **kwargs)
         with begin():
             return function(*args, **kwargs)
 
@@ -36,6 +39,9 @@ def decorate(region: Region, function: Any) -> Any:
             return await function(*args, **kwargs)
 
     def generator(*args: Any, **kwargs: Any) -> Any:
+        if _compiled.is_tracing():
+            _compiled.warn_once()
+            return (yield from function(*args, **kwargs))
         with begin():
             return (yield from function(*args, **kwargs))
 
@@ -64,6 +70,8 @@ def decorate(region: Region, function: Any) -> Any:
     # An object that can be called is of the kind of its `__call__`.
     bodies = (function, type(function).__call__)
     chosen = next((wrap for is_kind, wrap in kinds if any(map(is_kind, bodies))), plain)
+    # torch.compile gives up on a code object that it has compiled eight times, so no two wrappers may share one.
+    chosen.__code__ = chosen.__code__.replace()
     wrapper: Any = functools.wraps(function)(chosen)
     wrapper.last = None
     return wrapper

@@ -73,6 +73,15 @@ class Process(_Record):
     cu_occupancy: int | None
 
 
+class Domain(_Record):
+    """What a part of the node beside the GPUs used. `in_packages` marks one that the GPUs' joules include."""
+
+    joules: float | None
+    bounds: tuple[float, float] | None
+    quality: str
+    in_packages: bool
+
+
 class Total(_Record):
     """All calls of one region. Time during which several were open counts once, and so does its energy."""
 
@@ -85,3 +94,4 @@ class Total(_Record):
     work: float | None
     joules_per_work: float | None
     unfinished: bool
+    domains: dict[str, Domain]
