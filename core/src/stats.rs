@@ -97,6 +97,30 @@ pub struct Sparkline {
     doublings: u32,
 }
 
+/// All that a [`Sparkline`] holds, for storing it.
+#[allow(missing_docs, reason = "each is described at its field of `Sparkline`")]
+pub struct SparklineParts {
+    pub bins: [(f64, u64); SPARKLINE_BINS],
+    pub samples: u64,
+    pub doublings: u32,
+}
+
+impl From<&Sparkline> for SparklineParts {
+    fn from(&Sparkline { bins, samples, doublings }: &Sparkline) -> Self {
+        Self { bins, samples, doublings }
+    }
+}
+
+/// It fails if the samples do not fit the bins.
+impl TryFrom<SparklineParts> for Sparkline {
+    type Error = ();
+
+    fn try_from(SparklineParts { bins, samples, doublings }: SparklineParts) -> Result<Self, ()> {
+        let fits = doublings <= 58 && samples <= (SPARKLINE_BINS as u64) << doublings;
+        fits.then_some(Self { bins, samples, doublings }).ok_or(())
+    }
+}
+
 impl Sparkline {
     /// Takes one sample, which may have no value.
     pub fn push(&mut self, value: Option<f64>) {

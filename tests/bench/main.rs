@@ -20,6 +20,7 @@ mod scale;
 mod scraping;
 mod screen;
 mod sharing;
+mod sites;
 mod steps;
 mod traces;
 
@@ -57,6 +58,8 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("record", None, recording::level_memory),
     ("traces", None, traces::sizes),
     ("report", None, recording::report_scaling),
+    ("nodes", None, sites::many_nodes),
+    ("tables", None, sites::samples),
     ("kernels", None, kernels::scaling),
     ("derived", MI300X, formulas::derived),
     ("eval", None, formulas::eval),

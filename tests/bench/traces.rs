@@ -8,7 +8,7 @@ use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind};
 use smitap_tests::{NoisyNode, smitap_bin};
 use smitap_trace::job::{Budget, Job, Thinner};
 
-use crate::measure::{Target, figure, ratio, resident_bytes, time, usage_of};
+use crate::measure::{Target, figure, median, ratio, resident_bytes, time, usage_of};
 
 const SAMPLES_A_DAY: u64 = 8_640_000;
 
@@ -76,8 +76,8 @@ pub fn sizes() {
     figure("growth of resident memory", &format!("{:.1} MB", (peaks[1] - peaks[0]) / 1e6));
 
     let (bytes, began) = (std::fs::read(file.path()).expect("the trace"), Instant::now());
-    let summary = Job::of(&[("day", &bytes[..])]).summary();
-    figure("reading it", &time(began.elapsed().as_nanos() as f64));
+    let summary = Job::of_samples(&[("day", &bytes[..])]).summary();
+    figure("reading its samples", &time(began.elapsed().as_nanos() as f64));
     figure("samples; those stored", &format!("{}; {}", summary.samples, summary.stored_samples));
     figure("calls", &summary.regions[0].calls.to_string());
     let error = summary.energy.joules().map(|found| found / joules - 1.0).expect("energy");
@@ -85,9 +85,15 @@ pub fn sizes() {
 
     let mut second = tempfile::NamedTempFile::new().expect("a temporary file");
     record(true, 100, 1, |bytes| second.write_all(bytes.drain(..).as_slice()).expect("room for the trace"));
-    for words in
-        ["report", "report --plot /dev/null", "report --merge /dev/null", "export", "export --what regions"]
-    {
+    let [short, long] = [&second, &file].map(|trace| {
+        median(
+            (0..9)
+                .map(|_| usage_of(Command::new(smitap_bin()).arg("report").arg(trace.path())).cpu_ns)
+                .collect(),
+        )
+    });
+    ratio("report of the day", &time(long), long / short, "a second", Target::AtMost(2.0));
+    for words in ["report --plot /dev/null", "report --merge /dev/null", "export", "export --what regions"] {
         for (length, trace) in [("a second", &second), ("the day", &file)] {
             let usage = usage_of(Command::new(smitap_bin()).args(words.split(' ')).arg(trace.path()));
             figure(&format!("{words}: {length}"), &usage.to_string());

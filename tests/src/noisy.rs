@@ -34,6 +34,7 @@ const EVENTS: [&str; 13] = [
 /// About every 0.7 s a GPU's load jumps. Its power strays by 2 % in each sample, and the sensor lags by 0.1 s, as in
 /// the MI300A recording. The sampler is up to 130 µs late, the firmware's samples jitter by 20 µs, activity and the
 /// clock move in every sample, and a GPU above 600 W is throttled at random. The video engines are idle.
+#[derive(Clone)]
 pub struct NoisyNode {
     /// What `record` plans for such a node.
     pub header: Header,
@@ -57,6 +58,7 @@ struct Gpu {
     throttled: i64,
 }
 
+#[derive(Clone)]
 struct Random(u64);
 
 impl Random {
@@ -97,6 +99,14 @@ impl Default for NoisyNode {
 }
 
 impl NoisyNode {
+    /// Gives a node that has had no sample other noise, and a start that is so many seconds later.
+    pub fn restart(&mut self, seed: u64, later_s: u64) {
+        let later_ns = later_s as i64 * 1000 * MS;
+        (self.random, self.tick_ns) = (Random(1 + seed), self.tick_ns + later_ns);
+        self.header.start_ns += later_ns as u64;
+        self.gpus.iter_mut().for_each(|gpu| gpu.sampled_ns += later_ns);
+    }
+
     /// Takes the next sample, and gives its time.
     pub fn sample(&mut self) -> u64 {
         let time_ns = self.tick_ns + 50_000 + self.random.below(80_000);

@@ -70,7 +70,7 @@ fn steady(
 }
 
 fn summary(trace: &[u8]) -> Summary {
-    Job::of(&[("run", trace)]).summary()
+    Job::of_samples(&[("run", trace)]).summary()
 }
 
 fn rows(trace: &[u8]) -> Vec<Energy> {

@@ -31,9 +31,9 @@ fn samples_of_a_part_of_two_hosts_come_as_csv() {
     let csv = stdout_of(&mut simulated(folder.path(), "export 0 8 0 --from 0.5s --to 510ms"));
     let lines: Vec<_> = csv.lines().collect();
     assert_eq!(lines.len(), 1 + 2 * 2 * 4);
-    assert_eq!(lines[0], "host,time_ns,event,device,value,unit,status,source,unix_ns");
-    assert_eq!(lines[1], "node0,3600500000000,energy,0,200000000,uJ,ok,sim,1800000000500000000");
-    assert_eq!(lines[15], "node1,7200510000000,gfx_activity,0,51,%,ok,sim,1800000000510000000");
+    assert_eq!(lines[0], "host,time_ns,event,device,value,unit,status,source,unix_ns,rank,job,step");
+    assert_eq!(lines[1], "node0,3600500000000,energy,0,200000000,uJ,ok,sim,1800000000500000000,0,,");
+    assert_eq!(lines[15], "node1,7200510000000,gfx_activity,0,51,%,ok,sim,1800000000510000000,8,,");
 }
 
 /// One second, cut short, of two GPUs at 100 W and 300 W. The second is rank 5's.
@@ -95,7 +95,7 @@ fn each_call_has_the_joules_of_its_own_gpus_and_a_verdict() {
     let csv = stdout_of(&mut simulated(folder.path(), "export run --what regions"));
     assert_eq!(
         csv.lines().nth(1).unwrap(),
-        r#"n,,"'=1+1,""a""\n",105000000,605000000,200.0,measured,3,false,1,105000000,197.5,202.5"#
+        r#"n,,"'=1+1,""a""\n",105000000,605000000,200.0,measured,3,false,1,105000000,197.5,202.5,,"#
     );
 }
 

@@ -57,6 +57,7 @@ mod slurm_numbers;
 mod soak;
 mod soak_sharing;
 mod standin;
+mod stored_totals;
 mod tables;
 mod thinning;
 mod top;

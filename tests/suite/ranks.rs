@@ -87,7 +87,8 @@ fn a_missing_cut_or_foreign_file_is_named_and_makes_the_total_incomplete() {
     std::fs::write(folder.path().join("cut"), &whole[..whole.len() / 2]).unwrap();
     std::fs::write(folder.path().join("foreign"), "time,watts\n").unwrap();
     std::fs::write(folder.path().join("empty"), "").unwrap();
-    for bad in ["missing", "cut", "foreign", "empty", "."] {
+    std::fs::create_dir(folder.path().join("folder")).unwrap();
+    for bad in ["missing", "cut", "foreign", "empty", "folder"] {
         let arguments = format!("report --json {}", files.replace(" 4.pftrace", &format!(" {bad}")));
         let output = simulated(folder.path(), &arguments).output().unwrap();
         assert_eq!(output.status.code(), Some(1));

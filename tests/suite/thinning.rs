@@ -77,7 +77,7 @@ fn record(rank: u32, range: std::ops::Range<u64>, thins: bool, hot: bool, cut: b
 }
 
 fn summary(files: &[&[u8]]) -> Summary {
-    Job::of(&files.iter().map(|file| ("file", *file)).collect::<Vec<_>>()).summary()
+    Job::of_samples(&files.iter().map(|file| ("file", *file)).collect::<Vec<_>>()).summary()
 }
 
 /// Everything that must not depend on thinning: the figures, and the verdicts and extremes.
@@ -184,12 +184,12 @@ fn a_merge_with_format_1_keeps_what_a_thinned_trace_knows() {
     std::fs::copy(workspace().join("tests/data/format-1.pftrace"), &old).unwrap();
     let table = stdout_of(&mut simulated(folder.path(), "report thinned old --merge merged --plot run.svg"));
     assert!(table.contains("thinned"), "{table}");
-    let (apart, together) = (report(&[&thinned, &old]), report(&[&merged]));
-    for key in
-        ["energy_j", "samples", "stored_samples", "thinned", "packages", "regions", "gauges", "counters"]
-    {
-        assert!(!apart[key].is_null() && apart[key] == together[key], "{key}");
-    }
+    let [thinned, old, merged] = [thinned, old, merged].map(|path| std::fs::read(path).unwrap());
+    let [apart, together] = [summary(&[&thinned, &old]), summary(&[&merged])].map(|found| {
+        let counts = (found.samples, found.stored_samples, found.thinned);
+        format!("{:?}", (found.energy, counts, found.packages, found.regions, found.events))
+    });
+    assert!(apart == together);
 }
 
 #[test]

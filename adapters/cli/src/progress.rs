@@ -24,7 +24,7 @@ struct State {
 
 impl Progress {
     pub fn new(activity: &'static str, files: &[PathBuf]) -> Self {
-        let due = io::stderr().is_terminal().then(|| Instant::now() + EVERY);
+        let due = (io::stderr().is_terminal() && !files.is_empty()).then(|| Instant::now() + EVERY);
         let sizes = files.iter().filter(|_| due.is_some()).filter_map(|file| file.metadata().ok());
         Self {
             activity,

@@ -3,12 +3,46 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use smitap_trace::job::TraceFile;
+use smitap_trace::output::content::Content;
 
 use crate::progress::{Progress, Watched};
+
+/// How many threads read traces: one for each CPU that this process may use.
+pub fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The files that were named, with the files of each folder in its place. A folder that has none or cannot be listed
+/// stays, and is named later like any file that cannot be read.
+pub fn files_of(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for path in paths {
+        let before = files.len();
+        if add_folder(path, &mut files).is_err() || files.len() == before {
+            files.push(path.clone());
+        }
+    }
+    files
+}
+
+/// Adds the files in and below a folder, sorted. It leaves out hidden ones and those whose names promise another format.
+fn add_folder(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    let mut entries = folder.read_dir()?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_cached_key(|entry| entry.file_name());
+    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        let (path, kind) = (entry.path(), entry.file_type()?);
+        if kind.is_dir() {
+            add_folder(&path, files).unwrap_or_else(|_| files.push(path));
+        } else if Content::Trace.suits(&path) && (kind.is_file() || path.is_file() || !path.exists()) {
+            files.push(path);
+        }
+    }
+    Ok(())
+}
 
 /// A file of traces. A job reads several traces side by side, so a pipe is copied to a temporary file first.
 pub struct StoredTraces<'a> {
@@ -32,8 +66,12 @@ impl<'a> StoredTraces<'a> {
             return Ok(copy.clone());
         }
         let file = File::open(self.path)?;
-        if file.metadata()?.is_file() {
+        let kind = file.metadata()?;
+        if kind.is_file() {
             return Ok(file.into());
+        }
+        if kind.is_dir() {
+            return Err(io::Error::other("the folder holds no trace"));
         }
         copy_of(file).map(|copy| self.copy.get_or_init(|| copy).clone())
     }
@@ -47,6 +85,14 @@ fn copy_of(mut input: impl Read) -> io::Result<Arc<File>> {
 impl TraceFile for StoredTraces<'_> {
     fn name(&self) -> String {
         self.path.display().to_string()
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file()?.metadata()?.len())
+    }
+
+    fn pass_over(&self, bytes: u64) {
+        self.progress.inspect(|progress| progress.advance(bytes));
     }
 
     fn open(&self, offset: u64) -> io::Result<Box<dyn Read + '_>> {

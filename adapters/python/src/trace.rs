@@ -51,6 +51,10 @@ impl TraceFile for InMemory<'_> {
         self.name.into()
     }
 
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.bytes.len() as u64)
+    }
+
     fn open(&self, offset: u64) -> io::Result<Box<dyn Read + '_>> {
         let bytes = self.bytes.get(offset as usize..).unwrap_or_default();
         Ok(Box::new(Interruptible { bytes, checked: Instant::now(), raised: self.raised }))

@@ -2,6 +2,7 @@
 
 pub mod experiment;
 pub mod human;
+pub mod parquet;
 pub mod plot;
 pub mod processes;
 pub mod rows;

@@ -1,22 +1,22 @@
-//! Rows as CSV or JSON Lines, written as they come.
+//! Rows as CSV, JSON Lines or Parquet, written as they come.
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
-use serde::Serialize;
-
+use super::parquet::{ParquetWriter, Row};
 use super::text::spreadsheet_text;
 
-pub enum RowWriter<W: Write> {
+pub enum RowWriter<W: Write + Send> {
     Csv(Box<csv::Writer<W>>),
     JsonLines(BufWriter<W>),
+    Parquet(Box<ParquetWriter<W>>),
 }
 
-impl<W: Write> RowWriter<W> {
-    /// CSV begins with the names of the fields of `Row`, even if no row follows.
-    pub fn csv<Row: Default + Serialize>(mut out: W) -> io::Result<Self> {
+impl<W: Write + Send> RowWriter<W> {
+    /// CSV begins with the names of the fields of `R`, even if no row follows.
+    pub fn csv<R: Row>(mut out: W) -> io::Result<Self> {
         let mut sample = csv::Writer::from_writer(Vec::new());
-        sample.serialize(Row::default()).map_err(system_error)?;
+        sample.serialize(R::default()).map_err(system_error)?;
         let sample = sample.into_inner().map_err(|error| error.into_error())?;
         out.write_all(sample.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default())?;
         Ok(Self::Csv(Box::new(csv::WriterBuilder::new().has_headers(false).from_writer(out))))
@@ -31,19 +31,22 @@ impl<W: Write> RowWriter<W> {
         if matches!(self, Self::Csv(_)) { spreadsheet_text(text).into() } else { text.into() }
     }
 
-    pub fn row(&mut self, row: &impl Serialize) -> io::Result<()> {
+    pub fn row(&mut self, row: &impl Row) -> io::Result<()> {
         match self {
             Self::Csv(csv) => csv.serialize(row).map_err(system_error),
             Self::JsonLines(out) => serde_json::to_writer(&mut *out, row)
                 .map_err(io::Error::from)
                 .and_then(|()| out.write_all(b"\n")),
+            Self::Parquet(parquet) => parquet.row(row),
         }
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
+    /// Writes what is left, and gives the output back.
+    pub fn finish(self) -> io::Result<W> {
         match self {
-            Self::Csv(csv) => csv.flush(),
-            Self::JsonLines(out) => out.flush(),
+            Self::Csv(csv) => csv.into_inner().map_err(|error| error.into_error()),
+            Self::JsonLines(out) => out.into_inner().map_err(|error| error.into_error()),
+            Self::Parquet(parquet) => parquet.finish(),
         }
     }
 }

@@ -196,3 +196,15 @@ pub struct Totals {
     /// What went wrong, and when.
     pub warnings: Vec<String>,
 }
+
+impl Totals {
+    /// Gives its node the name by which a job knows it.
+    pub fn name_host(&mut self, host: &str) {
+        let ranks = self.regions.iter_mut().flat_map(|region| region.by_rank.values_mut());
+        let names = (self.packages.iter_mut().map(|package| &mut package.host))
+            .chain(self.domains.iter_mut().filter_map(|part| part.host.as_mut()))
+            .chain(self.events.iter_mut().map(|event| &mut event.host))
+            .chain(ranks.map(|rank| &mut rank.host));
+        names.for_each(|name| host.clone_into(name));
+    }
+}

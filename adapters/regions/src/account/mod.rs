@@ -10,6 +10,7 @@ mod gauges;
 mod history;
 mod incidents;
 mod intake;
+pub mod packing;
 mod paths;
 mod queries;
 pub mod ratings;

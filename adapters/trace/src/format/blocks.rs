@@ -34,13 +34,22 @@ pub struct BlockWriter {
     pub hurried: bool,
     /// Each block's checksum covers all of the trace before it, so a lost or moved block shows too.
     checksum: u32,
+    /// The number and the checksum of all bytes so far, as the file has them.
+    in_file: (u64, u32),
 }
 
 impl BlockWriter {
     /// Adds a packet outside any block. That is for the start of a trace, by which readers know its format.
     pub fn push_plain(&mut self, packet: &impl Message) {
         self.checksum = crc32(self.checksum, &packet.encode_to_vec());
+        let before = self.closed.len();
         push_packet(&mut self.closed, packet);
+        self.count_from(before);
+    }
+
+    fn count_from(&mut self, place: usize) {
+        let added = &self.closed[place..];
+        self.in_file = (self.in_file.0 + added.len() as u64, crc32(self.in_file.1, added));
     }
 
     /// Closes the open block if it is full.
@@ -52,17 +61,25 @@ impl BlockWriter {
 
     /// Closes the open block, unless it is empty.
     pub fn close(&mut self) {
-        if self.open.is_empty() {
-            return;
+        if !self.open.is_empty() {
+            self.close_with(Vec::new());
         }
+    }
+
+    /// Closes the open block, and gives it a trace's [totals](super::totals::field) if there are any.
+    pub fn close_with(&mut self, totals: Vec<u8>) {
         let packets = deflated(&self.open, if self.hurried { FAST_LEVEL } else { BEST_LEVEL });
         self.checksum = crc32(self.checksum, &packets);
         let padding = vec![0; self.open.len().div_ceil(MAX_RATIO).saturating_sub(packets.len())];
-        let before = self.closed.len();
+        let (before, totals_bytes) = (self.closed.len(), totals.len());
         push_packet(
             &mut self.closed,
-            &Block { packets, checksum: self.checksum, size: self.open.len() as u32, padding },
+            &Block { packets, checksum: self.checksum, size: self.open.len() as u32, padding, totals },
         );
+        if totals_bytes > 0 {
+            super::totals::seal(&mut self.closed[before..], totals_bytes, self.in_file);
+        }
+        self.count_from(before);
         self.written += (self.closed.len() - before) as u64;
         self.open.clear();
     }

@@ -16,6 +16,7 @@ mod slices;
 #[cfg(test)]
 pub(crate) mod tests;
 mod timelines;
+pub(crate) mod totals;
 pub(crate) mod tracks;
 mod values;
 mod writer;

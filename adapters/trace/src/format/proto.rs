@@ -104,6 +104,9 @@ pub struct Block {
     pub size: u32,
     #[prost(bytes = "vec", tag = "3002")]
     pub padding: Vec<u8>,
+    /// Only a trace's last block has them. As the field with the highest number, they are the trace's last bytes.
+    #[prost(bytes = "vec", tag = "3020")]
+    pub totals: Vec<u8>,
 }
 
 impl Block {

@@ -6,6 +6,7 @@ use super::packets::{Band, Packets};
 use super::proto::{self, Clock, ClockSnapshot, Dict, Packet, Track};
 use super::slices::Slices;
 use super::timelines::Timelines;
+use smitap_regions::account::Totals;
 use smitap_regions::frame::{Ending, Frame, Header};
 
 /// From this many in a frame, marks are most of the work.
@@ -98,6 +99,19 @@ impl Writer {
 
     /// Marks the trace as whole, and flushes it.
     pub fn end(&mut self, ending: Ending) {
+        self.note_ending(ending);
+        self.flush();
+    }
+
+    /// The same, with the totals of an account that has had this trace's samples and no others.
+    pub fn end_with(&mut self, ending: Ending, totals: &Totals) {
+        // The ending must not fill a block, which would close without the totals.
+        self.flush();
+        self.note_ending(ending);
+        self.packets.blocks.close_with(super::totals::field(totals, &ending));
+    }
+
+    fn note_ending(&mut self, ending: Ending) {
         let notes =
             Dict::default().number("missed", ending.missed).number("lost_processes", ending.lost_processes);
         let notes = notes.number("limits", ending.limits.bits());
@@ -106,6 +120,5 @@ impl Writer {
             .number("strangers", ending.strangers as u64)
             .number("strangers_high", (ending.strangers >> 64) as u64);
         self.packets.note(self.time_ns, proto::ENDING_EVENT, notes);
-        self.flush();
     }
 }

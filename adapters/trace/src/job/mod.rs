@@ -5,18 +5,25 @@
 
 mod annotations;
 mod files;
+mod frames;
+mod node;
 mod rows;
 mod runs;
+mod step;
 mod stretch;
 mod summary;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod thinner;
 mod totals;
+mod trace_file;
 mod trace_index;
+mod workers;
 
 pub use annotations::AnnotationCounter;
-pub use files::{FrameFilter, TraceFile};
+pub use files::Part;
+pub use node::FrameFilter;
 pub use rows::{CallRow, Rows, SampleRow};
 pub use smitap_node::os::launch::Launch;
 pub use smitap_regions::account::{
@@ -26,4 +33,5 @@ pub use smitap_regions::account::{
 pub use summary::{NodeSummary, RunSummary, Spread, Summary};
 pub use thinner::{Budget, Thinner};
 pub use totals::Job;
+pub use trace_file::TraceFile;
 pub use trace_index::{Placement, TraceIndex};

@@ -22,7 +22,7 @@ pub struct Trace {
     driver: Option<String>,
     pub exit_status: Option<u8>,
     /// A live recording has no file, and is not expected to come with the other ranks.
-    file: Option<String>,
+    pub file: Option<String>,
     pub simulated: bool,
     pub regions_only: bool,
     shares_gpus: bool,

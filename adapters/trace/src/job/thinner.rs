@@ -82,9 +82,6 @@ impl Thinner {
 
     /// Takes the recording's next frame.
     pub fn frame(&mut self, frame: &Frame) {
-        if self.budget.is_none() {
-            return self.writer.frame(frame);
-        }
         if self.stretch.is_none() && self.written_ns > self.start_ns && !self.has_room(frame.time_ns) {
             self.stretch = Some(Stretch::default());
             self.note_told();
@@ -116,11 +113,17 @@ impl Thinner {
         std::mem::take(writer.bytes())
     }
 
-    /// Stores what is left, and marks the trace as whole.
+    /// Stores what is left, and marks the trace as whole with its totals.
     pub fn end(&mut self, ending: Ending) {
+        self.account.note_strangers(ending.strangers);
         self.account.leave(0);
         self.store();
-        self.writer.end(ending);
+        let mut totals = self.account.totals();
+        for recording in &mut totals.recordings {
+            recording.is_thinned |= self.stretch.is_some();
+            recording.stored_samples = recording.stored_samples.saturating_sub(self.left_out);
+        }
+        self.writer.end_with(ending, &totals);
     }
 
     fn has_room(&self, time_ns: u64) -> bool {

@@ -31,6 +31,8 @@ pub enum Content {
     CsvRows,
     /// The same as JSON Lines.
     JsonLines,
+    /// The same as Parquet.
+    Parquet,
 }
 
 const TRACE_EXTENSIONS: &str = "pftrace perfetto-trace";
@@ -55,6 +57,7 @@ impl Content {
             Self::Csv => ("a CSV summary", "csv txt"),
             Self::CsvRows => ("CSV rows", "csv txt"),
             Self::JsonLines => ("JSON Lines", "jsonl ndjson txt"),
+            Self::Parquet => ("Parquet", "parquet"),
         }
     }
 
@@ -91,8 +94,9 @@ impl Content {
         let is = |list| has_extension(path, list);
         match self {
             Self::Dump => "",
-            Self::JsonLines if is("csv") => "; --format csv gives CSV",
+            Self::JsonLines | Self::Parquet if is("csv") => "; --format csv gives CSV",
             _ if is("jsonl ndjson") => "; smitap export --format jsonl gives JSON Lines",
+            _ if is("parquet") => "; smitap export --format parquet gives Parquet",
             _ if is(TRACE_EXTENSIONS) => "; smitap record writes traces",
             _ if is("json") => "; smitap stat and smitap report give a summary as JSON",
             _ if is("csv") => "; smitap stat and smitap report give a summary as CSV",

@@ -15,7 +15,6 @@ use smitap_core::energy::{Checkpoint, Energy};
 
 use super::host::HostBegin;
 use super::identity::Identity;
-use super::share::Share;
 use super::sums::Sums;
 
 const DEFAULT_FOLDER: &str = "/run/smitap/jobs";
@@ -60,6 +59,18 @@ pub struct Held {
     /// The firmware's running sums at the job's begin.
     #[serde(default)]
     pub sums: Sums,
+}
+
+/// A job's share of one package.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Share {
+    /// What the job had been charged when its share was last settled.
+    pub settled_uj: f64,
+    /// The counter at that moment, and the moment by `CLOCK_BOOTTIME`.
+    pub counter_uj: u64,
+    pub time_ns: u64,
+    /// Its part of what the counter has added since.
+    pub fraction: f64,
 }
 
 /// The content of a job's file.

@@ -6,22 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use smitap_core::energy::Checkpoint;
 
-use super::ledger::{Entry, Held};
-
-/// A job's share of one package.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-pub struct Share {
-    /// What the job had been charged when its share was last settled.
-    settled_uj: f64,
-    /// The counter at that moment, and the moment by `CLOCK_BOOTTIME`.
-    counter_uj: u64,
-    pub time_ns: u64,
-    /// Its part of what the counter has added since.
-    fraction: f64,
-}
+use super::ledger::{Entry, Held, Share};
 
 impl Share {
     fn until(&self, end: &Checkpoint) -> f64 {

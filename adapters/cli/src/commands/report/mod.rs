@@ -25,11 +25,11 @@ pub use crate::render::summary::table::headline;
 use crate::render::summary::{kernels, spreadsheet, table};
 use crate::render::text::plain;
 use crate::render::timeline::Timeline;
-use crate::trace_files::StoredTraces;
+use crate::trace_files::{StoredTraces, files_of, threads};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Traces that `smitap record` or SMITAP_OUTPUT wrote
+    /// Traces that `smitap record` or SMITAP_OUTPUT wrote, or folders of them
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -156,16 +156,17 @@ pub fn warn(message: &str) {
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let format = args.format.at_site(&args.site)?;
+    let files = &files_of(&args.files);
     let is_read_again = args.merge.is_some() || args.plot.is_some() || !args.profiles.kernels.is_empty();
     if let Some(pipe) =
-        args.files.iter().find(|file| is_read_again && file.exists() && !file.is_file() && !file.is_dir())
+        files.iter().find(|file| is_read_again && file.exists() && !file.is_file() && !file.is_dir())
     {
         bail!(Usage(format!(
             "--plot, --merge and --kernels read each trace twice, so {} must be a file",
             pipe.display()
         )));
     }
-    let inputs: Vec<_> = args.files.iter().chain(&args.profiles.kernels).map(PathBuf::as_path).collect();
+    let inputs: Vec<_> = files.iter().chain(&args.profiles.kernels).map(PathBuf::as_path).collect();
     let reserve = |path: &Option<PathBuf>, content| {
         path.as_deref().map(|path| PendingFile::open(path, content, &inputs)).transpose()
     };
@@ -176,17 +177,17 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
             "--merge and --plot cannot both go to standard output; write --plot run.svg instead".into()
         ));
     }
-    let mut summary = summary_of(&args.files);
+    let mut summary = summary_of(files);
     summary.warnings.iter().for_each(|warning| warn(warning));
     if summary.traces == 0 {
         bail!("there is no trace to report on");
     }
     let shown = summary.warnings.len();
-    let kernels = args.profiles.read(&args.files, &mut summary)?;
+    let kernels = args.profiles.read(files, &mut summary)?;
     let report = kernels.as_ref().map(|kernels| kernels.report(&mut summary)).transpose()?;
     summary.warnings[shown..].iter().for_each(|warning| warn(warning));
     if let Some(mut file) = merged {
-        write_merge(&args.files, kernels.as_ref(), &mut file)
+        write_merge(files, kernels.as_ref(), &mut file)
             .with_context(|| format!("cannot write {}", file.path().display()))?;
         file.kept().inspect(|kept| warn(&format!("the earlier merge is now {}", kept.display())));
     }
@@ -195,15 +196,11 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         if report.as_ref().is_some_and(|report| report.ranges > 0) {
             // A merge has the ranges as regions.
             let mut file = tempfile::tempfile()?;
-            merge(
-                &args.files,
-                kernels.as_ref(),
-                Merged { output: &mut file, traces: 0, shows_kernels: false },
-            )?;
+            merge(files, kernels.as_ref(), Merged { output: &mut file, traces: 0, shows_kernels: false })?;
             file.rewind()?;
             timeline.add(&mut file);
         } else {
-            read_again("plotting", &args.files, |input| {
+            read_again("plotting", files, |input| {
                 timeline.add(input);
                 Ok(())
             })?;
@@ -221,13 +218,14 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         io::stderr().write_all(render(io::stderr().is_terminal())?.as_bytes())?;
     }
     // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
-    let alone = args.files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
+    let alone = files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
     Ok(if summary.complete || alone { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 pub fn summary_of(files: &[PathBuf]) -> Summary {
     let progress = Progress::new("reading", files);
-    Job::of(&files.iter().map(|path| StoredTraces::new(path, Some(&progress))).collect::<Vec<_>>()).summary()
+    let files: Vec<_> = files.iter().map(|path| StoredTraces::new(path, Some(&progress))).collect();
+    Job::on_threads(&files, threads()).summary()
 }
 
 fn write_merge(files: &[PathBuf], kernels: Option<&Kernels>, output: &mut PendingFile) -> io::Result<()> {
