@@ -329,6 +329,7 @@ fn no_chart_of_the_dashboard_has_more_than_8_lines_for_100_nodes_and_a_capped_gp
             ("throttled_ratio", r#"cause="heat""#, "0x4".into()),
             ("estimated_steps_total", r#"event="energy""#, "0x4".into()),
             ("job_energy_joules_total", &job, "0+60x4".into()),
+            ("job_energy_share_joules_total", &job, "0+60x4".into()),
             ("job_info", &job, "1x4".into()),
         ] {
             series.push(json!({"series": format!("smitap_{name}{{{gpu},{labels}}}"), "values": values}));
