@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
-use smitap_tests::{NoisyTrace, json_of};
+use smitap_tests::{NoisyNode, NoisyTrace, json_of};
 use smitap_trace::job::{Budget, Job, TraceFile};
 
 use crate::measured_command::simulated;
@@ -159,4 +159,25 @@ fn a_folder_stands_for_its_traces_and_a_bad_one_costs_only_itself() {
         rows.filter(|row| row["kind"] == "package").filter_map(|row| row["energy_j"].as_f64()).sum();
     assert!((joules - expected["energy_j"].as_f64().unwrap()).abs() < 1e-4, "{joules}");
     failing("report empty", "holds no trace");
+}
+
+#[test]
+fn a_compact_job_of_many_nodes_reports_the_same_whatever_their_clocks_say() {
+    let fresh = NoisyNode::default();
+    let report = |skew_s: u64| {
+        let of_node = |node: u32| {
+            let start_s = skew_s * u64::from(node);
+            NoisyTrace { node: node * 7 % 20, rank: node, gpus: 0..1, samples: 12, start_s, ..small(1) }
+                .of(fresh.clone())
+        };
+        let traces: Vec<_> = (0..20).map(of_node).collect();
+        let files: Vec<_> = traces.iter().map(|bytes| ("run", &bytes[..])).collect();
+        let compact = Job::compact(&files, 2);
+        assert!(compact.summary().events.is_empty());
+        assert_eq!(json(&compact), json(&Job::of(&files)));
+        json(&compact)
+    };
+    let (agreeing, skewed) = (report(0), report(3600));
+    assert_same(&skewed["elapsed_s"], &agreeing["elapsed_s"], "the job");
+    assert_same(&skewed["runs"][0]["elapsed_s"], &agreeing["runs"][0]["elapsed_s"], "the run");
 }

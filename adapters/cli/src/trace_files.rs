@@ -56,6 +56,10 @@ impl<'a> StoredTraces<'a> {
         Self { path, copy: OnceLock::new(), progress }
     }
 
+    pub fn all(paths: &'a [PathBuf], progress: &'a Progress) -> Vec<Self> {
+        paths.iter().map(|path| Self::new(path, Some(progress))).collect()
+    }
+
     /// A pipe that has been opened already, with all that it has to give.
     pub fn of_pipe(path: &'a Path, input: impl Read) -> io::Result<Self> {
         Ok(Self { path, copy: copy_of(input)?.into(), progress: None })

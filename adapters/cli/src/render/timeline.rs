@@ -1,16 +1,14 @@
 //! Traces reduced to one bin for each pixel of a plot, so that its size does not depend on theirs.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
 
 use smitap::Reading;
 use smitap::findings;
 use smitap::job::Summary;
 use smitap_core::scale;
 use smitap_core::stats::{Running, RunningParts};
-use smitap_regions::frame::{ColumnDigest, MarkKind};
-use smitap_trace::format::Reader;
-use smitap_trace::job::TraceIndex;
+use smitap_regions::frame::{ColumnDigest, Header, MarkKind};
+use smitap_trace::job::{Frames, Placement, TraceFile, each_trace};
 
 use super::throttling::Throttling;
 
@@ -100,7 +98,6 @@ pub struct Timeline {
     pub regions_left_out: usize,
     span_ns: (u64, u64),
     lines: HashMap<Place, usize>,
-    trace_index: TraceIndex,
 }
 
 /// The same values in a unit that is `divisor` times as large.
@@ -144,45 +141,54 @@ impl Timeline {
             regions: regions.iter().map(|(_, region)| (region.name.clone(), vec![false; BINS])).collect(),
             span_ns: summary.span_ns,
             lines,
-            trace_index: TraceIndex::default(),
         }
     }
 
-    /// Adds the traces of a file that the summary was made from.
-    pub fn add(&mut self, input: impl Read) {
-        let mut reader = Reader::new(input);
-        while let Ok(Some(header)) = reader.next_trace() {
-            let Some(placement) = self.trace_index.admit(&header) else {
-                reader.outcome().ok();
-                continue;
-            };
-            let has_activity = header.columns.iter().any(|column| column.event == "activity");
-            let columns = header.columns.iter().enumerate().filter(|_| !header.regions_only);
-            let lines = |device| {
-                let own = self.lines.get(&(placement.host.clone(), device)).copied();
-                own.into_iter().chain(self.is_pooled.then_some(0)).collect()
-            };
-            let plain = columns.filter_map(|(index, column)| {
-                let panel = panel_of(&column.event, has_activity)?;
-                let divisor = scale::per(&column.unit, PANELS[panel].2)?;
-                Some(Series { panel, lines: lines(column.device), throttling: None, column: index, divisor })
-            });
-            let throttled = header.gpus.iter().filter(|_| !header.regions_only).filter_map(|gpu| {
-                let throttling = Some(Throttling::of(&header, gpu)?);
-                Some(Series {
-                    panel: THROTTLED,
-                    lines: lines(Some(gpu.device)),
-                    throttling,
-                    column: 0,
-                    divisor: 1.0,
-                })
-            });
-            let mut series: Vec<_> = plain.chain(throttled).collect();
-            self.add_frames(&mut reader, placement.shift_ns, &mut series);
-        }
+    /// Adds the traces of the files that the summary was made from.
+    pub fn add(&mut self, files: &[impl TraceFile + Sync], threads: usize) {
+        let mut all = self.blank();
+        each_trace(
+            files,
+            threads,
+            |header, placement, frames| self.draw(header, placement, frames),
+            |more| all.add(more),
+        );
+        self.panels = all.panels;
+        self.regions.iter_mut().zip(all.regions).for_each(|((_, active), drawn)| *active = drawn);
     }
 
-    fn add_frames(&mut self, reader: &mut Reader<impl Read>, shift_ns: u64, series: &mut [Series]) {
+    fn blank(&self) -> Drawn {
+        Drawn { panels: Default::default(), regions: vec![vec![false; BINS]; self.regions.len()] }
+    }
+
+    fn draw(&self, header: &Header, placement: &Placement, frames: &mut dyn Frames) -> Drawn {
+        let has_activity = header.columns.iter().any(|column| column.event == "activity");
+        let columns = header.columns.iter().enumerate().filter(|_| !header.regions_only);
+        let lines = |device| {
+            let own = self.lines.get(&(placement.host.clone(), device)).copied();
+            own.into_iter().chain(self.is_pooled.then_some(0)).collect()
+        };
+        let plain = columns.filter_map(|(index, column)| {
+            let panel = panel_of(&column.event, has_activity)?;
+            let divisor = scale::per(&column.unit, PANELS[panel].2)?;
+            Some(Series { panel, lines: lines(column.device), throttling: None, column: index, divisor })
+        });
+        let throttled = header.gpus.iter().filter(|_| !header.regions_only).filter_map(|gpu| {
+            let throttling = Some(Throttling::of(header, gpu)?);
+            Some(Series {
+                panel: THROTTLED,
+                lines: lines(Some(gpu.device)),
+                throttling,
+                column: 0,
+                divisor: 1.0,
+            })
+        });
+        let mut series: Vec<_> = plain.chain(throttled).collect();
+        self.draw_frames(frames, placement.shift_ns, &mut series)
+    }
+
+    fn draw_frames(&self, frames: &mut dyn Frames, shift_ns: u64, series: &mut [Series]) -> Drawn {
+        let mut drawn = self.blank();
         let (start_ns, end_ns) = self.span_ns;
         let bins_per_ns = BINS as f64 / end_ns.saturating_sub(start_ns).max(1) as f64;
         let bin_of = |time_ns: u64| {
@@ -192,7 +198,7 @@ impl Timeline {
         // For each of the trace's regions: its row in the plot, and the bin in which its open stretch began.
         let mut regions: Vec<(Option<usize>, Option<usize>)> = Vec::new();
         let mut bin = BINS - 1;
-        while let Some(frame) = reader.next_frame() {
+        while let Some(frame) = frames.advance().and_then(|_| frames.current()) {
             if frame.trailing {
                 continue;
             }
@@ -208,7 +214,7 @@ impl Timeline {
                 let (values, samples) =
                     (divided(values, series.divisor), digest.map_or(1, |digest| digest.samples));
                 for line in &series.lines {
-                    let bins = self.panels[panel].entry(*line).or_insert_with(|| vec![Bin::default(); BINS]);
+                    let bins = drawn.panels[panel].entry(*line).or_insert_with(|| vec![Bin::default(); BINS]);
                     bins[first..=bin].iter_mut().for_each(|bin| bin.values.merge(&values));
                     bins[bin].broken |= values.count() < samples;
                 }
@@ -219,26 +225,49 @@ impl Timeline {
                 let ((row, since), at) = (&mut regions[mark.region as usize], bin_of(mark.time_ns));
                 match mark.kind {
                     MarkKind::Begin => *since = Some(at),
-                    MarkKind::End | MarkKind::Gone => self.shade(*row, since.take(), at),
+                    MarkKind::End | MarkKind::Gone => drawn.shade(*row, since.take(), at),
                     MarkKind::Work(_) => {}
-                    MarkKind::Folded { .. } => self.shade(*row, Some(first.min(at)), at),
-                    MarkKind::Joined(_) => self.shade(*row, Some(at), at),
+                    MarkKind::Folded { .. } => drawn.shade(*row, Some(first.min(at)), at),
+                    MarkKind::Joined(_) => drawn.shade(*row, Some(at), at),
                 }
             }
         }
-        regions.into_iter().for_each(|(row, since)| self.shade(row, since, bin));
+        regions.into_iter().for_each(|(row, since)| drawn.shade(row, since, bin));
         for (panel, line) in
             series.iter().flat_map(|series| series.lines.iter().map(|line| (series.panel, *line)))
         {
-            if let Some(after) = self.panels[panel].get_mut(&line).and_then(|bins| bins.get_mut(bin + 1)) {
+            if let Some(after) = drawn.panels[panel].get_mut(&line).and_then(|bins| bins.get_mut(bin + 1)) {
                 after.broken = true;
             }
         }
+        drawn
+    }
+}
+
+/// The bins and the regions' rows of a [`Timeline`], as far as some traces fill them.
+struct Drawn {
+    panels: [BTreeMap<usize, Vec<Bin>>; PANELS.len()],
+    regions: Vec<Vec<bool>>,
+}
+
+impl Drawn {
+    fn add(&mut self, more: Self) {
+        for (panel, lines) in self.panels.iter_mut().zip(more.panels) {
+            for (line, more) in lines {
+                let bins = panel.entry(line).or_insert_with(|| vec![Bin::default(); BINS]);
+                for (bin, more) in bins.iter_mut().zip(more) {
+                    bin.values.merge(&more.values);
+                    bin.broken |= more.broken;
+                }
+            }
+        }
+        let rows = self.regions.iter_mut().flatten().zip(more.regions.into_iter().flatten());
+        rows.for_each(|(active, more)| *active |= more);
     }
 
     fn shade(&mut self, row: Option<usize>, from: Option<usize>, to: usize) {
         if let Some((row, from)) = row.zip(from) {
-            self.regions[row].1[from.min(to)..=to].fill(true);
+            self.regions[row][from.min(to)..=to].fill(true);
         }
     }
 }

@@ -15,9 +15,34 @@ const GIB: f64 = (1u64 << 30) as f64;
 
 /// The findings about some GPUs that were watched over the same time, the gravest first.
 pub fn of_gpus(gpus: &[GpuFigures]) -> Vec<Finding> {
-    let many_hosts = gpus.iter().any(|gpu| gpu.host != gpus[0].host);
-    let busiest = gpus.iter().filter_map(|gpu| gpu.activity.mean()).fold(0.0, f64::max);
-    let (best_pace, mut found) = (rules::best_pace(gpus), Vec::new());
+    let mut peers = Peers::default();
+    peers.add(gpus);
+    among(gpus, &peers)
+}
+
+/// What a GPU is held against.
+#[derive(Default)]
+pub(super) struct Peers {
+    first_host: Option<String>,
+    pub many_hosts: bool,
+    /// The highest mean activity.
+    pub busiest: f64,
+    best_pace: f64,
+}
+
+impl Peers {
+    pub fn add(&mut self, gpus: &[GpuFigures]) {
+        for gpu in gpus {
+            self.many_hosts |= *self.first_host.get_or_insert_with(|| gpu.host.clone()) != gpu.host;
+            self.busiest = self.busiest.max(gpu.activity.mean().unwrap_or(0.0));
+        }
+        self.best_pace = self.best_pace.max(rules::best_pace(gpus));
+    }
+}
+
+/// The findings about some of the peers.
+pub(super) fn among(gpus: &[GpuFigures], peers: &Peers) -> Vec<Finding> {
+    let (&Peers { many_hosts, busiest, best_pace, .. }, mut found) = (peers, Vec::new());
     for gpu in gpus {
         let predicates = [
             (FindingKind::Errors, failure(gpu)),

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use smitap_core::stats::Running;
+use smitap_regions::frame::Setting;
 
 use super::finding::{Finding, FindingKind};
-use super::gpus::{IDLE_PERCENT, about, of_gpus};
+use super::gpus::{IDLE_PERCENT, Peers, about, among};
 use super::ranks::stragglers;
-use crate::job::Summary;
+use crate::job::{EventSummary, Summary, events_by_host};
 use crate::rules::{self, GpuFigures};
 
 /// A shorter run may be over before its program has reached a GPU.
@@ -15,10 +16,19 @@ const UNUSED_AFTER_S: f64 = 10.0;
 
 /// The figures of each device that the summary has an event of, by host and then by device.
 pub fn gpu_figures(summary: &Summary) -> Vec<GpuFigures> {
-    // A recording without `activity` has the whole GPU's in its place.
-    let has_activity = summary.events.iter().any(|event| event.column.event == "activity");
+    figures_by_host(summary).flatten().collect()
+}
+
+/// The same host by host, so that those of a large job need not be in memory together.
+fn figures_by_host(summary: &Summary) -> impl Iterator<Item = Vec<GpuFigures>> {
     let ranks = ranks_of_devices(summary);
-    let devices = summary.events.chunk_by(|a, b| (&a.host, a.column.device) == (&b.host, b.column.device));
+    events_by_host(summary).map(move |events| of_host(summary, &events, &ranks))
+}
+
+fn of_host(summary: &Summary, events: &[EventSummary], ranks: &RanksOfDevices) -> Vec<GpuFigures> {
+    // A recording without `activity` has the whole GPU's in its place.
+    let has_activity = events.iter().any(|event| event.column.event == "activity");
+    let (host, devices) = (&events[0].host, events.chunk_by(|a, b| a.column.device == b.column.device));
     let figures = devices.filter_map(|events| {
         let mut gpu = GpuFigures::new(&events[0].host, events[0].column.device?);
         gpu.rank = ranks.get(&(&events[0].host, gpu.device)).copied().flatten();
@@ -39,25 +49,28 @@ pub fn gpu_figures(summary: &Summary) -> Vec<GpuFigures> {
         Some(gpu)
     });
     let mut gpus: Vec<_> = figures.collect();
-    let places: HashMap<_, _> =
-        gpus.iter().enumerate().map(|(place, gpu)| ((gpu.host.clone(), gpu.device), place)).collect();
-    let place = |host: &String, device| places.get(&(host.clone(), device)).copied();
-    for (host, setting) in &summary.settings {
+    let devices: Vec<_> = gpus.iter().map(|gpu| gpu.device).collect();
+    let place = |device| devices.iter().position(|known| *known == device);
+    let settings = summary.settings.range((host.clone(), Setting::default())..);
+    for (_, setting) in settings.take_while(|(own, _)| own == host) {
         let mut value = Running::default();
         value.push(setting.value as f64);
-        place(host, setting.device).inspect(|place| gpus[*place].add_values(&setting.event, &value));
+        place(setting.device).inspect(|place| gpus[*place].add_values(&setting.event, &value));
     }
-    for package in &summary.packages {
-        let Some(first) = place(&package.host, package.owner) else { continue };
-        for later in package.devices.iter().filter_map(|device| place(&package.host, *device)) {
+    let packages = &summary.packages[summary.packages.partition_point(|package| package.host < *host)..];
+    for package in packages.iter().take_while(|package| package.host == *host) {
+        let Some(first) = place(package.owner) else { continue };
+        for later in package.devices.iter().filter_map(|device| place(*device)) {
             rules::inherit(&mut gpus, later, first);
         }
     }
     gpus
 }
 
-/// In a run of several ranks, the rank of each device, or none for one that several have.
-fn ranks_of_devices(summary: &Summary) -> HashMap<(&String, usize), Option<u32>> {
+/// In a run of several ranks, the rank of each device of each host, or none for one that several have.
+type RanksOfDevices<'a> = HashMap<(&'a String, usize), Option<u32>>;
+
+fn ranks_of_devices(summary: &Summary) -> RanksOfDevices<'_> {
     let mut ranks = HashMap::new();
     for (&number, rank) in
         summary.runs.iter().filter(|run| run.by_rank.len() > 1).flat_map(|run| &run.by_rank)
@@ -76,28 +89,28 @@ pub fn of_summary(summary: &Summary) -> Vec<Finding> {
 
 /// As [`of_summary`], but `None` if the summary holds nothing that a rule could judge.
 pub fn judge(summary: &Summary) -> Option<Vec<Finding>> {
-    let gpus = gpu_figures(summary);
-    let mut found = of_gpus(&gpus);
-    found.extend(unused(&gpus, summary));
-    found.extend(stragglers(summary));
-    found.sort_by_key(|finding| finding.kind);
     let has_gauges = |gpu: &GpuFigures| {
         [gpu.activity, gpu.temperature, gpu.memory_used].iter().any(|gauge| gauge.count() > 0)
     };
-    (!found.is_empty() || gpus.iter().any(has_gauges)).then_some(found)
+    let (mut peers, mut is_judged, mut found) = (Peers::default(), false, Vec::new());
+    for gpus in figures_by_host(summary) {
+        peers.add(&gpus);
+        is_judged |= gpus.iter().any(has_gauges);
+    }
+    let seconds = summary.packages.iter().map(|package| package.elapsed_s).fold(summary.elapsed_s, f64::max);
+    let is_unused = seconds >= UNUSED_AFTER_S && peers.busiest < IDLE_PERCENT;
+    for gpus in figures_by_host(summary) {
+        found.extend(among(&gpus, &peers));
+        found.extend(gpus.iter().filter(|_| is_unused).filter_map(|gpu| unused(gpu, peers.many_hosts)));
+    }
+    found.extend(stragglers(summary));
+    found.sort_by_key(|finding| finding.kind);
+    (is_judged || !found.is_empty()).then_some(found)
 }
 
-/// The GPUs of a long run that kept none of them busy.
-fn unused(gpus: &[GpuFigures], summary: &Summary) -> Vec<Finding> {
-    let means = || gpus.iter().filter_map(|gpu| Some((gpu, gpu.activity.mean()?)));
-    let seconds = summary.packages.iter().map(|package| package.elapsed_s).fold(summary.elapsed_s, f64::max);
-    if seconds < UNUSED_AFTER_S || means().any(|(_, mean)| mean >= IDLE_PERCENT) {
-        return Vec::new();
-    }
-    let many_hosts = summary.nodes().count() > 1;
-    let finding = |(gpu, mean): (_, f64)| {
-        let predicate = format!("was idle: {mean:.0} % busy on average, and no GPU of the run was busy");
-        about(gpu, many_hosts, FindingKind::Idle, &predicate)
-    };
-    means().map(finding).collect()
+/// The finding about a GPU of a long run that kept none of them busy.
+fn unused(gpu: &GpuFigures, many_hosts: bool) -> Option<Finding> {
+    let mean = gpu.activity.mean()?;
+    let predicate = format!("was idle: {mean:.0} % busy on average, and no GPU of the run was busy");
+    Some(about(gpu, many_hosts, FindingKind::Idle, &predicate))
 }

@@ -5,7 +5,7 @@
 mod blocks;
 mod counters;
 mod decoder;
-mod deflation;
+pub(crate) mod deflation;
 mod digest;
 mod header;
 mod host;

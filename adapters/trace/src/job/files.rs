@@ -1,20 +1,19 @@
 //! Reads stored traces into a job, node by node.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use smitap_regions::frame::Header;
 
-use super::frames;
+use super::frames::{self, Decoders, Frames};
 use super::node::{FrameFilter, NodeReader, Opener};
 use super::step::Step;
 use super::summary::Summary;
-use super::survey::{Entry, Survey, scan};
+use super::survey::{Entry, Node, Survey, scan};
 use super::totals::Job;
 use super::trace_file::TraceFile;
+use super::trace_index::Placement;
 use super::workers::in_order;
 
-/// A smaller trace is decoded before a thread for it would have started.
-const WORTH_A_THREAD_BYTES: u64 = 1 << 16;
+/// A compact job keeps the events of up to this many hosts as they are. A table has a line for each GPU of so few.
+const PLAIN_HOSTS: usize = 16;
 
 /// The totals of some traces that one node recorded at the same time.
 pub struct Part<'a> {
@@ -55,6 +54,27 @@ impl Job {
         job
     }
 
+    /// The same in little memory. The summary of many hosts then has its events only in
+    /// [`events_by_host`](super::events_by_host).
+    pub fn compact(files: &[impl TraceFile + Sync], threads: usize) -> Self {
+        let (mut job, mut domains, mut hosts, mut latest) = (Self::default(), Vec::new(), 0, None);
+        read_on_threads(files, threads, &mut |step| {
+            if let Step::Header(_, host) = &step
+                && latest.replace(host.clone()).as_ref() != Some(host)
+            {
+                hosts += 1;
+                if hosts > PLAIN_HOSTS {
+                    domains.extend(job.close_hosts());
+                }
+            }
+            job.take(step);
+        });
+        if hosts > PLAIN_HOSTS {
+            job.close_all(domains);
+        }
+        job
+    }
+
     /// Shows the totals of these files part by part. The job that it gives has only what is wrong with the files.
     pub fn in_parts(files: &[impl TraceFile + Sync], threads: usize, mut show: impl FnMut(Part)) -> Self {
         let (mut faults, mut part, mut headers) = (Self::default(), Self::default(), Vec::new());
@@ -68,7 +88,7 @@ impl Job {
             Step::Totals(totals, mut traces) => {
                 traces.iter_mut().for_each(|trace| trace.file = None);
                 part.add(*totals, traces);
-                show(Part { summary: std::mem::take(&mut part).summary(), headers: &headers });
+                show(Part { summary: std::mem::take(&mut part).into_summary(), headers: &headers });
                 headers.clear();
             }
         });
@@ -106,8 +126,12 @@ impl Job {
     }
 }
 
-/// Each thread reads whole nodes. With fewer nodes than threads, traces are decoded on threads of their own.
-fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut dyn FnMut(Step)) {
+/// The nodes of some files. `take` learns of what is wrong with those.
+fn survey_on_threads(
+    files: &[impl TraceFile + Sync],
+    threads: usize,
+    take: &mut dyn FnMut(Step),
+) -> Vec<Node> {
     let mut survey = Survey::default();
     in_order(
         threads,
@@ -117,23 +141,42 @@ fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut d
             survey.enter(&files[number].name(), found).into_iter().for_each(&mut *take);
         },
     );
-    let nodes = survey.nodes();
-    let spare = AtomicUsize::new(if nodes.len() < threads { 2 * threads } else { 0 });
-    let claim =
-        || spare.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_sub(1)).is_ok();
+    survey.nodes()
+}
+
+/// Each thread reads whole nodes.
+fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut dyn FnMut(Step)) {
+    let nodes = survey_on_threads(files, threads, take);
+    let decoders = Decoders::beside(nodes.len(), threads);
     let read = |number: usize, take: &mut dyn FnMut(Step)| {
         std::thread::scope(|scope| {
-            let open = &mut |entry: &Entry| {
-                let file = &files[entry.file];
-                let opened = if entry.end - entry.offset >= WORTH_A_THREAD_BYTES && claim() {
-                    frames::open_ahead(scope, file, *entry, || _ = spare.fetch_add(1, Ordering::Relaxed))
-                } else {
-                    frames::open(file, entry)
-                };
-                Ok(Some((opened?, None)))
-            };
+            let open =
+                &mut |entry: &Entry| Ok(Some((decoders.open(scope, &files[entry.file], *entry)?, None)));
             NodeReader { files, node: &nodes[number], open, uses_stored_totals: true, take }.read();
         });
     };
     in_order(threads, nodes.len(), &read, &mut |_, step| take(step));
+}
+
+/// Has `work` go through each trace that a job of these files counts, on so many threads. `take` gets the results in an
+/// order that does not depend on the threads. What cannot be read is passed over.
+pub fn each_trace<T: Send>(
+    files: &[impl TraceFile + Sync],
+    threads: usize,
+    work: impl Fn(&Header, &Placement, &mut dyn Frames) -> T + Sync,
+    mut take: impl FnMut(T),
+) {
+    let nodes = survey_on_threads(files, threads, &mut drop);
+    let traces: Vec<_> =
+        nodes.iter().flat_map(|node| node.entries.iter().map(|entry| (&node.placement, *entry))).collect();
+    let decoders = Decoders::beside(traces.len(), threads);
+    let read = |number: usize, show: &mut dyn FnMut(T)| {
+        let (placement, entry) = traces[number];
+        std::thread::scope(|scope| {
+            if let Ok((header, mut frames)) = decoders.open(scope, &files[entry.file], entry) {
+                show(work(&header, placement, &mut *frames));
+            }
+        });
+    };
+    in_order(threads, traces.len(), &read, &mut |_, result| take(result));
 }

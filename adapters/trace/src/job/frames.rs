@@ -1,6 +1,7 @@
 //! The frames of one stored trace, decoded on the caller's thread or ahead of it on another.
 
 use std::io::{self, Read};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::Scope;
 
@@ -13,7 +14,10 @@ use crate::format::{ReadError, Reader};
 
 /// A thread hands frames on once they hold this many readings and marks, which still fit a core's cache.
 const BATCH_ITEMS: usize = 1 << 14;
+/// A smaller trace is decoded before a thread for it would have started.
+const WORTH_A_THREAD_BYTES: u64 = 1 << 16;
 
+/// The frames of one trace.
 pub trait Frames {
     /// Moves to the next frame, and gives its time.
     fn advance(&mut self) -> Option<u64>;
@@ -93,8 +97,34 @@ struct Ahead {
     taken: usize,
 }
 
+/// Counts the threads that may still be started to decode a trace.
+pub struct Decoders(AtomicUsize);
+
+impl Decoders {
+    /// There are some only if the tasks are too few to keep all threads busy.
+    pub fn beside(tasks: usize, threads: usize) -> Self {
+        Self(AtomicUsize::new(if tasks < threads { 2 * threads } else { 0 }))
+    }
+
+    /// Opens a trace, on a thread of its own if one is to be had.
+    pub fn open<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        file: &'scope (impl TraceFile + Sync),
+        entry: Entry,
+    ) -> Result<Opened<'scope>, ReadError> {
+        let claim =
+            || self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_sub(1));
+        if entry.end - entry.offset >= WORTH_A_THREAD_BYTES && claim().is_ok() {
+            open_ahead(scope, file, entry, || _ = self.0.fetch_add(1, Ordering::Relaxed))
+        } else {
+            open(file, &entry)
+        }
+    }
+}
+
 /// Opens a trace whose frames a new thread decodes. That thread calls `done` when it ends.
-pub fn open_ahead<'scope>(
+fn open_ahead<'scope>(
     scope: &'scope Scope<'scope, '_>,
     file: &'scope (impl TraceFile + Sync),
     entry: Entry,

@@ -7,6 +7,7 @@ mod annotations;
 mod files;
 mod frames;
 mod node;
+mod packed_events;
 mod rows;
 mod runs;
 mod step;
@@ -22,7 +23,8 @@ mod trace_index;
 mod workers;
 
 pub use annotations::AnnotationCounter;
-pub use files::Part;
+pub use files::{Part, each_trace};
+pub use frames::Frames;
 pub use node::FrameFilter;
 pub use rows::{CallRow, Rows, SampleRow};
 pub use smitap_node::os::launch::Launch;
@@ -30,7 +32,7 @@ pub use smitap_regions::account::{
     CallPackage, CallSummary, DomainSummary, EventSummary, PackageSummary, PathSummary, RankSummary,
     RegionSummary,
 };
-pub use summary::{NodeSummary, RunSummary, Spread, Summary};
+pub use summary::{NodeSummary, RunSummary, Spread, Summary, events_by_host};
 pub use thinner::{Budget, Thinner};
 pub use totals::Job;
 pub use trace_file::TraceFile;

@@ -75,10 +75,17 @@ impl Trace {
 }
 
 /// The first and the last sample of some traces, and the seconds in which at least one of them was recording.
+/// Those are of the node where they were most, so that they do not depend on the nodes' clocks agreeing.
 pub fn extent<'a>(traces: impl Iterator<Item = &'a Trace>) -> ((u64, u64), f64) {
-    let spans: Vec<_> = traces.map(|trace| Span::new(trace.span_ns.0, trace.span_ns.1)).collect();
-    let ends = spans.iter().map(|span| span.from_ns).min().zip(spans.iter().map(|span| span.to_ns).max());
-    (ends.unwrap_or_default(), covered_ns(&spans) / 1e9)
+    let mut traces: Vec<_> = traces.collect();
+    traces.order_by(|trace| &trace.rank.host);
+    let spans = || traces.iter().map(|trace| trace.span_ns);
+    let ends = spans().map(|span| span.0).min().zip(spans().map(|span| span.1).max());
+    let covered = |own: &[&Trace]| {
+        covered_ns(&own.iter().map(|trace| Span::new(trace.span_ns.0, trace.span_ns.1)).collect::<Vec<_>>())
+    };
+    let longest_ns = traces.chunk_by(|a, b| a.rank.host == b.rank.host).map(covered).fold(0.0, f64::max);
+    (ends.unwrap_or_default(), longest_ns / 1e9)
 }
 
 /// Whether all these traces come from one rank, whose GPUs other ranks use too.

@@ -1,5 +1,6 @@
 //! The results of a job.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use smitap_core::energy::Energy;
@@ -9,11 +10,13 @@ use smitap_regions::account::{
 };
 use smitap_regions::frame::Setting;
 
+use super::packed_events::PackedEvents;
+
 /// What `smitap stat` and `smitap report` print.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Summary {
-    /// How long at least one trace was recording.
+    /// How long at least one trace was recording, on the node where that was longest.
     pub elapsed_s: f64,
     /// The first and the last sample, in nanoseconds since 1970.
     pub span_ns: (u64, u64),
@@ -45,10 +48,18 @@ pub struct Summary {
     pub settings: BTreeSet<(String, Setting)>,
     /// Every event but the packages' energy, by host, then by device.
     pub events: Vec<EventSummary>,
+    /// In place of `events`, in a summary that the command has asked to be compact.
+    pub(crate) packed_events: Vec<PackedEvents>,
     /// In order of first appearance.
     pub regions: Vec<RegionSummary>,
     /// The roots of the call tree, the largest share first.
     pub tree: Vec<PathSummary>,
+}
+
+/// A summary's events host by host, whether they are packed or not.
+pub fn events_by_host(summary: &Summary) -> impl Iterator<Item = Cow<'_, [EventSummary]>> {
+    let plain = summary.events.chunk_by(|a, b| a.host == b.host).map(Cow::from);
+    plain.chain(summary.packed_events.iter().map(|packed| packed.events()))
 }
 
 /// The traces of one launch of a program.
@@ -78,7 +89,7 @@ pub struct RunSummary {
     pub files: Vec<String>,
     /// Its first sample, in nanoseconds since 1970.
     pub start_ns: u64,
-    /// How long at least one of its traces was recording.
+    /// How long at least one of its traces was recording, on the node where that was longest.
     pub elapsed_s: f64,
     /// What its packages used, each counted once.
     pub energy: Energy,

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use smitap_core::Status;
 use smitap_core::energy::Energy;
 use smitap_regions::account::{
-    Account, CallSummary, EventSummary, PackageSummary, PathSummary, RegionSummary, Totals, add_domain,
-    add_tree, finish_tree,
+    Account, CallSummary, DomainSummary, EventSummary, PackageSummary, PathSummary, RegionSummary, Totals,
+    add_domain, add_tree, finish_tree,
 };
 use smitap_regions::frame::{Ending, Frame, Header};
 use smitap_regions::limits::Limits;
 
 use super::annotations::AnnotationCounter;
+use super::packed_events::PackedEvents;
 use super::runs::{self, Trace};
 use super::summary::Summary;
 use super::trace_index::TraceIndex;
@@ -195,7 +196,35 @@ impl Job {
 
     /// The results of the recordings that have ended.
     pub fn summary(&self) -> Summary {
-        let mut summary = self.sum.clone();
+        self.completed(self.sum.clone())
+    }
+
+    /// The same without a copy of what has been added up, which for many nodes is large.
+    pub fn into_summary(mut self) -> Summary {
+        let sum = std::mem::take(&mut self.sum);
+        self.completed(sum)
+    }
+
+    /// Packs the events of the hosts so far, to which nothing more may be added, and takes their domains out of the way.
+    pub(super) fn close_hosts(&mut self) -> Vec<DomainSummary> {
+        let Summary { events, packed_events, packages, domains, .. } = &mut self.sum;
+        events.sort_by(|a, b| (&a.host, a.column.device).cmp(&(&b.host, b.column.device)));
+        packed_events.extend(events.chunk_by(|a, b| a.host == b.host).map(PackedEvents::new));
+        events.clear();
+        self.event_numbers.clear();
+        packages.extend(std::mem::take(&mut self.packages).into_values());
+        std::mem::take(domains)
+    }
+
+    /// Closes the last hosts, and puts all that were closed in order. `domains` are those of the earlier ones.
+    pub(super) fn close_all(&mut self, mut domains: Vec<DomainSummary>) {
+        domains.extend(self.close_hosts());
+        self.sum.domains = domains;
+        self.sum.packed_events.sort_by(|a, b| a.host.cmp(&b.host));
+        self.sum.packages.sort_by(|a, b| a.host.cmp(&b.host));
+    }
+
+    fn completed(&self, mut summary: Summary) -> Summary {
         summary.traces = self.traces.len();
         summary.runs = runs::summaries(&self.traces);
         for run in &summary.runs {
@@ -205,7 +234,7 @@ impl Job {
         summary.complete = !self.is_incomplete && summary.runs.iter().all(|run| run.complete);
         (summary.span_ns, summary.elapsed_s) = runs::extent(self.traces.iter());
         let is_one_sharing_rank = runs::is_one_sharing_rank(self.traces.iter());
-        summary.packages = self.packages.values().cloned().collect();
+        summary.packages.extend(self.packages.values().cloned());
         for package in &mut summary.packages {
             package.energy = package.energy.shared(is_one_sharing_rank || !package.shared_with.is_empty());
             summary.energy.add(package.energy);
@@ -224,7 +253,7 @@ impl Job {
         };
         summary.warnings.extend(self.incidents.iter().map(on_host));
         summary.warnings.extend(AnnotationCounter::warnings(|name| {
-            self.sum.regions[*self.region_numbers.get(name)?].work
+            summary.regions[*self.region_numbers.get(name)?].work
         }));
         summary.regions = self.judged(std::mem::take(&mut summary.regions)).collect();
         self.trees.values().for_each(|tree| add_tree(&mut summary.tree, tree.clone(), u64::max));

@@ -164,7 +164,7 @@ fn write_rows(
 }
 
 fn write_totals(files: &[PathBuf], progress: &Progress, output: &mut Output) -> io::Result<Outcome> {
-    let files: Vec<_> = files.iter().map(|path| StoredTraces::new(path, Some(progress))).collect();
+    let files = StoredTraces::all(files, progress);
     let (mut traces, mut written) = (0, Ok(()));
     let faults = Job::in_parts(&files, threads(), |part| {
         traces += part.summary.traces;

@@ -3,7 +3,7 @@
 mod merge;
 mod profiles;
 
-use std::io::{self, IsTerminal, Read, Seek, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -126,26 +126,35 @@ impl FormatOption {
             table::Extras { sparklines: for_terminal, statistics: self.statistics, named, site: self.site };
         match self.chosen(global) {
             Format::Table => table::render(summary, &extras),
-            _ => self.render_record(&SummaryRecord::at_site(summary, self.site), global),
+            Format::Csv => spreadsheet::render(&SummaryRecord::at_site(summary, self.site)),
+            Format::Json => json_text(&SummaryRecord::at_site(summary, self.site)),
         }
     }
 
-    fn render_record(&self, record: &SummaryRecord, global: &Global) -> Result<String> {
-        if self.chosen(global) == Format::Csv { spreadsheet::render(record) } else { json_text(record) }
-    }
-
-    fn render_with_kernels(
+    /// JSON is written as it is made, because that of ten thousand nodes has more than a gigabyte.
+    fn write_with_kernels(
         &self,
         summary: &Summary,
         report: Option<&KernelReport>,
         global: &Global,
-        for_terminal: bool,
-    ) -> Result<String> {
-        let Some(report) = report else { return self.render(summary, global, for_terminal) };
-        if self.is_table(global) {
-            return Ok(self.render(summary, global, for_terminal)? + &kernels::table(report)?);
+        out: impl Write + IsTerminal,
+    ) -> Result<()> {
+        let (for_terminal, mut out) = (out.is_terminal(), BufWriter::with_capacity(1 << 16, out));
+        let record = || {
+            report.into_iter().fold(SummaryRecord::at_site(summary, self.site), SummaryRecord::with_kernels)
+        };
+        match self.chosen(global) {
+            Format::Table => {
+                let kernels = report.map(kernels::table).transpose()?.unwrap_or_default();
+                write!(out, "{}{kernels}", self.render(summary, global, for_terminal)?)?;
+            }
+            Format::Csv => out.write_all(spreadsheet::render(&record())?.as_bytes())?,
+            Format::Json => {
+                serde_json::to_writer_pretty(&mut out, &record()).map_err(io::Error::from)?;
+                writeln!(out)?;
+            }
         }
-        self.render_record(&SummaryRecord::at_site(summary, self.site).with_kernels(report), global)
+        Ok(out.flush()?)
     }
 }
 
@@ -177,7 +186,8 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
             "--merge and --plot cannot both go to standard output; write --plot run.svg instead".into()
         ));
     }
-    let mut summary = summary_of(files);
+    // A plot and CSV need the events of all hosts at once.
+    let mut summary = read(files, plot.is_none() && format.chosen(global) != Format::Csv);
     summary.warnings.iter().for_each(|warning| warn(warning));
     if summary.traces == 0 {
         bail!("there is no trace to report on");
@@ -195,15 +205,12 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         let mut timeline = Timeline::new(&summary);
         if report.as_ref().is_some_and(|report| report.ranges > 0) {
             // A merge has the ranges as regions.
-            let mut file = tempfile::tempfile()?;
+            let mut file = tempfile::NamedTempFile::new()?;
             merge(files, kernels.as_ref(), Merged { output: &mut file, traces: 0, shows_kernels: false })?;
-            file.rewind()?;
-            timeline.add(&mut file);
+            timeline.add(&[StoredTraces::new(file.path(), None)], threads());
         } else {
-            read_again("plotting", files, |input| {
-                timeline.add(input);
-                Ok(())
-            })?;
+            let progress = Progress::new("plotting", files);
+            timeline.add(&StoredTraces::all(files, &progress), threads());
         }
         file.write_whole(plot::render(&summary, &timeline)?.as_bytes())?;
     }
@@ -211,11 +218,10 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         // They have just been shown.
         summary.warnings.clear();
     }
-    let render = |for_terminal| format.render_with_kernels(&summary, report.as_ref(), global, for_terminal);
     if on_stdout == 0 {
-        io::stdout().write_all(render(io::stdout().is_terminal())?.as_bytes())?;
+        format.write_with_kernels(&summary, report.as_ref(), global, io::stdout())?;
     } else {
-        io::stderr().write_all(render(io::stderr().is_terminal())?.as_bytes())?;
+        format.write_with_kernels(&summary, report.as_ref(), global, io::stderr())?;
     }
     // A lone cut trace is all there is to know of its run. Among many, a hole spoils a total that looks whole.
     let alone = files.len() == 1 && summary.traces == 1 && summary.runs[0].absence.is_none();
@@ -223,9 +229,14 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
 }
 
 pub fn summary_of(files: &[PathBuf]) -> Summary {
+    read(files, false)
+}
+
+fn read(files: &[PathBuf], is_compact: bool) -> Summary {
     let progress = Progress::new("reading", files);
-    let files: Vec<_> = files.iter().map(|path| StoredTraces::new(path, Some(&progress))).collect();
-    Job::on_threads(&files, threads()).summary()
+    let files = StoredTraces::all(files, &progress);
+    if is_compact { Job::compact(&files, threads()) } else { Job::on_threads(&files, threads()) }
+        .into_summary()
 }
 
 fn write_merge(files: &[PathBuf], kernels: Option<&Kernels>, output: &mut PendingFile) -> io::Result<()> {
@@ -235,19 +246,11 @@ fn write_merge(files: &[PathBuf], kernels: Option<&Kernels>, output: &mut Pendin
 
 fn merge(files: &[PathBuf], kernels: Option<&Kernels>, mut merged: Merged<impl Write>) -> io::Result<()> {
     let mut trace_index = TraceIndex::default();
-    read_again("merging", files, |input| {
-        merged.add(input, kernels, |header| Some(trace_index.admit(header)?.shift_ns))
-    })
-}
-
-/// Files that cannot be opened have been named already.
-fn read_again(
-    activity: &'static str,
-    files: &[PathBuf],
-    mut read: impl FnMut(&mut dyn Read) -> io::Result<()>,
-) -> io::Result<()> {
-    let progress = Progress::new(activity, files);
-    files.iter().try_for_each(|path| {
-        StoredTraces::new(path, Some(&progress)).decode(0).map_or(Ok(()), |mut input| read(&mut input))
-    })
+    let progress = Progress::new("merging", files);
+    for file in StoredTraces::all(files, &progress) {
+        // Files that cannot be opened have been named already.
+        let Ok(input) = file.decode(0) else { continue };
+        merged.add(input, kernels, |header| Some(trace_index.admit(header)?.shift_ns))?;
+    }
+    Ok(())
 }

@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::ser::SerializeSeq;
+use serde::{Serialize, Serializer};
 use smitap::findings::{self, Finding};
 use smitap::job::{
     DomainSummary, EventSummary, PackageSummary, PathSummary, RegionSummary, RunSummary, Setting, Summary,
 };
 use smitap_core::energy::Energy;
 use smitap_core::stats::Running;
+use smitap_trace::job::events_by_host;
 
 use super::footprint::{Footprint, Site};
 use super::origin::started;
@@ -86,8 +88,8 @@ pub struct SummaryRecord<'a> {
     pub regions: Vec<RegionRecord<'a>>,
     tree: Vec<PathRecord<'a>>,
     outside_j: Option<f64>,
-    pub gauges: Vec<EventRecord<'a, Statistics>>,
-    pub counters: Vec<EventRecord<'a, Rise>>,
+    pub gauges: EventList<'a, Statistics>,
+    pub counters: EventList<'a, Rise>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernels: Option<Vec<KernelRecord<'a>>>,
 }
@@ -105,8 +107,6 @@ impl<'a> SummaryRecord<'a> {
             median: spread.median_watts,
             outliers: spread.outliers.into_iter().map(PackageRecord::new).collect(),
         });
-        let events =
-            |is_counter| summary.events.iter().filter(move |event| event.column.counter == is_counter);
         let rise = |event: &EventSummary| Rise { count: event.values.count(), change: event.change };
         Self {
             elapsed_s: summary.elapsed_s,
@@ -132,8 +132,8 @@ impl<'a> SummaryRecord<'a> {
             regions: summary.regions.iter().map(RegionRecord::new).collect(),
             tree: summary.tree.iter().map(PathRecord::new).collect(),
             outside_j: summary.outside_joules().map(rounded),
-            gauges: events(false).map(|event| EventRecord::new(event, (&event.values).into())).collect(),
-            counters: events(true).map(|event| EventRecord::new(event, rise(event))).collect(),
+            gauges: EventList { summary, of_counters: false, values: |event| (&event.values).into() },
+            counters: EventList { summary, of_counters: true, values: rise },
             kernels: None,
         }
     }
@@ -367,6 +367,35 @@ impl<'a> PathRecord<'a> {
 pub struct Rise {
     pub count: u64,
     pub change: Option<i64>,
+}
+
+/// A summary's gauges or its counters. Their records are made as they are written, because there may be millions.
+pub struct EventList<'a, Values> {
+    summary: &'a Summary,
+    of_counters: bool,
+    values: fn(&EventSummary) -> Values,
+}
+
+impl<'a, Values> EventList<'a, Values> {
+    fn among<'e>(&self, events: &'e [EventSummary]) -> impl Iterator<Item = EventRecord<'e, Values>> {
+        let own = events.iter().filter(|event| event.column.counter == self.of_counters);
+        own.map(|event| EventRecord::new(event, (self.values)(event)))
+    }
+
+    /// The records of a summary that is not [compact](smitap_trace::job::Job::compact).
+    pub fn iter(&self) -> impl Iterator<Item = EventRecord<'a, Values>> {
+        self.among(&self.summary.events)
+    }
+}
+
+impl<Values: Serialize> Serialize for EventList<'_, Values> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut list = to.serialize_seq(None)?;
+        for events in events_by_host(self.summary) {
+            self.among(&events).try_for_each(|record| list.serialize_element(&record))?;
+        }
+        list.end()
+    }
 }
 
 #[derive(Serialize)]

@@ -115,12 +115,12 @@ pub fn rows(summary: &SummaryRecord) -> Vec<Row> {
     }));
     rows.extend(summary.gauges.iter().map(|gauge| {
         let Statistics { count, mean, min, max, stddev } = gauge.values;
-        Row { count: Some(count), mean, min, max, stddev, ..Row::of_event(summary, "gauge", gauge) }
+        Row { count: Some(count), mean, min, max, stddev, ..Row::of_event(summary, "gauge", &gauge) }
     }));
     rows.extend(summary.counters.iter().map(|counter| Row {
         count: Some(counter.values.count),
         change: counter.values.change,
-        ..Row::of_event(summary, "counter", counter)
+        ..Row::of_event(summary, "counter", &counter)
     }));
     if let Some(Footprint { facility_kwh, co2_g, basis }) = &summary.footprint {
         let amounts = [("facility_kwh", "kWh", *facility_kwh), ("co2_g", "g", *co2_g)];
