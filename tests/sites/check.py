@@ -73,7 +73,8 @@ def rows(query: str) -> list[dict[str, Any]]:
 def check_queries() -> None:
     lines = [json.loads(line) for log in Path("logs").iterdir() for line in log.read_text().splitlines()]
     old = (ROOT / "tests/data/jobs-1.jsonl").read_text()
-    Path("logs/old-and-cut").write_text(old + old[:50] + "\n")
+    # The stored job shared a package, so only its copy that did not can be billed.
+    Path("logs/old-and-cut").write_text(old + old[:50] + "\n" + old.replace('"shared"', '"measured"'))
     views, accounts, wasted, slowest, hottest = blocks("sql")
     duckdb.execute(views)
     for account in ["007", "physics", None]:

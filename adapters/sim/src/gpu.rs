@@ -240,6 +240,7 @@ impl Gpu {
             current_gfxclk => (self.usual_mhz() + 60.0 * sin(now))
                 .min(self.driver.limits().mhz.map_or(f64::MAX, |mhz| mhz as f64)),
             current_uclk => 1300.0,
+            gfx_activity_acc | gfx_busy_acc | mem_activity_acc if self.is_unused() => 0.0,
             gfx_activity_acc | gfx_busy_acc => ms * (81.0 + offset),
             mem_activity_acc => ms * (23.0 + offset),
             accumulation_counter => ms,
