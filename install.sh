@@ -28,6 +28,8 @@ folders=("${profiles[@]/#dev/debug}")
 built=$target/${folders[0]} full=$target/${folders[1]} lite=$target/${folders[2]}
 
 cargo build --locked --profile "${profiles[0]}" --package smitap-cli
+# Cargo.toml says why, at the profile `library`.
+[ "${profiles[1]}" = dev ] || export CARGO_BUILD_RUSTFLAGS="${CARGO_BUILD_RUSTFLAGS:-} -Cforce-frame-pointers=yes"
 cargo rustc --locked --profile "${profiles[2]}" --package smitap-ffi --crate-type staticlib --no-default-features --features sealed
 ffi/seal.sh "$lite/libsmitap_ffi.a" "$lite/libsmitap-lite.a"
 SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi --package smitap-annotations \

@@ -9,6 +9,8 @@ set(SMITAP_CARGO_TARGET_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Wher
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.rs ../core/*.rs ../adapters/*.rs)
 list(APPEND sources Cargo.toml ../Cargo.lock)
 set(cargo_flags --locked --package smitap-ffi --features sealed --target-dir "${SMITAP_CARGO_TARGET_DIR}")
+# Cargo.toml says why, at the profile `library`.
+set(with_flags "${CMAKE_COMMAND}" -E env "CARGO_BUILD_RUSTFLAGS=$ENV{CARGO_BUILD_RUSTFLAGS} -Cforce-frame-pointers=yes")
 set(full "${SMITAP_CARGO_TARGET_DIR}/library")
 set(lite "${SMITAP_CARGO_TARGET_DIR}/lite")
 set(out "${CMAKE_CURRENT_BINARY_DIR}")
@@ -19,12 +21,12 @@ string(REGEX MATCH "0\\.[0-9]+|[1-9][0-9]*" series "${version}")
 set(soname "libsmitap.so.${series}")
 
 add_custom_command(OUTPUT "${out}/libsmitap.a" "${out}/${soname}"
-  COMMAND "${CMAKE_COMMAND}" -E env "SMITAP_SONAME=${soname}" "${SMITAP_CARGO}" build --profile library ${cargo_flags}
+  COMMAND ${with_flags} "SMITAP_SONAME=${soname}" "${SMITAP_CARGO}" build --profile library ${cargo_flags}
   COMMAND bash seal.sh "${full}/libsmitap_ffi.a" "${out}/libsmitap.a"
   COMMAND "${CMAKE_COMMAND}" -E copy "${full}/libsmitap_ffi.so" "${out}/${soname}"
   DEPENDS ${sources} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" USES_TERMINAL VERBATIM)
 add_custom_command(OUTPUT "${out}/libsmitap-lite.a"
-  COMMAND "${SMITAP_CARGO}" rustc --profile lite --crate-type staticlib --no-default-features ${cargo_flags}
+  COMMAND ${with_flags} "${SMITAP_CARGO}" rustc --profile lite --crate-type staticlib --no-default-features ${cargo_flags}
   COMMAND bash seal.sh "${lite}/libsmitap_ffi.a" "${out}/libsmitap-lite.a"
   DEPENDS ${sources} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" USES_TERMINAL VERBATIM)
 add_custom_target(smitap_build_full DEPENDS "${out}/libsmitap.a" "${out}/${soname}")

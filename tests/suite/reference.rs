@@ -30,7 +30,7 @@ fn page() -> Result<String, std::fmt::Error> {
         )?;
         for metric in Metric::ALL.iter().filter(|metric| metric.row().category == *category) {
             let row = metric.row();
-            let (mut name, mut about) = (row.pattern.to_owned(), row.about.to_owned());
+            let (mut name, mut about) = (metric.pattern().to_owned(), metric.about().to_owned());
             for (position, axis) in row.axes.iter().enumerate() {
                 let label = axis.label.to_uppercase();
                 name = name.replacen("{}", &format!("{{{label}}}"), 1);

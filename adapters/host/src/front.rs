@@ -32,6 +32,7 @@ impl Smitap {
     }
 
     /// Finds the GPUs. It wakes no GPU, starts no thread and writes no file, and only the source `amdsmi` loads the library.
+    #[inline(never)]
     pub fn open_with(options: &Options) -> Result<Self> {
         let options = options.clone().or_environment()?;
         let files = Files { simulation: options.virtual_files(), log: None };

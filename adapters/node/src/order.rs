@@ -1,7 +1,7 @@
-//! Sorting for lists that are sorted seldom.
+//! A stable sort whose code is shared by all types.
 //!
-//! The standard sort adds about 6 KB to a user's program for each type and key. These share one copy of it, but
-//! they allocate, and so are not for a read.
+//! The standard sort adds about 4 KB to a user's program for each type and key, and so does collecting into a
+//! `BTreeSet` or a `BTreeMap`. This sort allocates unless the list is in order already, so it is not for a read.
 
 use std::cmp::Ordering;
 
@@ -23,13 +23,16 @@ impl<T> Order<T> for [T] {
     }
 }
 
-/// For each place in turn, the place to swap it with.
+/// The swaps that sort a list: item `n` of the result is the place to swap place `n` with. A sorted list needs none.
 #[inline(never)]
 fn swaps(length: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+    if (1..length).all(|place| compare(place - 1, place).is_le()) {
+        return Vec::new();
+    }
     let mut places: Vec<_> = (0..length).collect();
-    places.sort_unstable_by(|a, b| compare(*a, *b).then(a.cmp(b)));
+    places.sort_by(|a, b| compare(*a, *b));
     for to in 0..length {
-        // An item at an earlier place has been swapped away since.
+        // If the item was at an earlier place, a swap has moved it since. Follow it to where it is now.
         while places[to] < to {
             places[to] = places[places[to]];
         }

@@ -1,5 +1,6 @@
 //! Dumps: the files that smitap reads, saved as text that can be checked before it is sent, and replayed.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::io::Read;
 
@@ -39,7 +40,7 @@ fn write(files: &Files, devices: &[Device], log: &Log) -> String {
         devices.iter().filter(|gpu| is_asleep(files, gpu)).map(|gpu| path_of(gpu, "")).collect();
 
     let mut text = format!("{HEADER} {VERSION}\n");
-    let paths = log.lock().map(|paths| paths.clone()).unwrap_or_default();
+    let paths: BTreeSet<_> = log.lock().map(|paths| paths.iter().cloned().collect()).unwrap_or_default();
     for path in paths.iter().filter(|path| !PRIVATE.iter().any(|name| path.contains(name))) {
         let wakes = asleep.iter().any(|folder| path.starts_with(folder)) && wakes(path);
         // A listed name that is a file has a line of its own.

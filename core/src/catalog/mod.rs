@@ -94,12 +94,11 @@ worded! {
     }
 }
 
-/// All that is known about a metric without a device.
+/// The properties of a metric that are the same on every device.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Row {
-    /// The name, with `{}` for each index.
-    pub pattern: &'static str,
-    /// What each `{}` may be.
+    /// What each `{}` of its [pattern](Metric::pattern) may be.
     pub axes: &'static [&'static Axis],
     /// The unit of the integer value.
     pub unit: Unit,
@@ -109,8 +108,6 @@ pub struct Row {
     pub scope: Scope,
     /// Its family.
     pub category: Category,
-    /// One sentence, with `{0}` to `{2}` for the indices.
-    pub about: &'static str,
 }
 
 impl Row {

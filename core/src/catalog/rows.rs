@@ -17,18 +17,27 @@ macro_rules! catalog {
         const COUNT: usize = [$($($pattern,)*)*].len();
 
         static ROWS: [Row; COUNT] = [$($(Row {
-            pattern: $pattern,
             axes: &[$(&$axis),*],
             unit: Unit::$unit,
             kind: Kind::$kind,
             scope: Scope::$scope,
             category: Category::$category,
-            about: $about,
         },)*)*];
 
         impl Metric {
             /// Every metric, in the order of its number.
             pub const ALL: &[Self; COUNT] = &[$($(Self::$metric,)*)*];
+
+            /// Its name, with `{}` for each index.
+            pub const fn pattern(self) -> &'static str {
+                match self { $($(Self::$metric => $pattern,)*)* }
+            }
+
+            /// Its description in one sentence, with `{0}` to `{2}` for the indices.
+            // This is no field of the row, so that a program which prints no description links none.
+            pub const fn about(self) -> &'static str {
+                match self { $($(Self::$metric => $about,)*)* }
+            }
 
             /// Its catalog row.
             #[inline]

@@ -54,8 +54,8 @@ impl Key {
     /// Looks up a name that has no prefix or qualifier, in any letter case.
     pub fn parse(name: &str) -> Result<Self, NameError<'_>> {
         for &metric in Metric::ALL {
-            let (row, mut matcher) = (metric.row(), Matcher { indices: [0; MAX_AXES], excess: None });
-            if matcher.matches(row.pattern.as_bytes(), row.axes, 0, name.as_bytes()) {
+            let mut matcher = Matcher { indices: [0; MAX_AXES], excess: None };
+            if matcher.matches(metric.pattern().as_bytes(), metric.row().axes, 0, name.as_bytes()) {
                 return match matcher.excess {
                     Some((index, limit)) => Err(NameError::Index(str::from_utf8(index).unwrap_or(""), limit)),
                     None => Self::new(metric, &matcher.indices).ok_or(NameError::Unknown(name)),
@@ -67,12 +67,12 @@ impl Key {
 
     /// The name, without prefix or qualifier.
     pub fn name(self) -> Expansion {
-        Expansion { template: self.row().pattern, key: self }
+        Expansion { template: self.metric().pattern(), key: self }
     }
 
     /// The description.
     pub fn description(self) -> Expansion {
-        Expansion { template: self.row().about, key: self }
+        Expansion { template: self.metric().about(), key: self }
     }
 }
 

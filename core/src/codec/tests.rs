@@ -18,10 +18,11 @@ fn every_name_survives_the_round_trip() {
 
 #[test]
 fn rows_fit_their_codes_and_patterns() {
-    for row in Metric::ALL.iter().map(|metric| metric.row()) {
-        assert!(row.variants() <= 1 << INDEX_BITS && row.axes.len() <= MAX_AXES, "{}", row.pattern);
-        assert_eq!(row.pattern.matches("{}").count(), row.axes.len(), "{}", row.pattern);
-        assert!(row.pattern.is_ascii() && row.about.is_ascii());
+    for metric in Metric::ALL {
+        let (row, pattern) = (metric.row(), metric.pattern());
+        assert!(row.variants() <= 1 << INDEX_BITS && row.axes.len() <= MAX_AXES, "{pattern}");
+        assert_eq!(pattern.matches("{}").count(), row.axes.len(), "{pattern}");
+        assert!(pattern.is_ascii() && metric.about().is_ascii());
     }
     assert!(Key::all().last().and_then(|key| key.on(None)).is_some_and(|code| code.0 < 1 << 31));
 }

@@ -1,7 +1,5 @@
 //! Lists of GPUs, as ROCr, HIP, Slurm and smitap's users write them.
 
-use std::collections::BTreeSet;
-
 use smitap_core::MAX_DEVICES;
 
 use super::slurm::SlurmGpus;
@@ -124,7 +122,11 @@ fn by_slurms_numbers(
             (cause, if devices.len() == 1 { vec![by_address] } else { vec![by_file, by_address, by_runtime] })
         }
     };
-    let as_set = |devices: &Option<Vec<usize>>| devices.clone().map(BTreeSet::from_iter);
+    let as_set = |devices: &Option<Vec<usize>>| {
+        let mut devices = without_repeats(devices.clone()?.into_iter());
+        devices.order_with(Ord::cmp);
+        Some(devices)
+    };
     let agree = possible.iter().all(|other| as_set(other) == as_set(&possible[0]));
     possible[0].clone().filter(|_| agree).ok_or_else(|| refusal(&cause))
 }
@@ -211,8 +213,13 @@ pub(super) fn parse_list(text: &str, count: usize) -> Result<Vec<usize>, String>
 }
 
 fn without_repeats(numbers: impl Iterator<Item = usize>) -> Vec<usize> {
-    let mut seen = BTreeSet::new();
-    numbers.filter(|&number| seen.insert(number)).collect()
+    let mut distinct = Vec::new();
+    for number in numbers {
+        if !distinct.contains(&number) {
+            distinct.push(number);
+        }
+    }
+    distinct
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ pub struct Event {
 impl Event {
     pub(crate) fn new(key: Key, device: Option<usize>) -> Self {
         // A listing makes thousands, so this goes without the cost of formatting.
-        let mut name = String::with_capacity(key.row().pattern.len() + 8);
+        let mut name = String::with_capacity(key.metric().pattern().len() + 8);
         key.name().emit(|byte| name.push(byte.into()));
         Self { origin: Catalog(key), name, device }
     }

@@ -1,6 +1,5 @@
 //! The driver's files, real or simulated. All that is above this runs the same on both.
 
-use std::collections::BTreeSet;
 use std::fmt::{Arguments, Debug};
 use std::io::{Cursor, Write};
 use std::mem::MaybeUninit;
@@ -18,8 +17,8 @@ use crate::order::Order;
 /// The most that sysfs gives for one attribute.
 pub const PAGE: usize = 4096;
 
-/// The paths that were opened or listed; a folder ends in a slash.
-pub type Log = Arc<Mutex<BTreeSet<String>>>;
+/// The paths that were opened or listed, with repeats. A folder's path ends in a slash.
+pub type Log = Arc<Mutex<Vec<String>>>;
 
 /// A tree of files that stands in for the kernel's, with a clock of its own.
 pub trait VirtualFiles: Debug + Send + Sync {
@@ -114,7 +113,7 @@ impl Files {
 
     fn note(&self, path: impl FnOnce() -> String) {
         if let Some(Ok(mut log)) = self.log.as_ref().map(|log| log.lock()) {
-            log.insert(path());
+            log.push(path());
         }
     }
 
@@ -181,6 +180,11 @@ impl Files {
 
     /// Visits the names in a folder without allocating. A missing folder has none.
     pub fn visit(&self, folder: &str, mut visit: impl FnMut(&str)) {
+        self.visit_dyn(folder, &mut visit);
+    }
+
+    /// The body of [`visit`](Self::visit). It is not generic, so that a program has one copy of it.
+    fn visit_dyn(&self, folder: &str, visit: &mut dyn FnMut(&str)) {
         let mut visit = |name: &str| {
             self.note(|| format!("{folder}/{name}/"));
             visit(name);

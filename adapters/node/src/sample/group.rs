@@ -1,7 +1,6 @@
 //! A read group is the part of a sampler's events that can turn slow on its own: one GPU's files, its calls of the
 //! library, or one query that sleeps.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smitap_core::schedule::{GroupKind, ReadTimes, Tick};
@@ -50,7 +49,7 @@ pub(super) fn divide(
     routes: Vec<Route>,
 ) -> Result<(Vec<ReadGroup>, Vec<Reading>)> {
     let mut inputs = vec![Reading::PENDING; routes.len()];
-    let mut groups = BTreeMap::<GroupKey, (Vec<usize>, Vec<Route>)>::new();
+    let mut groups = Vec::<(GroupKey, Vec<usize>, Vec<Route>)>::new();
     for (slot, (route, event)) in routes.into_iter().zip(events).enumerate() {
         let gpu = route.device.map(|device| node.devices[device].pci).unwrap_or_default();
         let key = match &route.live {
@@ -66,13 +65,17 @@ pub(super) fn divide(
             Some((Request::Kfd(_), _)) => GroupKey::Processes(gpu),
             Some((Request::Call(_), _)) => GroupKey::Library { gpu, has_fallback: route.fallback.is_some() },
         };
-        let (slots, routes) = groups.entry(key).or_default();
+        let place = groups.binary_search_by(|(other, ..)| other.cmp(&key)).unwrap_or_else(|place| {
+            groups.insert(place, (key, Vec::new(), Vec::new()));
+            place
+        });
+        let (_, slots, routes) = &mut groups[place];
         slots.push(slot);
         routes.push(route);
     }
     // Library calls take turns, so a worker for them helps only by leaving the leader free to read files.
-    let any_files = groups.keys().any(|key| matches!(key, GroupKey::Files(_)));
-    let groups = groups.into_iter().map(|(key, (slots, routes))| {
+    let any_files = groups.iter().any(|(key, ..)| matches!(key, GroupKey::Files(_)));
+    let groups = groups.into_iter().map(|(key, slots, routes)| {
         let mut plan = OpenPlan::new(node, routes)?;
         plan.start();
         let kind = match key {

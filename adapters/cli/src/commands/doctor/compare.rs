@@ -68,7 +68,8 @@ fn one_sided(events: &[(Source, Event)]) -> (Vec<OneSided>, Vec<String>) {
     let (mut names, mut patterns) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for (source, event) in events {
         names.entry((source.name(), event.name())).or_default().extend(event.device());
-        let pattern = event.key().map_or(event.name().into(), |key| key.row().pattern.replace("{}", "*"));
+        let pattern =
+            event.key().map_or(event.name().into(), |key| key.metric().pattern().replace("{}", "*"));
         patterns.entry(source.name()).or_default().insert(pattern);
     }
     let records =

@@ -142,7 +142,7 @@ pub(super) fn missing(node: &Smitap) -> Result<Section<Vec<Missing>>> {
         let status = if harmless { set.read()[0].status() } else { smitap::Status::Unsupported };
         let (category, reason) =
             (metric.row().category.name(), format!("{status}: {}", node.reason(&event, status)));
-        let pattern = metric.row().pattern.replace("{}", "*");
+        let pattern = metric.pattern().replace("{}", "*");
         match families.iter_mut().find(|family| (family.category, &family.reason) == (category, &reason)) {
             Some(family) => family.events.push(pattern),
             None => families.push(Missing { category, reason, events: vec![pattern] }),

@@ -57,7 +57,7 @@ impl Naming {
     fn of_key(key: Key) -> Self {
         let row = key.row();
         let (mut stem, mut help, mut labels) =
-            (row.pattern.to_ascii_lowercase(), row.about.to_owned(), Vec::new());
+            (key.metric().pattern().to_ascii_lowercase(), key.metric().about().to_owned(), Vec::new());
         for (position, (axis, index)) in row.axes.iter().zip(key.indices()).enumerate() {
             let label = if axis.label == "device" { "peer" } else { axis.label };
             stem = stem.replacen("{}", label, 1).replacen(&format!("={label}"), "", 1);

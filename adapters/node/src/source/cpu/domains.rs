@@ -1,6 +1,6 @@
 //! Chooses the counters that stand for the CPUs, the memory and the whole node, so that nothing counts twice.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
 use smitap_core::{Gap, Key};
@@ -90,7 +90,7 @@ pub struct HostCounters {
 }
 
 /// Each online CPU with its socket.
-fn sockets_of_cpus(files: &Files) -> BTreeMap<usize, usize> {
+fn sockets_of_cpus(files: &Files) -> Vec<(usize, usize)> {
     let socket = |name: String| {
         let cpu = name.strip_prefix("cpu")?.parse().ok()?;
         Some((cpu, files.number(&format!("{CPUS}/{name}/topology/physical_package_id"))?.try_into().ok()?))
@@ -102,7 +102,8 @@ fn sockets_of_cpus(files: &Files) -> BTreeMap<usize, usize> {
 struct Search<'a> {
     files: &'a Files,
     host: HostFiles,
-    denied: BTreeMap<Domain, String>,
+    /// By the domain's number.
+    denied: [Option<String>; Domain::ALL.len()],
 }
 
 impl Search<'_> {
@@ -114,7 +115,7 @@ impl Search<'_> {
         let (query, first) = (Query(sum.files.clone()), &sum.files[0]);
         if let Err(gap) = query.open(self.files).fetch() {
             if let (Gap::Denied, Some(domain)) = (gap, domain) {
-                self.denied.entry(domain).or_insert_with(|| first.path.clone());
+                self.denied[domain as usize].get_or_insert_with(|| first.path.clone());
             }
             return None;
         }
@@ -153,13 +154,15 @@ impl Search<'_> {
                 chosen.extend(found.map(|counter| (Some(socket), counter)));
             }
             // Some of the sockets would pass for all of them.
-            chosen.retain(|_| !self.denied.contains_key(&Cpu));
+            chosen.retain(|_| self.denied[Cpu as usize].is_none());
             let all = chosen.is_empty().then(|| self.counter("cpu_energy".into(), Some(Cpu))).flatten();
             let memory = self.counter("memory_energy".into(), Some(Memory));
             chosen.extend(all.into_iter().chain(memory).map(|counter| (None, counter)));
         }
         chosen.extend(self.counter("node_energy".into(), Some(Node)).map(|counter| (None, counter)));
-        self.denied.retain(|domain, _| chosen.iter().all(|(_, counter)| counter.domain != Some(*domain)));
+        for domain in chosen.iter().filter_map(|(_, counter)| counter.domain) {
+            self.denied[domain as usize] = None;
+        }
         chosen
     }
 }
@@ -167,9 +170,9 @@ impl Search<'_> {
 impl HostCounters {
     /// The job has the devices `job`, and the CPUs that this process may run on.
     pub(crate) fn find(files: &Files, devices: &[Device], job: &[usize]) -> Self {
-        let mut search = Search { files, host: HostFiles::find(files), denied: BTreeMap::new() };
+        let mut search = Search { files, host: HostFiles::find(files), denied: Default::default() };
         let chosen = search.choose(devices);
-        let cpus = if chosen.is_empty() { BTreeMap::new() } else { sockets_of_cpus(files) };
+        let cpus = if chosen.is_empty() { Vec::new() } else { sockets_of_cpus(files) };
         let allowed =
             sched_getaffinity(Some(rustix::process::getpid())).ok().filter(|_| files.simulation.is_none());
         let is_jobs = |member: usize| match member.checked_sub(FIRST_DEVICE) {
@@ -183,20 +186,18 @@ impl HostCounters {
                 .iter()
                 .filter(|gpu| has_gpus && is_on(gpu.package))
                 .map(|gpu| FIRST_DEVICE + gpu.index);
-            counter.members = cpus
-                .iter()
-                .filter(|(_, own)| is_on(**own))
-                .map(|(cpu, _)| *cpu)
-                .chain(gpus.clone())
-                .collect();
+            counter.members.extend(cpus.iter().filter(|(_, own)| is_on(*own)).map(|(cpu, _)| *cpu));
+            counter.members.extend(gpus.clone());
             // A part of a package belongs to the job only if the package does.
             let is_foreign = counter.in_packages && !gpus.clone().any(is_jobs);
-            counter.outsiders =
-                counter.members.iter().copied().filter(|member| is_foreign || !is_jobs(*member)).collect();
+            counter
+                .outsiders
+                .extend(counter.members.iter().copied().filter(|member| is_foreign || !is_jobs(*member)));
             counter
         };
-        let notice = search.denied.values().next().map(|path| {
-            let domains: Vec<_> = search.denied.keys().map(|domain| domain.name()).collect();
+        let notice = search.denied.iter().flatten().next().map(|path| {
+            let denied = Domain::ALL.into_iter().filter(|domain| search.denied[*domain as usize].is_some());
+            let domains: Vec<_> = denied.map(Domain::name).collect();
             format!(
                 "{} energy is left out: it needs root, or read permission for {path} and its like",
                 domains.join(" and ")
