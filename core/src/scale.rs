@@ -2,7 +2,7 @@
 
 /// A unit's size, as a fraction of its base unit.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Scale {
+pub struct UnitSize {
     /// The base unit's word, such as `watts`.
     pub base: &'static str,
     /// The numerator.
@@ -11,11 +11,11 @@ pub struct Scale {
     pub over: f64,
 }
 
-/// A unit, and the three parts of its [`Scale`].
-type Row = (&'static str, &'static str, f64, f64);
+/// A unit, and the three parts of its [`UnitSize`].
+type UnitRow = (&'static str, &'static str, f64, f64);
 
 /// The units of events, and those that users give to derived events.
-const UNITS: &[Row] = &[
+const UNITS: &[UnitRow] = &[
     ("uW", "watts", 1.0, 1e6),
     ("mW", "watts", 1.0, 1e3),
     ("W", "watts", 1.0, 1.0),
@@ -57,7 +57,7 @@ const UNITS: &[Row] = &[
 ];
 
 /// The units that values are only shown in.
-const SHOWN: &[Row] = &[
+const SHOWN: &[UnitRow] = &[
     ("°C", "celsius", 1.0, 1.0),
     ("deg C", "celsius", 1.0, 1.0),
     ("watts", "watts", 1.0, 1.0),
@@ -66,12 +66,12 @@ const SHOWN: &[Row] = &[
     ("GT/s", "transfers_per_second", 1e9, 1.0),
 ];
 
-fn find(rows: &[Row], unit: &str) -> Option<Scale> {
-    rows.iter().find(|row| row.0 == unit).map(|&(_, base, times, over)| Scale { base, times, over })
+fn find(rows: &[UnitRow], unit: &str) -> Option<UnitSize> {
+    rows.iter().find(|row| row.0 == unit).map(|&(_, base, times, over)| UnitSize { base, times, over })
 }
 
 /// The size of an event's unit, if it has one.
-pub fn of(unit: &str) -> Option<Scale> {
+pub fn of(unit: &str) -> Option<UnitSize> {
     find(UNITS, unit)
 }
 

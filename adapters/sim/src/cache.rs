@@ -16,10 +16,10 @@ pub(super) struct Times {
 
 /// As in the driver, only a read refreshes a cache, so a table's age depends on who has read before.
 #[derive(Default)]
-pub(super) struct Caches(Mutex<Held>);
+pub(super) struct Caches(Mutex<CachedTimes>);
 
 #[derive(Default)]
-struct Held {
+struct CachedTimes {
     firmware_ns: Option<u64>,
     finished: Option<Times>,
 }
@@ -30,7 +30,7 @@ fn is_fresh(since_ns: u64, now_ns: u64, life_ms: u64, hz: u64) -> bool {
     since_ns <= now_ns && tick(now_ns) <= tick(since_ns) + (life_ms * hz).div_ceil(1000)
 }
 
-impl Held {
+impl CachedTimes {
     fn sample(&mut self, now_ns: u64, hz: u64) -> u64 {
         let kept = self.firmware_ns.filter(|&since_ns| is_fresh(since_ns, now_ns, 1, hz));
         *self.firmware_ns.insert(kept.unwrap_or(now_ns))

@@ -8,12 +8,12 @@ use std::io::{self, Write};
 
 use rustix::io::Errno;
 
-use super::limits::Limits;
-use super::models::{Family, Linux, Model};
+use super::limits::GpuLimits;
+use super::models::{Family, Linux, SimulatedModel};
 use super::spec::Spec;
 
 /// The lowest and the highest frequency, in MHz.
-pub type Span = [u64; 2];
+pub type MhzRange = [u64; 2];
 
 /// The clocks that are modelled, as indices of an array of spans.
 pub(super) const GRAPHICS: usize = 0;
@@ -36,7 +36,7 @@ pub(super) enum Knob {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Level {
+pub(super) enum PerfLevel {
     Auto,
     Low,
     High,
@@ -48,16 +48,16 @@ pub(super) enum Level {
     Determinism,
 }
 
-const LEVELS: [(&str, Level); 9] = [
-    ("auto", Level::Auto),
-    ("low", Level::Low),
-    ("high", Level::High),
-    ("manual", Level::Manual),
-    ("profile_standard", Level::Standard),
-    ("profile_peak", Level::Peak),
-    ("profile_min_mclk", Level::LeastMemory),
-    ("profile_min_sclk", Level::LeastGraphics),
-    ("perf_determinism", Level::Determinism),
+const LEVELS: [(&str, PerfLevel); 9] = [
+    ("auto", PerfLevel::Auto),
+    ("low", PerfLevel::Low),
+    ("high", PerfLevel::High),
+    ("manual", PerfLevel::Manual),
+    ("profile_standard", PerfLevel::Standard),
+    ("profile_peak", PerfLevel::Peak),
+    ("profile_min_mclk", PerfLevel::LeastMemory),
+    ("profile_min_sclk", PerfLevel::LeastGraphics),
+    ("perf_determinism", PerfLevel::Determinism),
 ];
 
 /// The settings by which a simulated GPU really runs.
@@ -66,31 +66,31 @@ pub struct Firmware {
     /// The power cap.
     pub cap_watts: u64,
     /// The ranges of the graphics, memory and fabric clocks.
-    pub ranges: [Span; 3],
+    pub ranges: [MhzRange; 3],
     /// The graphics clock of `perf_determinism`, while that is on.
     pub determinism_mhz: Option<u64>,
     /// A Radeon card's tuned range of the graphics clock, which holds beside the other.
-    pub tuned: Span,
+    pub tuned: MhzRange,
     /// None while the firmware controls the fan.
     pub fan_duty: Option<u8>,
 }
 
 #[derive(Clone)]
 pub(super) struct Driver {
-    pub model: &'static Model,
+    pub model: &'static SimulatedModel,
     pub linux: Option<Linux>,
     /// False for the second die of an MI250X, which has no cap.
     has_cap: bool,
     pub firmware: Firmware,
     /// How many settings the firmware has been sent.
     pub messages: u64,
-    pub level: Level,
+    pub level: PerfLevel,
     /// The ranges that the driver takes to be in force.
-    pub recorded: [Span; 3],
+    pub recorded: [MhzRange; 3],
     /// The ends that wait for an Instinct's commit. 0 stands for the recorded one.
-    pub staged: [Span; 3],
+    pub staged: [MhzRange; 3],
     /// The driver's copy of a Radeon card's tuned range, which a commit sends.
-    pub tuned: Span,
+    pub tuned: MhzRange,
 }
 
 impl Driver {
@@ -104,7 +104,7 @@ impl Driver {
             has_cap,
             firmware: Firmware { cap_watts, ranges, determinism_mhz: None, tuned, fan_duty: None },
             messages: 0,
-            level: Level::Auto,
+            level: PerfLevel::Auto,
             recorded: ranges,
             staged: [[0; 2]; 3],
             tuned,
@@ -116,7 +116,7 @@ impl Driver {
         self.linux.is_some_and(|linux| linux <= Linux::V6_12)
     }
 
-    pub fn whole_range(&self, clock: usize) -> Span {
+    pub fn whole_range(&self, clock: usize) -> MhzRange {
         ends(steps(self.model, clock))
     }
 
@@ -132,9 +132,9 @@ impl Driver {
     }
 
     /// What holds the GPU back, compared with its state after boot.
-    pub fn limits(&self) -> Limits {
+    pub fn limits(&self) -> GpuLimits {
         let (cap, mhz) = (self.firmware.cap_watts, self.highest_mhz(GRAPHICS));
-        Limits {
+        GpuLimits {
             cap_watts: (self.has_cap && cap < self.model.cap_watts).then_some(cap as f64),
             mhz: (mhz < self.whole_range(GRAPHICS)[1]).then_some(mhz),
         }
@@ -146,7 +146,7 @@ impl Driver {
     }
 
     /// Sends a clock's range, and records it.
-    pub fn set_range(&mut self, clock: usize, range: Span) {
+    pub fn set_range(&mut self, clock: usize, range: MhzRange) {
         self.send(|firmware| firmware.ranges[clock] = range);
         self.recorded[clock] = range;
     }
@@ -217,22 +217,22 @@ impl Driver {
     }
 
     /// No family sends anything for `manual`, so the clocks stay as the level before has left them.
-    fn set_level(&mut self, level: Level) -> Result<(), Errno> {
+    fn set_level(&mut self, level: PerfLevel) -> Result<(), Errno> {
         if level == self.level {
             return Ok(());
         }
-        if self.level == Level::Determinism {
+        if self.level == PerfLevel::Determinism {
             // This comes before the new level is checked.
             self.send(|firmware| firmware.determinism_mhz = None);
             self.recorded[GRAPHICS][1] = self.whole_range(GRAPHICS)[1];
         }
         let (family, is_mi300_or_later) = (self.model.family, self.model.is_partitionable());
         match level {
-            Level::Manual => {}
-            Level::Determinism if family == Family::Mi200 || is_mi300_or_later && family != Family::Mi400 => {
+            PerfLevel::Manual => {}
+            PerfLevel::Determinism if family == Family::Mi200 || is_mi300_or_later && family != Family::Mi400 => {
             }
-            Level::Determinism => return Err(Errno::INVAL),
-            Level::Auto if is_mi300_or_later => {
+            PerfLevel::Determinism => return Err(Errno::INVAL),
+            PerfLevel::Auto if is_mi300_or_later => {
                 // It sends only what its record says has changed, and leaves the fabric clock alone.
                 for clock in [GRAPHICS, MEMORY] {
                     if self.recorded[clock] != self.whole_range(clock) {
@@ -243,7 +243,7 @@ impl Driver {
             _ if is_mi300_or_later => return Err(Errno::INVAL),
             _ => self.pin(level),
         }
-        if level == Level::Auto {
+        if level == PerfLevel::Auto {
             // Linux 6.12 keeps the staged ends of the graphics clock, and a later commit brings them back.
             self.staged = [if self.is_old() { self.staged[GRAPHICS] } else { [0; 2] }, [0; 2], [0; 2]];
         }
@@ -252,7 +252,7 @@ impl Driver {
     }
 
     /// Sends the ranges that a level stands for, on the families before MI300.
-    fn pin(&mut self, level: Level) {
+    fn pin(&mut self, level: PerfLevel) {
         let is_apu = self.model.family == Family::Apu;
         let clocks: &[usize] = match self.model.family {
             Family::Radeon => &CLOCKS,
@@ -262,14 +262,14 @@ impl Driver {
         for &clock in clocks {
             let [lowest, highest] = self.whole_range(clock);
             let range = match (level, clock) {
-                (Level::Auto, _) => [lowest, highest],
-                (Level::High | Level::Peak, _) => [highest; 2],
-                (Level::Low, _) | (Level::LeastGraphics, GRAPHICS) | (Level::LeastMemory, MEMORY) => {
+                (PerfLevel::Auto, _) => [lowest, highest],
+                (PerfLevel::High | PerfLevel::Peak, _) => [highest; 2],
+                (PerfLevel::Low, _) | (PerfLevel::LeastGraphics, GRAPHICS) | (PerfLevel::LeastMemory, MEMORY) => {
                     [lowest; 2]
                 }
-                (Level::LeastMemory, FABRIC) if is_apu => [lowest; 2],
+                (PerfLevel::LeastMemory, FABRIC) if is_apu => [lowest; 2],
                 // On the other families these two levels leave the other clocks as they were.
-                (Level::LeastGraphics | Level::LeastMemory, _) if !is_apu => continue,
+                (PerfLevel::LeastGraphics | PerfLevel::LeastMemory, _) if !is_apu => continue,
                 _ => [lowest.midpoint(highest); 2],
             };
             self.set_range(clock, range);
@@ -282,7 +282,7 @@ impl Driver {
         match (family, clock) {
             // These files have no write permission.
             (Family::VirtualFunction, _) | (Family::Mi100 | Family::Mi200, MEMORY) => Err(Errno::ACCESS),
-            _ if self.level != Level::Manual => Err(Errno::INVAL),
+            _ if self.level != PerfLevel::Manual => Err(Errno::INVAL),
             // SMU 15.0.8 has no handler, and the driver reports success.
             (Family::Mi400, _) => Ok(()),
             (Family::Apu, GRAPHICS) => Err(Errno::INVAL),
@@ -297,10 +297,10 @@ impl Driver {
 }
 
 /// The frequencies of a clock's levels.
-fn steps(model: &'static Model, clock: usize) -> &'static [u64] {
+fn steps(model: &'static SimulatedModel, clock: usize) -> &'static [u64] {
     [&model.graphics_mhz[..], &[900, 1100, 1300], &[1200, 1400, 1800]][clock]
 }
 
-fn ends(steps: &[u64]) -> Span {
+fn ends(steps: &[u64]) -> MhzRange {
     [steps[0], steps[steps.len() - 1]]
 }

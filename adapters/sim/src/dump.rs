@@ -7,14 +7,14 @@ use std::io::Read;
 use rustix::io::Errno;
 
 use super::models::MODELS;
-use super::{Content, Simulation};
+use super::{FileContent, Simulation};
 use smitap_node::device::sleep::{is_asleep, wakes};
 use smitap_node::device::{Device, path_of};
 use smitap_node::error::{Error, Result};
 use smitap_node::event::listing;
 use smitap_node::event::names::Names;
 use smitap_node::gpus::{Gpus, names_of};
-use smitap_node::os::files::{Files, Log, PAGE};
+use smitap_node::os::files::{Files, PathLog, PAGE};
 use smitap_node::source::node::{Node, Source};
 use smitap_node::source::sysfs::LINK_ERRORS;
 
@@ -26,7 +26,7 @@ const PRIVATE: [&str; 5] = ["serial_number", "unique_id", "fru_id", "hive_id", "
 
 /// Opens the node a second time and lists its events, to learn which files smitap reads, and gives those as a dump.
 pub fn take(gpus: &Gpus) -> Result<String> {
-    let (files, log) = (&names_of(gpus).node.files, Log::default());
+    let (files, log) = (&names_of(gpus).node.files, PathLog::default());
     let logged = Files { log: Some(log.clone()), ..files.clone() };
     let names = Names::new(Node::open(Source::Sysfs, None, logged)?, None, &[])?;
     listing::list_where(&names, |_| true)?;
@@ -35,7 +35,7 @@ pub fn take(gpus: &Gpus) -> Result<String> {
 }
 
 /// The present content of the files in a log, as the text of a dump.
-fn write(files: &Files, devices: &[Device], log: &Log) -> String {
+fn write(files: &Files, devices: &[Device], log: &PathLog) -> String {
     let asleep: Vec<_> =
         devices.iter().filter(|gpu| is_asleep(files, gpu)).map(|gpu| path_of(gpu, "")).collect();
 
@@ -94,15 +94,15 @@ fn unescaped(mut text: &[u8]) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-fn entry(line: &str) -> Option<(&str, Content)> {
+fn entry(line: &str) -> Option<(&str, FileContent)> {
     let (path, rest) =
         line.split_once(char::is_whitespace).map_or((line, ""), |(path, rest)| (path, rest.trim_start()));
     let content = match rest.strip_prefix("error") {
-        Some(errno) => Content::Error(Errno::from_raw_os_error(
+        Some(errno) => FileContent::Error(Errno::from_raw_os_error(
             errno.trim().parse().ok().filter(|n| (1..4096).contains(n))?,
         )),
-        None if rest.is_empty() && path.ends_with('/') => Content::Folder,
-        None => Content::Bytes(unescaped(rest.strip_prefix('"')?.strip_suffix('"')?.as_bytes())?),
+        None if rest.is_empty() && path.ends_with('/') => FileContent::Folder,
+        None => FileContent::Bytes(unescaped(rest.strip_prefix('"')?.strip_suffix('"')?.as_bytes())?),
     };
     path.starts_with('/').then_some((path, content))
 }

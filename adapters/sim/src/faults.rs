@@ -6,9 +6,9 @@ use rustix::io::Errno;
 use smitap_core::decode::Field;
 
 use super::gpu::{Fault, Live};
-use super::{Content, Simulation, State};
+use super::{FileContent, Simulation, NodeState};
 
-impl State {
+impl NodeState {
     /// `hwmon/NAME` stands for a file of the GPU's hwmon folder.
     fn path(&self, gpu: usize, file: &str) -> String {
         let gpu = &self.gpus[gpu];
@@ -43,18 +43,18 @@ impl Simulation {
 
     /// Gives a file fixed bytes, such as `gpu_metrics` or `hwmon/power1_cap`. A new file is made.
     pub fn set_file(&self, gpu: usize, file: &str, bytes: impl Into<Vec<u8>>) {
-        self.change(|state| state.put(state.path(gpu, file), Some(gpu), Content::Bytes(bytes.into())));
+        self.change(|state| state.put(state.path(gpu, file), Some(gpu), FileContent::Bytes(bytes.into())));
     }
 
     /// Makes reads and writes of a file fail with an `errno`. A new file is made.
     pub fn fail_file(&self, gpu: usize, file: &str, errno: i32) {
-        let error = Content::Error(Errno::from_raw_os_error(errno));
+        let error = FileContent::Error(Errno::from_raw_os_error(errno));
         self.change(|state| state.put(state.path(gpu, file), Some(gpu), error));
     }
 
     /// Lets `gpu_metrics` move again after [`set_file`](Self::set_file) or [`fail_file`](Self::fail_file).
     pub fn restore_table(&self, gpu: usize) {
-        self.change(|state| state.put(state.path(gpu, "gpu_metrics"), Some(gpu), Content::Live(Live::Table)));
+        self.change(|state| state.put(state.path(gpu, "gpu_metrics"), Some(gpu), FileContent::Live(Live::Table)));
     }
 
     /// Takes a file away.

@@ -4,31 +4,31 @@ use rustix::io::Errno;
 use smitap_core::decode::Field::*;
 
 use super::driver::{FABRIC, GRAPHICS, Knob, MEMORY};
-use super::gpu::{AUTOSUSPEND_MS, Gpu, Live};
+use super::gpu::{AUTOSUSPEND_MS, SimulatedGpu, Live};
 use super::models::Family;
 use super::models::Linux;
 use super::processes::{gpu_id, put_process};
 use super::spec::Spec;
-use super::{Content, State, text};
+use super::{FileContent, NodeState, text};
 use smitap_node::device::discover::{DRIVER, MODULE_VERSION};
 use smitap_node::device::topology::KFD;
 
-fn live(field: smitap_core::decode::Field, factor: u64) -> Content {
-    Content::Live(Live::Scaled(field, factor))
+fn live(field: smitap_core::decode::Field, factor: u64) -> FileContent {
+    FileContent::Live(Live::Scaled(field, factor))
 }
 
-fn knob(knob: Knob) -> Content {
-    Content::Live(Live::Knob(knob))
+fn knob(knob: Knob) -> FileContent {
+    FileContent::Live(Live::Knob(knob))
 }
 
-pub(super) fn build(state: &mut State, spec: Spec) {
+pub(super) fn build(state: &mut NodeState, spec: Spec) {
     state.put(MODULE_VERSION.into(), None, text("simulated"));
     state.put(format!("{KFD}/topology/nodes/0/properties"), None, text("cpu_cores_count 64\nsimd_count 0"));
-    state.put(format!("{KFD}/proc/"), None, Content::Folder);
+    state.put(format!("{KFD}/proc/"), None, FileContent::Folder);
     for index in 0..spec.gpus {
-        let gpu = Gpu::new(spec, index);
+        let gpu = SimulatedGpu::new(spec, index);
         let id = 0x5151_0000_0000_0001 + index as u64;
-        state.put(format!("{DRIVER}/{}/", gpu.address()), Some(index), Content::Folder);
+        state.put(format!("{DRIVER}/{}/", gpu.address()), Some(index), FileContent::Folder);
         state.put(format!("{}/unique_id", gpu.folder()), Some(index), text(format!("{id:016x}")));
         (0..spec.partitions).for_each(|partition| put_partition(state, &gpu, partition, id));
         let device = [device_files(&gpu), memory_files(&gpu), error_files(&gpu)];
@@ -44,7 +44,7 @@ pub(super) fn build(state: &mut State, spec: Spec) {
 }
 
 /// A partition's render node and its node in the compute topology. A cgroup makes the latter's files fail.
-fn put_partition(state: &mut State, gpu: &Gpu, partition: usize, id: u64) {
+fn put_partition(state: &mut NodeState, gpu: &SimulatedGpu, partition: usize, id: u64) {
     let (Spec { model, partitions, allowed, .. }, address) = (gpu.spec, gpu.address());
     let device = gpu.index * partitions + partition;
     let minor = 128 + device;
@@ -64,18 +64,18 @@ fn put_partition(state: &mut State, gpu: &Gpu, partition: usize, id: u64) {
         ("mem_banks/0/properties", memory),
         ("gpu_id", gpu_id(device).to_string()),
     ] {
-        let content = if allowed >> device & 1 == 1 { text(content) } else { Content::Error(Errno::PERM) };
+        let content = if allowed >> device & 1 == 1 { text(content) } else { FileContent::Error(Errno::PERM) };
         state.put(format!("{KFD}/topology/nodes/{}/{name}", device + 1), Some(gpu.index), content);
     }
-    state.put(format!("/sys/class/drm/renderD{minor}/"), Some(gpu.index), Content::Folder);
+    state.put(format!("/sys/class/drm/renderD{minor}/"), Some(gpu.index), FileContent::Folder);
     if partition == 0 {
-        state.put(format!("{}/drm/renderD{minor}/", gpu.folder()), Some(gpu.index), Content::Folder);
+        state.put(format!("{}/drm/renderD{minor}/", gpu.folder()), Some(gpu.index), FileContent::Folder);
     }
 }
 
-type Listing = Vec<(&'static str, Content)>;
+type FileList = Vec<(&'static str, FileContent)>;
 
-fn device_files(gpu: &Gpu) -> Listing {
+fn device_files(gpu: &SimulatedGpu) -> FileList {
     let model = gpu.spec.model;
     let mut files = vec![
         ("vendor", text("0x1002")),
@@ -86,17 +86,17 @@ fn device_files(gpu: &Gpu) -> Listing {
         ("numa_node", text(gpu.index % 8 / 4)),
         ("max_link_width", text(16)),
         ("max_link_speed", text(format!("{:.1} GT/s PCIe", model.pcie_gt))),
-        ("gpu_metrics", Content::Live(Live::Table)),
+        ("gpu_metrics", FileContent::Live(Live::Table)),
         ("gpu_busy_percent", live(average_gfx_activity, 1)),
         ("pp_dpm_sclk", knob(Knob::Levels(GRAPHICS))),
         ("pp_dpm_mclk", knob(Knob::Levels(MEMORY))),
         ("power_dpm_force_performance_level", knob(Knob::PerfLevel)),
-        ("power/runtime_status", Content::Live(Live::RuntimeStatus)),
+        ("power/runtime_status", FileContent::Live(Live::RuntimeStatus)),
     ];
     files.extend((model.family != Family::Apu).then(|| ("mem_busy_percent", live(average_umc_activity, 1))));
     files.extend((model.family == Family::Apu).then(|| ("pp_dpm_fclk", knob(Knob::Levels(FABRIC)))));
     if !matches!(model.family, Family::Mi100 | Family::VirtualFunction) {
-        files.push(("pp_od_clk_voltage", Content::Live(Live::Overdrive)));
+        files.push(("pp_od_clk_voltage", FileContent::Live(Live::Overdrive)));
     }
     let hides_mode = model.family == Family::VirtualFunction && gpu.spec.linux == Some(Linux::V6_12);
     files.extend(
@@ -113,9 +113,9 @@ fn device_files(gpu: &Gpu) -> Listing {
     files
 }
 
-fn memory_files(gpu: &Gpu) -> Listing {
-    let (model, in_use) = (gpu.spec.model, || Content::Live(Live::MemoryUsed));
-    let vram = |total: u64, used: &dyn Fn() -> Content| {
+fn memory_files(gpu: &SimulatedGpu) -> FileList {
+    let (model, in_use) = (gpu.spec.model, || FileContent::Live(Live::MemoryUsed));
+    let vram = |total: u64, used: &dyn Fn() -> FileContent| {
         vec![
             ("mem_info_vram_total", text(total)),
             ("mem_info_vram_used", used()),
@@ -138,7 +138,7 @@ fn memory_files(gpu: &Gpu) -> Listing {
     files
 }
 
-fn error_files(gpu: &Gpu) -> Listing {
+fn error_files(gpu: &SimulatedGpu) -> FileList {
     let Spec { model, linux, .. } = gpu.spec;
     let counts = |correctable, rest| text(format!("ue: 0\nce: {correctable}{rest}"));
     let mut files = match (model.family, linux) {
@@ -155,12 +155,12 @@ fn error_files(gpu: &Gpu) -> Listing {
     };
     files.push(("ras/features", text("feature mask: 0x00000005")));
     if model.family != Family::Mi300A {
-        files.push(("ras/gpu_vram_bad_pages", Content::Bytes(Vec::new())));
+        files.push(("ras/gpu_vram_bad_pages", FileContent::Bytes(Vec::new())));
     }
     files
 }
 
-fn hwmon_files(gpu: &Gpu) -> Listing {
+fn hwmon_files(gpu: &SimulatedGpu) -> FileList {
     let (model, sensor) = (gpu.spec.model, gpu.has_power_sensor());
     let edge = || [("temp1_label", text("edge")), ("temp1_input", live(temperature_edge, 1000))];
     let mut files = vec![("freq1_input", live(current_gfxclk, 1_000_000))];
@@ -192,7 +192,7 @@ fn hwmon_files(gpu: &Gpu) -> Listing {
             (true, _) | (false, Some(Linux::V6_1)) => {
                 Some(("power1_average", live(average_socket_power, 1_000_000)))
             }
-            (false, Some(Linux::V6_12)) => Some(("power1_average", Content::Error(Errno::OPNOTSUPP))),
+            (false, Some(Linux::V6_12)) => Some(("power1_average", FileContent::Error(Errno::OPNOTSUPP))),
             (false, _) => None,
         });
     }

@@ -16,8 +16,8 @@ use smitap_core::decode::{Field, Layout, Slot, TableFile};
 
 use super::cache::{Caches, Times};
 use super::driver::{Driver, Knob};
-use super::history::History;
-use super::limits::Pace;
+use super::history::PowerHistory;
+use super::limits::OperatingPoint;
 use super::models::Family;
 use super::overdrive;
 use super::spec::Spec;
@@ -60,7 +60,7 @@ pub enum Fault {
     ReadOnly,
 }
 
-pub(super) struct Gpu {
+pub(super) struct SimulatedGpu {
     pub spec: Spec,
     pub index: usize,
     pub fault: Option<Fault>,
@@ -72,7 +72,7 @@ pub(super) struct Gpu {
     pub touched_ns: AtomicU64,
     pub pinned: Vec<(Field, u64)>,
     pub driver: Driver,
-    history: Mutex<History>,
+    history: Mutex<PowerHistory>,
     caches: Caches,
 }
 
@@ -83,24 +83,24 @@ fn firmware_ns(ns: u64) -> u64 {
 
 /// What the firmware saw at its last sample before a table was asked for.
 #[derive(Clone, Copy)]
-struct Sample {
+struct FirmwareSample {
     times: Times,
     /// Since its counters were at zero.
     joules: f64,
-    pace: Pace,
+    pace: OperatingPoint,
 }
 
 /// How a GPU runs with no load set and no limit.
-fn usual_pace(spec: &Spec, index: usize) -> Pace {
+fn usual_pace(spec: &Spec, index: usize) -> OperatingPoint {
     let mean = spec.model.watts * if spec.idle >> index & 1 == 1 { 0.25 } else { 1.0 };
-    Pace { watts: mean + 3.0 * (index % 8) as f64, swing: mean / 10.0, speed: 1.0 }
+    OperatingPoint { watts: mean + 3.0 * (index % 8) as f64, swing: mean / 10.0, speed: 1.0 }
 }
 
-impl Gpu {
+impl SimulatedGpu {
     pub fn new(spec: Spec, index: usize) -> Self {
         let (touched_ns, pinned, caches) = Default::default();
         let driver = Driver::new(&spec, index.is_multiple_of(spec.model.dies));
-        let history = History::new(usual_pace(&spec, index)).into();
+        let history = PowerHistory::new(usual_pace(&spec, index)).into();
         Self {
             spec,
             index,
@@ -146,12 +146,12 @@ impl Gpu {
             + 9.0 * (self.index % 8) as f64
     }
 
-    fn history(&self) -> MutexGuard<'_, History> {
+    fn history(&self) -> MutexGuard<'_, PowerHistory> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn change_pace(&self, history: &mut History, since_ns: u64) {
-        let steady = |watts| Pace { watts, swing: 0.0, speed: 1.0 };
+    fn change_pace(&self, history: &mut PowerHistory, since_ns: u64) {
+        let steady = |watts| OperatingPoint { watts, swing: 0.0, speed: 1.0 };
         let free = history.load.map_or_else(|| usual_pace(&self.spec, self.index), steady);
         history.change(since_ns, self.driver.limits().pace(free, self.usual_mhz()));
     }
@@ -193,18 +193,18 @@ impl Gpu {
 
     /// What it draws at a time.
     pub fn watts(&self, ns: u64) -> f64 {
-        let (_, Pace { watts, swing, .. }) = self.history().at(ns);
+        let (_, OperatingPoint { watts, swing, .. }) = self.history().at(ns);
         watts + swing * sin(ns as f64 / 1e9)
     }
 
-    fn sample(&self, times: Times) -> Sample {
+    fn sample(&self, times: Times) -> FirmwareSample {
         let history = self.history();
         let [(joules, pace), (before, _)] =
             [times.sampled_ns, self.started_ns].map(|ns| history.at(firmware_ns(ns)));
-        Sample { times, joules: (joules - before).max(0.0), pace }
+        FirmwareSample { times, joules: (joules - before).max(0.0), pace }
     }
 
-    fn value(&self, field: Field, element: u8, Sample { times, joules, pace }: Sample) -> Option<u64> {
+    fn value(&self, field: Field, element: u8, FirmwareSample { times, joules, pace }: FirmwareSample) -> Option<u64> {
         if let Some((_, value)) = self.pinned.iter().find(|(pinned, _)| *pinned == field) {
             return Some(*value);
         }
@@ -212,7 +212,7 @@ impl Gpu {
             [times.sampled_ns, self.started_ns].map(|ns| (firmware_ns(ns) / 1_000_000) as f64 / 1e3);
         let (model, offset, running) = (self.spec.model, (self.index % 8) as f64, (now - start).max(0.0));
         let [idle, hot] = [self.spec.idle, self.spec.hot].map(|gpus| (gpus >> self.index & 1) as f64);
-        let (Pace { watts, swing, speed }, ms) = (pace, running * 1e3);
+        let (OperatingPoint { watts, swing, speed }, ms) = (pace, running * 1e3);
         let (sensor, element) = (f64::from(u8::from(self.has_power_sensor())), f64::from(element));
         let busy = f64::from(u8::from(self.fault != Some(Fault::Idle) && !self.is_unused()));
         let value = match field {
@@ -302,7 +302,7 @@ impl Gpu {
     }
 
     /// As the driver does, it starts from all ones and writes the fields that it has.
-    fn table<'a>(&self, sample: Sample, page: &'a mut [u8; PAGE]) -> &'a [u8] {
+    fn table<'a>(&self, sample: FirmwareSample, page: &'a mut [u8; PAGE]) -> &'a [u8] {
         let version = self.spec.table();
         let size = match Layout::of(TableFile::Device, version) {
             Some(layout) => self.fixed_table(layout, sample, page),
@@ -314,14 +314,14 @@ impl Gpu {
     }
 
     /// Writes some elements of a field, one after another.
-    fn put(&self, field: Field, elements: Range<usize>, width: u8, sample: Sample, bytes: &mut [u8]) {
+    fn put(&self, field: Field, elements: Range<usize>, width: u8, sample: FirmwareSample, bytes: &mut [u8]) {
         for (element, place) in elements.zip(bytes.chunks_mut(width.into())) {
             let value = self.value(field, element as u8, sample).unwrap_or(u64::MAX);
             place.copy_from_slice(&value.to_le_bytes()[..place.len()]);
         }
     }
 
-    fn fixed_table(&self, layout: &Layout, sample: Sample, page: &mut [u8]) -> usize {
+    fn fixed_table(&self, layout: &Layout, sample: FirmwareSample, page: &mut [u8]) -> usize {
         page[..layout.size.into()].fill(0xff);
         for &field in Field::ALL.iter().filter(|field| layout.slot(**field).count > 0) {
             let slot = layout.slot(field);
@@ -339,7 +339,7 @@ impl Gpu {
     }
 
     /// Version 1.9 has the fields of 1.8, each after a tag and with one array for all partitions.
-    fn tagged_table(&self, sample: Sample, page: &mut [u8]) -> usize {
+    fn tagged_table(&self, sample: FirmwareSample, page: &mut [u8]) -> usize {
         let Some(layout) = Layout::of(TableFile::Device, [1, 8]) else { return 4 };
         let (mut at, mut entries) = (8, 0u32);
         for &field in Field::ALL.iter().filter(|field| layout.slot(**field).count > 0) {

@@ -5,10 +5,10 @@ use std::io::Write;
 
 use rustix::io::Errno;
 
-use super::gpu::Gpu;
+use super::gpu::SimulatedGpu;
 use super::models::{Family, Linux};
-use super::spec::{Host, Spec};
-use super::{Content, State, text};
+use super::spec::{HostKind, Spec};
+use super::{FileContent, NodeState, text};
 use smitap_node::os::files::PAGE;
 use smitap_node::source::cpu::{HSMP_TABLE_BYTES, HSMP_TOTALS_AT};
 
@@ -37,7 +37,7 @@ pub(super) enum HostFile {
 }
 
 impl HostFile {
-    pub fn render<'a>(self, gpus: &[Gpu], now_ns: u64, page: &'a mut [u8; PAGE]) -> &'a [u8] {
+    pub fn render<'a>(self, gpus: &[SimulatedGpu], now_ns: u64, page: &'a mut [u8; PAGE]) -> &'a [u8] {
         let mut rest = &mut page[..];
         // Any of these fits the page.
         let _ = match self {
@@ -74,16 +74,16 @@ impl HostFile {
 }
 
 /// MI350's driver gives the board's files to its first GPU, and that of SMU 15.0.8 gives some of them to every GPU.
-fn put_baseboard(state: &mut State, spec: Spec) {
+fn put_baseboard(state: &mut NodeState, spec: Spec) {
     let is_mi400 = spec.model.family == Family::Mi400;
     let limit = spec.gpus as u64 * spec.model.cap_watts;
     for gpu in 0..if is_mi400 { spec.gpus } else { 1 } {
         let files = [
-            ("node_power", Content::Host(HostFile::Baseboard(0))),
+            ("node_power", FileContent::Host(HostFile::Baseboard(0))),
             ("cur_node_power_limit", text(limit - 200)),
             ("max_node_power_limit", text(if is_mi400 { 0 } else { limit })),
-            ("global_ppt_resid", Content::Host(HostFile::NodeThrottling)),
-            ("baseboard_power", Content::Host(HostFile::Baseboard(BASEBOARD_WATTS))),
+            ("global_ppt_resid", FileContent::Host(HostFile::NodeThrottling)),
+            ("baseboard_power", FileContent::Host(HostFile::Baseboard(BASEBOARD_WATTS))),
             ("baseboard_power_limit", text(limit + 1000)),
         ];
         for (name, content) in
@@ -94,7 +94,7 @@ fn put_baseboard(state: &mut State, spec: Spec) {
     }
 }
 
-pub(super) fn build(state: &mut State, spec: Spec) {
+pub(super) fn build(state: &mut NodeState, spec: Spec) {
     if spec.model.since == Linux::V7_2 {
         put_baseboard(state, spec);
     }
@@ -103,12 +103,12 @@ pub(super) fn build(state: &mut State, spec: Spec) {
     for socket in (0..spec.gpus.min(8)).filter(|_| is_mi300a) {
         put(
             format!("/sys/devices/platform/amd_hsmp/socket{socket}/metrics_bin"),
-            Content::Host(HostFile::Hsmp(socket)),
+            FileContent::Host(HostFile::Hsmp(socket)),
         );
     }
     match spec.host {
-        Host::Bare => {}
-        Host::Powercap | Host::Denied => {
+        HostKind::Bare => {}
+        HostKind::Powercap | HostKind::Denied => {
             for (socket, watts) in SOCKET_WATTS.into_iter().enumerate() {
                 for (below, name, watts) in
                     [("", format!("package-{socket}"), watts), (":0", "dram".into(), MEMORY_WATTS)]
@@ -116,21 +116,21 @@ pub(super) fn build(state: &mut State, spec: Spec) {
                     let folder = format!("/sys/class/powercap/intel-rapl:{socket}{below}");
                     put(format!("{folder}/name"), text(name));
                     put(format!("{folder}/max_energy_range_uj"), text(HIGHEST_UJ));
-                    let counter = Content::Host(HostFile::Powercap(watts));
+                    let counter = FileContent::Host(HostFile::Powercap(watts));
                     put(
                         format!("{folder}/energy_uj"),
-                        if spec.host == Host::Denied { Content::Error(Errno::ACCESS) } else { counter },
+                        if spec.host == HostKind::Denied { FileContent::Error(Errno::ACCESS) } else { counter },
                     );
                 }
             }
         }
-        Host::Cray => {
+        HostKind::Cray => {
             let own = [("cpu_energy", SOCKET_WATTS.iter().sum()), ("memory_energy", 2 * MEMORY_WATTS)];
             let own = &own[..if is_mi300a { 0 } else { own.len() }];
             let rest = BOARD_WATTS + own.iter().map(|(_, watts)| watts).sum::<u64>();
-            put("/sys/cray/pm_counters/energy".into(), Content::Host(HostFile::CrayNode(rest)));
+            put("/sys/cray/pm_counters/energy".into(), FileContent::Host(HostFile::CrayNode(rest)));
             for &(name, watts) in own {
-                put(format!("/sys/cray/pm_counters/{name}"), Content::Host(HostFile::Cray(watts)));
+                put(format!("/sys/cray/pm_counters/{name}"), FileContent::Host(HostFile::Cray(watts)));
             }
         }
     }

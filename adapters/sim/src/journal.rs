@@ -18,13 +18,13 @@ use rustix::fs::{FlockOperation, MemfdFlags, Mode, OFlags, flock};
 const HEADER: &[u8] = b"smitap-load 1\n";
 
 /// A device draws these watts from this time on.
-pub(super) struct Change {
+pub(super) struct LoadChange {
     pub since_ns: u64,
     pub device: usize,
     pub watts: f64,
 }
 
-impl Change {
+impl LoadChange {
     fn parse(line: &str) -> Option<Self> {
         let mut words = line.split(' ');
         let (since_ns, device) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
@@ -90,7 +90,7 @@ impl Journal {
     }
 
     /// Calls `each` with the changes that this process has not seen yet.
-    pub fn take_new(&self, each: impl FnMut(Change)) -> io::Result<()> {
+    pub fn take_new(&self, each: impl FnMut(LoadChange)) -> io::Result<()> {
         let file = self.lock(OFlags::RDONLY, FlockOperation::LockShared)?;
         let length = file.0.metadata()?.len();
         if length == self.taken.load(SeqCst) || !file.is_journal()? {
@@ -101,7 +101,7 @@ impl Journal {
         let from = Some(self.taken.load(SeqCst)).filter(|taken| *taken <= length).unwrap_or(0);
         let mut bytes = vec![0; (length - from) as usize];
         file.0.read_exact_at(&mut bytes, from)?;
-        String::from_utf8_lossy(&bytes).lines().filter_map(Change::parse).for_each(each);
+        String::from_utf8_lossy(&bytes).lines().filter_map(LoadChange::parse).for_each(each);
         self.taken.store(length, SeqCst);
         Ok(())
     }

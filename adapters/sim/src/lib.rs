@@ -28,7 +28,7 @@ use std::time::Duration;
 
 pub use driver::Firmware;
 pub use gpu::Fault;
-use gpu::{Gpu, Live};
+use gpu::{SimulatedGpu, Live};
 use journal::Journal;
 pub use load::share_load;
 use rustix::io::Errno;
@@ -38,7 +38,7 @@ pub use writes::firmware;
 use smitap_node::error::{Error, Result};
 use smitap_node::os::files::{PAGE, VirtualFile, VirtualFiles};
 
-enum Content {
+enum FileContent {
     Bytes(Vec<u8>),
     Live(Live),
     Host(host::HostFile),
@@ -47,12 +47,12 @@ enum Content {
 }
 
 /// A file of one line.
-fn text(value: impl std::fmt::Display) -> Content {
-    Content::Bytes(format!("{value}\n").into_bytes())
+fn text(value: impl std::fmt::Display) -> FileContent {
+    FileContent::Bytes(format!("{value}\n").into_bytes())
 }
 
-struct Entry {
-    content: Content,
+struct FileEntry {
+    content: FileContent,
     /// The GPU whose file it is.
     gpu: Option<usize>,
     /// Whether a read of it asks the firmware.
@@ -63,21 +63,21 @@ struct Entry {
 }
 
 #[derive(Default)]
-struct State {
+struct NodeState {
     paths: BTreeMap<String, usize>,
-    entries: Vec<Entry>,
-    gpus: Vec<Gpu>,
+    entries: Vec<FileEntry>,
+    gpus: Vec<SimulatedGpu>,
 }
 
-impl State {
-    fn put(&mut self, path: String, gpu: Option<usize>, content: Content) {
+impl NodeState {
+    fn put(&mut self, path: String, gpu: Option<usize>, content: FileContent) {
         let sensor =
             ["/gpu_metrics", "_busy_percent", "/hwmon/", "/pp_"].iter().any(|part| path.contains(part));
         let of_process = processes::is_process_file(&path);
         let index = *self.paths.entry(path).or_insert(self.entries.len());
         match self.entries.get_mut(index) {
             Some(entry) => entry.content = content,
-            None => self.entries.push(Entry { content, gpu, sensor, of_process, reads: AtomicU64::new(0) }),
+            None => self.entries.push(FileEntry { content, gpu, sensor, of_process, reads: AtomicU64::new(0) }),
         }
     }
 
@@ -92,8 +92,8 @@ impl State {
 }
 
 #[derive(Default)]
-struct Shared {
-    state: RwLock<State>,
+struct SharedNode {
+    state: RwLock<NodeState>,
     /// 0 while the node keeps real time.
     manual_ns: AtomicU64,
     claims: Arc<Claims>,
@@ -106,7 +106,7 @@ struct Shared {
 /// `docs/simulation.md` lists the models and the options. Their values move with the clock, and
 /// are the same in every process of a machine. Clones are the same node, so a test can keep one to steer it.
 #[derive(Clone, Default)]
-pub struct Simulation(Arc<Shared>);
+pub struct Simulation(Arc<SharedNode>);
 
 impl FromStr for Simulation {
     type Err = Error;
@@ -140,11 +140,11 @@ impl std::fmt::Debug for Simulation {
 }
 
 impl Simulation {
-    fn state(&self) -> RwLockReadGuard<'_, State> {
+    fn state(&self) -> RwLockReadGuard<'_, NodeState> {
         self.0.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    fn change<T>(&self, change: impl FnOnce(&mut NodeState) -> T) -> T {
         change(&mut self.0.state.write().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -171,7 +171,7 @@ impl Simulation {
         let entry = *state.paths.get(path).filter(|entry| state.is_present(**entry)).ok_or(Errno::NOENT)?;
         let returns = state.entries[entry].gpu.map_or(0, |gpu| state.gpus[gpu].returns);
         match state.entries[entry].content {
-            Content::Error(Errno::ACCESS) => Err(Errno::ACCESS),
+            FileContent::Error(Errno::ACCESS) => Err(Errno::ACCESS),
             _ => Ok(SimulatedFile { simulation: self.clone(), entry, returns }),
         }
     }
@@ -219,7 +219,7 @@ impl VirtualFiles for Simulation {
         if path.starts_with("/run/") {
             self.change(|state| match text {
                 "" => drop(state.paths.remove(path)),
-                _ => state.put(path.into(), None, Content::Bytes(text.into())),
+                _ => state.put(path.into(), None, FileContent::Bytes(text.into())),
             });
             return Ok(());
         }
@@ -245,17 +245,17 @@ impl VirtualFile for SimulatedFile {
         }
         let moves = matches!(
             self.simulation.state().entries[self.entry].content,
-            Content::Live(_) | Content::Host(_)
+            FileContent::Live(_) | FileContent::Host(_)
         );
         let now_ns = if moves { self.simulation.catch_up() } else { 0 };
         let state = self.simulation.state();
         let mut page = [0; PAGE];
         let entry = &state.entries[self.entry];
         let bytes = match (&entry.content, entry.gpu) {
-            (Content::Bytes(bytes), _) => bytes,
-            (Content::Live(live), Some(gpu)) => state.gpus[gpu].render(*live, now_ns, &mut page),
-            (Content::Host(file), _) => file.render(&state.gpus, now_ns, &mut page),
-            (Content::Error(errno), _) => return Err(*errno),
+            (FileContent::Bytes(bytes), _) => bytes,
+            (FileContent::Live(live), Some(gpu)) => state.gpus[gpu].render(*live, now_ns, &mut page),
+            (FileContent::Host(file), _) => file.render(&state.gpus, now_ns, &mut page),
+            (FileContent::Error(errno), _) => return Err(*errno),
             _ => return Err(Errno::ISDIR),
         };
         let bytes = bytes.get(offset as usize..).unwrap_or(&[]);

@@ -4,16 +4,16 @@ use std::ops::{Range, RangeInclusive};
 
 use smitap_node::error::{Error, Result};
 
-use super::gpu::Gpu;
-use super::journal::{Change, Journal};
-use super::{Simulation, State};
+use super::gpu::SimulatedGpu;
+use super::journal::{LoadChange, Journal};
+use super::{Simulation, NodeState};
 
 /// The table holds watts in 16 bits.
 const WATTS: RangeInclusive<f64> = 0.0..=65_000.0;
 
-impl State {
+impl NodeState {
     /// The GPU that reports the power of a device's package.
-    fn metered(&self, device: usize) -> Result<&Gpu> {
+    fn metered(&self, device: usize) -> Result<&SimulatedGpu> {
         let dump = || Error::Option("a dump's values stand still, so it has no load".into());
         let spec = self.gpus.first().ok_or_else(dump)?.spec;
         let gpu = device / spec.partitions;
@@ -60,7 +60,7 @@ impl Simulation {
         if let Some(journal) = self.0.journal.get() {
             let state = self.state();
             // The file does not exist until the first load is set.
-            let _ = journal.take_new(|Change { since_ns, device, watts }| {
+            let _ = journal.take_new(|LoadChange { since_ns, device, watts }| {
                 if let (Ok(gpu), true) = (state.metered(device), WATTS.contains(&watts)) {
                     gpu.set_load(watts, || since_ns);
                 }

@@ -24,7 +24,7 @@ pub(super) enum Family {
     Apu,
 }
 
-pub(super) struct Model {
+pub(super) struct SimulatedModel {
     pub word: &'static str,
     pub name: &'static str,
     pub family: Family,
@@ -47,7 +47,7 @@ pub(super) struct Model {
     pub pcie_gt: f64,
 }
 
-impl Model {
+impl SimulatedModel {
     pub fn is_partitionable(&self) -> bool {
         self.xcds > 1
     }
@@ -62,7 +62,7 @@ impl Model {
     }
 }
 
-const MI210: Model = Model {
+const MI210: SimulatedModel = SimulatedModel {
     word: "mi210",
     name: "AMD Instinct MI210",
     family: Family::Mi200,
@@ -82,19 +82,19 @@ const MI210: Model = Model {
 };
 
 #[rustfmt::skip]
-const MI300X: Model = Model { word: "mi300x", name: "AMD Instinct MI300X", family: Family::Mi300, since: Linux::V6_12, device_id: 0x74a1, gfx_target: 90402, table: [1, 8], gpus: 8, xcds: 8, memory: 192 << 30, watts: 520.0, cap_watts: 750, graphics_mhz: [500, 2100], pcie_gt: 32.0, ..MI210 };
+const MI300X: SimulatedModel = SimulatedModel { word: "mi300x", name: "AMD Instinct MI300X", family: Family::Mi300, since: Linux::V6_12, device_id: 0x74a1, gfx_target: 90402, table: [1, 8], gpus: 8, xcds: 8, memory: 192 << 30, watts: 520.0, cap_watts: 750, graphics_mhz: [500, 2100], pcie_gt: 32.0, ..MI210 };
 
 #[rustfmt::skip]
-pub(super) static MODELS: [Model; 10] = [
+pub(super) static MODELS: [SimulatedModel; 10] = [
     MI300X,
-    Model { word: "mi300a", name: "AMD Instinct MI300A", family: Family::Mi300A, device_id: 0x74a0, gpus: 4, xcds: 6, memory: 96 << 30, watts: 430.0, cap_watts: 550, ..MI300X },
-    Model { word: "mi355x", name: "AMD Instinct MI355X", since: Linux::V7_2, device_id: 0x75a3, gfx_target: 90500, memory: 288 << 30, watts: 1100.0, cap_watts: 1400, graphics_mhz: [500, 2400], ..MI300X },
+    SimulatedModel { word: "mi300a", name: "AMD Instinct MI300A", family: Family::Mi300A, device_id: 0x74a0, gpus: 4, xcds: 6, memory: 96 << 30, watts: 430.0, cap_watts: 550, ..MI300X },
+    SimulatedModel { word: "mi355x", name: "AMD Instinct MI355X", since: Linux::V7_2, device_id: 0x75a3, gfx_target: 90500, memory: 288 << 30, watts: 1100.0, cap_watts: 1400, graphics_mhz: [500, 2400], ..MI300X },
     // Its device id is not public yet, so it has one that smitap does not list.
-    Model { word: "mi400", name: "AMD Instinct gfx1250", family: Family::Mi400, since: Linux::V7_2, device_id: 0x75ff, gfx_target: 120500, gpus: 4, memory: 288 << 30, watts: 1100.0, cap_watts: 1400, graphics_mhz: [500, 2400], ..MI300X },
-    Model { word: "mi300x-vf", name: "AMD Instinct MI300X VF", family: Family::VirtualFunction, device_id: 0x74b5, gpus: 1, ..MI300X },
-    Model { word: "mi250x", name: "AMD Instinct MI250X", device_id: 0x7408, gpus: 8, dies: 2, watts: 410.0, cap_watts: 560, ..MI210 },
+    SimulatedModel { word: "mi400", name: "AMD Instinct gfx1250", family: Family::Mi400, since: Linux::V7_2, device_id: 0x75ff, gfx_target: 120500, gpus: 4, memory: 288 << 30, watts: 1100.0, cap_watts: 1400, graphics_mhz: [500, 2400], ..MI300X },
+    SimulatedModel { word: "mi300x-vf", name: "AMD Instinct MI300X VF", family: Family::VirtualFunction, device_id: 0x74b5, gpus: 1, ..MI300X },
+    SimulatedModel { word: "mi250x", name: "AMD Instinct MI250X", device_id: 0x7408, gpus: 8, dies: 2, watts: 410.0, cap_watts: 560, ..MI210 },
     MI210,
-    Model { word: "mi100", name: "AMD Instinct MI100", family: Family::Mi100, device_id: 0x738c, gfx_target: 90008, memory: 32 << 30, watts: 170.0, counts_per_joule: Some(1.0), graphics_mhz: [500, 1502], ..MI210 },
-    Model { word: "radeon", name: "AMD Radeon RX 7900 XTX", family: Family::Radeon, device_id: 0x744c, gfx_target: 110000, gpus: 1, memory: 24 << 30, watts: 240.0, cap_watts: 339, counts_per_joule: None, graphics_mhz: [500, 2500], ..MI210 },
-    Model { word: "apu", name: "AMD Radeon 8060S", family: Family::Apu, since: Linux::V6_12, device_id: 0x1586, gfx_target: 110501, table: [3, 0], gpus: 1, memory: 110 << 30, watts: 80.0, counts_per_joule: None, graphics_mhz: [500, 2900], ..MI210 },
+    SimulatedModel { word: "mi100", name: "AMD Instinct MI100", family: Family::Mi100, device_id: 0x738c, gfx_target: 90008, memory: 32 << 30, watts: 170.0, counts_per_joule: Some(1.0), graphics_mhz: [500, 1502], ..MI210 },
+    SimulatedModel { word: "radeon", name: "AMD Radeon RX 7900 XTX", family: Family::Radeon, device_id: 0x744c, gfx_target: 110000, gpus: 1, memory: 24 << 30, watts: 240.0, cap_watts: 339, counts_per_joule: None, graphics_mhz: [500, 2500], ..MI210 },
+    SimulatedModel { word: "apu", name: "AMD Radeon 8060S", family: Family::Apu, since: Linux::V6_12, device_id: 0x1586, gfx_target: 110501, table: [3, 0], gpus: 1, memory: 110 << 30, watts: 80.0, counts_per_joule: None, graphics_mhz: [500, 2900], ..MI210 },
 ];

@@ -6,25 +6,25 @@ use std::io::{self, Write};
 
 use rustix::io::Errno;
 
-use super::driver::{Driver, FABRIC, GRAPHICS, Level, MEMORY, Span};
+use super::driver::{Driver, FABRIC, GRAPHICS, PerfLevel, MEMORY, MhzRange};
 use super::models::{Family, Linux};
 
 /// The most that a Radeon card's graphics clock may be tuned to.
 const HIGHEST_TUNED_MHZ: u64 = 5000;
 
 #[derive(Clone, Copy)]
-enum Command {
+enum OverdriveCommand {
     /// The clock, 0 for its lower end or 1 for its upper one, and the MHz.
     Stage(usize, usize, u64),
     Commit,
     Reset,
 }
 
-fn parse(text: &str) -> Option<Command> {
+fn parse(text: &str) -> Option<OverdriveCommand> {
     Some(match text.split_whitespace().collect::<Vec<_>>()[..] {
-        ["c"] => Command::Commit,
-        ["r"] => Command::Reset,
-        [clock, end, mhz] => Command::Stage(
+        ["c"] => OverdriveCommand::Commit,
+        ["r"] => OverdriveCommand::Reset,
+        [clock, end, mhz] => OverdriveCommand::Stage(
             ["s", "m", "f"].iter().position(|letter| *letter == clock)?,
             end.parse().ok().filter(|end| *end <= 1)?,
             mhz.parse().ok()?,
@@ -43,7 +43,7 @@ fn limited_clocks(driver: &Driver) -> &'static [usize] {
 }
 
 pub(super) fn show(driver: &Driver, out: &mut impl Write) -> io::Result<()> {
-    let mut range = |title, [lower, upper]: Span| writeln!(out, "OD_{title}:\n0: {lower}Mhz\n1: {upper}Mhz");
+    let mut range = |title, [lower, upper]: MhzRange| writeln!(out, "OD_{title}:\n0: {lower}Mhz\n1: {upper}Mhz");
     let family = driver.model.family;
     range("SCLK", if family == Family::Radeon { driver.tuned } else { driver.recorded[GRAPHICS] })?;
     if let Family::Radeon | Family::Apu = family {
@@ -59,8 +59,8 @@ pub(super) fn show(driver: &Driver, out: &mut impl Write) -> io::Result<()> {
 pub(super) fn edit(driver: &mut Driver, text: &str) -> Result<(), Errno> {
     let accepted = parse(text).and_then(|command| match (driver.model.family, driver.level) {
         (Family::Radeon, _) => edit_radeon(driver, command),
-        (Family::Apu, Level::Manual) => edit_apu(driver, command),
-        (_, Level::Manual | Level::Determinism) => edit_instinct(driver, command),
+        (Family::Apu, PerfLevel::Manual) => edit_apu(driver, command),
+        (_, PerfLevel::Manual | PerfLevel::Determinism) => edit_instinct(driver, command),
         _ => None,
     });
     // The file turns every refusal into this error.
@@ -68,16 +68,16 @@ pub(super) fn edit(driver: &mut Driver, text: &str) -> Result<(), Errno> {
 }
 
 /// A card's tuning is independent of its performance level, and the file shows what has been staged.
-fn edit_radeon(driver: &mut Driver, command: Command) -> Option<()> {
+fn edit_radeon(driver: &mut Driver, command: OverdriveCommand) -> Option<()> {
     let whole = driver.whole_range(GRAPHICS);
     match command {
-        Command::Stage(GRAPHICS, end, mhz) if (whole[0]..=HIGHEST_TUNED_MHZ).contains(&mhz) => {
+        OverdriveCommand::Stage(GRAPHICS, end, mhz) if (whole[0]..=HIGHEST_TUNED_MHZ).contains(&mhz) => {
             driver.tuned[end] = mhz;
             return (driver.tuned[0] <= driver.tuned[1]).then_some(());
         }
-        Command::Stage(..) => return None,
-        Command::Reset => driver.tuned = whole,
-        Command::Commit => {}
+        OverdriveCommand::Stage(..) => return None,
+        OverdriveCommand::Reset => driver.tuned = whole,
+        OverdriveCommand::Commit => {}
     }
     let tuned = driver.tuned;
     if tuned != driver.firmware.tuned {
@@ -87,35 +87,35 @@ fn edit_radeon(driver: &mut Driver, command: Command) -> Option<()> {
 }
 
 /// An APU's driver stages in its record itself, and every commit sends that.
-fn edit_apu(driver: &mut Driver, command: Command) -> Option<()> {
+fn edit_apu(driver: &mut Driver, command: OverdriveCommand) -> Option<()> {
     let (whole, range) = (driver.whole_range(GRAPHICS), driver.recorded[GRAPHICS]);
     match command {
-        Command::Stage(GRAPHICS, end, mhz) if is_inside(whole, end, mhz) => {
+        OverdriveCommand::Stage(GRAPHICS, end, mhz) if is_inside(whole, end, mhz) => {
             driver.recorded[GRAPHICS][end] = mhz
         }
-        Command::Reset => driver.recorded[GRAPHICS] = whole,
-        Command::Commit if range[0] <= range[1] => driver.set_range(GRAPHICS, range),
+        OverdriveCommand::Reset => driver.recorded[GRAPHICS] = whole,
+        OverdriveCommand::Commit if range[0] <= range[1] => driver.set_range(GRAPHICS, range),
         _ => return None,
     }
     Some(())
 }
 
 /// The driver checks each end only against the same end of the whole range.
-fn is_inside([lowest, highest]: Span, end: usize, mhz: u64) -> bool {
+fn is_inside([lowest, highest]: MhzRange, end: usize, mhz: u64) -> bool {
     if end == 0 { mhz >= lowest } else { mhz <= highest }
 }
 
-fn edit_instinct(driver: &mut Driver, command: Command) -> Option<()> {
+fn edit_instinct(driver: &mut Driver, command: OverdriveCommand) -> Option<()> {
     let clocks = limited_clocks(driver);
     match command {
         // Only the graphics clock has a lower end that can be set.
-        Command::Stage(clock, end, mhz) if clocks.contains(&clock) && (clock == GRAPHICS || end == 1) => {
+        OverdriveCommand::Stage(clock, end, mhz) if clocks.contains(&clock) && (clock == GRAPHICS || end == 1) => {
             let is_inside = is_inside(driver.whole_range(clock), end, mhz);
             driver.staged[clock][end] = if is_inside { mhz } else { driver.recorded[clock][end] };
             is_inside.then_some(())
         }
-        Command::Stage(..) => None,
-        Command::Reset => {
+        OverdriveCommand::Stage(..) => None,
+        OverdriveCommand::Reset => {
             for &clock in clocks {
                 let whole = driver.whole_range(clock);
                 if clock == GRAPHICS || driver.recorded[clock] != whole || driver.is_old() {
@@ -126,7 +126,7 @@ fn edit_instinct(driver: &mut Driver, command: Command) -> Option<()> {
             Some(())
         }
         // It stops at the first clock that is refused, and those before it stay set.
-        Command::Commit => clocks.iter().try_for_each(|&clock| {
+        OverdriveCommand::Commit => clocks.iter().try_for_each(|&clock| {
             let (staged, recorded) = (driver.staged[clock], driver.recorded[clock]);
             let range = [0, 1].map(|end| if staged[end] > 0 { staged[end] } else { recorded[end] });
             if clock == GRAPHICS {
@@ -138,8 +138,8 @@ fn edit_instinct(driver: &mut Driver, command: Command) -> Option<()> {
 }
 
 /// Sends an Instinct's range for one clock, unless the record has it already.
-fn limit(driver: &mut Driver, clock: usize, range @ [lower, upper]: Span) -> Option<()> {
-    if driver.level == Level::Determinism {
+fn limit(driver: &mut Driver, clock: usize, range @ [lower, upper]: MhzRange) -> Option<()> {
+    if driver.level == PerfLevel::Determinism {
         // Whichever clock it was given, the driver takes the upper end for the graphics clock.
         let whole = driver.whole_range(GRAPHICS);
         (whole[0]..=whole[1]).contains(&upper).then_some(())?;

@@ -1,7 +1,7 @@
 //! The processes of a simulated node: a rank of one job on each device.
 
-use super::gpu::Gpu;
-use super::{Content, State, text};
+use super::gpu::SimulatedGpu;
+use super::{FileContent, NodeState, text};
 use smitap_node::device::topology::KFD;
 
 /// Linux has no pid above 2^22, so a signal to a simulated process cannot reach a real one.
@@ -18,7 +18,7 @@ pub(super) fn is_process_file(path: &str) -> bool {
     path.contains("/proc/")
 }
 
-pub(super) fn put_process(state: &mut State, gpu: &Gpu, device: usize) {
+pub(super) fn put_process(state: &mut NodeState, gpu: &SimulatedGpu, device: usize) {
     let (model, partitions) = (gpu.spec.model, gpu.spec.partitions);
     let (pid, id) = (FIRST_PID + device, gpu_id(device));
     let mut put = |path, content| state.put(path, Some(gpu.index), content);
@@ -31,7 +31,7 @@ pub(super) fn put_process(state: &mut State, gpu: &Gpu, device: usize) {
     put(format!("/proc/{pid}/comm"), text("python3"));
     put(
         format!("/proc/{pid}/cmdline"),
-        Content::Bytes(format!("python3\0train.py\0--rank\0{device}\0").into()),
+        FileContent::Bytes(format!("python3\0train.py\0--rank\0{device}\0").into()),
     );
     put(format!("/proc/{pid}/status"), text(format!("Uid:\t{NOBODY}\t{NOBODY}\t{NOBODY}\t{NOBODY}")));
 }

@@ -2,13 +2,13 @@
 
 use smitap_core::MAX_DEVICES;
 
-use super::models::{Linux, MODELS, Model};
+use super::models::{Linux, MODELS, SimulatedModel};
 
 const RELEASES: [(&str, Linux); 3] = [("6.1", Linux::V6_1), ("6.12", Linux::V6_12), ("7.2", Linux::V7_2)];
 
 /// Which counters the host has.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Host {
+pub(super) enum HostKind {
     Bare,
     Powercap,
     /// Powercap's, as any user but root finds them.
@@ -18,7 +18,7 @@ pub(super) enum Host {
 
 #[derive(Clone, Copy)]
 pub(super) struct Spec {
-    pub model: &'static Model,
+    pub model: &'static SimulatedModel,
     pub gpus: usize,
     /// None for a driver between 6.12 and 7.2, such as AMD's own.
     pub linux: Option<Linux>,
@@ -32,7 +32,7 @@ pub(super) struct Spec {
     /// A bit for each GPU that does nothing, and for each that is throttled by its temperature.
     pub idle: u128,
     pub hot: u128,
-    pub host: Host,
+    pub host: HostKind,
 }
 
 /// Whether an option such as `cap=400` has one of these names.
@@ -57,7 +57,7 @@ impl Spec {
     }
 
     fn of<'a>(
-        model: &'static Model,
+        model: &'static SimulatedModel,
         count: Option<&str>,
         options: impl Iterator<Item = &'a str>,
     ) -> Result<Self, String> {
@@ -75,7 +75,7 @@ impl Spec {
             allowed: u128::MAX,
             idle: 0,
             hot: 0,
-            host: Host::Bare,
+            host: HostKind::Bare,
         };
         for option in options {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
@@ -125,7 +125,7 @@ impl Spec {
             "allow" if value.eq_ignore_ascii_case("none") => self.allowed = 0,
             "allow" => self.allowed = bits(value).ok_or("allow is none, or devices such as 3 or 2+3")?,
             "host" => {
-                let hosts = [("powercap", Host::Powercap), ("denied", Host::Denied), ("cray", Host::Cray)];
+                let hosts = [("powercap", HostKind::Powercap), ("denied", HostKind::Denied), ("cray", HostKind::Cray)];
                 let found = hosts.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(value));
                 (_, self.host) = found.ok_or("host is powercap, denied or cray")?;
             }

@@ -4,7 +4,7 @@ use rustix::io::Errno;
 
 use super::driver::Firmware;
 use super::gpu::Fault;
-use super::{Content, Simulation, State};
+use super::{FileContent, Simulation, NodeState};
 
 const PERF_LEVEL: &str = "power_dpm_force_performance_level";
 
@@ -14,16 +14,16 @@ pub fn firmware(simulation: &Simulation, gpu: usize) -> (Firmware, u64) {
     (driver.firmware, driver.messages)
 }
 
-impl State {
+impl NodeState {
     pub(super) fn write(&mut self, path: &str, entry: usize, text: &str, now_ns: u64) -> Result<(), Errno> {
         let entry = &mut self.entries[entry];
         match (&entry.content, entry.gpu.map(|gpu| &mut self.gpus[gpu])) {
             (_, Some(gpu)) if gpu.fault == Some(Fault::ReadOnly) => return Err(Errno::ACCESS),
-            (Content::Error(errno), _) => return Err(*errno),
-            (Content::Live(live), Some(gpu)) => return gpu.write(*live, text.trim(), now_ns),
+            (FileContent::Error(errno), _) => return Err(*errno),
+            (FileContent::Live(live), Some(gpu)) => return gpu.write(*live, text.trim(), now_ns),
             // A dump's file, or one that a test has set, has no driver behind it. A list in it stays as it is.
             _ if path.contains("/pp_") => {}
-            _ => entry.content = Content::Bytes(text.into()),
+            _ => entry.content = FileContent::Bytes(text.into()),
         }
         Ok(())
     }

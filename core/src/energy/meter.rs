@@ -40,7 +40,7 @@ impl MeterSpec {
 
 /// A reading of the counter, with what is known of the time since the one before.
 #[derive(Clone, Copy, Debug, Default)]
-struct Table {
+struct DatedTable {
     date: Date,
     /// The counter's rise. Without it, the interval is estimated from its neighbour.
     rise_uj: Option<u64>,
@@ -57,7 +57,7 @@ pub struct Meter {
     spec: MeterSpec,
     dating: Dating,
     /// The end of the last interval that was taken, or the first sample; then the tables that are held back.
-    tables: Deque<Table, TABLES>,
+    tables: Deque<DatedTable, TABLES>,
     /// The mean power of the last interval that was taken.
     watts_before: Option<f32>,
     /// The times of the first and of the latest sample.
@@ -130,7 +130,7 @@ impl Meter {
     fn take(&mut self, sample: &MeterInput, previous_ns: u64) {
         let now_ns = sample.time_ns;
         if self.samples_ns.is_none() {
-            self.add(Table { date: Date::exactly(now_ns), ..Table::default() });
+            self.add(DatedTable { date: Date::exactly(now_ns), ..DatedTable::default() });
         }
         self.samples_ns = Some((self.samples_ns.map_or(now_ns, |(first_ns, _)| first_ns), now_ns));
         match sample.energy.value() {
@@ -140,11 +140,11 @@ impl Meter {
         }
         if self.tables.back().is_some_and(|last| previous_ns.saturating_sub(last.date.ns) > PATIENCE_NS) {
             self.trouble = self.trouble.max(Basis::Lost);
-            self.add(Table {
+            self.add(DatedTable {
                 date: Date::exactly(previous_ns),
                 unknown_ns: u64::MAX,
                 basis: Basis::Lost,
-                ..Table::default()
+                ..DatedTable::default()
             });
         }
     }
@@ -180,7 +180,7 @@ impl Meter {
             rise_uj.is_some() && (basis == Basis::Counted || basis == Basis::Late && self.has_counted);
         let sensor_watts = sample.power.value().map(|microwatts| microwatts as f32 / 1e6);
         let unknown_ns = if is_known { 0 } else { u64::MAX };
-        let mut table = Table {
+        let mut table = DatedTable {
             date: Date::exactly(now_ns),
             rise_uj,
             sensor_watts,
@@ -189,7 +189,7 @@ impl Meter {
             is_out_of_pace: false,
         };
         if self.spec.cache_ns == 0 {
-            return self.add(Table { is_out_of_pace: true, ..table });
+            return self.add(DatedTable { is_out_of_pace: true, ..table });
         }
         let slowest_ns = if self.dating.was_repeated { now_ns.saturating_sub(last_ns) / 2 * 3 } else { 0 };
         self.refresh_ns = slowest_ns.min(STALE_NS).max(self.spec.cache_ns);
@@ -209,7 +209,7 @@ impl Meter {
                 let unknown_ns = now_ns.saturating_sub(last_ns).saturating_sub(elapsed_ns);
                 let basis = if unknown_ns > STALE_NS { Basis::Lost } else { Basis::Counted };
                 if previous_ns > last_ns {
-                    self.add(Table {
+                    self.add(DatedTable {
                         date: Date::exactly(previous_ns),
                         rise_uj: Some(0),
                         unknown_ns,
@@ -243,7 +243,7 @@ impl Meter {
         }
     }
 
-    fn add(&mut self, table: Table) {
+    fn add(&mut self, table: DatedTable) {
         let _ = self.tables.push_back(table);
     }
 
@@ -319,7 +319,7 @@ impl Meter {
                 .filter(|_| !table.is_out_of_pace);
             Interval {
                 neighbour_watts: [before, after],
-                ..self.interval(from, &Table { date: to, ..*table }, guess)
+                ..self.interval(from, &DatedTable { date: to, ..*table }, guess)
             }
         })
     }
@@ -333,11 +333,11 @@ impl Meter {
         let basis =
             if stood_ns > STALE_NS || self.trouble != Basis::Counted { Basis::Lost } else { Basis::Unseen };
         let date = Date::exactly(until_ns.max(from.ns.saturating_add(1)));
-        Some(self.interval(from, &Table { date, unknown_ns: u64::MAX, basis, ..Table::default() }, guess))
+        Some(self.interval(from, &DatedTable { date, unknown_ns: u64::MAX, basis, ..DatedTable::default() }, guess))
     }
 
     /// `guess` is the power to assume if the counter's rise is not known.
-    fn interval(&self, from: Date, to: &Table, guess: Option<f32>) -> Interval {
+    fn interval(&self, from: Date, to: &DatedTable, guess: Option<f32>) -> Interval {
         let length_ns = to.date.ns.saturating_sub(from.ns);
         let window_ns = length_ns.saturating_add(from.early_ns).saturating_add(to.date.late_ns);
         let sensor_watts = 1.5 * f64::from(to.sensor_watts.unwrap_or(0.0));

@@ -35,7 +35,7 @@ enum Fault {
 }
 
 #[derive(Clone, Debug)]
-struct Gpu {
+struct ModelGpu {
     /// Levels in watts, each with its length in ms. The last one stays.
     load: Vec<(u64, u64)>,
     /// Whether the sensor is a mean over 4 s, and not over 100 ms.
@@ -51,7 +51,7 @@ struct Gpu {
     fault: Option<(Fault, u64)>,
 }
 
-impl Gpu {
+impl ModelGpu {
     fn steady(fault: Option<(Fault, u64)>) -> Self {
         let load = vec![(500, 0)];
         Self { load, averaged: false, refresh_ms: 1, phase_ms: 0, stamps_reads: false, offset_ms: 0, fault }
@@ -110,7 +110,7 @@ impl Gpu {
 }
 
 struct Driver<'a> {
-    gpu: &'a Gpu,
+    gpu: &'a ModelGpu,
     now_ms: u64,
     layout: Layout,
     bytes: Vec<u8>,
@@ -126,7 +126,7 @@ impl Backend for Driver<'_> {
 }
 
 /// The readings of `energy`, `power`, both clocks and `energy_consumed` at these times into the run.
-fn read(gpu: &Gpu, times_ms: impl Iterator<Item = u64>) -> Vec<(u64, [Reading; 5])> {
+fn read(gpu: &ModelGpu, times_ms: impl Iterator<Item = u64>) -> Vec<(u64, [Reading; 5])> {
     let (mut plan, mut layout) = (Plan::<(), Fixed<5>>::default(), Layout::EMPTY);
     let power = if gpu.averaged { Field::average_socket_power } else { Field::curr_socket_power };
     let fields = [Field::energy_accumulator, power, Field::system_clock_counter, Field::firmware_timestamp];
@@ -150,7 +150,7 @@ fn read(gpu: &Gpu, times_ms: impl Iterator<Item = u64>) -> Vec<(u64, [Reading; 5
 }
 
 /// The intervals of samples at these times into the run.
-fn metered(gpu: &Gpu, times_ms: impl Iterator<Item = u64>, period_ms: u64, end_ms: u64) -> Vec<Interval> {
+fn metered(gpu: &ModelGpu, times_ms: impl Iterator<Item = u64>, period_ms: u64, end_ms: u64) -> Vec<Interval> {
     let spec =
         MeterSpec { most_watts: most_watts(RATED_WATTS), cache_ns: CACHE_NS, period_ns: period_ms * MS };
     let (mut meter, mut intervals, end_ns) = (Meter::new(spec), Vec::new(), (BOOT_MS + end_ms) * MS);
@@ -165,7 +165,7 @@ fn metered(gpu: &Gpu, times_ms: impl Iterator<Item = u64>, period_ms: u64, end_m
 }
 
 /// The intervals of a run, as a recorder takes them: after the last sample it waits for the tables that bound it.
-fn intervals(gpu: &Gpu, length_ms: u64, period_ms: u64) -> Vec<Interval> {
+fn intervals(gpu: &ModelGpu, length_ms: u64, period_ms: u64) -> Vec<Interval> {
     let times = (0..length_ms).step_by(period_ms as usize).chain(length_ms..length_ms + 60);
     metered(gpu, times, period_ms, length_ms)
 }
@@ -188,7 +188,7 @@ fn holds(energy: Energy, truth: f64) -> bool {
 }
 
 #[track_caller]
-fn assert_run(gpu: &Gpu, length_ms: u64, joules: f64, quality: &str) {
+fn assert_run(gpu: &ModelGpu, length_ms: u64, joules: f64, quality: &str) {
     let found = figure(&intervals(gpu, length_ms, 10), 0, length_ms);
     assert!((found.0 - joules).abs() <= 0.02 * joules && found.1 == quality, "{found:?} for {gpu:?}");
 }
@@ -207,19 +207,19 @@ fn a_counter_that_cannot_be_right_gives_way_to_the_sensor() {
         Restart,
         ClockJump,
     ] {
-        let gpu = Gpu::steady(Some((fault, 700)));
+        let gpu = ModelGpu::steady(Some((fault, 700)));
         assert_run(&gpu, 2000, 1000.0, "measured");
         assert_eq!(figure(&intervals(&gpu, 2000, 10), 650, 750).1, "interrupted", "{fault:?}");
     }
     for fault in [Stop(450), Hide(450), Missing(450), Rate(50), Rate(200), Rate(112)] {
-        assert_run(&Gpu::steady(Some((fault, 700))), 2000, 1000.0, "interrupted");
+        assert_run(&ModelGpu::steady(Some((fault, 700))), 2000, 1000.0, "interrupted");
     }
-    assert_run(&Gpu::steady(Some((Stop(9000), 0))), 300, 150.0, "interrupted");
+    assert_run(&ModelGpu::steady(Some((Stop(9000), 0))), 300, 150.0, "interrupted");
 }
 
 #[test]
 fn the_hardware_counter_alone_makes_no_impossible_step_either() {
-    let gpu = Gpu::steady(Some((Fault::Jump(5000), 700)));
+    let gpu = ModelGpu::steady(Some((Fault::Jump(5000), 700)));
     for period_ms in [10, 2000] {
         let readings = read(&gpu, (0..=2000).step_by(period_ms));
         let totals: Vec<_> = readings.iter().map(|(_, readings)| readings[4]).collect();
@@ -236,18 +236,18 @@ fn nothing_is_made_up_from_a_table_that_stands_still() {
     for (fault, offset_ms) in
         [(Fault::Freeze(9000), 0), (Fault::Freeze(9000), 60_000), (Fault::Hang(9000), 60_000)]
     {
-        let gpu = Gpu { offset_ms, ..Gpu::steady(Some((fault, 1000))) };
+        let gpu = ModelGpu { offset_ms, ..ModelGpu::steady(Some((fault, 1000))) };
         assert_run(&gpu, 2000, 502.0, "interrupted");
     }
     // Even a reader who looks only twice is told, if the table's clock is the machine's.
-    let readings = read(&Gpu::steady(Some((Fault::Freeze(9000), 1000))), [0, 2000].into_iter());
+    let readings = read(&ModelGpu::steady(Some((Fault::Freeze(9000), 1000))), [0, 2000].into_iter());
     assert_eq!(readings[1].1.map(Reading::status), [Status::Busy; 5]);
 }
 
 #[test]
 fn short_runs_are_timed_by_the_tables_own_clock() {
     for (length_ms, phase_ms) in (15..=60).flat_map(|length| (0..12).map(move |phase| (length, phase))) {
-        let gpu = Gpu { refresh_ms: 12, phase_ms, ..Gpu::steady(None) };
+        let gpu = ModelGpu { refresh_ms: 12, phase_ms, ..ModelGpu::steady(None) };
         let (joules, _) = figure(&intervals(&gpu, length_ms, 10), 0, length_ms);
         assert!((joules / gpu.joules(0, length_ms) - 1.0).abs() < 0.003, "{joules} J in {length_ms} ms");
     }
@@ -256,14 +256,14 @@ fn short_runs_are_timed_by_the_tables_own_clock() {
 #[test]
 fn a_sensor_that_takes_4_s_to_follow_a_step_casts_no_doubt() {
     for load in [vec![(90, 500), (560, 0)], vec![(560, 500), (90, 0)], [(90, 1000), (560, 1000)].repeat(6)] {
-        let gpu = Gpu { load, averaged: true, ..Gpu::steady(None) };
+        let gpu = ModelGpu { load, averaged: true, ..ModelGpu::steady(None) };
         assert_run(&gpu, 12_000, gpu.joules(0, 12_000), "measured");
     }
 }
 
 #[test]
 fn a_stalled_sampler_costs_only_the_calls_with_an_edge_in_the_stall() {
-    let gpu = Gpu::steady(None);
+    let gpu = ModelGpu::steady(None);
     let intervals = metered(&gpu, (0..200).step_by(10).chain((3200..=3400).step_by(10)), 10, 3400);
     let (joules, quality) = figure(&intervals, 100, 3300);
     assert!((joules - 1600.0).abs() < 1e-3 && quality == "measured", "{joules} J, {quality}");
@@ -317,12 +317,12 @@ fn any_fault() -> impl Strategy<Value = Fault> {
     ]
 }
 
-fn any_gpu() -> impl Strategy<Value = Gpu> {
+fn any_gpu() -> impl Strategy<Value = ModelGpu> {
     let load = prop::collection::vec((130..750u64, 50..1500u64), 1..8);
     let refresh_ms = prop::sample::select(vec![1, 2, 6, 8, 12, 20]);
     let offset_ms = prop::sample::select(vec![0, 86_400_000]);
     (load, any::<bool>(), refresh_ms, 0..20u64, any::<bool>(), offset_ms).prop_map(
-        |(load, averaged, refresh_ms, phase_ms, stamps_reads, offset_ms)| Gpu {
+        |(load, averaged, refresh_ms, phase_ms, stamps_reads, offset_ms)| ModelGpu {
             load,
             averaged,
             refresh_ms,
@@ -345,7 +345,7 @@ proptest! {
         period_ms in prop::sample::select(vec![2, 5, 10, 10, 10]),
         calls in prop::collection::vec((0.0..1.0f64, 0.0..1.0f64), 4),
     ) {
-        let gpu = Gpu { fault: fault.map(|(fault, at_ms)| (fault, at_ms % length_ms)), ..gpu };
+        let gpu = ModelGpu { fault: fault.map(|(fault, at_ms)| (fault, at_ms % length_ms)), ..gpu };
         let intervals = intervals(&gpu, length_ms, period_ms);
         let calls = calls.into_iter().map(|(a, b)| (a.min(b), a.max(b)));
         for (from, to) in calls.chain([(0.0, 1.0)]) {

@@ -8,14 +8,14 @@ pub type Register = u32;
 /// A range of bytes in a formula's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Span {
+pub struct TextRange {
     /// The first byte.
     pub start: u16,
     /// The byte after the last.
     pub end: u16,
 }
 
-impl Span {
+impl TextRange {
     /// The part of `text` that this covers.
     pub fn of(self, text: &str) -> &str {
         text.get(usize::from(self.start)..usize::from(self.end)).unwrap_or_default()
@@ -75,7 +75,7 @@ pub enum Term {
     /// A number, or `None`.
     Constant(Value),
     /// An input.
-    Name(Span),
+    Name(TextRange),
     /// Arithmetic on earlier terms.
     Apply(Operation),
     /// What a term was at the previous evaluation; `delta` subtracts it.
@@ -87,7 +87,7 @@ pub enum Term {
     /// rocprofiler-sdk's `reduce`, `accumulate` and `select`, which act on a counter's hardware instances.
     Instances(Register),
     /// Quoted text, without the quotes.
-    Text(Span),
+    Text(TextRange),
     /// Two terms joined as text.
     Concat(Register, Register),
 }

@@ -1,7 +1,7 @@
 //! Splits a formula into tokens.
 
 use super::value::scaled;
-use super::{Error, Problem, Span, Value};
+use super::{Error, Problem, TextRange, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Token {
@@ -19,13 +19,13 @@ pub(super) enum Token {
 pub(super) struct Lexer<'a> {
     text: &'a str,
     pub token: Token,
-    pub span: Span,
+    pub span: TextRange,
 }
 
 impl<'a> Lexer<'a> {
-    /// `text` is at most `MAX_BYTES` long, so its offsets fit a `Span`.
+    /// `text` is at most `MAX_BYTES` long, so its offsets fit a `TextRange`.
     pub fn new(text: &'a str) -> Result<Self, Error> {
-        let mut lexer = Self { text, token: Token::End, span: Span { start: 0, end: 0 } };
+        let mut lexer = Self { text, token: Token::End, span: TextRange { start: 0, end: 0 } };
         lexer.advance().map(|()| lexer)
     }
 

@@ -7,7 +7,7 @@ use core::ops::ControlFlow::{self, Break, Continue};
 
 use super::lexer::{Lexer, Token};
 use super::{
-    Aggregate, Error, MAX_BYTES, MAX_DEPTH, Operation, Operator, Problem, Register, Span, Term, Value,
+    Aggregate, Error, MAX_BYTES, MAX_DEPTH, Operation, Operator, Problem, Register, TextRange, Term, Value,
 };
 
 type Parsed = Result<Register, Error>;
@@ -38,7 +38,7 @@ const BINARY: [(&str, u8, Operator); 13] = [
 
 /// How a function's arguments are read, and what they become.
 #[derive(Clone, Copy)]
-enum Function {
+enum Builtin {
     Unary(Operator),
     Binary(Operator),
     /// With one argument over the rows, with several among them.
@@ -54,29 +54,29 @@ enum Function {
     Instances(&'static [&'static str], &'static str),
 }
 
-const FUNCTIONS: [(&str, Function); 17] = [
-    ("min", Function::Extreme(Aggregate::Min, Operator::Min)),
-    ("max", Function::Extreme(Aggregate::Max, Operator::Max)),
-    ("delta", Function::Delta),
-    ("rate", Function::Rate),
-    ("round", Function::Binary(Operator::Round)),
-    ("mod", Function::Binary(Operator::Modulo)),
-    ("to_int", Function::Unary(Operator::Truncate)),
-    ("sum", Function::OverRows(Aggregate::Sum)),
-    ("avg", Function::OverRows(Aggregate::Mean)),
-    ("median", Function::OverRows(Aggregate::Median)),
-    ("std", Function::OverRows(Aggregate::StandardDeviation)),
-    ("quantile", Function::Quantile),
-    ("concat", Function::Concat),
-    ("noise_clamp", Function::Clamp),
-    ("reduce", Function::Instances(&["sum", "avr", "min", "max"], "sum, avr, min or max")),
-    ("accumulate", Function::Instances(&["NONE", "LOW_RES", "HIGH_RES"], "NONE, LOW_RES or HIGH_RES")),
-    ("select", Function::Instances(&[], "")),
+const FUNCTIONS: [(&str, Builtin); 17] = [
+    ("min", Builtin::Extreme(Aggregate::Min, Operator::Min)),
+    ("max", Builtin::Extreme(Aggregate::Max, Operator::Max)),
+    ("delta", Builtin::Delta),
+    ("rate", Builtin::Rate),
+    ("round", Builtin::Binary(Operator::Round)),
+    ("mod", Builtin::Binary(Operator::Modulo)),
+    ("to_int", Builtin::Unary(Operator::Truncate)),
+    ("sum", Builtin::OverRows(Aggregate::Sum)),
+    ("avg", Builtin::OverRows(Aggregate::Mean)),
+    ("median", Builtin::OverRows(Aggregate::Median)),
+    ("std", Builtin::OverRows(Aggregate::StandardDeviation)),
+    ("quantile", Builtin::Quantile),
+    ("concat", Builtin::Concat),
+    ("noise_clamp", Builtin::Clamp),
+    ("reduce", Builtin::Instances(&["sum", "avr", "min", "max"], "sum, avr, min or max")),
+    ("accumulate", Builtin::Instances(&["NONE", "LOW_RES", "HIGH_RES"], "NONE, LOW_RES or HIGH_RES")),
+    ("select", Builtin::Instances(&[], "")),
 ];
 
 /// What has been begun, and waits for the value to its right.
 #[derive(Clone, Copy)]
-enum Open {
+enum Unfinished {
     Binary {
         left: Register,
         operator: Operator,
@@ -104,7 +104,7 @@ enum Open {
     },
 }
 
-impl Open {
+impl Unfinished {
     /// Whether it counts towards [`MAX_DEPTH`].
     fn nests(self) -> bool {
         !matches!(self, Self::Binary { .. } | Self::Condition { .. })
@@ -129,7 +129,7 @@ pub fn compile<'a>(text: &str, storage: &'a mut [Term]) -> Result<&'a [Term], Er
     if text.len() > MAX_BYTES {
         return Err(Error { problem: Problem::TooLong, offset: 0 });
     }
-    let open = &mut [Open::Parentheses; MAX_OPEN];
+    let open = &mut [Unfinished::Parentheses; MAX_OPEN];
     let mut parser = Parser { text, lexer: Lexer::new(text)?, storage, used: 0, open, opened: 0, depth: 0 };
     loop {
         let value = parser.operand()?;
@@ -155,7 +155,7 @@ struct Parser<'t, 's> {
     lexer: Lexer<'t>,
     storage: &'s mut [Term],
     used: Register,
-    open: &'t mut [Open],
+    open: &'t mut [Unfinished],
     opened: usize,
     depth: usize,
 }
@@ -184,7 +184,7 @@ impl Parser<'_, '_> {
         if self.accept(spelling)? { Ok(()) } else { Err(self.lexer.error(Problem::Expected(wanted))) }
     }
 
-    fn begin(&mut self, open: Open) -> Result<Next, Error> {
+    fn begin(&mut self, open: Unfinished) -> Result<Next, Error> {
         self.depth = self.depth.wrapping_add(open.nests().into());
         let place = self.open.get_mut(self.opened).filter(|_| self.depth <= MAX_DEPTH);
         *place.ok_or(self.lexer.error(Problem::TooDeep))? = open;
@@ -192,11 +192,11 @@ impl Parser<'_, '_> {
         Ok(Next::Operand)
     }
 
-    fn innermost(&self) -> Option<Open> {
+    fn innermost(&self) -> Option<Unfinished> {
         self.open.get(self.opened.checked_sub(1)?).copied()
     }
 
-    fn end_innermost(&mut self) -> Option<Open> {
+    fn end_innermost(&mut self) -> Option<Unfinished> {
         let open = self.innermost()?;
         self.depth = self.depth.wrapping_sub(open.nests().into());
         self.opened = self.opened.wrapping_sub(1);
@@ -204,27 +204,27 @@ impl Parser<'_, '_> {
     }
 
     fn loosest(&self) -> u8 {
-        self.innermost().map_or(OR, Open::loosest)
+        self.innermost().map_or(OR, Unfinished::loosest)
     }
 
     /// Reads up to the next number, name or text, and begins the signs, parentheses and calls before it.
     fn operand(&mut self) -> Parsed {
         loop {
             let open = if self.accept("-")? {
-                Open::Prefix { operator: Some(Operator::Negate), binding: SIGN }
+                Unfinished::Prefix { operator: Some(Operator::Negate), binding: SIGN }
             } else if self.accept("+")? {
-                Open::Prefix { operator: None, binding: SIGN }
+                Unfinished::Prefix { operator: None, binding: SIGN }
             } else if self.loosest() <= COMPARISON && self.accept("not")? {
-                Open::Prefix { operator: Some(Operator::Not), binding: COMPARISON }
+                Unfinished::Prefix { operator: Some(Operator::Not), binding: COMPARISON }
             } else if self.accept("(")? {
-                Open::Parentheses
+                Unfinished::Parentheses
             } else {
                 match self.atom()? {
                     Term::Name(span) if self.accept("(")? => {
                         let name = span.of(self.text);
                         let row = FUNCTIONS.iter().position(|row| row.0.eq_ignore_ascii_case(name));
                         let unknown = Error { problem: Problem::UnknownFunction, offset: span.start.into() };
-                        Open::Call { function: row.ok_or(unknown)? as u8, earlier: None }
+                        Unfinished::Call { function: row.ok_or(unknown)? as u8, earlier: None }
                     }
                     term => return self.emit(term),
                 }
@@ -239,7 +239,7 @@ impl Parser<'_, '_> {
         let term = match self.lexer.token {
             Token::Number(value) => Term::Constant(value),
             Token::Quoted => {
-                Term::Text(Span { start: span.start.wrapping_add(1), end: span.end.wrapping_sub(1) })
+                Term::Text(TextRange { start: span.start.wrapping_add(1), end: span.end.wrapping_sub(1) })
             }
             Token::Word if self.sees("None") => Term::Constant(Value::UNDEFINED),
             Token::Word if !keyword => Term::Name(span),
@@ -260,7 +260,7 @@ impl Parser<'_, '_> {
                 }
                 self.lexer.advance()?;
                 if !(matches!(operator, Operator::Equal | Operator::NotEqual) && self.accept("None")?) {
-                    return self.begin(Open::Binary { left: value, operator, binding });
+                    return self.begin(Unfinished::Binary { left: value, operator, binding });
                 }
                 (value, is_comparison) = (self.apply(Operator::IsNone, value, value)?, true);
                 if operator == Operator::NotEqual {
@@ -270,30 +270,30 @@ impl Parser<'_, '_> {
             }
             let is_part = matches!(
                 self.innermost(),
-                Some(Open::Binary { .. } | Open::Prefix { .. } | Open::Condition { .. })
+                Some(Unfinished::Binary { .. } | Unfinished::Prefix { .. } | Unfinished::Condition { .. })
             );
             if !is_part && self.accept("if")? {
-                return self.begin(Open::Condition { chosen: value });
+                return self.begin(Unfinished::Condition { chosen: value });
             }
             let Some(open) = self.end_innermost() else { return Ok(Next::End) };
-            is_comparison = matches!(open, Open::Binary { binding: COMPARISON, .. });
+            is_comparison = matches!(open, Unfinished::Binary { binding: COMPARISON, .. });
             value = match open {
-                Open::Binary { left, operator, .. } => self.apply(operator, left, value)?,
-                Open::Prefix { operator: Some(operator), .. } => self.apply(operator, value, value)?,
-                Open::Prefix { operator: None, .. } => value,
-                Open::Condition { chosen } => {
+                Unfinished::Binary { left, operator, .. } => self.apply(operator, left, value)?,
+                Unfinished::Prefix { operator: Some(operator), .. } => self.apply(operator, value, value)?,
+                Unfinished::Prefix { operator: None, .. } => value,
+                Unfinished::Condition { chosen } => {
                     self.expect("else", "'else'")?;
-                    return self.begin(Open::Alternative { chosen, condition: value });
+                    return self.begin(Unfinished::Alternative { chosen, condition: value });
                 }
-                Open::Alternative { chosen, condition } => self.emit(Term::Apply(Operation {
+                Unfinished::Alternative { chosen, condition } => self.emit(Term::Apply(Operation {
                     operator: Operator::If,
                     operands: [condition, chosen, value],
                 }))?,
-                Open::Parentheses => self.expect(")", "')'").map(|()| value)?,
-                Open::Call { function, earlier } => match self.argument(function, earlier, value)? {
+                Unfinished::Parentheses => self.expect(")", "')'").map(|()| value)?,
+                Unfinished::Call { function, earlier } => match self.argument(function, earlier, value)? {
                     Continue(earlier) => {
                         self.expect(",", "',' and a second argument")?;
-                        return self.begin(Open::Call { function, earlier: Some(earlier) });
+                        return self.begin(Unfinished::Call { function, earlier: Some(earlier) });
                     }
                     Break(result) => self.expect(")", "')'").map(|()| result)?,
                 },
@@ -310,33 +310,33 @@ impl Parser<'_, '_> {
     ) -> Result<ControlFlow<Register, Register>, Error> {
         let row = FUNCTIONS.get(usize::from(function)).ok_or(self.lexer.error(Problem::UnknownFunction))?;
         let result = match (row.1, earlier) {
-            (Function::Extreme(_, operator), _) if self.sees(",") => {
+            (Builtin::Extreme(_, operator), _) if self.sees(",") => {
                 return earlier
                     .map_or(Ok(value), |earlier| self.apply(operator, earlier, value))
                     .map(Continue);
             }
-            (Function::Binary(_) | Function::Quantile | Function::Concat | Function::Clamp, None) => {
+            (Builtin::Binary(_) | Builtin::Quantile | Builtin::Concat | Builtin::Clamp, None) => {
                 return Ok(Continue(value));
             }
-            (Function::Unary(operator), _) => self.apply(operator, value, value),
-            (Function::Binary(operator) | Function::Extreme(_, operator), Some(earlier)) => {
+            (Builtin::Unary(operator), _) => self.apply(operator, value, value),
+            (Builtin::Binary(operator) | Builtin::Extreme(_, operator), Some(earlier)) => {
                 self.apply(operator, earlier, value)
             }
-            (Function::Extreme(aggregate, _), None) | (Function::OverRows(aggregate), _) => {
+            (Builtin::Extreme(aggregate, _), None) | (Builtin::OverRows(aggregate), _) => {
                 self.emit(Term::Aggregate(aggregate, value))
             }
-            (Function::Quantile, Some(of)) => self.emit(Term::Aggregate(Aggregate::Quantile(value), of)),
-            (Function::Concat, Some(first)) => self.emit(Term::Concat(first, value)),
-            (Function::Clamp, Some(difference)) => {
+            (Builtin::Quantile, Some(of)) => self.emit(Term::Aggregate(Aggregate::Quantile(value), of)),
+            (Builtin::Concat, Some(first)) => self.emit(Term::Concat(first, value)),
+            (Builtin::Clamp, Some(difference)) => {
                 let zero = self.emit(Term::Constant(Value::Integer(0)))?;
                 self.apply(Operator::Max, difference, zero)
             }
-            (Function::Delta, _) => self.delta(value),
-            (Function::Rate, _) => {
+            (Builtin::Delta, _) => self.delta(value),
+            (Builtin::Rate, _) => {
                 let (change, seconds) = (self.delta(value)?, self.emit(Term::Seconds)?);
                 self.apply(Operator::Divide, change, seconds)
             }
-            (Function::Instances(words, wanted), _) => self.instances(value, words, wanted),
+            (Builtin::Instances(words, wanted), _) => self.instances(value, words, wanted),
         };
         result.map(Break)
     }

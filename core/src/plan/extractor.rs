@@ -108,7 +108,7 @@ impl Scale {
 /// With its tag first, a gauge's read touches one cache line.
 #[derive(Clone, Copy, Debug)]
 #[repr(u8)]
-enum Rule {
+enum Behaviour {
     Gauge(Shortcut),
     Constant,
     Settled(Reading),
@@ -125,7 +125,7 @@ enum Rule {
 
 /// What a counter's reading is counted from.
 #[derive(Clone, Copy, Debug)]
-enum Origin {
+enum Baseline {
     /// It has not been zeroed, and gives the hardware's own total.
     Hardware,
     At(i64),
@@ -138,8 +138,8 @@ pub struct Extractor {
     locator: Locator,
     scale: Scale,
     unit: Unit,
-    rule: Rule,
-    origin: Origin,
+    rule: Behaviour,
+    origin: Baseline,
     /// Where the value is in the response of the query's fallback, if it is elsewhere there.
     fallback: Option<(Locator, Scale)>,
 }
@@ -148,17 +148,17 @@ impl Extractor {
     /// An extractor that behaves as the event's catalog row says.
     pub fn new(key: Key, locator: Locator, scale: Scale) -> Self {
         let rule = match key.row().kind {
-            Kind::Gauge => Rule::Gauge(Shortcut::NONE),
-            Kind::Counter => Rule::Counter(MonotonicCounter::default()),
-            Kind::Constant | Kind::Text => Rule::Constant,
+            Kind::Gauge => Behaviour::Gauge(Shortcut::NONE),
+            Kind::Counter => Behaviour::Counter(MonotonicCounter::default()),
+            Kind::Constant | Kind::Text => Behaviour::Constant,
         };
-        Self { locator, scale, unit: key.row().unit, rule, origin: Origin::Hardware, fallback: None }
+        Self { locator, scale, unit: key.row().unit, rule, origin: Baseline::Hardware, fallback: None }
     }
 
     /// An extractor for one of the host's totals of energy, which may rise as fast as a whole node draws. A response
     /// whose last byte is not 0 may lack a part of the step, and its reading is estimated.
     pub fn of_host_total(key: Key, locator: Locator) -> Self {
-        Self { rule: Rule::HostTotal(MonotonicCounter::default()), ..Self::new(key, locator, Scale::One) }
+        Self { rule: Behaviour::HostTotal(MonotonicCounter::default()), ..Self::new(key, locator, Scale::One) }
     }
 
     /// An extractor that always gives one reading and needs no query.
@@ -168,21 +168,21 @@ impl Extractor {
             locator,
             scale: Scale::One,
             unit: Unit::Count,
-            rule: Rule::Settled(reading),
-            origin: Origin::Hardware,
+            rule: Behaviour::Settled(reading),
+            origin: Baseline::Hardware,
             fallback: None,
         }
     }
 
     /// Turns an extractor of power in µW into one of energy in µJ.
     pub const fn into_energy(self, mode: EnergyMode) -> Self {
-        Self { rule: Rule::Energy { mode, rated_watts: 0, accumulator: 0 }, ..self }
+        Self { rule: Behaviour::Energy { mode, rated_watts: 0, accumulator: 0 }, ..self }
     }
 
     /// Bounds the steps of an energy counter by the highest power cap that its part takes, in watts. For any other
     /// extractor, `watts` is not called.
     pub fn rated_for(mut self, watts: impl FnOnce() -> Option<u16>) -> Self {
-        if let Rule::Energy {
+        if let Behaviour::Energy {
             mode: EnergyMode::Counter | EnergyMode::CounterOrIntegral, rated_watts, ..
         } = &mut self.rule
         {
@@ -193,7 +193,7 @@ impl Extractor {
 
     /// For an extractor of energy, the state that it will find under this number.
     pub(super) fn attach(&mut self, number: usize) -> Option<Accumulator> {
-        let Rule::Energy { mode, rated_watts, accumulator } = &mut self.rule else { return None };
+        let Behaviour::Energy { mode, rated_watts, accumulator } = &mut self.rule else { return None };
         *accumulator = number as u16;
         Some(Accumulator::new(*mode, *rated_watts))
     }
@@ -207,7 +207,7 @@ impl Extractor {
     #[inline]
     pub const fn settled(&self) -> Option<Reading> {
         match self.rule {
-            Rule::Settled(reading) => Some(reading),
+            Behaviour::Settled(reading) => Some(reading),
             _ => None,
         }
     }
@@ -229,7 +229,7 @@ impl Extractor {
     pub fn or(self, other: &Self) -> Option<Self> {
         let goes_on = matches!(
             (self.rule, self.scale),
-            (Rule::Gauge(_) | Rule::Constant, _) | (Rule::Counter(_), Scale::One)
+            (Behaviour::Gauge(_) | Behaviour::Constant, _) | (Behaviour::Counter(_), Scale::One)
         );
         goes_on.then_some(Self { fallback: Some((other.locator, other.scale)), ..self })
     }
@@ -258,12 +258,12 @@ impl Extractor {
     }
 
     fn is_counter(&self) -> bool {
-        matches!(self.rule, Rule::Counter(_) | Rule::HostTotal(_) | Rule::Energy { .. })
+        matches!(self.rule, Behaviour::Counter(_) | Behaviour::HostTotal(_) | Behaviour::Energy { .. })
     }
 
     pub(super) fn zero(&mut self) {
         if self.is_counter() {
-            self.origin = Origin::NextValue;
+            self.origin = Baseline::NextValue;
         }
     }
 
@@ -274,9 +274,9 @@ impl Extractor {
             return;
         }
         self.origin = match (self.origin, last.value()) {
-            (Origin::Hardware, Some(value)) => Origin::At(value),
-            (Origin::At(origin), value) => Origin::At(origin.saturating_add(value.unwrap_or(0))),
-            _ => Origin::NextValue,
+            (Baseline::Hardware, Some(value)) => Baseline::At(value),
+            (Baseline::At(origin), value) => Baseline::At(origin.saturating_add(value.unwrap_or(0))),
+            _ => Baseline::NextValue,
         };
         if last.value().is_some() {
             *last = Reading::from_parts(0, last.status());
@@ -286,7 +286,7 @@ impl Extractor {
     /// The short way for what most events are, a gauge that is where it was in the last table.
     #[inline(always)]
     pub(super) fn read_gauge(&self, table: &Table<'_>) -> Option<Reading> {
-        let Rule::Gauge(shortcut) = &self.rule else { return None };
+        let Behaviour::Gauge(shortcut) = &self.rule else { return None };
         table.follow(shortcut).map(Reading::ok)
     }
 
@@ -301,7 +301,7 @@ impl Extractor {
         let response = response.as_ref().map_err(|gap| *gap);
         let raw = || response.and_then(|response| self.locator.raw(response));
         let total = match &mut self.rule {
-            Rule::Gauge(shortcut) => {
+            Behaviour::Gauge(shortcut) => {
                 if let (Locator::Field(field, element, place), Scale::One, Ok(Response::Table(table))) =
                     (self.locator, scale, response)
                 {
@@ -309,23 +309,23 @@ impl Extractor {
                 }
                 return raw().and_then(scaled).into();
             }
-            Rule::Settled(reading) => return *reading,
-            Rule::Constant => {
+            Behaviour::Settled(reading) => return *reading,
+            Behaviour::Constant => {
                 let reading = Reading::from(raw().and_then(scaled));
                 if reading.status() == Status::Ok {
-                    self.rule = Rule::Settled(reading);
+                    self.rule = Behaviour::Settled(reading);
                 }
                 return reading;
             }
-            Rule::Counter(counter) => raw()
+            Behaviour::Counter(counter) => raw()
                 .and_then(|raw| counter.add(raw, moment, scale.invert(unit.fastest_rise())))
                 .and_then(|(total, status)| Ok((scaled(total)?, status))),
-            Rule::HostTotal(counter) => {
+            Behaviour::HostTotal(counter) => {
                 let is_whole = response.is_ok_and(|response| response.bytes().last() == Some(&0));
                 let total = raw().and_then(|raw| counter.add(raw, moment, MOST_NODE_WATTS * 1000));
                 total.map(|(total, status)| (total, if is_whole { status } else { Status::Estimated }))
             }
-            Rule::Energy { accumulator, .. } => {
+            Behaviour::Energy { accumulator, .. } => {
                 let field = |field| response.and_then(|response| response.table()?.get(field));
                 let power = || {
                     let microwatts = raw().and_then(scaled)? as u64;
@@ -337,10 +337,10 @@ impl Extractor {
         };
         total.map_or_else(Reading::missing, |(total, status)| {
             let origin = match self.origin {
-                Origin::Hardware => 0,
-                Origin::At(origin) => origin,
-                Origin::NextValue => {
-                    self.origin = Origin::At(total);
+                Baseline::Hardware => 0,
+                Baseline::At(origin) => origin,
+                Baseline::NextValue => {
+                    self.origin = Baseline::At(total);
                     total
                 }
             };

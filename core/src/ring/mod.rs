@@ -9,7 +9,7 @@ mod word;
 
 use core::ops::Deref;
 
-use slot::{Destination, SLOT_HEADER, Slot};
+use slot::{FrameBuffers, SLOT_HEADER, FrameSlot};
 pub use word::Word;
 use word::{Fence, TAG_MASK};
 
@@ -112,17 +112,17 @@ impl<W: Deref<Target = [Word]>> Reader<W> {
     }
 
     #[inline(always)]
-    fn slot(&self, number: u64) -> Option<Slot<'_>> {
+    fn slot(&self, number: u64) -> Option<FrameSlot<'_>> {
         let size = self.shape.slot_words();
         let start = 1 + (number as usize & (self.shape.slots - 1)) * size;
         let (header, rest) = self.words.get(start..)?.get(..size)?.split_first_chunk()?;
         let (values, statuses) = rest.split_at_checked(self.shape.events)?;
-        Some(Slot { header, values, statuses })
+        Some(FrameSlot { header, values, statuses })
     }
 
     /// The first try is apart from the loop, whose set-up a read would pay for each time.
     #[inline(always)]
-    fn copy<T: Destination>(&self, wanted: Option<u64>, mut to: T) -> Result<Stamp, Miss> {
+    fn copy<T: FrameBuffers>(&self, wanted: Option<u64>, mut to: T) -> Result<Stamp, Miss> {
         match self.try_copy(wanted, &mut to) {
             Err(Miss::Overwritten) if wanted.is_none() => self.copy_latest_again(to),
             result => result,
@@ -131,13 +131,13 @@ impl<W: Deref<Target = [Word]>> Reader<W> {
 
     #[cold]
     #[inline(never)]
-    fn copy_latest_again<T: Destination>(&self, mut to: T) -> Result<Stamp, Miss> {
+    fn copy_latest_again<T: FrameBuffers>(&self, mut to: T) -> Result<Stamp, Miss> {
         let mut tries = (1..TRIES).map(|_| self.try_copy(None, &mut to));
         tries.find(|result| *result != Err(Miss::Overwritten)).unwrap_or(Err(Miss::Overwritten))
     }
 
     #[inline(always)]
-    fn try_copy(&self, wanted: Option<u64>, to: &mut impl Destination) -> Result<Stamp, Miss> {
+    fn try_copy(&self, wanted: Option<u64>, to: &mut impl FrameBuffers) -> Result<Stamp, Miss> {
         let head = self.words.first().ok_or(Miss::Length)?.tag();
         Fence::AfterHead.apply();
         let tag = wanted.map_or(head, |number| number & TAG_MASK);

@@ -7,7 +7,7 @@ use crate::{Reading, Status};
 pub const SLOT_HEADER: usize = 4;
 const ALL_OK: u64 = Status::Ok as u64;
 
-pub struct Slot<'a> {
+pub struct FrameSlot<'a> {
     pub header: &'a [Word; SLOT_HEADER],
     pub values: &'a [Word],
     /// Eight to a word.
@@ -15,18 +15,18 @@ pub struct Slot<'a> {
 }
 
 /// A reader's buffers, which are as long as the frame.
-pub trait Destination {
-    fn fill(&mut self, slot: &Slot<'_>);
+pub trait FrameBuffers {
+    fn fill(&mut self, slot: &FrameSlot<'_>);
 }
 
 /// For a reader that wants only the stamp.
-impl Destination for () {
-    fn fill(&mut self, _: &Slot<'_>) {}
+impl FrameBuffers for () {
+    fn fill(&mut self, _: &FrameSlot<'_>) {}
 }
 
 /// Places in the frame, and room for the value at each.
-impl Destination for (&[usize], &mut [u64]) {
-    fn fill(&mut self, slot: &Slot<'_>) {
+impl FrameBuffers for (&[usize], &mut [u64]) {
+    fn fill(&mut self, slot: &FrameSlot<'_>) {
         for (place, value) in self.0.iter().zip(&mut *self.1) {
             *value = slot.values.get(*place).map_or(0, Word::get);
         }
@@ -34,11 +34,11 @@ impl Destination for (&[usize], &mut [u64]) {
 }
 
 /// Flat arrays, as C has them.
-impl Destination for (&mut [i64], Option<&mut [u8]>) {
+impl FrameBuffers for (&mut [i64], Option<&mut [u8]>) {
     /// Sixteen events to a turn: the compiler does not unroll a loop of atomic loads, and that many statuses
     /// that are all `ok` take one store.
     #[inline(always)]
-    fn fill(&mut self, slot: &Slot<'_>) {
+    fn fill(&mut self, slot: &FrameSlot<'_>) {
         let (values, statuses) = (&mut *self.0, self.1.as_deref_mut().unwrap_or_default());
         let (runs, oks) = (values.as_chunks_mut::<16>().0, statuses.as_chunks_mut::<16>().0);
         let copied = 16 * runs.len();
@@ -65,9 +65,9 @@ fn fill_the_rest(value_words: &[Word], status_words: &[Word], values: &mut [i64]
     }
 }
 
-impl Destination for &mut [Reading] {
+impl FrameBuffers for &mut [Reading] {
     #[inline]
-    fn fill(&mut self, slot: &Slot<'_>) {
+    fn fill(&mut self, slot: &FrameSlot<'_>) {
         for ((readings, values), statuses) in self.chunks_mut(8).zip(slot.values.chunks(8)).zip(slot.statuses)
         {
             for ((reading, value), status) in

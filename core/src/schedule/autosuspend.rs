@@ -7,7 +7,7 @@
 const STEP_NS: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug)]
-enum Phase {
+enum IdlePhase {
     /// It is read as usual.
     Watching { idle_since_ns: u64, checked_ns: u64 },
     /// It is left alone.
@@ -20,13 +20,13 @@ enum Phase {
 #[derive(Clone, Copy, Debug)]
 pub struct Autosuspend {
     delay_ns: u64,
-    phase: Phase,
+    phase: IdlePhase,
 }
 
 impl Autosuspend {
     /// For a GPU whose idle timer runs for `delay_ns`.
     pub const fn new(now_ns: u64, delay_ns: u64) -> Self {
-        Self { delay_ns, phase: Phase::Watching { idle_since_ns: now_ns, checked_ns: now_ns } }
+        Self { delay_ns, phase: IdlePhase::Watching { idle_since_ns: now_ns, checked_ns: now_ns } }
     }
 
     /// Whether to skip this sample's reads although the GPU is awake.
@@ -43,16 +43,16 @@ impl Autosuspend {
         let afresh = Self::new(now_ns, self.delay_ns).phase;
         self.phase = match self.phase {
             _ if suspended => afresh,
-            Phase::Watching { checked_ns, .. } if now_ns.abs_diff(checked_ns) < STEP_NS => self.phase,
+            IdlePhase::Watching { checked_ns, .. } if now_ns.abs_diff(checked_ns) < STEP_NS => self.phase,
             _ if in_use() => afresh,
-            Phase::Watching { .. } if !is_idle() => afresh,
-            Phase::Watching { idle_since_ns, .. } if now_ns.abs_diff(idle_since_ns) < self.delay_ns => {
-                Phase::Watching { idle_since_ns, checked_ns: now_ns }
+            IdlePhase::Watching { .. } if !is_idle() => afresh,
+            IdlePhase::Watching { idle_since_ns, .. } if now_ns.abs_diff(idle_since_ns) < self.delay_ns => {
+                IdlePhase::Watching { idle_since_ns, checked_ns: now_ns }
             }
-            Phase::Watching { .. } => Phase::Resting { until_ns: now_ns + self.delay_ns + STEP_NS },
-            Phase::Resting { until_ns } if now_ns < until_ns => self.phase,
-            Phase::Resting { .. } | Phase::KeptAwake => Phase::KeptAwake,
+            IdlePhase::Watching { .. } => IdlePhase::Resting { until_ns: now_ns + self.delay_ns + STEP_NS },
+            IdlePhase::Resting { until_ns } if now_ns < until_ns => self.phase,
+            IdlePhase::Resting { .. } | IdlePhase::KeptAwake => IdlePhase::KeptAwake,
         };
-        matches!(self.phase, Phase::Resting { .. })
+        matches!(self.phase, IdlePhase::Resting { .. })
     }
 }

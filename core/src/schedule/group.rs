@@ -52,7 +52,7 @@ pub enum Collect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Placement {
+pub(super) enum GroupThread {
     /// The leader reads it.
     Inline,
     /// A worker reads it.
@@ -64,7 +64,7 @@ pub(super) enum Placement {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Group {
     pub kind: GroupKind,
-    pub placement: Placement,
+    pub placement: GroupThread,
     pub last: Option<ReadTimes>,
     /// How long its last two reads took, the newer first.
     pub durations_ns: [u64; 2],
@@ -72,7 +72,7 @@ pub(super) struct Group {
 
 impl Group {
     pub const fn new(kind: GroupKind) -> Self {
-        Self { kind, placement: Placement::Inline, last: None, durations_ns: [0; 2] }
+        Self { kind, placement: GroupThread::Inline, last: None, durations_ns: [0; 2] }
     }
 
     pub fn record(&mut self, read: ReadTimes) {
@@ -81,12 +81,12 @@ impl Group {
         self.durations_ns = [took_ns, if sleeps { took_ns } else { self.durations_ns[0] }];
         self.last = Some(if sleeps { ReadTimes { taken_ns: read.ended_ns, ..read } } else { read });
         let quick_reads = match self.placement {
-            Placement::Inline => return,
-            Placement::Offloaded { quick_reads } if took_ns < SLOW_NS / 2 && !sleeps => quick_reads + 1,
+            GroupThread::Inline => return,
+            GroupThread::Offloaded { quick_reads } if took_ns < SLOW_NS / 2 && !sleeps => quick_reads + 1,
             _ => 0,
         };
         self.placement =
-            if quick_reads < QUICK_READS { Placement::Offloaded { quick_reads } } else { Placement::Inline };
+            if quick_reads < QUICK_READS { GroupThread::Offloaded { quick_reads } } else { GroupThread::Inline };
     }
 
     /// One long read may only mean that its thread was kept from a processor, so the shorter of two counts.
@@ -105,12 +105,12 @@ impl Group {
             None if sleeps => return Collect::Current,
             None => u64::MAX,
         };
-        if matches!(self.placement, Placement::Offloaded { .. }) && !sleeps && usual_ns < CACHE_NS {
+        if matches!(self.placement, GroupThread::Offloaded { .. }) && !sleeps && usual_ns < CACHE_NS {
             // After one long read of a quick group, its next result is worth more than an estimate.
             let outdated = |last: ReadTimes| tick.began_ns.saturating_sub(last.taken_ns) > CACHE_NS;
             let overdue = silent_ns > CACHE_NS || usual_ns < CACHE_NS / 2 && self.last.is_some_and(outdated);
             let patience_ns = match tick.cause {
-                super::Cause::Period => PATIENCE_NS.min(period_ns / 4 * 3),
+                super::TickCause::Period => PATIENCE_NS.min(period_ns / 4 * 3),
                 _ => PATIENCE_NS,
             };
             let deadline_ns = match overdue {
@@ -121,7 +121,7 @@ impl Group {
             if now_ns < deadline_ns {
                 return Collect::WaitUntil(deadline_ns);
             } else if overdue {
-                self.placement = Placement::Overdue;
+                self.placement = GroupThread::Overdue;
             }
         }
         let expected_ns = if sleeps || usual_ns < LONGEST_READ_NS { usual_ns.saturating_mul(3) } else { 0 };

@@ -18,8 +18,8 @@ pub use audit::{Audits, CounterReading, Suspicion};
 pub use autosuspend::Autosuspend;
 pub use edges::{EdgePace, EdgeStep, GRID_NS};
 pub use group::{Collect, GroupKind, ReadTimes};
-use group::{Group, Placement, SLOW_NS};
-pub use pace::{Cause, Cursor, Pace, Requests, Tick, Want};
+use group::{Group, GroupThread, SLOW_NS};
+pub use pace::{TickCause, Cursor, Pace, Requests, Tick, Want};
 
 use crate::{Full, List, Storage};
 
@@ -113,7 +113,7 @@ impl<S: Storage> Schedule<S> {
 
     /// Begins the leader's read of a group, unless a worker has that.
     pub fn begin_read(&mut self, group: usize, now_ns: u64) -> Option<Read> {
-        let inline = self.groups.get(group)?.placement == Placement::Inline;
+        let inline = self.groups.get(group)?.placement == GroupThread::Inline;
         self.reading = inline.then_some(Read { group, began_ns: now_ns });
         self.reading
     }
@@ -134,7 +134,7 @@ impl<S: Storage> Schedule<S> {
     pub fn deliver(&mut self, group: usize, times: ReadTimes) -> Role {
         let Some(group) = self.groups.get_mut(group) else { return Role::Retired };
         group.record(times);
-        if group.placement == Placement::Inline { Role::Retired } else { Role::Worker }
+        if group.placement == GroupThread::Inline { Role::Retired } else { Role::Worker }
     }
 
     /// Decides about a group that the leader has not read for this frame.
@@ -169,16 +169,16 @@ impl<S: Storage> Schedule<S> {
         let wanted = self.takeovers >= 2
             || group.kind == GroupKind::Sleeping
             || group.kind == GroupKind::Parallel && slow;
-        let moves = wanted && group.placement == Placement::Inline;
+        let moves = wanted && group.placement == GroupThread::Inline;
         if moves {
-            group.placement = Placement::Offloaded { quick_reads: 0 };
+            group.placement = GroupThread::Offloaded { quick_reads: 0 };
         }
         moves
     }
 
     /// Leaves a group with the leader after all, because its worker could not be started.
     pub fn cancel_offload(&mut self, group: usize) {
-        self.groups.get_mut(group).into_iter().for_each(|group| group.placement = Placement::Inline);
+        self.groups.get_mut(group).into_iter().for_each(|group| group.placement = GroupThread::Inline);
     }
 
     /// The watchdog's look. Gives the read that the leader is stuck in, if it is.
@@ -203,7 +203,7 @@ impl<S: Storage> Schedule<S> {
         let Some(group) = self.groups.get_mut(stuck.group).filter(|_| self.reading == Some(stuck)) else {
             return false;
         };
-        (group.placement, group.last) = (Placement::Offloaded { quick_reads: 0 }, None);
+        (group.placement, group.last) = (GroupThread::Offloaded { quick_reads: 0 }, None);
         (self.reading, self.frame) = (None, FrameInProgress::default());
         self.takeovers += 1;
         true

@@ -69,7 +69,7 @@ pub struct Requests {
 
 /// Why a sample is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum TickCause {
     /// A period has passed.
     Period,
     /// A caller waits for it.
@@ -92,7 +92,7 @@ pub struct Cursor {
 #[derive(Clone, Copy, Debug)]
 pub struct Tick {
     /// Why it is taken.
-    pub cause: Cause,
+    pub cause: TickCause,
     /// The time of its tick or its request. A read that began before that does not belong to it.
     pub due_ns: u64,
     /// When the thread turned to it.
@@ -132,16 +132,16 @@ impl Cursor {
     pub fn poll(mut self, now_ns: u64, requests: Requests) -> Result<Tick, u64> {
         let periodic = self.pace.take(now_ns);
         let (cause, due_ns) = match requests.stop_ns {
-            Some(stop_ns) => (Cause::Stop, stop_ns),
-            None if requests.sample_ns > self.answered_ns => (Cause::Request, requests.sample_ns),
-            None if periodic => (Cause::Period, self.pace.due_ns.saturating_sub(self.pace.period_ns)),
-            None if requests.extra_ns > self.extra_ns => (Cause::Extra, requests.extra_ns),
+            Some(stop_ns) => (TickCause::Stop, stop_ns),
+            None if requests.sample_ns > self.answered_ns => (TickCause::Request, requests.sample_ns),
+            None if periodic => (TickCause::Period, self.pace.due_ns.saturating_sub(self.pace.period_ns)),
+            None if requests.extra_ns > self.extra_ns => (TickCause::Extra, requests.extra_ns),
             None => return Err(self.pace.due_ns),
         };
         let shared_since_ns = match cause {
-            Cause::Period => Some(due_ns),
-            Cause::Extra => Some(requests.shared_since_ns),
-            Cause::Request | Cause::Stop => None,
+            TickCause::Period => Some(due_ns),
+            TickCause::Extra => Some(requests.shared_since_ns),
+            TickCause::Request | TickCause::Stop => None,
         };
         (self.answered_ns, self.extra_ns) = (requests.sample_ns, requests.extra_ns);
         Ok(Tick { cause, due_ns, began_ns: now_ns, next: self, shared_since_ns })

@@ -96,10 +96,10 @@ fn a_request_is_answered_once_and_leaves_the_grid_alone() {
     let (cursor, requests) =
         (Leader::new(MS, &[]).schedule.cursor(), Requests { sample_ns: 999 * MS, ..Requests::default() });
     let tick = cursor.poll(999 * MS + 5, requests).unwrap();
-    assert_eq!((tick.cause, tick.due_ns), (Cause::Request, 999 * MS));
+    assert_eq!((tick.cause, tick.due_ns), (TickCause::Request, 999 * MS));
     assert_eq!(tick.next.poll(999 * MS + 9, requests).err(), Some(1000 * MS));
     let stop = Requests { stop_ns: Some(999 * MS + 7), ..requests };
-    assert_eq!(tick.next.poll(999 * MS + 9, stop).unwrap().cause, Cause::Stop);
+    assert_eq!(tick.next.poll(999 * MS + 9, stop).unwrap().cause, TickCause::Stop);
 }
 
 #[test]

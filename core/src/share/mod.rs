@@ -16,8 +16,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
-use slot::{CONTROL_WORDS, DATA_HEADER_WORDS, Slot};
-pub use slot::{Host, Span};
+use slot::{CONTROL_WORDS, DATA_HEADER_WORDS, SharedSlot};
+pub use slot::{Platform, ReadSpan};
 
 pub use crate::schedule::Want;
 
@@ -31,14 +31,14 @@ const PROBES: usize = 32;
 
 /// How the common memory is divided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Layout {
+pub struct SharedLayout {
     /// How many tables it can hold.
     pub slots: usize,
     /// The length of the longest table, in words.
     pub table_words: usize,
 }
 
-impl Layout {
+impl SharedLayout {
     /// The length of the whole memory.
     pub const fn words(self) -> usize {
         HEADER_WORDS + self.slots * (CONTROL_WORDS + DATA_HEADER_WORDS + self.table_words)
@@ -53,17 +53,17 @@ impl Layout {
         words.len() >= self.words() && words.iter().zip(header).all(agrees)
     }
 
-    fn slot(self, words: &[AtomicU64], index: usize) -> Option<Slot<'_>> {
+    fn slot(self, words: &[AtomicU64], index: usize) -> Option<SharedSlot<'_>> {
         let (controls, data) = words.get(HEADER_WORDS..)?.split_at_checked(self.slots * CONTROL_WORDS)?;
         let size = DATA_HEADER_WORDS + self.table_words;
-        Slot::new(controls.get(index * CONTROL_WORDS..)?, data.get(index * size..)?.get(..size)?)
+        SharedSlot::new(controls.get(index * CONTROL_WORDS..)?, data.get(index * size..)?.get(..size)?)
     }
 }
 
 /// One sampler's view of one shared table.
 #[derive(Clone, Copy, Debug)]
 pub struct SharedTable {
-    layout: Layout,
+    layout: SharedLayout,
     key: u64,
     /// The slot in which it was last found.
     index: usize,
@@ -73,7 +73,7 @@ pub struct SharedTable {
 
 impl SharedTable {
     /// The table of the file that these numbers identify.
-    pub fn new(layout: Layout, identity: &[u64]) -> Self {
+    pub fn new(layout: SharedLayout, identity: &[u64]) -> Self {
         let key = identity.iter().copied().fold(MAGIC, slot::mix).max(1);
         Self { layout, key, index: (key >> 32) as usize % layout.slots.max(1), ended_ns: 0 }
     }
@@ -84,11 +84,11 @@ impl SharedTable {
     pub fn fetch<E>(
         &mut self,
         words: &[AtomicU64],
-        host: &impl Host,
+        host: &impl Platform,
         want: Option<Want>,
         buffer: &mut [u8],
         read: impl FnOnce(&mut [u8]) -> Result<usize, E>,
-    ) -> Result<(usize, Span), E> {
+    ) -> Result<(usize, ReadSpan), E> {
         let shared = want.and_then(|want| Some((self.find(words, host)?, want)));
         let (length, span) = match shared {
             Some((slot, want)) => {
@@ -103,13 +103,13 @@ impl SharedTable {
 
     /// None if every slot that it may have is in use.
     #[inline]
-    fn find<'a>(&mut self, words: &'a [AtomicU64], host: &impl Host) -> Option<Slot<'a>> {
+    fn find<'a>(&mut self, words: &'a [AtomicU64], host: &impl Platform) -> Option<SharedSlot<'a>> {
         let known = self.layout.slot(words, self.index).filter(|slot| slot.key() == self.key);
         known.or_else(|| self.search(words, host))
     }
 
     #[cold]
-    fn search<'a>(&mut self, words: &'a [AtomicU64], host: &impl Host) -> Option<Slot<'a>> {
+    fn search<'a>(&mut self, words: &'a [AtomicU64], host: &impl Platform) -> Option<SharedSlot<'a>> {
         let (layout, key) = (self.layout, self.key);
         let mut slots = (0..PROBES.min(layout.slots))
             .map(|probe| ((key >> 32) as usize).wrapping_add(probe) % layout.slots)

@@ -7,7 +7,7 @@ use loom::sync::{Condvar, Mutex};
 
 use super::*;
 
-const LAYOUT: Layout = Layout { slots: 1, table_words: 2 };
+const LAYOUT: SharedLayout = SharedLayout { slots: 1, table_words: 2 };
 const TICK_NS: u64 = 1 << 40;
 
 /// The clock and the count of reads are not loom's atomics, so they order nothing.
@@ -20,7 +20,7 @@ struct Node {
     futex: Option<(Mutex<()>, Condvar)>,
 }
 
-impl Host for Node {
+impl Platform for Node {
     fn now_ns(&self) -> u64 {
         self.now.fetch_add(8, Relaxed)
     }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::AtomicU64;
 use crate::schedule::Want;
 
-/// A cache line, of which [`Slot`] names the words in use.
+/// A cache line, of which [`SharedSlot`] names the words in use.
 pub const CONTROL_WORDS: usize = 8;
 /// When the read began and ended, the length in bytes, and the checksum.
 pub const DATA_HEADER_WORDS: usize = 4;
@@ -25,7 +25,7 @@ const AWAITED: u64 = 2;
 const FLAGS: u64 = FINISHED | AWAITED;
 
 /// The clock and the waiting that the operating system brings.
-pub trait Host {
+pub trait Platform {
     /// The time on a clock that all who share have in common.
     fn now_ns(&self) -> u64;
     /// Sleeps for at most `timeout_ns` while the word holds `value`. It may return early.
@@ -36,7 +36,7 @@ pub trait Host {
 
 /// When a table was read from the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
+pub struct ReadSpan {
     /// When the read began.
     pub began_ns: u64,
     /// When it ended.
@@ -51,15 +51,15 @@ pub fn mix(sum: u64, word: u64) -> u64 {
 
 #[inline]
 pub fn read_alone<E>(
-    host: &impl Host,
+    host: &impl Platform,
     buffer: &mut [u8],
     read: impl FnOnce(&mut [u8]) -> Result<usize, E>,
-) -> Result<(usize, Span), E> {
+) -> Result<(usize, ReadSpan), E> {
     let began_ns = host.now_ns();
-    read(buffer).map(|length| (length, Span { began_ns, ended_ns: host.now_ns() }))
+    read(buffer).map(|length| (length, ReadSpan { began_ns, ended_ns: host.now_ns() }))
 }
 
-pub struct Slot<'a> {
+pub struct SharedSlot<'a> {
     key: &'a AtomicU64,
     /// When the latest read was claimed, with its flags.
     claim: &'a AtomicU64,
@@ -69,7 +69,7 @@ pub struct Slot<'a> {
     table: &'a [AtomicU64],
 }
 
-impl<'a> Slot<'a> {
+impl<'a> SharedSlot<'a> {
     #[inline]
     pub fn new(control: &'a [AtomicU64], data: &'a [AtomicU64]) -> Option<Self> {
         let ([key, claim, wanted_until], (header, table)) =
@@ -83,7 +83,7 @@ impl<'a> Slot<'a> {
     }
 
     /// Tells whether the slot now has this key.
-    pub fn take_if_unused(&self, key: u64, host: &impl Host) -> bool {
+    pub fn take_if_unused(&self, key: u64, host: &impl Platform) -> bool {
         let (owner, claim) = (self.key(), self.claim.load(Relaxed));
         if owner != 0 && host.now_ns().abs_diff(claim) < UNUSED_NS {
             return owner == key;
@@ -95,11 +95,11 @@ impl<'a> Slot<'a> {
     pub fn fetch<E>(
         &self,
         key: u64,
-        host: &impl Host,
+        host: &impl Platform,
         want: Want,
         buffer: &mut [u8],
         read: impl FnOnce(&mut [u8]) -> Result<usize, E>,
-    ) -> Result<(usize, Span), E> {
+    ) -> Result<(usize, ReadSpan), E> {
         let patience_ns = (want.period_ns / 2).clamp(PATIENCE_NS.0, PATIENCE_NS.1);
         for _ in 0..ROUNDS {
             // This pairs with the release in `read_for_all`: whoever sees a claim finished also sees its table.
@@ -139,12 +139,12 @@ impl<'a> Slot<'a> {
     fn read_for_all<E>(
         &self,
         key: u64,
-        host: &impl Host,
+        host: &impl Platform,
         began_ns: u64,
         buffer: &mut [u8],
         read: impl FnOnce(&mut [u8]) -> Result<usize, E>,
-    ) -> Result<(usize, Span), E> {
-        let result = read(buffer).map(|length| (length, Span { began_ns, ended_ns: host.now_ns() }));
+    ) -> Result<(usize, ReadSpan), E> {
+        let result = read(buffer).map(|length| (length, ReadSpan { began_ns, ended_ns: host.now_ns() }));
         if let Ok((length, span)) = result
             && began_ns < self.wanted_until.load(Relaxed)
         {
@@ -162,7 +162,7 @@ impl<'a> Slot<'a> {
 
     /// A process can be stopped in here for any time, and then go on writing over a newer table. No sequence number
     /// could show that, and the checksum does.
-    fn store(&self, key: u64, span: Span, bytes: &[u8]) {
+    fn store(&self, key: u64, span: ReadSpan, bytes: &[u8]) {
         let [began, ended, length, checksum] = self.header;
         let superseded = (span.began_ns..=span.ended_ns).contains(&began.load(Relaxed));
         if superseded || bytes.len().div_ceil(8) > self.table.len() {
@@ -183,7 +183,7 @@ impl<'a> Slot<'a> {
         [began, ended, length].into_iter().zip(header).for_each(|(place, word)| place.store(word, Relaxed));
     }
 
-    fn copy(&self, key: u64, since_ns: u64, now_ns: u64, buffer: &mut [u8]) -> Option<(usize, Span)> {
+    fn copy(&self, key: u64, since_ns: u64, now_ns: u64, buffer: &mut [u8]) -> Option<(usize, ReadSpan)> {
         let [began_ns, ended_ns, length, checksum] = self.header.each_ref().map(|word| word.load(Relaxed));
         if ![since_ns, began_ns, ended_ns, now_ns].is_sorted() {
             return None;
@@ -196,6 +196,6 @@ impl<'a> Slot<'a> {
             let word = word.load(Relaxed);
             (*place, sum) = (word.to_ne_bytes(), mix(sum, word));
         }
-        (sum == checksum).then_some((bytes, Span { began_ns, ended_ns }))
+        (sum == checksum).then_some((bytes, ReadSpan { began_ns, ended_ns }))
     }
 }

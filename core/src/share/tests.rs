@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::*;
 
 const MS: u64 = 1_000_000;
-const LAYOUT: Layout = Layout { slots: 2, table_words: 2 };
+const LAYOUT: SharedLayout = SharedLayout { slots: 2, table_words: 2 };
 
 /// The memory, the clock, and a driver whose table is the number of reads so far.
 struct Node {
@@ -14,7 +14,7 @@ struct Node {
     reads: Cell<u8>,
 }
 
-impl Host for Node {
+impl Platform for Node {
     fn now_ns(&self) -> u64 {
         self.now.replace(self.now.get() + 10)
     }
@@ -132,7 +132,7 @@ fn any_one_damaged_word_gives_a_true_table_and_heals() {
 fn memory_that_is_short_or_of_another_release_or_layout_is_refused() {
     let node = Node::new();
     assert!(!LAYOUT.adopt(&node.words[..LAYOUT.words() - 1]));
-    assert!(!Layout { slots: 1, ..LAYOUT }.adopt(&node.words));
+    assert!(!SharedLayout { slots: 1, ..LAYOUT }.adopt(&node.words));
     node.words[1].store(VERSION + 1, Relaxed);
     assert!(!LAYOUT.adopt(&node.words));
 }

@@ -4,14 +4,14 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use smitap_core::share::{Host, Layout, SharedTable, Want};
+use smitap_core::share::{Platform, SharedLayout, SharedTable, Want};
 
-const LAYOUT: Layout = Layout { slots: 2, table_words: 3 };
+const LAYOUT: SharedLayout = SharedLayout { slots: 2, table_words: 3 };
 const PERIOD_NS: u64 = 10_000_000;
 
 struct Clock(Cell<u64>);
 
-impl Host for Clock {
+impl Platform for Clock {
     fn now_ns(&self) -> u64 {
         self.0.replace(self.0.get() + 5)
     }

@@ -6,7 +6,7 @@ use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use super::Device;
-use super::masks::{Candidate, parse_list, select};
+use super::masks::{RuntimeDevice, parse_list, select};
 use super::slurm::SlurmGpus;
 use crate::error::{Error, Result};
 use crate::os::env::variable;
@@ -39,7 +39,7 @@ impl JobGpus<'_> {
             let answer = device.render_minor.filter(|_| !self.simulated).map(answer);
             let withheld = matches!(answer, Some(Err(Errno::NOENT | Errno::PERM)));
             let Device { kfd_node, render_minor, unique_id, .. } = *device;
-            Candidate { kfd_node, render_minor, unique_id, withheld }
+            RuntimeDevice { kfd_node, render_minor, unique_id, withheld }
         };
         let candidates: Vec<_> = self.devices.iter().map(candidate).collect();
         let any_variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());

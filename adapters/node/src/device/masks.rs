@@ -7,7 +7,7 @@ use crate::order::Order;
 
 /// What the ROCm runtime knows about one device.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Candidate {
+pub(super) struct RuntimeDevice {
     /// Its node in the KFD topology, which orders the runtime's list.
     pub kfd_node: Option<u32>,
     /// N of `/dev/dri/renderDN`, which most sites order Slurm's list by.
@@ -24,7 +24,7 @@ pub(super) struct Candidate {
 /// `CUDA_VISIBLE_DEVICES`, filters the result. Slurm's variables count only without any of these, or in a
 /// prolog or an epilog. `slurm` reads its configuration.
 pub(super) fn select(
-    devices: &[Candidate],
+    devices: &[RuntimeDevice],
     variable: impl Fn(&str) -> Option<String>,
     slurm: impl Fn() -> Result<SlurmGpus, String>,
 ) -> Result<Vec<usize>, String> {
@@ -83,7 +83,7 @@ pub(super) fn select(
 
 /// The devices that a job with these numbers of Slurm's runs on. `is_masked` says whether it gets them as a mask too.
 fn by_slurms_numbers(
-    devices: &[Candidate],
+    devices: &[RuntimeDevice],
     list: &str,
     is_masked: bool,
     slurm: Result<SlurmGpus, String>,
@@ -131,7 +131,7 @@ fn by_slurms_numbers(
     possible[0].clone().filter(|_| agree).ok_or_else(|| refusal(&cause))
 }
 
-fn ordered_by(devices: &[Candidate], key: impl Fn(&Candidate) -> Option<u32>) -> Vec<usize> {
+fn ordered_by(devices: &[RuntimeDevice], key: impl Fn(&RuntimeDevice) -> Option<u32>) -> Vec<usize> {
     let mut list: Vec<_> = (0..devices.len()).filter(|&index| key(&devices[index]).is_some()).collect();
     list.order_by(|&index| key(&devices[index]));
     list
@@ -174,7 +174,7 @@ fn hip_positions(mask: &str, uuids: &[String]) -> Vec<usize> {
 
 /// The GPUs of a job step that has no mask. Slurm numbers all of the node's GPUs, whatever the job may open.
 fn from_slurm(
-    devices: &[Candidate],
+    devices: &[RuntimeDevice],
     usable: Vec<usize>,
     variable: impl Fn(&str) -> Option<String>,
     slurm: impl Fn() -> Result<SlurmGpus, String>,
@@ -227,9 +227,9 @@ mod tests {
     use super::*;
 
     /// Four GPUs whose KFD order is 2, 0, 3, 1.
-    fn node() -> Vec<Candidate> {
+    fn node() -> Vec<RuntimeDevice> {
         [(3, 0xaa01 << 48), (5, 0xaa02 << 48), (2, 0x0b03 << 48), (4, 0)]
-            .map(|(kfd, id)| Candidate {
+            .map(|(kfd, id)| RuntimeDevice {
                 kfd_node: Some(kfd),
                 render_minor: Some(126 + kfd),
                 unique_id: Some(id),
@@ -239,7 +239,7 @@ mod tests {
     }
 
     /// `environment` is `NAME=value;NAME=value`, with `_VISIBLE_DEVICES` left out.
-    fn chosen(devices: &[Candidate], environment: &str) -> Result<Vec<usize>, String> {
+    fn chosen(devices: &[RuntimeDevice], environment: &str) -> Result<Vec<usize>, String> {
         let variable = |name: &str| {
             let name = name.trim_end_matches("_VISIBLE_DEVICES");
             environment.split(';').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
@@ -289,7 +289,7 @@ mod tests {
     fn a_confined_job_counts_only_the_gpus_that_it_can_open() {
         let mut devices = node();
         devices[2].withheld = true;
-        devices[0] = Candidate::default();
+        devices[0] = RuntimeDevice::default();
         assert_eq!(chosen(&devices, "ROCR=1;SLURM_JOB_GPUS=2,3").unwrap(), [1]);
         assert_eq!(chosen(&devices, "SLURM_JOB_GPUS=2,3").unwrap(), [3, 1]);
         // A display GPU that the runtime cannot use does not make a job confined.
@@ -299,7 +299,7 @@ mod tests {
 
     #[test]
     fn a_mask_without_kfd_is_refused_rather_than_guessed() {
-        let devices = [Candidate::default(); 2];
+        let devices = [RuntimeDevice::default(); 2];
         assert_eq!(chosen(&devices, "").unwrap(), [0, 1]);
         assert!(chosen(&devices, "HIP=1").unwrap_err().contains("/sys/class/kfd"));
     }

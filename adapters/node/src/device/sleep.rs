@@ -44,7 +44,7 @@ pub(super) fn from_table_if_awake<T>(
 }
 
 /// The signs of use of a GPU that has been seen to suspend by itself.
-struct Usage {
+struct SignsOfUse {
     busy: String,
     vram: String,
     processes: String,
@@ -56,7 +56,7 @@ struct Usage {
 pub(crate) struct SleepGuard {
     path: String,
     status: Option<Handle>,
-    autosuspend: Option<(Autosuspend, Usage)>,
+    autosuspend: Option<(Autosuspend, SignsOfUse)>,
 }
 
 fn number(files: &Files, path: &str) -> Option<i64> {
@@ -74,7 +74,7 @@ impl SleepGuard {
             && files.number(&device.path("power/runtime_suspended_time")).is_some_and(|ms| ms > 0);
         let delay_ms = files.number(&device.path("power/autosuspend_delay_ms")).filter(|_| suspends);
         let autosuspend = delay_ms.and_then(|ms| u32::try_from(ms).ok()).map(|ms| {
-            let usage = Usage {
+            let usage = SignsOfUse {
                 busy: device.path("gpu_busy_percent"),
                 vram: device.path("mem_info_vram_used"),
                 processes: format!("{KFD}/proc"),
@@ -95,7 +95,7 @@ impl SleepGuard {
         });
         let suspended = says_suspended(&buffer[..length.unwrap_or(0)]);
         let resting =
-            self.autosuspend.as_mut().is_some_and(|(policy, Usage { busy, vram, processes, vram_used })| {
+            self.autosuspend.as_mut().is_some_and(|(policy, SignsOfUse { busy, vram, processes, vram_used })| {
                 let in_use = || {
                     let mut computing = false;
                     files.visit(processes, |_| computing = true);

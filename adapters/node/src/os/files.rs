@@ -18,7 +18,7 @@ use crate::order::Order;
 pub const PAGE: usize = 4096;
 
 /// The paths that were opened or listed, with repeats. A folder's path ends in a slash.
-pub type Log = Arc<Mutex<Vec<String>>>;
+pub type PathLog = Arc<Mutex<Vec<String>>>;
 
 /// A tree of files that stands in for the kernel's, with a clock of its own.
 pub trait VirtualFiles: Debug + Send + Sync {
@@ -43,7 +43,7 @@ pub trait VirtualFile: Debug + Send + Sync {
 #[derive(Clone, Debug, Default)]
 pub struct Files {
     pub simulation: Option<Arc<dyn VirtualFiles>>,
-    pub log: Option<Log>,
+    pub log: Option<PathLog>,
 }
 
 /// A line for one of the driver's files.

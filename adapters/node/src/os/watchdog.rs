@@ -33,14 +33,14 @@ const NAME: &str = "restore-gpu-settings";
 const STACK_BYTES: usize = 256 << 10;
 
 /// The host's end of a watchdog's socket. A forked child must close it, or it would keep the watchdog waiting.
-struct Link {
+struct WatchdogSocket {
     /// 0 while the slot is free.
     inode: AtomicU64,
     number: AtomicI32,
 }
 
 /// These are atomics because a lock could be lost to the fork.
-static LINKS: [Link; 512] = [const { Link { inode: AtomicU64::new(0), number: AtomicI32::new(-1) } }; 512];
+static LINKS: [WatchdogSocket; 512] = [const { WatchdogSocket { inode: AtomicU64::new(0), number: AtomicI32::new(-1) } }; 512];
 
 extern "C" fn close_links() {
     for link in LINKS.iter().filter(|link| link.inode.load(SeqCst) != 0) {

@@ -12,7 +12,7 @@ use crate::source::route::{Route, Router};
 /// How often to check whether the library can be started.
 const CHECK_NS: u64 = 100_000_000;
 
-struct Waiting {
+struct DeferredEvent {
     /// Its place among the readings of the whole set.
     slot: usize,
     key: Key,
@@ -21,7 +21,7 @@ struct Waiting {
 
 pub(super) struct Deferred {
     node: Arc<Node>,
-    events: Vec<Waiting>,
+    events: Vec<DeferredEvent>,
     checked_ns: u64,
     /// Whether their counters are to count from their first value.
     zeroed: bool,
@@ -34,7 +34,7 @@ impl Deferred {
     /// None if no route is deferred.
     pub fn among(node: &Arc<Node>, routes: &[Route]) -> Option<Box<Self>> {
         let waiting = |(slot, route): (usize, &Route)| {
-            Some(Waiting { slot, key: route.deferred?, device: route.device })
+            Some(DeferredEvent { slot, key: route.deferred?, device: route.device })
         };
         let events: Vec<_> = routes.iter().enumerate().filter_map(waiting).collect();
         let readings = vec![Reading::PENDING; events.len()];

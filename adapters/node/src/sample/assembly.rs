@@ -10,7 +10,7 @@ use crate::event::derived::Program;
 /// A placeholder for the frame's own time, which is not known until the frame is complete.
 const CURRENT: u64 = u64::MAX;
 
-struct Part {
+struct GroupReadings {
     slots: Vec<usize>,
     /// The readings of the group's last completed read.
     readings: Vec<Reading>,
@@ -25,7 +25,7 @@ struct Derived {
 }
 
 pub(super) struct Assembly {
-    parts: Vec<Part>,
+    parts: Vec<GroupReadings>,
     inputs: Vec<Reading>,
     /// When each group's values were read. One more entry, the last, is for the readings that never change.
     times_ns: Vec<u64>,
@@ -49,7 +49,7 @@ impl Assembly {
             let register_times = vec![0; program.register_count()];
             Derived { program, input_columns, register_times, result_times: vec![0; events] }
         });
-        let part = |group: &ReadGroup| Part { slots: group.slots.clone(), readings: group.readings.clone() };
+        let part = |group: &ReadGroup| GroupReadings { slots: group.slots.clone(), readings: group.readings.clone() };
         let parts = groups.iter().map(part).collect();
         (Self { parts, inputs, times_ns: vec![CURRENT; groups.len() + 1], derived }, columns)
     }
@@ -63,7 +63,7 @@ impl Assembly {
     /// Puts the readings that were last kept into the frame, as the schedule has decided.
     #[inline]
     pub fn place(&mut self, group: usize, decision: Collect) {
-        let Part { slots, readings } = &self.parts[group];
+        let GroupReadings { slots, readings } = &self.parts[group];
         for (slot, reading) in slots.iter().zip(readings) {
             self.inputs[*slot] = match decision {
                 Collect::Current | Collect::Earlier(_) => *reading,

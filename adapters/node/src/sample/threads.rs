@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use smitap_core::Pace;
 use smitap_core::schedule::{
-    Cause, Collect, Cursor, EdgeStep, GroupKind, Read, Requests, Role, Schedule, Tick,
+    TickCause, Collect, Cursor, EdgeStep, GroupKind, Read, Requests, Role, Schedule, Tick,
 };
 
 use super::assembly::Assembly;
@@ -30,7 +30,7 @@ const SHORT_PERIOD: Duration = Duration::from_millis(2);
 const STOP_WAIT: Duration = Duration::from_millis(500);
 
 /// What the sampler's threads share. None holds its lock while it reads the driver.
-struct State {
+struct SamplerState {
     schedule: Schedule<Heap<{ usize::MAX }>>,
     assembly: Assembly,
     writer: HistoryWriter,
@@ -43,7 +43,7 @@ struct State {
 pub(super) struct SamplerThreads {
     /// Each is locked only by the one thread that reads it at the time, and before `state`.
     groups: Vec<Mutex<ReadGroup>>,
-    state: Mutex<State>,
+    state: Mutex<SamplerState>,
     /// Tells the leader of a worker's result.
     delivered: Condvar,
     history: Arc<History>,
@@ -68,9 +68,9 @@ pub(super) struct SamplerThreads {
 }
 
 /// Counts a thread out, also when it panics.
-struct Running<'a>(&'a SamplerThreads, ThreadId);
+struct LiveThread<'a>(&'a SamplerThreads, ThreadId);
 
-impl Drop for Running<'_> {
+impl Drop for LiveThread<'_> {
     fn drop(&mut self) {
         let Self(sampler, id) = self;
         lock(&sampler.state).threads.retain(|other| other != id);
@@ -98,7 +98,7 @@ impl SamplerThreads {
         groups.iter().try_for_each(|group| schedule.add_group(group.kind)).expect("the list has no limit");
         let this = Arc::new(Self {
             groups: groups.into_iter().map(Mutex::new).collect(),
-            state: Mutex::new(State {
+            state: Mutex::new(SamplerState {
                 schedule,
                 assembly,
                 writer,
@@ -219,7 +219,7 @@ impl SamplerThreads {
         self.running.fetch_add(1, SeqCst);
         let this = self.clone();
         let thread = spawn(name, move || {
-            let running = Running(&this, ThreadId::current());
+            let running = LiveThread(&this, ThreadId::current());
             lock(&this.state).threads.push(running.1);
             job(&this);
         });
@@ -231,7 +231,7 @@ impl SamplerThreads {
     }
 
     /// Starts a worker for each group that the schedule offloads now. One that cannot be started stays with the leader.
-    fn start_workers(self: &Arc<Self>, mut state: MutexGuard<'_, State>) -> io::Result<()> {
+    fn start_workers(self: &Arc<Self>, mut state: MutexGuard<'_, SamplerState>) -> io::Result<()> {
         let offloaded: Vec<_> =
             (0..self.groups.len()).filter(|group| state.schedule.offload(*group)).collect();
         let cursor = state.schedule.cursor();
@@ -280,7 +280,7 @@ impl SamplerThreads {
                 state = self.collect(state, number, &tick);
             }
             self.publish(&mut state, &tick);
-            if tick.cause == Cause::Stop {
+            if tick.cause == TickCause::Stop {
                 return self.end(false);
             }
             cursor = tick.next;
@@ -292,10 +292,10 @@ impl SamplerThreads {
 
     fn collect<'a>(
         &self,
-        mut state: MutexGuard<'a, State>,
+        mut state: MutexGuard<'a, SamplerState>,
         group: usize,
         tick: &Tick,
-    ) -> MutexGuard<'a, State> {
+    ) -> MutexGuard<'a, SamplerState> {
         loop {
             let now = now_ns();
             let decision = state.schedule.collect(group, tick, now);
@@ -310,16 +310,16 @@ impl SamplerThreads {
         }
     }
 
-    fn publish(&self, state: &mut State, tick: &Tick) {
+    fn publish(&self, state: &mut SamplerState, tick: &Tick) {
         let time_ns = state.schedule.finish(tick);
         if !self.history.is_live() {
             return;
         }
         self.history.missed.store(state.schedule.pace().missed(), SeqCst);
-        state.writer.set_extra(tick.cause == Cause::Extra);
+        state.writer.set_extra(tick.cause == TickCause::Extra);
         state.assembly.publish(time_ns, &mut state.writer);
         state.edge_reads.iter_mut().for_each(|reads| reads.note_frame(tick.began_ns));
-        if tick.cause == Cause::Request {
+        if tick.cause == TickCause::Request {
             self.answered_ns.store(tick.due_ns, SeqCst);
         }
     }
@@ -327,7 +327,7 @@ impl SamplerThreads {
     fn work(&self, number: usize, mut cursor: Cursor, buffers: &mut Buffers) {
         while let Some(tick) = self.next_tick(cursor, Role::Worker) {
             let mut group = lock(&self.groups[number]);
-            if tick.cause == Cause::Stop && group.kind == GroupKind::Sleeping {
+            if tick.cause == TickCause::Stop && group.kind == GroupKind::Sleeping {
                 return;
             }
             let times = group.read(&tick, tick.began_ns, buffers);
@@ -338,7 +338,7 @@ impl SamplerThreads {
             if leader_waits {
                 self.delivered.notify_one();
             }
-            if role == Role::Retired || tick.cause == Cause::Stop {
+            if role == Role::Retired || tick.cause == TickCause::Stop {
                 return;
             }
             cursor = tick.next;

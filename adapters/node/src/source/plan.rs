@@ -17,7 +17,7 @@ use crate::storage::Heap;
 
 const SHORTEST_SUSPEND_NS: u64 = 1_000_000_000;
 
-struct Query {
+struct PlannedRequest {
     /// Opened once the plan has merged equal requests.
     open: Option<OpenRequest>,
     /// The index of the guard that lets its GPU sleep. None if the request cannot wake a GPU.
@@ -25,7 +25,7 @@ struct Query {
     request: Box<Request>,
 }
 
-impl PartialEq for Query {
+impl PartialEq for PlannedRequest {
     fn eq(&self, other: &Self) -> bool {
         self.request == other.request
     }
@@ -44,10 +44,10 @@ struct Fetcher<'a> {
 }
 
 impl Backend for Fetcher<'_> {
-    type Query = Query;
+    type Query = PlannedRequest;
 
     #[inline]
-    fn fetch<'a>(&'a mut self, query: &'a mut Query) -> Result<Response<'a>, Gap> {
+    fn fetch<'a>(&'a mut self, query: &'a mut PlannedRequest) -> Result<Response<'a>, Gap> {
         if let Some(guard) = query.guard {
             self.guards[guard].awake?;
         }
@@ -65,7 +65,7 @@ pub fn rated_watts(files: &Files, device: &Device) -> Option<u16> {
 /// A plan with its files open.
 pub(crate) struct SourcePlan {
     files: Files,
-    plan: Plan<Query, Heap<MAX_EVENTS>>,
+    plan: Plan<PlannedRequest, Heap<MAX_EVENTS>>,
     guards: Vec<Guarded>,
     last_read_ns: u64,
     suspended_ns: u64,
@@ -90,7 +90,7 @@ impl SourcePlan {
             let gpu = route.device.map(|device| &node.devices[device]);
             let mut query = |request: Request| {
                 let guard = gpu.filter(|_| request.wakes()).and_then(|gpu| this.guard(gpu));
-                Query { open: None, guard, request: request.into() }
+                PlannedRequest { open: None, guard, request: request.into() }
             };
             let (first, fallback) = (query(request), route.fallback.map(query));
             this.plan.add_with_fallback(first, fallback, extractor.rated_for(|| rated_watts(files, gpu?)))?;

@@ -16,10 +16,10 @@ use crate::os::files::Files;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Request {
     File(FileRequest),
-    Call(amdsmi::Call),
-    Kfd(kfd::Query),
+    Call(amdsmi::LibraryCall),
+    Kfd(kfd::KfdQuery),
     /// Energy counters of the host.
-    Host(cpu::Query),
+    Host(cpu::HostQuery),
     /// A table twice, for the throttling in between.
     Throttling(Box<Self>),
 }
@@ -75,8 +75,8 @@ pub struct Buffers {
 /// A request with its descriptors and its state.
 pub enum OpenRequest {
     File(OpenFile),
-    Call(amdsmi::Call),
-    Kfd(Box<kfd::Query>),
+    Call(amdsmi::LibraryCall),
+    Kfd(Box<kfd::KfdQuery>),
     Host(Box<cpu::OpenQuery>),
     Throttling(Box<Self>, violation::Shares),
 }

@@ -71,11 +71,11 @@ pub struct Rate {
     counter: usize,
     clock: Option<usize>,
     pub is_power: bool,
-    previous: Option<Point>,
+    previous: Option<RateSample>,
 }
 
 #[derive(Clone, Copy)]
-struct Point {
+struct RateSample {
     time_ns: u64,
     count: i64,
     clock: Option<i64>,
@@ -106,7 +106,7 @@ impl Rate {
             self.previous = None;
             return None;
         };
-        let now = Point { time_ns, count, clock: self.clock.and_then(|clock| readings[clock].value()) };
+        let now = RateSample { time_ns, count, clock: self.clock.and_then(|clock| readings[clock].value()) };
         let before = *self.previous.get_or_insert(now);
         let ticks = now.clock.zip(before.clock).map(|(now, before)| now.saturating_sub(before));
         let risen = now.count.saturating_sub(before.count);

@@ -23,7 +23,7 @@ const VERSION: &str = "1";
 /// so that a small mistake gets a message about itself, and not about nesting.
 const MAX_LEVELS: usize = 5;
 
-type Value<'a> = Spanned<DeValue<'a>>;
+type TomlValue<'a> = Spanned<DeValue<'a>>;
 
 pub(super) fn read(path: &Path) -> Result<Vec<Draft>> {
     let name = path.display().to_string();
@@ -36,12 +36,12 @@ pub(super) fn read(path: &Path) -> Result<Vec<Draft>> {
         return Err(refusal(format!("the file is over {} MB", MAX_FILE_BYTES >> 20)));
     }
     let text = str::from_utf8(&bytes).map_err(|error| refusal(format!("save it as UTF-8: {error}")))?;
-    Reader(Rc::new(Document { text: text.trim_start_matches('\u{feff}').into(), name })).drafts()
+    TomlReader(Rc::new(Document { text: text.trim_start_matches('\u{feff}').into(), name })).drafts()
 }
 
-struct Reader(Rc<Document>);
+struct TomlReader(Rc<Document>);
 
-impl Reader {
+impl TomlReader {
     fn error(&self, at: usize, message: &str) -> Error {
         Error::Option(format!("{}:{}: {message}", self.0.name, Position::of(&self.0.text, at)))
     }
@@ -50,27 +50,27 @@ impl Reader {
         Written { text: text.into(), document: self.0.clone(), start }
     }
 
-    fn string(&self, value: &Value<'_>) -> Result<Written> {
+    fn string(&self, value: &TomlValue<'_>) -> Result<Written> {
         let start = value.span().start;
         let text = value.get_ref().as_str().ok_or_else(|| self.error(start, "expected text in quotes"))?;
         Ok(self.written(text, start))
     }
 
     /// The entries in the order of the file.
-    fn entries<'a, 'i>(&self, table: &'a DeTable<'i>) -> Vec<(Written, &'a Value<'i>)> {
+    fn entries<'a, 'i>(&self, table: &'a DeTable<'i>) -> Vec<(Written, &'a TomlValue<'i>)> {
         let mut entries: Vec<_> =
             table.iter().map(|(key, value)| (self.written(key.get_ref(), key.span().start), value)).collect();
         entries.order_by(|(key, _)| key.start);
         entries
     }
 
-    fn table<'a, 'i>(&self, value: &'a Value<'i>, example: &str) -> Result<Vec<(Written, &'a Value<'i>)>> {
+    fn table<'a, 'i>(&self, value: &'a TomlValue<'i>, example: &str) -> Result<Vec<(Written, &'a TomlValue<'i>)>> {
         let refusal = || self.error(value.span().start, &format!("expected a table, as in {example}"));
         Ok(self.entries(value.get_ref().as_table().ok_or_else(refusal)?))
     }
 
     /// One formula, or a list of alternatives.
-    fn formulas(&self, value: &Value<'_>) -> Result<Vec<Written>> {
+    fn formulas(&self, value: &TomlValue<'_>) -> Result<Vec<Written>> {
         match value.get_ref().as_array() {
             Some(alternatives) => alternatives.iter().map(|formula| self.string(formula)).collect(),
             None => Ok(vec![self.string(value)?]),
@@ -133,7 +133,7 @@ impl Reader {
         Ok(drafts)
     }
 
-    fn draft(&self, name: Written, fields: &Value<'_>) -> Result<Draft> {
+    fn draft(&self, name: Written, fields: &TomlValue<'_>) -> Result<Draft> {
         let mut draft =
             Draft { name, unit: None, description: None, kind: Kind::Gauge, formulas: Vec::new() };
         for (key, value) in self.table(fields, "[events.NAME]")? {

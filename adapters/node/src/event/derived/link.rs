@@ -7,7 +7,7 @@ use smitap_core::{Key, Metric, Reading, Status};
 
 use super::graph::{Graph, Part};
 use super::prober::{DERIVES, Prober};
-use super::program::{Output, Program};
+use super::program::{ResultSlot, Program};
 use crate::error::{Error, Result};
 use crate::event::{Choice, Event};
 use crate::source::node::{Node, Source};
@@ -28,7 +28,7 @@ pub struct Linked {
 
 /// The clock by which a value changes.
 #[derive(Clone, Copy, PartialEq)]
-enum Clock {
+enum RateClock {
     /// It does not change.
     None,
     /// It comes from one table of a device, which also holds this timestamp.
@@ -38,18 +38,18 @@ enum Clock {
 
 #[derive(Clone, Copy)]
 struct Traits {
-    clock: Clock,
+    clock: RateClock,
     by_library: bool,
 }
 
 impl Traits {
-    const CONSTANT: Self = Self { clock: Clock::None, by_library: false };
+    const CONSTANT: Self = Self { clock: RateClock::None, by_library: false };
 
     fn join(self, other: Self) -> Self {
         let clock = match (self.clock, other.clock) {
-            (Clock::None, clock) | (clock, Clock::None) => clock,
+            (RateClock::None, clock) | (clock, RateClock::None) => clock,
             (a, b) if a == b => a,
-            _ => Clock::Caller,
+            _ => RateClock::Caller,
         };
         Self { clock, by_library: self.by_library || other.by_library }
     }
@@ -113,9 +113,9 @@ impl<'a> Linker<'a> {
     fn output(&mut self, event: &Event, slot: usize) -> Result<Traits> {
         let register = self.event(event)?;
         let traits = self.graph.traits(register);
-        let from_table = event.spans_readings() && matches!(traits.clock, Clock::Table(..));
+        let from_table = event.spans_readings() && matches!(traits.clock, RateClock::Table(..));
         let tick = from_table.then(|| self.elapsed_ns(traits.clock)).transpose()?;
-        self.program.outputs.push(Output { slot, register, tick, held_until_ns: 0 });
+        self.program.outputs.push(ResultSlot { slot, register, tick, held_until_ns: 0 });
         Ok(traits)
     }
 
@@ -169,13 +169,13 @@ impl<'a> Linker<'a> {
 
     /// The clock that dates an input. A table's timestamp is used only if the input's own query gives it, so that a rate
     /// needs no extra read of the driver.
-    fn clock_of(&mut self, input: usize) -> Clock {
+    fn clock_of(&mut self, input: usize) -> RateClock {
         let (request, device) = match &self.routes[input] {
             Route { live: Some((request, _)), device, .. } => (request, device),
-            Route { deferred: Some(_), .. } => return Clock::Caller,
-            _ => return Clock::None,
+            Route { deferred: Some(_), .. } => return RateClock::Caller,
+            _ => return RateClock::None,
         };
-        let Some(device) = *device else { return Clock::Caller };
+        let Some(device) = *device else { return RateClock::Caller };
         let stamps = [Metric::FirmwareTimestamp, Metric::EnergyTimestamp];
         // A sleeping GPU cannot be asked which timestamps it has, so this goes by its model: only GPUs whose energy unit is
         // known have the firmware's.
@@ -189,7 +189,7 @@ impl<'a> Linker<'a> {
             .into_iter()
             .skip(skipped)
             .find(shares_query)
-            .map_or(Clock::Caller, |stamp| Clock::Table(device, stamp))
+            .map_or(RateClock::Caller, |stamp| RateClock::Table(device, stamp))
     }
 
     /// Adds a formula's terms to the graph, and gives the register of its result. Its `inputs` must be linked already.
@@ -215,10 +215,10 @@ impl<'a> Linker<'a> {
     }
 
     /// The time between the previous reading and this one.
-    fn elapsed_ns(&mut self, clock: Clock) -> Result<Register> {
+    fn elapsed_ns(&mut self, clock: RateClock) -> Result<Register> {
         let now = match clock {
-            Clock::Table(device, stamp) => self.event(&Event::new(Key::first_of(stamp), Some(device)))?,
-            Clock::None | Clock::Caller => self.add(Part::Own(Own::Now))?,
+            RateClock::Table(device, stamp) => self.event(&Event::new(Key::first_of(stamp), Some(device)))?,
+            RateClock::None | RateClock::Caller => self.add(Part::Own(Own::Now))?,
         };
         let previous = self.previous(now)?;
         self.apply(Operator::Subtract, [now, previous, previous])
@@ -238,7 +238,7 @@ impl<'a> Linker<'a> {
                 clock: self.clock_of(input),
                 by_library: self.routes[input].source == Source::Amdsmi,
             },
-            Part::Own(Own::Now) => Traits { clock: Clock::Caller, by_library: false },
+            Part::Own(Own::Now) => Traits { clock: RateClock::Caller, by_library: false },
             Part::Own(Own::Previous(of)) => self.graph.traits(of),
             Part::Apply(Operation { operands, .. }) => operands
                 .map(|operand| self.graph.traits(operand))

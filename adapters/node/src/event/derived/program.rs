@@ -8,7 +8,7 @@ use smitap_core::{Reading, Status};
 const HOLD_NS: u64 = 250_000_000;
 
 /// A derived event's place among the results.
-pub(super) struct Output {
+pub(super) struct ResultSlot {
     pub slot: usize,
     pub register: Register,
     /// If its inputs come from one table, the register with the time between that table and the previous one.
@@ -27,7 +27,7 @@ pub struct Program {
     pub(super) memories: Vec<(Register, Register)>,
     /// The register of the caller's clock, in ns.
     pub(super) now: Option<Register>,
-    pub(super) outputs: Vec<Output>,
+    pub(super) outputs: Vec<ResultSlot>,
     /// Pairs of an input's number and a slot, for the events that are not derived.
     pub(super) copies: Vec<(usize, usize)>,
     pub(super) results: Vec<Reading>,

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use smitap_core::decode::{Decoder, Field, Layout, Table, TableFile};
 use smitap_core::{Gap, Response};
 
-use super::counting::Counter;
+use super::counting::LinkCounter;
 use super::functions::Function;
 use super::gpu::GpuHandle;
 use super::guards::PendingCall;
-use super::library::{Buffer, Handle, LONG_WAIT, LibraryLock, SHORT_WAIT};
+use super::library::{Buffer, LibraryHandle, LONG_WAIT, LibraryLock, SHORT_WAIT};
 use super::load::Library;
 use super::structs::{SECOND_U32, U64};
 use super::subject::Subject;
 use super::{library, locators, metrics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Operation {
+pub(super) enum CallKind {
     /// One function, with its two numbers.
     Function(Function, [u64; 2]),
     /// One function, whose first number is the handle of this other GPU.
@@ -33,14 +33,14 @@ pub(super) enum Operation {
 }
 
 #[derive(Default)]
-enum State {
+enum CallState {
     #[default]
     New,
     /// It has given a response before.
     Answered,
     /// Why it could not start.
     Refused(Gap),
-    Counting(Counter),
+    Counting(LinkCounter),
 }
 
 /// Room for the responses of one thread's calls.
@@ -57,26 +57,26 @@ impl Default for CallBuffers {
 }
 
 /// A query. Equal calls give equal responses; a clone has not been started.
-pub struct Call {
+pub struct LibraryCall {
     library: &'static Library,
     /// The GPU that it is about, if any.
     target: Option<Arc<GpuHandle>>,
     subject: Subject,
-    operation: Operation,
+    operation: CallKind,
     /// Whether the files answer for it when the library cannot, so that it need not wait for a stuck call.
     has_fallback: bool,
-    state: State,
+    state: CallState,
     /// What it had counted when it last started, and when it was last read: a count never falls.
     carried: i64,
     count: i64,
 }
 
-impl Call {
+impl LibraryCall {
     pub(super) fn new(
         library: &'static Library,
         target: Option<Arc<GpuHandle>>,
         subject: Subject,
-        operation: Operation,
+        operation: CallKind,
     ) -> Self {
         Self {
             library,
@@ -84,14 +84,14 @@ impl Call {
             subject,
             operation,
             has_fallback: false,
-            state: State::New,
+            state: CallState::New,
             carried: 0,
             count: 0,
         }
     }
 
     pub(crate) fn is_table(&self) -> bool {
-        self.operation == Operation::Table
+        self.operation == CallKind::Table
     }
 
     /// Notes that the caller reads the driver's files when this gives `busy` or `lost`, so that it need not wait long.
@@ -103,9 +103,9 @@ impl Call {
     pub(crate) fn fetch<'a>(&'a mut self, buffers: &'a mut CallBuffers) -> Result<Response<'a>, Gap> {
         let response = self.run(buffers);
         match (response, &self.state) {
-            (Ok(_), State::New) => self.state = State::Answered,
+            (Ok(_), CallState::New) => self.state = CallState::Answered,
             // The library reports the driver's refusal during a reset as "not supported".
-            (Err(Gap::Unsupported), State::Answered) => return Err(Gap::Busy),
+            (Err(Gap::Unsupported), CallState::Answered) => return Err(Gap::Busy),
             _ => {}
         }
         response
@@ -120,10 +120,10 @@ impl Call {
         let buffer = &mut buffers.buffer;
         match self.operation {
             // The driver clears the errors that it reports.
-            Operation::Function(function @ Function::XgmiError, _) => {
+            CallKind::Function(function @ Function::XgmiError, _) => {
                 return self.guard(function, 0, buffer).and(Err(Gap::Pending));
             }
-            Operation::Counter(_) => drop(self.function(Function::CounterGroup, [0; 2], buffer)?),
+            CallKind::Counter(_) => drop(self.function(Function::CounterGroup, [0; 2], buffer)?),
             _ => return self.fetch(buffers),
         }
         Ok(Response::Bytes(&[0; 8]))
@@ -131,9 +131,9 @@ impl Call {
 
     /// Programs a hardware counter. Other calls need no start.
     pub(crate) fn start(&mut self) -> Result<(), Gap> {
-        let Operation::Counter(event) = self.operation else { return Ok(()) };
+        let CallKind::Counter(event) = self.operation else { return Ok(()) };
         self.stop();
-        if let State::Counting(_) = self.state {
+        if let CallState::Counting(_) = self.state {
             return Err(if library::forked() { Gap::Lost } else { Gap::Busy });
         }
         self.carried = self.count;
@@ -141,19 +141,19 @@ impl Call {
         // SAFETY: the handle is from the library, under this lock, and the numbers are no handles.
         let started = self
             .acquire(buffer)
-            .and_then(|(mut locked, gpu)| unsafe { Counter::start(&mut locked, gpu, event, buffer) });
-        self.state = started.map_or_else(State::Refused, State::Counting);
-        if let State::Refused(gap) = self.state { Err(gap) } else { Ok(()) }
+            .and_then(|(mut locked, gpu)| unsafe { LinkCounter::start(&mut locked, gpu, event, buffer) });
+        self.state = started.map_or_else(CallState::Refused, CallState::Counting);
+        if let CallState::Refused(gap) = self.state { Err(gap) } else { Ok(()) }
     }
 
     /// Releases what `start` took. While the library is stuck it is kept, for a later stop or the drop.
     pub(crate) fn stop(&mut self) {
-        if !matches!(self.state, State::Counting(_)) {
+        if !matches!(self.state, CallState::Counting(_)) {
             return;
         }
         let buffer = &mut Buffer::default();
         let Ok((mut locked, _)) = self.library.acquire(Subject::Nothing, LONG_WAIT, buffer) else { return };
-        if let State::Counting(counter) = std::mem::take(&mut self.state) {
+        if let CallState::Counting(counter) = std::mem::take(&mut self.state) {
             counter.stop(&mut locked, buffer);
         }
     }
@@ -162,7 +162,7 @@ impl Call {
         self.target.as_deref().ok_or(Gap::Unsupported)
     }
 
-    fn acquire(&self, buffer: &mut Buffer) -> Result<(LibraryLock, Handle), Gap> {
+    fn acquire(&self, buffer: &mut Buffer) -> Result<(LibraryLock, LibraryHandle), Gap> {
         let wait = if self.has_fallback { SHORT_WAIT } else { LONG_WAIT };
         self.library.acquire(self.subject, wait, buffer)
     }
@@ -170,7 +170,7 @@ impl Call {
     fn run<'a>(&mut self, buffers: &'a mut CallBuffers) -> Result<Response<'a>, Gap> {
         let buffer = &mut buffers.buffer;
         let number = match self.operation {
-            Operation::Function(function, numbers) => {
+            CallKind::Function(function, numbers) => {
                 let end = self.function(function, numbers, buffer)?;
                 let bytes = &buffers.buffer.bytes()[..end];
                 return Ok(match function {
@@ -180,7 +180,7 @@ impl Call {
                     _ => Response::Bytes(bytes),
                 });
             }
-            Operation::Peer(function, peer) => {
+            CallKind::Peer(function, peer) => {
                 self.guard(function, 0, buffer)?;
                 let (mut locked, gpu) = self.acquire(buffer)?;
                 let peer = self.library.handle(&mut locked, peer, buffer)?;
@@ -188,18 +188,18 @@ impl Call {
                 let end = unsafe { locked.fill(function, gpu, [peer as u64, 0], buffer) }?;
                 return Ok(Response::Bytes(&buffers.buffer.bytes()[..end]));
             }
-            Operation::Table => return self.table(buffers).map(Response::Table),
-            Operation::Nearest => {
+            CallKind::Table => return self.table(buffers).map(Response::Table),
+            CallKind::Nearest => {
                 let counts = self.nearest(buffer)?;
                 return Ok(put(&mut buffers.buffer, counts.map(u32::to_ne_bytes).as_flattened()));
             }
-            Operation::Known(number) => number,
-            Operation::Counter(_) => {
+            CallKind::Known(number) => number,
+            CallKind::Counter(_) => {
                 let (mut locked, _) = self.acquire(buffer)?;
                 let since_start = match &mut self.state {
-                    State::Counting(counter) => counter.read(&mut locked, buffer)?,
-                    State::Refused(gap) => return Err(*gap),
-                    State::New | State::Answered => return Err(Gap::Pending),
+                    CallState::Counting(counter) => counter.read(&mut locked, buffer)?,
+                    CallState::Refused(gap) => return Err(*gap),
+                    CallState::New | CallState::Answered => return Err(Gap::Pending),
                 };
                 self.count = self.carried.saturating_add(since_start);
                 self.count
@@ -290,34 +290,34 @@ fn put<'a>(buffer: &'a mut Buffer, bytes: &[u8]) -> Response<'a> {
     Response::Bytes(response)
 }
 
-impl Drop for Call {
+impl Drop for LibraryCall {
     fn drop(&mut self) {
         self.stop();
     }
 }
 
-impl Clone for Call {
+impl Clone for LibraryCall {
     fn clone(&self) -> Self {
-        let state = if matches!(self.state, State::Answered) { State::Answered } else { State::New };
+        let state = if matches!(self.state, CallState::Answered) { CallState::Answered } else { CallState::New };
         Self { target: self.target.clone(), state, carried: 0, count: 0, ..*self }
     }
 }
 
-impl PartialEq for Call {
+impl PartialEq for LibraryCall {
     fn eq(&self, other: &Self) -> bool {
         (self.subject, self.operation) == (other.subject, other.operation)
     }
 }
 
-impl Eq for Call {}
+impl Eq for LibraryCall {}
 
-impl Hash for Call {
+impl Hash for LibraryCall {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         (self.subject, self.operation).hash(hasher);
     }
 }
 
-impl std::fmt::Debug for Call {
+impl std::fmt::Debug for LibraryCall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:?} of {:?}", self.operation, self.subject)
     }

@@ -3,7 +3,7 @@
 use smitap_core::Gap;
 
 use super::functions::Function;
-use super::library::{Buffer, Handle, LibraryLock};
+use super::library::{Buffer, LibraryHandle, LibraryLock};
 use super::locators::member;
 use super::structs::*;
 
@@ -15,17 +15,17 @@ pub(super) const COUNTER_CALLS: [Function; 4] =
     [Function::CounterCreate, Function::CounterControl, Function::CounterRead, Function::CounterDestroy];
 
 /// A hardware counter that is running.
-pub(super) struct Counter {
-    handle: Handle,
+pub(super) struct LinkCounter {
+    handle: LibraryHandle,
     total: i64,
 }
 
-impl Counter {
+impl LinkCounter {
     /// # Safety
     /// `gpu` is a handle that the locked library gave out.
     pub unsafe fn start(
         locked: &mut LibraryLock,
-        gpu: Handle,
+        gpu: LibraryHandle,
         event: u64,
         buffer: &mut Buffer,
     ) -> Result<Self, Gap> {
@@ -36,7 +36,7 @@ impl Counter {
             return Err(Gap::Busy);
         }
         // SAFETY: the caller's terms.
-        let handle = unsafe { locked.number(Function::CounterCreate, gpu, [event, 0], buffer) }? as Handle;
+        let handle = unsafe { locked.number(Function::CounterCreate, gpu, [event, 0], buffer) }? as LibraryHandle;
         let counter = Self { handle, total: 0 };
         // SAFETY: the library made this counter, and it has not been destroyed.
         match unsafe { locked.fill(Function::CounterControl, handle, [COMMAND_START, 0], buffer) } {

@@ -29,7 +29,7 @@ pub(super) enum Arg {
 
 /// What a call fills.
 #[derive(Clone, Copy)]
-pub(super) enum Output {
+pub(super) enum CallOutput {
     One(Sizes),
     /// The same, from E-SMI. The library turns the statuses of E-SMI that it does not know, such as a busy
     /// firmware, into a success and writes nothing.
@@ -95,8 +95,8 @@ macro_rules! functions {
                 match self { $(Self::$function => &[$(Arg::$arg),*],)* }
             }
 
-            pub fn output(self) -> Output {
-                match self { $(Self::$function => Output::$output $(($($detail),*))?,)* }
+            pub fn output(self) -> CallOutput {
+                match self { $(Self::$function => CallOutput::$output $(($($detail),*))?,)* }
             }
 
             pub fn guard(self) -> Guard {

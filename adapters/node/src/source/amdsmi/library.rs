@@ -7,19 +7,19 @@ use std::time::Duration;
 
 use smitap_core::Gap;
 
-use super::functions::{Arg, Function, MAX_PAGES, Output, gap};
+use super::functions::{Arg, Function, MAX_PAGES, CallOutput, gap};
 use super::release::Release;
 use super::structs::{PAGE, RECORDS, U64};
-use super::timed_lock::{Pass, TimedLock};
+use super::timed_lock::{Turn, TimedLock};
 use super::{locators, metrics};
 use crate::os::files::PAGE as PAGE_BYTES;
 use crate::os::fork::fork_generation;
 
 /// One of the library's own pointers, which we only hand back.
-pub(super) type Handle = usize;
+pub(super) type LibraryHandle = usize;
 
 /// Every function here takes at most five integers or pointers and returns a status.
-pub(super) type Entry = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> u32;
+pub(super) type EntryPoint = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> u32;
 
 /// No call that we make sleeps, and the slowest take some milliseconds.
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(2);
@@ -63,11 +63,11 @@ impl Buffer {
 }
 
 /// What the whole process shares.
-pub(super) struct Shared {
+pub(super) struct ProcessWide {
     called: [bool; Function::ALL.len()],
 }
 
-static LIBRARY_LOCK: TimedLock<Shared> = TimedLock::new(Shared { called: [false; Function::ALL.len()] });
+static LIBRARY_LOCK: TimedLock<ProcessWide> = TimedLock::new(ProcessWide { called: [false; Function::ALL.len()] });
 /// One more than the fork generation of the process that first called a library; 0 until then.
 static HOME: AtomicU32 = AtomicU32::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -79,7 +79,7 @@ pub(super) fn forked() -> bool {
 }
 
 /// Waits for the right to call a library.
-pub(super) fn enter(limit: Duration, wait: Duration) -> Result<Pass<'static, Shared>, Gap> {
+pub(super) fn enter(limit: Duration, wait: Duration) -> Result<Turn<'static, ProcessWide>, Gap> {
     if forked() {
         return Err(Gap::Lost);
     }
@@ -99,7 +99,7 @@ extern "C" fn stop_calling() {
 
 /// What is needed to call one library.
 pub(super) struct Symbols {
-    entries: [Option<Entry>; Function::ALL.len()],
+    entries: [Option<EntryPoint>; Function::ALL.len()],
     /// It is known once the library has been started.
     release: OnceLock<Release>,
 }
@@ -109,7 +109,7 @@ impl Symbols {
     pub fn of(library: &libloading::os::unix::Library) -> Self {
         let entries = std::array::from_fn(|index| {
             // SAFETY: the pointer is only stored here; `LibraryLock::fill` argues for its type.
-            unsafe { library.get::<Entry>(Function::ALL[index].symbol().to_bytes_with_nul()) }
+            unsafe { library.get::<EntryPoint>(Function::ALL[index].symbol().to_bytes_with_nul()) }
                 .ok()
                 .map(|entry| *entry)
         });
@@ -134,11 +134,11 @@ impl Symbols {
     }
 
     /// The function, and the size of its response or of one record, if it may be called in this release.
-    pub fn find(&self, function: Function) -> Option<(Entry, usize)> {
+    pub fn find(&self, function: Function) -> Option<(EntryPoint, usize)> {
         let size = match function.output() {
-            Output::One(sizes) | Output::Cpu(sizes) | Output::List(sizes, _) => self.release().size(sizes)?,
-            Output::Metrics => self.release().rocm.map(|_| metrics::LARGEST)?,
-            Output::Code => 4,
+            CallOutput::One(sizes) | CallOutput::Cpu(sizes) | CallOutput::List(sizes, _) => self.release().size(sizes)?,
+            CallOutput::Metrics => self.release().rocm.map(|_| metrics::LARGEST)?,
+            CallOutput::Code => 4,
         };
         Some((self.entries[function as usize]?, size))
     }
@@ -147,7 +147,7 @@ impl Symbols {
 /// The right to call a library, until this is dropped.
 pub(super) struct LibraryLock {
     symbols: &'static Symbols,
-    pass: Pass<'static, Shared>,
+    pass: Turn<'static, ProcessWide>,
     /// Whether it has added a start to the library's count, which it must take back.
     counted: bool,
 }
@@ -162,7 +162,7 @@ impl Drop for LibraryLock {
 }
 
 impl LibraryLock {
-    pub fn new(symbols: &'static Symbols, pass: Pass<'static, Shared>) -> Self {
+    pub fn new(symbols: &'static Symbols, pass: Turn<'static, ProcessWide>) -> Self {
         Self { symbols, pass, counted: false }
     }
 
@@ -181,7 +181,7 @@ impl LibraryLock {
     pub unsafe fn fill(
         &mut self,
         function: Function,
-        subject: Handle,
+        subject: LibraryHandle,
         numbers: [u64; 2],
         buffer: &mut Buffer,
     ) -> Result<usize, Gap> {
@@ -196,7 +196,7 @@ impl LibraryLock {
     pub unsafe fn number(
         &mut self,
         function: Function,
-        subject: Handle,
+        subject: LibraryHandle,
         numbers: [u64; 2],
         buffer: &mut Buffer,
     ) -> Result<i64, Gap> {
@@ -212,24 +212,24 @@ impl LibraryLock {
     pub unsafe fn attempt(
         &mut self,
         function: Function,
-        subject: Handle,
+        subject: LibraryHandle,
         [a, b]: [u64; 2],
         buffer: &mut Buffer,
     ) -> Result<Result<usize, u32>, Gap> {
         let (entry, size) = self.symbols.find(function).ok_or(Gap::Unsupported)?;
         let output = function.output();
         let (end, room) = match output {
-            Output::One(_) | Output::Cpu(_) | Output::Code => (size, MAX_STRING_BYTES),
-            Output::List(_, room) => (RECORDS + size * room as usize, room),
-            Output::Metrics => (size, 0),
+            CallOutput::One(_) | CallOutput::Cpu(_) | CallOutput::Code => (size, MAX_STRING_BYTES),
+            CallOutput::List(_, room) => (RECORDS + size * room as usize, room),
+            CallOutput::Metrics => (size, 0),
         };
         let bytes = buffer.reach(end + FENCE.len());
         match output {
             // Some calls add to what is there, and others fill only a part.
-            Output::One(_) | Output::Code => bytes[..end].fill(0),
-            Output::Cpu(_) => bytes[..end].fill(UNWRITTEN),
-            Output::List(..) => bytes[..RECORDS].fill(0),
-            Output::Metrics => bytes[..end].fill(FENCE[0]),
+            CallOutput::One(_) | CallOutput::Code => bytes[..end].fill(0),
+            CallOutput::Cpu(_) => bytes[..end].fill(UNWRITTEN),
+            CallOutput::List(..) => bytes[..RECORDS].fill(0),
+            CallOutput::Metrics => bytes[..end].fill(FENCE[0]),
         }
         bytes[end..][..FENCE.len()].copy_from_slice(&FENCE);
         if function.args().iter().any(|arg| matches!(arg, Arg::Room)) {
@@ -267,7 +267,7 @@ impl LibraryLock {
 
         // A longer record would shift the rest of a list, and a longer table may have longer blocks in its middle.
         let may_be_longer =
-            matches!(output, Output::One(_) | Output::Cpu(_)) && self.symbols.release().may_have_grown();
+            matches!(output, CallOutput::One(_) | CallOutput::Cpu(_)) && self.symbols.release().may_have_grown();
         if bytes[end..][..FENCE.len()] != FENCE && !may_be_longer {
             return Err(Gap::Unsupported);
         }
@@ -275,14 +275,14 @@ impl LibraryLock {
             return Ok(Err(code));
         }
         Ok(Ok(match output {
-            Output::Cpu(_) if bytes[..end].iter().all(|byte| *byte == UNWRITTEN) => return Err(Gap::Busy),
-            Output::One(_) | Output::Cpu(_) => end,
-            Output::List(..) => RECORDS + size * locators::list_length(bytes).min(room) as usize,
-            Output::Metrics => {
+            CallOutput::Cpu(_) if bytes[..end].iter().all(|byte| *byte == UNWRITTEN) => return Err(Gap::Busy),
+            CallOutput::One(_) | CallOutput::Cpu(_) => end,
+            CallOutput::List(..) => RECORDS + size * locators::list_length(bytes).min(room) as usize,
+            CallOutput::Metrics => {
                 let written = bytes[..end].iter().rposition(|byte| *byte != FENCE[0]);
                 written.map_or(0, |last| (last + 1).next_multiple_of(8))
             }
-            Output::Code => {
+            CallOutput::Code => {
                 bytes[..end].copy_from_slice(&code.to_ne_bytes());
                 end
             }

@@ -12,7 +12,7 @@ use rustix::fs::Access;
 use smitap_core::Gap;
 
 use super::functions::{Function, gap, status};
-use super::library::{Buffer, CALL_LIMIT, Handle, LONG_WAIT, LibraryLock, Symbols};
+use super::library::{Buffer, CALL_LIMIT, LibraryHandle, LONG_WAIT, LibraryLock, Symbols};
 use super::processors::Processor;
 use super::release::{Abi, Release};
 use super::structs::U32;
@@ -44,7 +44,7 @@ pub struct LoadError {
 
 /// What the library's present start has made.
 #[derive(Default)]
-struct State {
+struct StartState {
     processors: Vec<Processor>,
     /// Whether the host program started it, for fewer processors than smitap would.
     borrowed: bool,
@@ -61,7 +61,7 @@ pub(super) struct Library {
     pub symbols: Symbols,
     esmi_init: Option<unsafe extern "C" fn() -> c_int>,
     /// It is locked only for moments, and never during a call.
-    state: Mutex<State>,
+    state: Mutex<StartState>,
 }
 
 /// Every library that was loaded. It is locked only under the library lock, which a forked child never gets.
@@ -135,7 +135,7 @@ impl Library {
     }
 
     /// The handle of the library's `n`th GPU. It holds while the library stays locked for any GPU.
-    pub fn gpu(&self, n: usize) -> Option<Handle> {
+    pub fn gpu(&self, n: usize) -> Option<LibraryHandle> {
         lock(&self.state).processors.iter().filter(|known| known.is_gpu()).nth(n).map(|gpu| gpu.handle)
     }
 
@@ -145,7 +145,7 @@ impl Library {
         subject: Subject,
         wait: Duration,
         buffer: &mut Buffer,
-    ) -> Result<(LibraryLock, Handle), Gap> {
+    ) -> Result<(LibraryLock, LibraryHandle), Gap> {
         let mut locked = LibraryLock::new(&self.symbols, library::enter(CALL_LIMIT, wait)?);
         let borrowed = lock(&self.state).borrowed;
         if borrowed && self.symbols.release().abi >= COUNTS_STARTS && is_running(&mut locked, buffer) {
@@ -160,7 +160,7 @@ impl Library {
         locked: &mut LibraryLock,
         subject: Subject,
         buffer: &mut Buffer,
-    ) -> Result<Handle, Gap> {
+    ) -> Result<LibraryHandle, Gap> {
         if subject == Subject::Nothing {
             return Ok(0);
         }

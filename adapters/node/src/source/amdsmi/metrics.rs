@@ -16,7 +16,7 @@ const WITH_APU: usize = SIZES[3];
 const ABSENT: Slot = Slot { offset: 0, width: 0, count: 0 };
 
 /// A member: its field, or none for one that is passed over; its width in bytes; its element count.
-type Member = (Option<Field>, u8, u8);
+type TableMember = (Option<Field>, u8, u8);
 
 /// `2: a b[4] skip;` is a u16, an array of four, and one that is passed over.
 macro_rules! members {
@@ -35,7 +35,7 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn add(&mut self, members: &[Member]) {
+    fn add(&mut self, members: &[TableMember]) {
         for &(field, width, count) in members {
             self.offset = self.offset.next_multiple_of(width.into());
             if let Some(field) = field {

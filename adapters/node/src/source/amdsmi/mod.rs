@@ -1,7 +1,7 @@
 //! The backend that reads through AMD's `libamd_smi.so`, in any release from ROCm 6.3.
 //!
 //! `rows` binds a metric to one of the `functions` and to a member of its struct, which `structs` places
-//! for the library's `release`. A [`Call`] runs it, behind one of the `guards`, through `library`.
+//! for the library's `release`. A [`LibraryCall`] runs it, behind one of the `guards`, through `library`.
 
 mod call;
 mod counting;
@@ -23,8 +23,8 @@ mod timed_lock;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use call::Operation;
-pub(crate) use call::{Call, CallBuffers};
+use call::CallKind;
+pub(crate) use call::{LibraryCall, CallBuffers};
 use functions::Function;
 use gpu::GpuHandle;
 use load::Library;
@@ -54,7 +54,7 @@ pub struct LibraryInfo {
 
 /// What this source does for an event.
 pub(crate) enum Binding {
-    Call(Call),
+    Call(LibraryCall),
     /// It reads this file of the driver, because the library's own reading of it aborts or drops the value.
     File(&'static str),
 }
@@ -108,10 +108,10 @@ impl Amdsmi {
     }
 
     /// The call that gives a GPU's table.
-    pub(crate) fn table(&self, device: &Device) -> Option<Call> {
+    pub(crate) fn table(&self, device: &Device) -> Option<LibraryCall> {
         let whole = self.targets(device.index)?.whole.as_ref()?;
         self.library.symbols.find(Function::Metrics)?;
-        Some(Call::new(self.library, Some(whole.clone()), whole.subject, Operation::Table))
+        Some(LibraryCall::new(self.library, Some(whole.clone()), whole.subject, CallKind::Table))
     }
 
     /// The other ways to read an event, best first.
@@ -150,18 +150,18 @@ impl Amdsmi {
             (None, Method::Known(_)) => Subject::Nothing,
             (None, _) => self.processor(key)?,
         };
-        let call = |operation| Binding::Call(Call::new(self.library, target.cloned(), subject, operation));
+        let call = |operation| Binding::Call(LibraryCall::new(self.library, target.cloned(), subject, operation));
         let (binding, needs): (Binding, &[Function]) = match &query {
             Method::Ask(function) => {
-                (call(Operation::Function(*function, [0; 2])), std::slice::from_ref(function))
+                (call(CallKind::Function(*function, [0; 2])), std::slice::from_ref(function))
             }
             Method::With(function, numbers) => (
-                call(Operation::Function(*function, numbers(&self.arguments(key, device))?)),
+                call(CallKind::Function(*function, numbers(&self.arguments(key, device))?)),
                 std::slice::from_ref(function),
             ),
             Method::Peer(function) => {
                 let peer = Some(self.targets(first)?.own.subject).filter(|peer| *peer != subject)?;
-                (call(Operation::Peer(*function, peer)), std::slice::from_ref(function))
+                (call(CallKind::Peer(*function, peer)), std::slice::from_ref(function))
             }
             Method::File(name) => (Binding::File(name), &[]),
             Method::Files(from, names) => {
@@ -169,11 +169,11 @@ impl Amdsmi {
             }
             Method::Known(number) => {
                 let number = number(symbols.release().version, device.map_or(0, Device::bdf_id), first);
-                (call(Operation::Known(number)), &[])
+                (call(CallKind::Known(number)), &[])
             }
-            Method::Neighbours => (call(Operation::Nearest), &[Function::PeerLink]),
+            Method::Neighbours => (call(CallKind::Nearest), &[Function::PeerLink]),
             Method::Counter => {
-                (call(Operation::Counter(u64::from(indices[1] * 4 + indices[0]))), &counting::COUNTER_CALLS)
+                (call(CallKind::Counter(u64::from(indices[1] * 4 + indices[0]))), &counting::COUNTER_CALLS)
             }
         };
         let size = needs.iter().try_fold(0, |_, function| symbols.find(*function).map(|(_, size)| size))?;

@@ -3,7 +3,7 @@
 use smitap_core::decode::text;
 
 use super::functions::Function;
-use super::library::{Buffer, Handle, LibraryLock};
+use super::library::{Buffer, LibraryHandle, LibraryLock};
 use super::locators;
 use super::structs::{POINTER, RECORDS, TEXT};
 use super::subject::Subject;
@@ -15,7 +15,7 @@ const PARTITION_BITS: i64 = 0xf << 28;
 
 #[derive(Clone, Copy)]
 pub(super) struct Processor {
-    pub handle: Handle,
+    pub handle: LibraryHandle,
     /// For a GPU, its `amdsmi_get_gpu_bdf_id` in any of its forms.
     subject: Subject,
     /// What the library answered for the handle: a GPU's `amdsmi_bdf_t`, or a CPU's type and number.
@@ -48,7 +48,7 @@ impl Processor {
 /// The handle is one that the locked library gave out, or 0 for a function that takes none.
 unsafe fn mark(
     locked: &mut LibraryLock,
-    handle: Handle,
+    handle: LibraryHandle,
     is_gpu: bool,
     buffer: &mut Buffer,
 ) -> Option<(i64, i64)> {
@@ -68,14 +68,14 @@ unsafe fn mark(
 unsafe fn handles(
     locked: &mut LibraryLock,
     function: Function,
-    of: Handle,
+    of: LibraryHandle,
     kind: i64,
     buffer: &mut Buffer,
-) -> Vec<Handle> {
+) -> Vec<LibraryHandle> {
     // SAFETY: the caller's terms.
     let end = unsafe { locked.fill(function, of, [kind as u64, 0], buffer) }.unwrap_or(RECORDS);
     let records = buffer.bytes()[RECORDS..end].chunks_exact(POINTER[0].1.into());
-    records.filter_map(|record| record.try_into().ok().map(Handle::from_ne_bytes)).collect()
+    records.filter_map(|record| record.try_into().ok().map(LibraryHandle::from_ne_bytes)).collect()
 }
 
 /// Every processor that the library knows now. Its plain list holds only GPUs, and a build without CPU

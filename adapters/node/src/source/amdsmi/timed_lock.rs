@@ -7,38 +7,38 @@ use smitap_core::Gap;
 
 use crate::os::thread::lock;
 
-struct Queue {
+struct Waiters {
     /// While the gate is held, since when, and after how long its holder counts as stuck.
     held: Option<(Instant, Duration)>,
     waiting: usize,
 }
 
 pub(super) struct TimedLock<T> {
-    queue: Mutex<Queue>,
+    queue: Mutex<Waiters>,
     freed: Condvar,
     /// Only the gate's holder locks it, so that never waits.
     inner: Mutex<T>,
 }
 
 /// A turn at the gate.
-pub(super) struct Pass<'a, T> {
+pub(super) struct Turn<'a, T> {
     // Dropped in this order, so that the next holder finds `inner` free.
     pub inner: MutexGuard<'a, T>,
-    _release: Release<'a, T>,
+    _release: EndOfTurn<'a, T>,
 }
 
-struct Release<'a, T>(&'a TimedLock<T>);
+struct EndOfTurn<'a, T>(&'a TimedLock<T>);
 
 impl<T> TimedLock<T> {
     pub const fn new(inner: T) -> Self {
-        let queue = Mutex::new(Queue { held: None, waiting: 0 });
+        let queue = Mutex::new(Waiters { held: None, waiting: 0 });
         Self { queue, freed: Condvar::new(), inner: Mutex::new(inner) }
     }
 
     /// Takes the gate for work that is stuck if it lasts longer than `limit`. It gives up on a holder that is
     /// stuck or has outlasted `patience`. Both run from the start of the holder's work, so that a read of many
     /// events waits for a stuck call once and not for each.
-    pub fn enter(&self, limit: Duration, wait: Duration) -> Result<Pass<'_, T>, Gap> {
+    pub fn enter(&self, limit: Duration, wait: Duration) -> Result<Turn<'_, T>, Gap> {
         let mut queue = lock(&self.queue);
         // Joining the queue even when the gate is free keeps a sampler that calls without pause from
         // starving the others.
@@ -55,11 +55,11 @@ impl<T> TimedLock<T> {
         }
         queue.held = Some((Instant::now(), limit));
         drop(queue);
-        Ok(Pass { inner: lock(&self.inner), _release: Release(self) })
+        Ok(Turn { inner: lock(&self.inner), _release: EndOfTurn(self) })
     }
 }
 
-impl<T> Drop for Release<'_, T> {
+impl<T> Drop for EndOfTurn<'_, T> {
     fn drop(&mut self) {
         let mut queue = lock(&self.0.queue);
         queue.held = None;

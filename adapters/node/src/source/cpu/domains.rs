@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use rustix::thread::{CpuSet, sched_getaffinity};
 use smitap_core::{Gap, Key};
 
-use super::files::{Format, HostFiles, Sum};
-use super::query::Query;
+use super::files::{CounterFormat, HostFiles, Sum};
+use super::query::HostQuery;
 use super::wraps::shortest_lap_ns;
 use crate::device::Device;
 use crate::os::files::Files;
@@ -110,25 +110,25 @@ impl Search<'_> {
     fn counter(&mut self, event: String, domain: Option<Domain>) -> Option<HostCounter> {
         // A baseboard has files for a sensor that is off.
         let is_there =
-            |sum: &Sum| Query(sum.files.clone()).open(self.files).fetch().err() != Some(Gap::Unsupported);
+            |sum: &Sum| HostQuery(sum.files.clone()).open(self.files).fetch().err() != Some(Gap::Unsupported);
         let sum = self.host.sums(Key::parse(&event).ok()?).into_iter().find(is_there)?;
-        let (query, first) = (Query(sum.files.clone()), &sum.files[0]);
+        let (query, first) = (HostQuery(sum.files.clone()), &sum.files[0]);
         if let Err(gap) = query.open(self.files).fetch() {
             if let (Gap::Denied, Some(domain)) = (gap, domain) {
                 self.denied[domain as usize].get_or_insert_with(|| first.path.clone());
             }
             return None;
         }
-        let wraps_at_uj = Query::wraps_at_uj(sum.files.iter().map(|file| file.format));
+        let wraps_at_uj = HostQuery::wraps_at_uj(sum.files.iter().map(|file| file.format));
         Some(HostCounter {
             event,
             domain,
             refresh_ns: match first.format {
-                Format::Cray => CRAY_REFRESH_NS,
-                Format::Watts => BASEBOARD_REFRESH_NS,
+                CounterFormat::Cray => CRAY_REFRESH_NS,
+                CounterFormat::Watts => BASEBOARD_REFRESH_NS,
                 _ => REFRESH_NS,
             },
-            from_power: first.format == Format::Watts,
+            from_power: first.format == CounterFormat::Watts,
             wraps: wraps_at_uj.map(|uj| (uj, shortest_lap_ns(uj) / sum.files.len() as u64)),
             ..HostCounter::default()
         })

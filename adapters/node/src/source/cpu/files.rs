@@ -16,7 +16,7 @@ pub const HSMP_TOTALS_AT: usize = 60;
 pub(super) const TOTALS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Format {
+pub(super) enum CounterFormat {
     /// Microjoules, which start again from 0 at this value.
     Powercap { wraps_at_uj: u64 },
     /// Whole joules, as in `2317 J 1650000000 us`.
@@ -29,7 +29,7 @@ pub(super) enum Format {
     Count,
 }
 
-impl Format {
+impl CounterFormat {
     /// A file's `index`th total in µJ, its power in µW, or its count.
     pub fn total(self, bytes: &[u8], index: usize) -> Raw {
         let number = |digits| text::number(digits, 0).ok().and_then(|number| u64::try_from(number).ok());
@@ -60,7 +60,7 @@ impl Format {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct CounterFile {
     pub path: String,
-    pub format: Format,
+    pub format: CounterFormat,
 }
 
 /// The sum of one total over some files of one format.
@@ -113,7 +113,7 @@ fn zones(files: &Files) -> Vec<(Zone, CounterFile)> {
             || files.line("/sys/devices/system/cpu/modalias").is_some_and(|cpu| cpu.contains("ven0000"));
         let is_repeat = zone != Zone::Memory && zones.iter().any(|(known, _)| *known == zone);
         if !is_repeat || zone != Zone::Platform && is_intel() {
-            let format = Format::Powercap { wraps_at_uj: highest as u64 + 1 };
+            let format = CounterFormat::Powercap { wraps_at_uj: highest as u64 + 1 };
             zones.push((zone, CounterFile { path: path("energy_uj"), format }));
         }
     }
@@ -130,7 +130,7 @@ fn tables(files: &Files) -> Vec<(u16, CounterFile)> {
         Some((files.line(&format!("{folder}/firmware_node/uid"))?.strip_prefix("ID")?.parse().ok()?, folder))
     });
     let table = |(socket, folder)| {
-        (socket, CounterFile { path: format!("{folder}/metrics_bin"), format: Format::Hsmp })
+        (socket, CounterFile { path: format!("{folder}/metrics_bin"), format: CounterFormat::Hsmp })
     };
     let is_there =
         |(_, table): &(u16, CounterFile)| !matches!(files.open(&table.path), Err(rustix::io::Errno::NOENT));
@@ -164,11 +164,11 @@ impl HostFiles {
         };
         let cray = |name: &str| {
             let found = self.cray.iter().filter(|known| *known == name);
-            let file = |name| CounterFile { path: format!("{CRAY}/{name}"), format: Format::Cray };
+            let file = |name| CounterFile { path: format!("{CRAY}/{name}"), format: CounterFormat::Cray };
             Sum { files: found.map(file).collect(), index: 0 }
         };
         let baseboards = |metric| {
-            let format = if metric == Metric::NodeThrottling { Format::Count } else { Format::Watts };
+            let format = if metric == Metric::NodeThrottling { CounterFormat::Count } else { CounterFormat::Watts };
             let paths = self.baseboards.paths(metric).into_iter();
             Sum { files: paths.map(|path| CounterFile { path, format }).collect(), index: 0 }
         };

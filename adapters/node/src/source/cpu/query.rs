@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smitap_core::{EnergyMode, Extractor, Gap, Key, Locator, Metric, Raw, Response, Scale};
 
-use super::files::{CounterFile, Format, HSMP_TABLE_BYTES, HostFiles, TOTALS};
+use super::files::{CounterFile, CounterFormat, HSMP_TABLE_BYTES, HostFiles, TOTALS};
 use super::wraps::{Unwrapped, WrapWatcher};
 use crate::os::errno::{gap_of, gap_of_read};
 use crate::os::files::{Files, Handle};
@@ -13,7 +13,7 @@ const WORD: usize = size_of::<i64>();
 
 /// Files of one format.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Query(pub(super) Vec<CounterFile>);
+pub struct HostQuery(pub(super) Vec<CounterFile>);
 
 fn word(response: &[u8], index: u32) -> Raw {
     let bytes = response.get(index as usize * WORD..).and_then(<[u8]>::first_chunk);
@@ -22,19 +22,19 @@ fn word(response: &[u8], index: u32) -> Raw {
 
 impl HostFiles {
     /// The ways to read an event, best first.
-    pub fn bind(&self, key: Key) -> impl Iterator<Item = (Query, Extractor)> {
+    pub fn bind(&self, key: Key) -> impl Iterator<Item = (HostQuery, Extractor)> {
         self.sums(key).into_iter().map(move |sum| {
             let locator = Locator::Number(word, sum.index as u32);
             let extractor = match sum.files[0].format {
-                Format::Watts if key.metric() == Metric::NodeEnergy => {
+                CounterFormat::Watts if key.metric() == Metric::NodeEnergy => {
                     Extractor::new(key, locator, Scale::One).into_energy(EnergyMode::Integral)
                 }
-                Format::Watts | Format::Count => Extractor::new(key, locator, Scale::One),
-                Format::Powercap { .. } | Format::Cray | Format::Hsmp => {
+                CounterFormat::Watts | CounterFormat::Count => Extractor::new(key, locator, Scale::One),
+                CounterFormat::Powercap { .. } | CounterFormat::Cray | CounterFormat::Hsmp => {
                     Extractor::of_host_total(key, locator)
                 }
             };
-            (Query(sum.files), extractor)
+            (HostQuery(sum.files), extractor)
         })
     }
 }
@@ -56,11 +56,11 @@ pub struct OpenQuery {
     response: [u8; TOTALS * WORD + 1],
 }
 
-impl Query {
+impl HostQuery {
     pub fn open(&self, files: &Files) -> OpenQuery {
         let input = |file: &CounterFile| {
             let unwrapped = match file.format {
-                Format::Powercap { wraps_at_uj } => Some(Unwrapped::new(wraps_at_uj).into()),
+                CounterFormat::Powercap { wraps_at_uj } => Some(Unwrapped::new(wraps_at_uj).into()),
                 _ => None,
             };
             Input { file: file.clone(), handle: files.open(&file.path).ok(), unwrapped }
@@ -75,10 +75,10 @@ impl Query {
     }
 
     /// The lowest value at which one of its counters wraps.
-    pub(super) fn wraps_at_uj(files: impl Iterator<Item = Format>) -> Option<u64> {
+    pub(super) fn wraps_at_uj(files: impl Iterator<Item = CounterFormat>) -> Option<u64> {
         files
             .filter_map(
-                |format| if let Format::Powercap { wraps_at_uj } = format { Some(wraps_at_uj) } else { None },
+                |format| if let CounterFormat::Powercap { wraps_at_uj } = format { Some(wraps_at_uj) } else { None },
             )
             .min()
     }
@@ -92,7 +92,7 @@ impl Input {
             })?;
         // A baseboard's files are a GPU's, whose errors during a reset are no lack of permission.
         let meaning =
-            if matches!(self.file.format, Format::Watts | Format::Count) { gap_of_read } else { gap_of };
+            if matches!(self.file.format, CounterFormat::Watts | CounterFormat::Count) { gap_of_read } else { gap_of };
         let length = handle.read_at(buffer, 0).map_err(meaning)?;
         self.handle = Some(handle);
         Ok(&buffer[..length])
@@ -103,7 +103,7 @@ impl OpenQuery {
     /// Has the counters that wrap watched.
     pub fn start(&mut self) {
         let readable = || self.inputs.iter().filter(|input| input.handle.is_some());
-        let Some(wraps_at_uj) = Query::wraps_at_uj(readable().map(|input| input.file.format)) else { return };
+        let Some(wraps_at_uj) = HostQuery::wraps_at_uj(readable().map(|input| input.file.format)) else { return };
         let watched: Vec<_> =
             readable().filter_map(|input| Some((input.file.clone(), input.unwrapped.clone()?))).collect();
         let files = self.files.clone();

@@ -14,7 +14,7 @@ const MAX_CLIENTS: usize = 64;
 
 /// A process's use of one device.
 #[derive(Clone, Copy)]
-pub(super) struct Usage {
+pub(super) struct ClientUsage {
     /// The bytes of VRAM, GTT and host memory, and the ns of the graphics, compute and encoding engines.
     pub sums: [Raw; 6],
     /// The ids of each client and of its address space. Duplicated descriptors repeat a client.
@@ -22,7 +22,7 @@ pub(super) struct Usage {
     count: usize,
 }
 
-impl Usage {
+impl ClientUsage {
     pub fn has_address_space(&self, pasid: i64) -> bool {
         self.clients[..self.count].iter().any(|client| client.1 == Some(pasid))
     }
@@ -92,8 +92,8 @@ fn render_minor(pid: u32, descriptor: &str) -> Option<u32> {
 }
 
 /// Adds up a process's clients of a device. A process that has none, or has ended, has no figures.
-pub(super) fn usage(pid: u32, device: &Device) -> Result<Usage, Gap> {
-    let mut usage = Usage { sums: [Ok(0); 6], clients: [(None, None); MAX_CLIENTS], count: 0 };
+pub(super) fn usage(pid: u32, device: &Device) -> Result<ClientUsage, Gap> {
+    let mut usage = ClientUsage { sums: [Ok(0); 6], clients: [(None, None); MAX_CLIENTS], count: 0 };
     // These are not the driver's files, so they are neither simulated nor part of a dump.
     let (files, mut page, mut denied) = (Files::default(), [0; PAGE], false);
     with_path(format_args!("/proc/{pid}/fdinfo"), |folder| {

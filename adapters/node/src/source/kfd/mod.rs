@@ -29,8 +29,8 @@ const ROOM: usize = 256;
 const SLOTS: usize = 64;
 
 /// One figure of a process. A response holds the number of processes, and then every column for each process.
-type Column = (Metric, fn(&Process) -> Raw);
-const COLUMNS: [Column; 8] = [
+type ProcessFigure = (Metric, fn(&Process) -> Raw);
+const COLUMNS: [ProcessFigure; 8] = [
     (Metric::ProcessPid, |process| Ok(process.host_pid.into())),
     (Metric::ProcessMemory, |process| {
         [process.vram_bytes, process.gtt_bytes, process.host_bytes]
@@ -52,7 +52,7 @@ enum Topic {
 }
 
 /// A query. Equal ones give equal answers; a clone has not been started.
-pub struct Query {
+pub struct KfdQuery {
     device: Box<Device>,
     gpu_id: i64,
     topic: Topic,
@@ -91,7 +91,7 @@ pub(crate) fn bind(
     key: Key,
     device: &Device,
     devices: &[Device],
-) -> Option<Result<(Query, Extractor), Gap>> {
+) -> Option<Result<(KfdQuery, Extractor), Gap>> {
     let (topic, word, device) = match key.metric() {
         // The driver sends a GPU's notices to its first partition alone.
         Metric::ThermalEvents => (Topic::Notices, 0, devices.iter().find(|first| first.pci == device.pci)?),
@@ -103,7 +103,7 @@ pub(crate) fn bind(
         }
     };
     let extractor = Extractor::new(key, Locator::Number(locator, word as u32), Scale::One);
-    Some(gpu_id(files, device).map(|gpu_id| (Query::new(device.clone().into(), gpu_id, topic), extractor)))
+    Some(gpu_id(files, device).map(|gpu_id| (KfdQuery::new(device.clone().into(), gpu_id, topic), extractor)))
 }
 
 /// A response ends with its last process, so a slot beyond that has no value.
@@ -121,7 +121,7 @@ fn word(value: Raw) -> [u8; WORD] {
         .to_ne_bytes()
 }
 
-impl Query {
+impl KfdQuery {
     fn new(device: Box<Device>, gpu_id: i64, topic: Topic) -> Self {
         let (processes, response) = (Vec::new(), Vec::new());
         Self { device, gpu_id, topic, processes, subscription: Err(Gap::Pending), notices: 0, response }
@@ -169,21 +169,21 @@ impl Query {
     }
 }
 
-impl Clone for Query {
+impl Clone for KfdQuery {
     fn clone(&self) -> Self {
         Self::new(self.device.clone(), self.gpu_id, self.topic)
     }
 }
 
-impl PartialEq for Query {
+impl PartialEq for KfdQuery {
     fn eq(&self, other: &Self) -> bool {
         (self.device.index, self.topic) == (other.device.index, other.topic)
     }
 }
 
-impl Eq for Query {}
+impl Eq for KfdQuery {}
 
-impl Hash for Query {
+impl Hash for KfdQuery {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         (self.device.index, self.topic).hash(hasher);
     }

@@ -7,7 +7,7 @@ use smitap_core::decode::text;
 use smitap_core::{Gap, Raw};
 
 use super::fdinfo;
-use super::fdinfo::Usage;
+use super::fdinfo::ClientUsage;
 use crate::device::Device;
 use crate::device::topology::KFD;
 use crate::os::errno::gap_of;
@@ -179,7 +179,7 @@ fn match_by_address_space(files: &Files, device: &Device, found: &mut [Process])
 
 impl Process {
     /// Adds what its descriptors tell.
-    fn complete(&mut self, pid: u32, usage: Result<Usage, Gap>) {
+    fn complete(&mut self, pid: u32, usage: Result<ClientUsage, Gap>) {
         let [vram, gtt, host, gfx, compute, encode] =
             usage.map_or_else(|gap| [Err(gap); 6], |usage| usage.sums);
         (self.gtt_bytes, self.host_bytes) = (gtt, host);

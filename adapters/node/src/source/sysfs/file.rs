@@ -5,7 +5,7 @@ use smitap_core::decode::{Decoder, TableFile, ras};
 use smitap_core::{Gap, Response};
 
 use super::rows::{ERROR_FILES, LINK_ERRORS};
-use super::shared::{Place, SampledRead};
+use super::shared::{SharedPlace, SampledRead};
 use crate::device::Device;
 use crate::os::descriptor::Pass;
 use crate::os::errno::{gap_of, gap_of_read};
@@ -92,7 +92,7 @@ pub struct OpenFile {
     closed: (Gap, u64),
     /// The room for content that does not fit a page.
     long: Vec<u8>,
-    shared: Place,
+    shared: SharedPlace,
 }
 
 impl OpenFile {

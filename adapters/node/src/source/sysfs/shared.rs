@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use smitap_core::share::{Host, Layout, SharedTable, Want};
+use smitap_core::share::{Platform, SharedLayout, SharedTable, Want};
 
 use crate::os::descriptor::{Inode, Pass};
 use crate::os::files::{Handle, PAGE};
@@ -13,7 +13,7 @@ use crate::os::shm::Segment;
 use crate::os::{clock, futex};
 
 /// Room for the tables of 128 devices, with their partitions' own. Only the pages in use become resident.
-const LAYOUT: Layout = Layout { slots: 384, table_words: PAGE / 8 };
+const LAYOUT: SharedLayout = SharedLayout { slots: 384, table_words: PAGE / 8 };
 
 /// The memory in which the tables are shared.
 #[derive(Debug)]
@@ -32,9 +32,9 @@ impl TableMemory {
     }
 }
 
-struct Linux;
+struct LinuxPlatform;
 
-impl Host for Linux {
+impl Platform for LinuxPlatform {
     #[inline]
     fn now_ns(&self) -> u64 {
         clock::now_ns()
@@ -50,7 +50,7 @@ impl Host for Linux {
 }
 
 /// An open table's place in the shared memory, with the file that it was worked out for.
-pub(super) type Place = Option<(Inode, SharedTable)>;
+pub(super) type SharedPlace = Option<(Inode, SharedTable)>;
 
 /// One read of a group of a sampler's events.
 #[derive(Default)]
@@ -95,7 +95,7 @@ impl SampledRead {
     pub(super) fn table(
         &mut self,
         file: &mut Handle,
-        place: &mut Place,
+        place: &mut SharedPlace,
         pass: &mut Pass,
         page: &mut [u8],
     ) -> Result<usize, Errno> {
@@ -105,7 +105,7 @@ impl SampledRead {
                 let new = || (inode, SharedTable::new(LAYOUT, &[inode.device, inode.number, memory.clock]));
                 let (_, table) = place.get_or_insert_with(new);
                 let read = |page: &mut [u8]| file.read_in(pass, page, 0);
-                let (length, span) = table.fetch(memory.segment.words(), &Linux, self.want, page, read)?;
+                let (length, span) = table.fetch(memory.segment.words(), &LinuxPlatform, self.want, page, read)?;
                 (length, span.ended_ns)
             }
             _ => (file.read_in(pass, page, 0)?, clock::now_ns()),
