@@ -15,10 +15,10 @@ pub const STALE_NS: u64 = 250_000_000;
 /// The firmware takes a sample every millisecond, so its stamps and counters can be this far apart.
 pub(crate) const SAMPLE_NS: u64 = 2_000_000;
 
-/// A table's clock that gains this much on the caller's has been set, and does not show time that has passed.
+/// If a table's clock gains this much on the caller's, it has been set. The gain is then no time that has passed.
 const JUMP_NS: u64 = 3600 * 1_000_000_000;
 
-/// When a response was taken, and what is known about its age.
+/// The time of a response's data, and what is known about its age.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moment {
     /// The time of its data, on a clock that only rises.
@@ -42,7 +42,7 @@ impl Moment {
     }
 }
 
-/// What tells one sample from another. A field that the table lacks is 0.
+/// The values by which a new sample of the firmware is told from a repeated one. A field that the table lacks is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Stamps {
     system_ns: u64,
@@ -50,7 +50,7 @@ struct Stamps {
     energy: u64,
 }
 
-/// Follows the tables of one query.
+/// Follows the stamps of one query's tables, and gives each table its [`Moment`].
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TableClock {
     /// The stamps of the last fresh table, and the caller's time when it came.
@@ -73,7 +73,8 @@ impl TableClock {
         let stamp = |field| table.get(field).unwrap_or(0) as u64;
         let stamps = Stamps {
             system_ns: stamp(Field::system_clock_counter),
-            // A stamp of many centuries is garbage. Cut down to the largest number, any two would look alike.
+            // A stamp that overflows is garbage, and counts as missing. If it were saturated, any two such stamps would
+            // look alike.
             firmware_ns: stamp(Field::firmware_timestamp).checked_mul(10).unwrap_or(0),
             energy: stamp(Field::energy_accumulator),
         };
@@ -111,7 +112,8 @@ impl TableClock {
                 moment.slack_ns = SAMPLE_NS;
                 firmware
             }
-            // One of the two is wrong, and the caller's clock tells which.
+            // The driver's and the firmware's clocks disagree. The one that is nearer to the caller's clock is
+            // believed.
             (Some(system), Some(firmware)) if firmware.abs_diff(by_caller) < system.abs_diff(by_caller) => {
                 self.shares_clock = false;
                 firmware

@@ -14,7 +14,8 @@ pub struct Sampler<Q, S: Storage, W> {
 }
 
 impl<Q: PartialEq, S: Storage, W: Deref<Target = [Word]>> Sampler<Q, S, W> {
-    /// The ring's frames must hold as many events as the plan.
+    /// A sampler that publishes the plan's readings through `writer`. The ring's frames must hold as many events as the
+    /// plan.
     pub fn new(plan: Plan<Q, S>, writer: Writer<W>, pace: Pace) -> Self {
         Self { plan, writer, schedule: Schedule::new(pace) }
     }

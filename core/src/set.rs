@@ -55,7 +55,7 @@ impl Claims {
 #[derive(Debug)]
 pub struct LifeCycle<C: Deref<Target = Claims>> {
     claims: C,
-    /// Claimed by `start`: devices with hardware counters, or all of an exclusive set's.
+    /// The devices that `start` claims: those with hardware counters, or all of an exclusive set's.
     needed: DeviceMask,
     held: DeviceMask,
     running: bool,
@@ -89,7 +89,8 @@ impl<C: Deref<Target = Claims>> LifeCycle<C> {
         Ok(())
     }
 
-    /// Claims devices for a change of theirs. If it succeeds, they stay claimed until the set stops.
+    /// Claims devices while a write changes their settings. If the write succeeds, they stay claimed until the set
+    /// stops.
     pub fn change<E: From<Refusal>>(
         &mut self,
         devices: DeviceMask,

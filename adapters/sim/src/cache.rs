@@ -14,7 +14,8 @@ pub(super) struct Times {
     pub built_ns: u64,
 }
 
-/// As in the driver, only a read refreshes a cache, so a table's age depends on who has read before.
+/// The caches of one GPU. As in the driver, only a read refreshes a cache, so a table's age depends on who has read
+/// before.
 #[derive(Default)]
 pub(super) struct Caches(Mutex<CachedTimes>);
 
@@ -24,7 +25,8 @@ struct CachedTimes {
     finished: Option<Times>,
 }
 
-/// The driver rounds a life up to whole ticks, and an entry expires in the tick after those.
+/// Whether a cache's entry is still used. The driver rounds a life up to whole ticks, and an entry expires in the tick
+/// after those.
 fn is_fresh(since_ns: u64, now_ns: u64, life_ms: u64, hz: u64) -> bool {
     let tick = |ns: u64| ns / (1_000_000_000 / hz);
     since_ns <= now_ns && tick(now_ns) <= tick(since_ns) + (life_ms * hz).div_ceil(1000)

@@ -216,7 +216,8 @@ impl Driver {
         Ok(())
     }
 
-    /// No family sends anything for `manual`, so the clocks stay as the level before has left them.
+    /// Sets the performance level. No family sends anything for `manual`, so the clocks stay as the level before has
+    /// left them.
     fn set_level(&mut self, level: PerfLevel) -> Result<(), Errno> {
         if level == self.level {
             return Ok(());
@@ -229,8 +230,8 @@ impl Driver {
         let (family, is_mi300_or_later) = (self.model.family, self.model.is_partitionable());
         match level {
             PerfLevel::Manual => {}
-            PerfLevel::Determinism if family == Family::Mi200 || is_mi300_or_later && family != Family::Mi400 => {
-            }
+            PerfLevel::Determinism
+                if family == Family::Mi200 || is_mi300_or_later && family != Family::Mi400 => {}
             PerfLevel::Determinism => return Err(Errno::INVAL),
             PerfLevel::Auto if is_mi300_or_later => {
                 // It sends only what its record says has changed, and leaves the fabric clock alone.
@@ -264,9 +265,9 @@ impl Driver {
             let range = match (level, clock) {
                 (PerfLevel::Auto, _) => [lowest, highest],
                 (PerfLevel::High | PerfLevel::Peak, _) => [highest; 2],
-                (PerfLevel::Low, _) | (PerfLevel::LeastGraphics, GRAPHICS) | (PerfLevel::LeastMemory, MEMORY) => {
-                    [lowest; 2]
-                }
+                (PerfLevel::Low, _)
+                | (PerfLevel::LeastGraphics, GRAPHICS)
+                | (PerfLevel::LeastMemory, MEMORY) => [lowest; 2],
                 (PerfLevel::LeastMemory, FABRIC) if is_apu => [lowest; 2],
                 // On the other families these two levels leave the other clocks as they were.
                 (PerfLevel::LeastGraphics | PerfLevel::LeastMemory, _) if !is_apu => continue,

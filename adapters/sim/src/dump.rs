@@ -14,7 +14,7 @@ use smitap_node::error::{Error, Result};
 use smitap_node::event::listing;
 use smitap_node::event::names::Names;
 use smitap_node::gpus::{Gpus, names_of};
-use smitap_node::os::files::{Files, PathLog, PAGE};
+use smitap_node::os::files::{Files, PAGE, PathLog};
 use smitap_node::source::node::{Node, Source};
 use smitap_node::source::sysfs::LINK_ERRORS;
 

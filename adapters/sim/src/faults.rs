@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use smitap_core::decode::Field;
 
 use super::gpu::{Fault, Live};
-use super::{FileContent, Simulation, NodeState};
+use super::{FileContent, NodeState, Simulation};
 
 impl NodeState {
     /// `hwmon/NAME` stands for a file of the GPU's hwmon folder.
@@ -54,7 +54,9 @@ impl Simulation {
 
     /// Lets `gpu_metrics` move again after [`set_file`](Self::set_file) or [`fail_file`](Self::fail_file).
     pub fn restore_table(&self, gpu: usize) {
-        self.change(|state| state.put(state.path(gpu, "gpu_metrics"), Some(gpu), FileContent::Live(Live::Table)));
+        self.change(|state| {
+            state.put(state.path(gpu, "gpu_metrics"), Some(gpu), FileContent::Live(Live::Table))
+        });
     }
 
     /// Takes a file away.

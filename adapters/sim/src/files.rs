@@ -4,7 +4,7 @@ use rustix::io::Errno;
 use smitap_core::decode::Field::*;
 
 use super::driver::{FABRIC, GRAPHICS, Knob, MEMORY};
-use super::gpu::{AUTOSUSPEND_MS, SimulatedGpu, Live};
+use super::gpu::{AUTOSUSPEND_MS, Live, SimulatedGpu};
 use super::models::Family;
 use super::models::Linux;
 use super::processes::{gpu_id, put_process};
@@ -64,7 +64,8 @@ fn put_partition(state: &mut NodeState, gpu: &SimulatedGpu, partition: usize, id
         ("mem_banks/0/properties", memory),
         ("gpu_id", gpu_id(device).to_string()),
     ] {
-        let content = if allowed >> device & 1 == 1 { text(content) } else { FileContent::Error(Errno::PERM) };
+        let content =
+            if allowed >> device & 1 == 1 { text(content) } else { FileContent::Error(Errno::PERM) };
         state.put(format!("{KFD}/topology/nodes/{}/{name}", device + 1), Some(gpu.index), content);
     }
     state.put(format!("/sys/class/drm/renderD{minor}/"), Some(gpu.index), FileContent::Folder);

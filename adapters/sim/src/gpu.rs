@@ -76,7 +76,7 @@ pub(super) struct SimulatedGpu {
     caches: Caches,
 }
 
-/// The firmware samples once a millisecond.
+/// The time of the firmware's last sample. The firmware samples once a millisecond.
 fn firmware_ns(ns: u64) -> u64 {
     ns - ns % 1_000_000
 }
@@ -156,7 +156,7 @@ impl SimulatedGpu {
         history.change(since_ns, self.driver.limits().pace(free, self.usual_mhz()));
     }
 
-    /// The time is taken under the history's lock, so that no reader has yet shown a later one.
+    /// Sets the load. The time is taken under the history's lock, so that no reader has yet shown a later one.
     pub fn set_load(&self, watts: f64, since_ns: impl FnOnce() -> u64) {
         let mut history = self.history();
         let since_ns = since_ns();
@@ -204,7 +204,12 @@ impl SimulatedGpu {
         FirmwareSample { times, joules: (joules - before).max(0.0), pace }
     }
 
-    fn value(&self, field: Field, element: u8, FirmwareSample { times, joules, pace }: FirmwareSample) -> Option<u64> {
+    fn value(
+        &self,
+        field: Field,
+        element: u8,
+        FirmwareSample { times, joules, pace }: FirmwareSample,
+    ) -> Option<u64> {
         if let Some((_, value)) = self.pinned.iter().find(|(pinned, _)| *pinned == field) {
             return Some(*value);
         }
@@ -301,7 +306,7 @@ impl SimulatedGpu {
         &page[..length]
     }
 
-    /// As the driver does, it starts from all ones and writes the fields that it has.
+    /// Builds `gpu_metrics`. As the driver does, it starts from all ones and writes the fields that it has.
     fn table<'a>(&self, sample: FirmwareSample, page: &'a mut [u8; PAGE]) -> &'a [u8] {
         let version = self.spec.table();
         let size = match Layout::of(TableFile::Device, version) {
@@ -338,7 +343,8 @@ impl SimulatedGpu {
         layout.size.into()
     }
 
-    /// Version 1.9 has the fields of 1.8, each after a tag and with one array for all partitions.
+    /// Builds a tagged table. Version 1.9 has the fields of 1.8, each after a tag and with one array for all
+    /// partitions.
     fn tagged_table(&self, sample: FirmwareSample, page: &mut [u8]) -> usize {
         let Some(layout) = Layout::of(TableFile::Device, [1, 8]) else { return 4 };
         let (mut at, mut entries) = (8, 0u32);

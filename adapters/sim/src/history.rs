@@ -33,7 +33,11 @@ pub(super) struct PowerHistory {
 
 impl PowerHistory {
     pub fn new(pace: OperatingPoint) -> Self {
-        Self { load: None, loaded_ns: None, stretches: vec![SteadyStretch { since_ns: 0, joules: 0.0, pace }] }
+        Self {
+            load: None,
+            loaded_ns: None,
+            stretches: vec![SteadyStretch { since_ns: 0, joules: 0.0, pace }],
+        }
     }
 
     /// The joules used up to a time, and how the GPU ran then.

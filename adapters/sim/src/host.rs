@@ -23,7 +23,7 @@ const PARTS: [u64; 5] = [100, 20, 50, 18, 12];
 
 #[derive(Clone, Copy)]
 pub(super) enum HostFile {
-    /// These two have their watts.
+    /// A powercap counter and a counter of Cray's, each with its steady watts.
     Powercap(u64),
     Cray(u64),
     /// Cray's counter of the node: the GPUs, and this many watts more.
@@ -119,7 +119,11 @@ pub(super) fn build(state: &mut NodeState, spec: Spec) {
                     let counter = FileContent::Host(HostFile::Powercap(watts));
                     put(
                         format!("{folder}/energy_uj"),
-                        if spec.host == HostKind::Denied { FileContent::Error(Errno::ACCESS) } else { counter },
+                        if spec.host == HostKind::Denied {
+                            FileContent::Error(Errno::ACCESS)
+                        } else {
+                            counter
+                        },
                     );
                 }
             }

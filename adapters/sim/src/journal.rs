@@ -45,7 +45,7 @@ pub(super) struct Journal {
 struct Locked(File);
 
 impl Drop for Locked {
-    /// Closing would not be enough if another thread has forked meanwhile.
+    /// Unlocks the file. Closing it would not be enough if another thread has forked meanwhile.
     fn drop(&mut self) {
         let _ = flock(&self.0, FlockOperation::Unlock);
     }
@@ -64,7 +64,7 @@ impl Journal {
         Self { path: path.into(), taken: 0.into(), taking: Mutex::new(()), _memory: None }
     }
 
-    /// One that leaves no file behind, and that this user's processes can open while this one runs.
+    /// A journal that leaves no file behind, and that this user's processes can open while this one runs.
     pub fn in_memory() -> io::Result<Self> {
         let memory = rustix::fs::memfd_create("smitap-load", MemfdFlags::CLOEXEC)?;
         let path = format!("/proc/{}/fd/{}", std::process::id(), memory.as_raw_fd());

@@ -28,7 +28,7 @@ use std::time::Duration;
 
 pub use driver::Firmware;
 pub use gpu::Fault;
-use gpu::{SimulatedGpu, Live};
+use gpu::{Live, SimulatedGpu};
 use journal::Journal;
 pub use load::share_load;
 use rustix::io::Errno;
@@ -77,7 +77,9 @@ impl NodeState {
         let index = *self.paths.entry(path).or_insert(self.entries.len());
         match self.entries.get_mut(index) {
             Some(entry) => entry.content = content,
-            None => self.entries.push(FileEntry { content, gpu, sensor, of_process, reads: AtomicU64::new(0) }),
+            None => {
+                self.entries.push(FileEntry { content, gpu, sensor, of_process, reads: AtomicU64::new(0) })
+            }
         }
     }
 

@@ -5,8 +5,8 @@ use std::ops::{Range, RangeInclusive};
 use smitap_node::error::{Error, Result};
 
 use super::gpu::SimulatedGpu;
-use super::journal::{LoadChange, Journal};
-use super::{Simulation, NodeState};
+use super::journal::{Journal, LoadChange};
+use super::{NodeState, Simulation};
 
 /// The table holds watts in 16 bits.
 const WATTS: RangeInclusive<f64> = 0.0..=65_000.0;

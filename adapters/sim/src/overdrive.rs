@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use rustix::io::Errno;
 
-use super::driver::{Driver, FABRIC, GRAPHICS, PerfLevel, MEMORY, MhzRange};
+use super::driver::{Driver, FABRIC, GRAPHICS, MEMORY, MhzRange, PerfLevel};
 use super::models::{Family, Linux};
 
 /// The most that a Radeon card's graphics clock may be tuned to.
@@ -43,7 +43,8 @@ fn limited_clocks(driver: &Driver) -> &'static [usize] {
 }
 
 pub(super) fn show(driver: &Driver, out: &mut impl Write) -> io::Result<()> {
-    let mut range = |title, [lower, upper]: MhzRange| writeln!(out, "OD_{title}:\n0: {lower}Mhz\n1: {upper}Mhz");
+    let mut range =
+        |title, [lower, upper]: MhzRange| writeln!(out, "OD_{title}:\n0: {lower}Mhz\n1: {upper}Mhz");
     let family = driver.model.family;
     range("SCLK", if family == Family::Radeon { driver.tuned } else { driver.recorded[GRAPHICS] })?;
     if let Family::Radeon | Family::Apu = family {
@@ -67,7 +68,8 @@ pub(super) fn edit(driver: &mut Driver, text: &str) -> Result<(), Errno> {
     accepted.ok_or(Errno::INVAL)
 }
 
-/// A card's tuning is independent of its performance level, and the file shows what has been staged.
+/// Runs a command on a Radeon card. A card's tuning is independent of its performance level, and the file shows what
+/// has been staged.
 fn edit_radeon(driver: &mut Driver, command: OverdriveCommand) -> Option<()> {
     let whole = driver.whole_range(GRAPHICS);
     match command {
@@ -86,7 +88,7 @@ fn edit_radeon(driver: &mut Driver, command: OverdriveCommand) -> Option<()> {
     Some(())
 }
 
-/// An APU's driver stages in its record itself, and every commit sends that.
+/// Runs a command on an APU. An APU's driver stages in its record itself, and every commit sends that.
 fn edit_apu(driver: &mut Driver, command: OverdriveCommand) -> Option<()> {
     let (whole, range) = (driver.whole_range(GRAPHICS), driver.recorded[GRAPHICS]);
     match command {
@@ -109,7 +111,9 @@ fn edit_instinct(driver: &mut Driver, command: OverdriveCommand) -> Option<()> {
     let clocks = limited_clocks(driver);
     match command {
         // Only the graphics clock has a lower end that can be set.
-        OverdriveCommand::Stage(clock, end, mhz) if clocks.contains(&clock) && (clock == GRAPHICS || end == 1) => {
+        OverdriveCommand::Stage(clock, end, mhz)
+            if clocks.contains(&clock) && (clock == GRAPHICS || end == 1) =>
+        {
             let is_inside = is_inside(driver.whole_range(clock), end, mhz);
             driver.staged[clock][end] = if is_inside { mhz } else { driver.recorded[clock][end] };
             is_inside.then_some(())

@@ -125,7 +125,11 @@ impl Spec {
             "allow" if value.eq_ignore_ascii_case("none") => self.allowed = 0,
             "allow" => self.allowed = bits(value).ok_or("allow is none, or devices such as 3 or 2+3")?,
             "host" => {
-                let hosts = [("powercap", HostKind::Powercap), ("denied", HostKind::Denied), ("cray", HostKind::Cray)];
+                let hosts = [
+                    ("powercap", HostKind::Powercap),
+                    ("denied", HostKind::Denied),
+                    ("cray", HostKind::Cray),
+                ];
                 let found = hosts.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(value));
                 (_, self.host) = found.ok_or("host is powercap, denied or cray")?;
             }

@@ -4,7 +4,7 @@ use rustix::io::Errno;
 
 use super::driver::Firmware;
 use super::gpu::Fault;
-use super::{FileContent, Simulation, NodeState};
+use super::{FileContent, NodeState, Simulation};
 
 const PERF_LEVEL: &str = "power_dpm_force_performance_level";
 

@@ -177,7 +177,8 @@ pub(super) fn describe(names: &Names, job: &[usize], period: Duration) -> Header
     }
 }
 
-/// Whether an event would be taken for the job's on this device, although `activity` or `memory_used` differs from it.
+/// Whether a gauge is to be left out on this device, because it would pass for the job's activity or memory and is not.
+/// The events `activity` and `memory_used` have the right values there.
 fn misleads(event: &str, device: &Device) -> bool {
     match event {
         "gfx_activity" => device.partitions > 1,
@@ -213,7 +214,8 @@ fn gpu(names: &Names, device: &Device, in_job: bool) -> Gpu {
     }
 }
 
-/// The boot and its tree of devices. Containers of one node differ in their host names, but not in these.
+/// An id for this machine, made of the boot's id and its tree of devices. Containers of one node differ in their host
+/// names, but not in these.
 fn machine(names: &Names, host: &str) -> Option<String> {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     let tree = match names.node.is_simulated() {

@@ -99,8 +99,8 @@ impl Supply {
         }
     }
 
-    /// Takes a sample, and only then reads the rare columns for it, so that they do not lengthen the recording. Gives a
-    /// time that the sample is not before, if there are such columns.
+    /// Takes the recording's last sample. The rare columns are read after it, so that their slow reads do not lengthen
+    /// the recording. If there are such columns, it gives the earliest time that the sample can have.
     pub fn sample_last(&mut self) -> Option<u64> {
         let Self::Sampling { sampler, rare, .. } = self else { return None };
         let asked_ns = (!rare.is_empty()).then(now_ns)?;

@@ -7,7 +7,7 @@ use super::Metric;
 pub struct RowIndex([(u8, u8); Metric::ALL.len()]);
 
 impl RowIndex {
-    /// That of a table with no rows.
+    /// The index of a table with no rows.
     pub const EMPTY: Self = Self([(0, 0); Metric::ALL.len()]);
 
     /// Notes the table's next row. It is meant for compile time, where a table that is too long is an error.

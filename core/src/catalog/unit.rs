@@ -68,7 +68,8 @@ impl Unit {
             Self::Percent => 100,
             Self::Celsius => 1000,
             Self::Millicelsius => 1_000_000,
-            // Below all ones in 16 bits, which the driver and the library can pass on as watts.
+            // One less than 0xffff, which marks a missing value and which the driver and the library can pass on as
+            // watts.
             Self::Watt => 65_534,
             Self::Microwatt => 65_534_999_999,
             _ => i64::MAX,
@@ -80,13 +81,13 @@ impl Unit {
     pub const fn fastest_rise(self) -> u64 {
         match self {
             Self::Nanosecond => 1_050_000,
-            // A CPU socket of 2 kW, and eight links of 250 GB/s.
+            // These are the rises of a CPU socket that draws 2 kW, and of eight links of 250 GB/s.
             Self::Microjoule | Self::Kilobyte => 2_000_000,
             Self::RateSum => 1 << 18,
             Self::PercentMs => 105,
             // The firmware's cycle is a millisecond on Instinct GPUs. An APU's is not documented.
             Self::Cycle => 4,
-            // Errors and packets. Only garbage rises faster than one each nanosecond.
+            // The rest count errors and packets. Only garbage rises faster than one each nanosecond.
             _ => 1 << 20,
         }
     }

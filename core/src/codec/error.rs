@@ -19,7 +19,7 @@ pub enum NameError<'a> {
     Index(&'a str, u16),
     /// The prefix names another component than `amd_smi`.
     Component(&'a str),
-    /// The qualifier is none of the three.
+    /// The qualifier is not `device`, `pci` or `visible`.
     Qualifier(&'a str),
     /// The qualifier's value is not a plain number.
     Number(&'a str),

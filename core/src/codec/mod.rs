@@ -118,7 +118,7 @@ pub struct Code(pub u32);
 impl Code {
     /// How many derived events have a code.
     pub const MAX_DERIVED: usize = 1 << INDEX_BITS;
-    /// They take the highest metric number, which the catalog leaves free.
+    /// The metric number in the codes of derived events. It is the highest, which the catalog leaves free.
     const DERIVED: u32 = (1 << (31 - INDEX_BITS - DEVICE_BITS)) - 1;
 
     /// The code of a node's `number`th derived event, on a device or on none.

@@ -9,12 +9,13 @@ use crate::catalog::{Axis, MAX_AXES, Metric};
 
 struct Matcher<'a> {
     indices: [u16; MAX_AXES],
-    /// An index past its limit in a name that matches otherwise.
+    /// The index and its limit, if the name matches but for an index that is too high.
     excess: Option<(&'a [u8], u16)>,
 }
 
 impl<'a> Matcher<'a> {
-    /// Words can be prefixes of one another (`max`, `max_hyst`), so each is tried with the rest.
+    /// Whether the name fits the pattern. Words can be prefixes of one another (`max`, `max_hyst`), so each is tried
+    /// with the rest.
     fn matches(&mut self, mut pattern: &[u8], axes: &[&Axis], position: usize, mut name: &'a [u8]) -> bool {
         let (axis, pattern) = loop {
             match (pattern, name) {

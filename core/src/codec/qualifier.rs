@@ -4,7 +4,8 @@ use core::fmt;
 
 use super::error::{MAX_NAME_BYTES, NameError};
 
-/// May stand for any `=` of a name. PAPI's high-level API takes the first `=` for the start of `=instant`.
+/// A name may have this in place of any `=`, because PAPI's high-level API takes the first `=` for the start of
+/// `=instant`.
 pub(super) const POINT: u8 = b'.';
 
 /// A PCI address, ordered as AMD SMI orders devices.
@@ -105,13 +106,14 @@ fn selector(qualifier: &str) -> Result<Selector, NameError<'_>> {
     }
 }
 
-/// `split_once` for an ASCII byte. The standard one can panic as far as the linker knows.
+/// As `split_once`, for an ASCII byte. The standard function would link in panics, which the bare-metal build must not
+/// have.
 fn cut(text: &str, separator: u8) -> Option<(&str, &str)> {
     let at = text.bytes().position(|byte| byte == separator)?;
     text.get(..at).zip(text.get(at + 1..))
 }
 
-/// Digits and nothing else: no sign, as `from_str_radix` would allow.
+/// Parses digits and nothing else. `from_str_radix` would also accept a sign.
 pub(super) fn digits(text: &[u8], radix: u8) -> Option<u32> {
     crate::decode::text::digits(text, radix).and_then(|number| number.try_into().ok())
 }

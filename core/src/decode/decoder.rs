@@ -1,19 +1,20 @@
-//! `gpu_metrics`: the version and length are settled here, once for each table.
+//! Checks the version and the length of a `gpu_metrics` table, and finds its layout.
 
 use super::table::word_at;
 use super::{Field, Layout, Slot, Table, TableFile};
 use crate::Gap;
 
-/// The driver's tables have about 50 entries. One with more than this is walked each time.
+/// The most entries of a tagged table whose layout is remembered. The driver's have about 50, and a longer one is
+/// parsed anew each time.
 const KEPT_TAGS: usize = 56;
 
 /// Decodes tables. It holds the layout of the last tagged one.
 #[derive(Clone, Debug)]
 pub struct Decoder {
     tagged: Layout,
-    /// The offset of each entry that made that layout, and the low half of its tag, which has all that a walk uses.
+    /// The offset and the tag of each entry in the table that `tagged` was made from. Only a tag's low half matters.
     tags: ([u16; KEPT_TAGS], [u32; KEPT_TAGS]),
-    /// How many there are; 0 if the layout is not to be used again.
+    /// The number of those entries, or 0 if `tagged` is not to be used again.
     entries: usize,
 }
 
@@ -40,7 +41,8 @@ impl Decoder {
         layout.map(|layout| Table::with_layout(bytes, layout)).ok_or(Gap::Malformed)
     }
 
-    /// A tagged table is an entry count, then for each entry a tag and its values, with no padding.
+    /// Works out the layout of a tagged table (version 1.9). A tagged table is an entry count, then for each entry a
+    /// tag and its values, with no padding.
     fn walk(&mut self, bytes: &[u8]) -> Option<&Layout> {
         let entries = u32::from_ne_bytes(*bytes.get(4..)?.first_chunk()?) as usize;
         if self.has_walked(bytes, entries) {
@@ -69,8 +71,8 @@ impl Decoder {
         Some(&self.tagged)
     }
 
-    /// Whether a walk would meet the same tags as the last. In a walk each load waits for the one before; here
-    /// none does.
+    /// Whether the table has the same tags in the same places as the last one, so that its layout can be used again.
+    /// This is faster than `walk`, in which each load depends on the one before.
     #[inline]
     fn has_walked(&self, bytes: &[u8], entries: usize) -> bool {
         let (Some(offsets), Some(tags)) = (self.tags.0.get(..self.entries), self.tags.1.get(..self.entries))

@@ -101,8 +101,8 @@ impl Field {
         )
     }
 
-    /// A missing value is all ones at the width that the firmware has, which can be narrower than the
-    /// table's. This is that narrower pattern.
+    /// The value that marks this field as missing where the firmware's field is narrower than the table's: all ones at
+    /// the firmware's width.
     #[inline]
     pub(super) const fn narrow_sentinel(self) -> u64 {
         use Field::*;

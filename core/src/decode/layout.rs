@@ -6,9 +6,9 @@ use super::Field;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C, align(4))]
 pub struct Slot {
-    /// Of the first element, in bytes from the start of the table.
+    /// The offset of the first element, in bytes from the start of the table.
     pub offset: u16,
-    /// Of an element, in bytes: 1, 2, 4 or 8, plus [`Slot::SIGNED`].
+    /// The width of an element in bytes: 1, 2, 4 or 8, plus [`Slot::SIGNED`].
     pub width: u8,
     /// How many elements there are; 0 when the version lacks the field.
     pub count: u8,
@@ -29,13 +29,13 @@ impl Slot {
         self.width & Self::SIGNED != 0
     }
 
-    /// All of it as one number, which compares in one step.
+    /// The whole slot as one number, so that two slots compare in one instruction.
     #[inline(always)]
     pub(super) const fn bits(self) -> u32 {
         self.offset as u32 | (self.width as u32) << 16 | (self.count as u32) << 24
     }
 
-    /// The element with which these eight bytes begin.
+    /// Cuts a word that was loaded at an element's offset down to that element.
     #[inline(always)]
     pub(super) const fn first_of(self, word: u64) -> u64 {
         let unused_bits = 64u32.wrapping_sub(8 * self.bytes() as u32);
@@ -50,7 +50,7 @@ pub struct Layout {
     slots: [Slot; Field::ALL.len()],
     /// The table's length in bytes.
     pub size: u16,
-    /// From one partition's block to the next; 0 when the table has no such blocks.
+    /// The bytes from one partition's block to the next, or 0 if the table has no such blocks.
     pub partition_stride: u16,
 }
 

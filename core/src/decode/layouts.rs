@@ -89,7 +89,8 @@ const DIE_CLOCKS: &[TableMember] = members! {
     2: current_gfxclk[8] current_socclk[4] current_vclk0[4] current_dclk0[4] current_uclk;
 };
 const PARTITIONS: &[TableMember] = members! { 2: num_partition; 8: skip[0]; };
-const BUSY: &[TableMember] = members! { 4: gfx_busy_inst[8]; 2: jpeg_busy[32] vcn_busy[4]; 8: gfx_busy_acc[8]; };
+const BUSY: &[TableMember] =
+    members! { 4: gfx_busy_inst[8]; 2: jpeg_busy[32] vcn_busy[4]; 8: gfx_busy_acc[8]; };
 const HELD: &[TableMember] = members! { 8: gfx_below_host_limit_acc[8]; };
 const BUSY_AND_HELD: &[TableMember] = members! {
     4: gfx_busy_inst[8];
@@ -102,7 +103,8 @@ const APU_HEAT: &[TableMember] =
     members! { 2: temperature_gfx temperature_soc temperature_core[8] temperature_l3[2]; };
 const APU_BUSY: &[TableMember] = members! { 2: apu_gfx_activity apu_mm_activity; };
 const APU_POWER: &[TableMember] = members! { 2: apu_socket_power; };
-// The table does not say which firmware filled it, and from 2.2 the units of these depend on that.
+// Fields that are skipped. From version 2.2 their units depend on the firmware, and the table does not say which
+// firmware filled it.
 const UNSURE_BUSY: &[TableMember] = members! { 2: skip skip; };
 const UNSURE_POWER: &[TableMember] = members! { 2: skip; };
 const APU_REST: &[TableMember] = members! {

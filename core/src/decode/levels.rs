@@ -38,7 +38,7 @@ impl<'a> Level<'a> {
     }
 }
 
-/// The levels, once every line is known to be one. A clock that the chip lacks has an empty file.
+/// The file's levels, or an error if any line is no level. A clock that the chip lacks has an empty file.
 fn levels(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
     fn parse(line: &[u8]) -> Option<Level<'_>> {
         let mut words = words(line);
@@ -55,13 +55,13 @@ fn levels(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
     sound.then(|| lines(file).filter_map(parse)).ok_or(Gap::Malformed)
 }
 
-/// A level's number is its place among these. The labels will not do: Linux 7.2 starts them at 1 during
-/// deep sleep, while a write still counts from 0.
+/// The levels that have a number, which is their place in this list. The printed labels will not do: Linux 7.2 starts
+/// them at 1 during deep sleep, while a write still counts from 0.
 fn numbered(file: &[u8]) -> Result<impl Iterator<Item = Level<'_>>, Gap> {
     Ok(levels(file)?.filter(|level| level.label == Label::Number))
 }
 
-/// Some drivers star every level that matches the link, and those agree.
+/// The level that has a star. Some drivers star every level that matches the link, and those have equal values.
 fn in_use(file: &[u8]) -> Result<Level<'_>, Gap> {
     levels(file)?.find(Level::in_use).ok_or(Gap::Unsupported)
 }

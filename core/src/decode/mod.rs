@@ -18,7 +18,7 @@ pub use table::{Place, Table, TableFile};
 /// Finds a number in a text file. The second argument is the decoder's own.
 pub type TextDecoder = fn(&[u8], u32) -> crate::Raw;
 
-/// Every one of them, for the fuzzer and for the proof that none can panic.
+/// Every text decoder, for the fuzzer and for the proof that none can panic.
 #[rustfmt::skip]
 pub const TEXT_DECODERS: &[TextDecoder] = &[
     text::number, text::sensor, text::nonzero, text::nth_number, text::last_number, text::link_speed, text::link_generation,

@@ -3,8 +3,8 @@
 use super::text::{self, lines, words};
 use crate::{Gap, Raw};
 
-/// Whether a file of a folder with these names is the one to take a block's counts from. MI300 has `aca_BLOCK` with
-/// a recent driver, and a `BLOCK_err_count` beside it counts the same errors.
+/// Whether a block's error counts are to be read from this file, given the `names` of all files in its folder. With a
+/// recent driver MI300 has `aca_BLOCK`, and a `BLOCK_err_count` beside it counts the same errors.
 pub fn holds_counts(name: &str, names: &[impl AsRef<str>]) -> bool {
     let has_aca = |block| names.iter().any(|other| other.as_ref().strip_prefix("aca_") == Some(block));
     name.starts_with("aca_") || name.strip_suffix("_err_count").is_some_and(|block| !has_aca(block))

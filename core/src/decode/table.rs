@@ -21,7 +21,8 @@ pub struct Place {
     pub first_xcd: u8,
 }
 
-/// One load serves every width. A jump on the width would be mispredicted after each system call.
+/// Loads eight bytes, from which the caller masks an element of any width. A branch on the width would be mispredicted
+/// after each system call.
 #[inline(always)]
 pub(super) fn word_at(bytes: &[u8], offset: usize) -> Option<u64> {
     Some(u64::from_ne_bytes(*bytes.get(offset..offset.wrapping_add(8))?.first_chunk()?))
@@ -35,7 +36,7 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// Bytes whose layout is known some other way than by their header.
+    /// A table whose layout the caller knows, so that its header is not looked at.
     pub const fn with_layout(bytes: &'a [u8], layout: &'a Layout) -> Self {
         Self { bytes, layout }
     }
@@ -89,7 +90,7 @@ impl<'a> Table<'a> {
         if element < slot.count { Ok(offset) } else { Err(Gap::Unsupported) }
     }
 
-    /// An element that lies less than eight bytes from the end.
+    /// Reads an element so near the table's end that eight bytes cannot be loaded there.
     #[cold]
     fn last_element(&self, offset: usize, slot: Slot) -> Option<u64> {
         let element = self.bytes.get(offset..)?.get(..slot.bytes().into())?;
@@ -100,7 +101,8 @@ impl<'a> Table<'a> {
         )
     }
 
-    /// A quick way to an element in later tables, for its values from 0 to `highest`.
+    /// Remembers where an element is, so that [`follow`](Self::follow) can read it from later tables with few checks.
+    /// The shortcut serves only values from 0 to `highest`.
     pub(crate) fn shortcut(&self, field: Field, element: u8, place: Place, highest: i64) -> Shortcut {
         let slot = self.layout.slot(field);
         let Ok(offset) = self.offset(field, element, place) else { return Shortcut::NONE };
@@ -126,7 +128,8 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Where an element was in one table, and the range in which it is no sentinel, negative or impossible.
+/// Where an element was in one table, and the range of its valid values. A value outside that range may be a sentinel,
+/// negative or impossible, and takes the full path.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shortcut {
     field: Field,
@@ -138,7 +141,7 @@ pub(crate) struct Shortcut {
 }
 
 impl Shortcut {
-    /// One that leads nowhere.
+    /// A shortcut that no table matches.
     pub const NONE: Self = Self {
         field: Field::temperature_hotspot,
         slot: Slot::ABSENT,

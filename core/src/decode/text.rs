@@ -61,7 +61,7 @@ pub fn label(text: &[u8], _: u32) -> Result<&[u8], Gap> {
 
 /// The file's one number.
 pub fn number(text: &[u8], _: u32) -> Raw {
-    // As the driver writes it. Eighteen digits cannot overflow.
+    // This is the fast path for the form that the driver writes. Eighteen digits cannot overflow.
     if let [digits @ .., b'\n'] = text
         && (1..=18).contains(&digits.len())
         && let Some(number) = digits

@@ -41,23 +41,25 @@ pub(crate) struct Accumulator {
     integral_nj: u64,
     /// The sensor's last value in µW and its time. None after a gap, in which the GPU may have been off.
     power: Option<(u64, u64)>,
-    /// Whether a new sample has come in which the counter should have moved and did not.
+    /// Whether the counter has stood still although the firmware took a new sample.
     stood: bool,
     /// Whether the readings since the counter last moved have been estimates.
     estimating: bool,
     check: SensorCheck,
-    /// The last total that was given out, below which no later one may fall.
+    /// The last total that was returned. No later one may be lower.
     given_uj: u64,
     status: Result<Status, Gap>,
 }
 
-/// 10^6 / 2^16 is 15625 / 1024. It is worked out in two parts so that the product fits.
+/// Converts counts of 2^-16 J to µJ. 10^6 / 2^16 is 15625 / 1024. It is worked out in two parts so that the product
+/// fits.
 fn microjoules(counts: u64) -> u64 {
     (counts >> 10).saturating_mul(15625).saturating_add(((counts & 1023) * 15625) >> 10)
 }
 
 impl Accumulator {
-    /// `rated_watts` is the highest power cap that the part takes, or 0 if that is not known.
+    /// An accumulator that has seen no table. `rated_watts` is the highest power cap that the part takes, or 0 if that
+    /// is not known.
     pub const fn new(mode: EnergyMode, rated_watts: u16) -> Self {
         Self {
             mode,
@@ -126,7 +128,8 @@ impl Accumulator {
         }
     }
 
-    /// The trapezoid rule. Returns the sensor's previous value.
+    /// Adds the energy since the sensor's previous value to the integral, by the trapezoid rule. Returns that previous
+    /// value.
     fn integrate(&mut self, power: Option<Power>, ns: u64) -> Option<u64> {
         let now = power.map(|power| (power.microwatts, ns));
         let (before_uw, before_ns) = core::mem::replace(&mut self.power, now)?;
@@ -135,7 +138,8 @@ impl Accumulator {
         Some(before_uw)
     }
 
-    /// The total starts at the hardware's own, unless it has already started from estimates.
+    /// Takes the counter's first value. The total starts at the hardware's own, unless it has already started from
+    /// estimates.
     fn begin(&mut self, counts: u64, ns: u64) -> Status {
         let estimated = self.estimating && self.mode != EnergyMode::Counter;
         (self.counts, self.estimated_uj) = if estimated { (0, self.integral_nj / 1000) } else { (counts, 0) };
@@ -143,7 +147,8 @@ impl Accumulator {
         self.give(0, !estimated)
     }
 
-    /// Judges a step of the counter from `last` to `counts`.
+    /// Adds the counter's step from `last` to `counts` to the total if it is plausible, and the integral of power if it
+    /// is not.
     fn step(
         &mut self,
         last: u64,
@@ -156,10 +161,11 @@ impl Accumulator {
         let (now_uw, before_uw) = (power.map_or(0, |power| power.microwatts), before_uw.unwrap_or(0));
         let at_least_ns = ns.saturating_sub(moment.slack_ns);
 
-        // The cap holds on average, and a part passes it for milliseconds at a time.
+        // A part may exceed its cap for milliseconds at a time, so half as much again is allowed.
         let peak_uw = (u64::from(self.rated_watts) * 1_000_000).max(now_uw).max(before_uw) / 2 * 3;
         let most_uj = nanojoules(peak_uw, ns.saturating_add(moment.slack_ns)) / 1000;
-        // A counter that has stood still must make up for that time. Any other may follow a load down to idle.
+        // After standing still, a counter must rise by most of what the sensor saw meanwhile. Otherwise a small rise is
+        // plausible, because the sensor lags when a load ends.
         let least_uw = match self.stood || moment.paused {
             true if self.counted_uw > 0 => now_uw.min(before_uw).min(self.counted_uw) / 4 * 3,
             true => now_uw.min(before_uw) / 4 * 3,
@@ -168,7 +174,7 @@ impl Accumulator {
         let least_uj = (nanojoules(least_uw, at_least_ns) / 1000).min(by_sensor_uj);
 
         let rise = match self.fell_from.take() {
-            // The fall was one bad reading, not a restart.
+            // The counter is back near its old value, so its fall was one bad reading and no restart.
             Some(expected) if counts >= expected / 2 => Some(counts.saturating_sub(expected)),
             _ => counts.checked_sub(last).or_else(|| wrapped(last, counts, by_sensor_uj)),
         };
@@ -176,7 +182,8 @@ impl Accumulator {
         let measured = match sound {
             Some(rise) => self.accept(rise, by_sensor_uj, power, ns),
             None => {
-                // A restarted counter holds what it has counted since, which the sensor misses across a gap.
+                // A counter that has restarted shows the energy since the restart. That may be more than the integral,
+                // which leaves out the time without readings.
                 let restarted = Some(microjoules(counts)).filter(|uj| counts < last / 2 && *uj <= most_uj);
                 let estimate_uj = by_sensor_uj.max(restarted.unwrap_or(0));
                 self.estimated_uj = self.estimated_uj.saturating_add(estimate_uj);
@@ -190,7 +197,8 @@ impl Accumulator {
         self.give(0, measured)
     }
 
-    /// Adds a step that is possible in itself, and tells whether the counter still agrees with the sensor.
+    /// Adds a step that is plausible by itself, and tells whether the counter still agrees with the sensor over many
+    /// steps.
     fn accept(&mut self, rise: u64, by_sensor_uj: u64, power: Option<Power>, ns: u64) -> bool {
         let counted_uj = microjoules(rise);
         self.counted_uw = counted_uj.saturating_mul(1_000_000).checked_div(ns / 1000).unwrap_or(0);
@@ -202,7 +210,7 @@ impl Accumulator {
             self.estimated_uj = self.estimated_uj.saturating_add(by_sensor_uj);
         }
         if let Some(excess_uj) = excess_uj {
-            // What the counter gave while the doubt grew is replaced too.
+            // The counter has just lost its trust. Its steps since the last agreement are replaced by the sensor's too.
             let total_uj = microjoules(self.counts).saturating_add(self.estimated_uj);
             (self.counts, self.estimated_uj) =
                 (0, total_uj.saturating_add_signed(excess_uj.saturating_neg()));
@@ -215,7 +223,8 @@ impl Accumulator {
         (self.stood, self.estimating) = (false, false);
     }
 
-    /// Gives out the total plus `more_uj`. After an estimate that proved too high, it waits for the total to catch up.
+    /// Sets the total to return, with `more_uj` added, and gives its status. The total never falls: after an estimate
+    /// that proved too high it stands still, as an estimate, until the true total has caught up.
     fn give(&mut self, more_uj: u64, measured: bool) -> Status {
         let total_uj = microjoules(self.counts).saturating_add(self.estimated_uj).saturating_add(more_uj);
         self.given_uj = self.given_uj.max(total_uj);

@@ -36,7 +36,8 @@ impl MeterSpec {
         }
     }
 
-    /// Each reading may be as old as a cache keeps it. The counter is not known for `missing_ns` of the time.
+    /// The figure for a rise between two readings that lie `ns` apart, with bounds that allow for the age of cached
+    /// readings. For `missing_ns` of that time the counter is not known.
     fn rise(&self, rise_uj: u64, ns: u64, missing_ns: u64) -> Energy {
         let (from_ns, to_ns) = (self.cache_ns, self.cache_ns.saturating_add(ns.max(1)));
         let mean_watts = rise_uj as f64 * 1e3 / to_ns as f64;
@@ -62,7 +63,8 @@ impl MeterSpec {
 }
 
 impl Checkpoint {
-    /// The totals of a set are the hardware's own until one of its steps is estimated, which the caller rules out.
+    /// The checkpoint of a sample. The caller must make sure that no step of the sample's set was estimated, because
+    /// only then is its total the hardware's own.
     pub fn of(sample: &MeterInput) -> Option<Self> {
         let number = |reading: crate::Reading| reading.value().and_then(|value| u64::try_from(value).ok());
         Some(Self {
@@ -74,7 +76,7 @@ impl Checkpoint {
         })
     }
 
-    /// What was used from here to a later checkpoint of the same boot, and in how many ns by the table's clock.
+    /// The energy from this checkpoint to a later one of the same boot, and the ns between them by the table's clock.
     ///
     /// The step gets the checks that every step of the counter gets. One that fails them has no joules, because two
     /// readings of power say nothing about the hours between them. `rated_watts` is the highest power cap, or 0.

@@ -1,4 +1,4 @@
-//! Finds out when the firmware made each table, and how well that is known.
+//! Works out when the firmware made each table, and how uncertain that time is.
 //!
 //! The driver may answer a read from its caches, so a table can be 20 ms older than the read. The firmware's stamp gives
 //! the exact time between two tables, but on a clock of its own. A table is never younger than its read, so the youngest
@@ -13,7 +13,7 @@ pub(super) const FRESH_NS: u64 = 1_000_000;
 pub(super) const LEAST_DOUBT_NS: u64 = 250_000;
 /// Without a stamp on the host's clock, a table may have been read this long after its frame was begun.
 const READ_NS: u64 = 500_000;
-/// The firmware's clock differs from the host's by less than one part in this many.
+/// The rates of the firmware's clock and the host's differ by less than one part in this many.
 const DRIFT: u64 = 512;
 /// A table's clock that moves this much against the host's has been set, or has stood still.
 const RESET_NS: u64 = 2 * CACHE_NS;
@@ -39,10 +39,10 @@ pub struct MeterInput {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Date {
     pub ns: u64,
-    /// It may truly have been this much earlier, or this much later.
+    /// How much earlier, and how much later, the true time may be.
     pub early_ns: u64,
     pub late_ns: u64,
-    /// Its time by the tables' own clock, if that has kept pace with the host's ever since.
+    /// The table's time by the firmware's or the driver's stamps. It is `None` once that clock has left the host's.
     pub own_ns: Option<u64>,
 }
 
@@ -51,7 +51,8 @@ impl Date {
         Self { ns, ..Self::default() }
     }
 
-    /// The same table, with what a later one shows about it.
+    /// This date, improved by that of a later table. The stamps give the exact time between the two, so a later table
+    /// that was fresher shows that this one was older.
     pub fn corrected(self, later: &Self) -> Self {
         let Some(since_ns) = later.own_ns.zip(self.own_ns).map(|(later, own)| later.saturating_sub(own))
         else {
@@ -60,7 +61,7 @@ impl Date {
         let ns = self.ns.min(later.ns.saturating_sub(since_ns - since_ns / DRIFT));
         let earliest_ns =
             later.ns.saturating_sub(later.early_ns.saturating_add(since_ns).saturating_add(since_ns / DRIFT));
-        // If it was older than seemed possible, only the later table can be believed.
+        // If the correction goes beyond this date's own uncertainty, that was wrong, and only the later table's counts.
         let own_early_ns = self.early_ns.checked_sub(self.ns - ns).unwrap_or(u64::MAX);
         Self { ns, early_ns: own_early_ns.min(ns.saturating_sub(earliest_ns)).max(LEAST_DOUBT_NS), ..self }
     }
@@ -76,7 +77,7 @@ pub(super) enum Dated {
     OutOfPace { elapsed_ns: u64 },
 }
 
-/// Follows the stamps of one counter's tables.
+/// Dates the tables of one counter, one after another.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Dating {
     /// The last table: its stamps by the firmware and by the driver, its date, and whether it seemed fresh.
@@ -85,7 +86,8 @@ pub(super) struct Dating {
     was_fresh: bool,
     /// Whether the driver stamps tables by the host's clock. It does not in a recording or in a time namespace.
     shares_clock: bool,
-    /// Whether a sample has shown the last table again, and whether the driver's stamp failed to give that away.
+    /// Whether a sample has repeated the last table, and whether the driver's stamp made such a repeat look like a new
+    /// table.
     pub was_repeated: bool,
     hides_repeats: bool,
 }
@@ -118,7 +120,8 @@ impl Dating {
         let (last, stamps) = (self.last, [sample.firmware_clock, sample.system_clock].map(Reading::value));
         *self = Self { stamps, shares_clock: built_ns.is_some(), was_fresh: true, ..Self::default() };
 
-        // The previous sample would have shown this table, had it existed then. And no cache keeps one for long.
+        // If the previous sample repeated an old table, this one was made after it. Otherwise it is at most as old as a
+        // cache keeps one.
         let unseen_ns = previous_ns.saturating_sub(FRESH_NS);
         let earliest_ns = if was_repeated { unseen_ns } else { latest_ns.saturating_sub(cache_ns) };
         let date = |ns: u64, early_ns: u64| {

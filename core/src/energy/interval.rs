@@ -44,7 +44,7 @@ pub struct Interval {
     pub most_watts: f64,
     /// For how much of its time the counter is not known.
     pub unknown_ns: u64,
-    /// Why that is.
+    /// Why the counter is not known for that time.
     pub basis: Basis,
     /// Whether the part has no counter, and this is the integral of its power sensor.
     pub is_from_sensor: bool,
@@ -54,18 +54,18 @@ pub struct Interval {
     pub bends: Option<[(u64, f64); 2]>,
 }
 
-/// When something was active during an interval.
+/// How much of an interval a region, a call or a run was active for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Activity {
     /// The best estimate of what was used meanwhile, from [`Interval::between`].
     pub microjoules: f64,
     /// The least time for which it was active within the interval's [window](Interval::window).
     pub least_ns: u64,
-    /// The most time.
+    /// The most time for which it was active there.
     pub most_ns: u64,
 }
 
-/// A watt is a thousandth of a microjoule in each nanosecond.
+/// The energy of a constant power. A watt is a thousandth of a microjoule in each nanosecond.
 pub(super) fn microjoules(watts: f64, ns: u64) -> f64 {
     watts * ns as f64 / 1e3
 }
@@ -82,7 +82,7 @@ impl Interval {
         self.to_ns.saturating_sub(self.from_ns)
     }
 
-    /// The figure of something that was active for a part of the interval.
+    /// The energy, with its bounds, of a region or a call that was active for a part of the interval.
     #[inline]
     pub fn part(&self, activity: Activity) -> Energy {
         let ((start_ns, end_ns), whole) = (self.window(), self.microjoules.unwrap_or(0.0));
@@ -103,7 +103,8 @@ impl Interval {
         })
     }
 
-    /// The figure of something that was active from one moment to another, if that time meets the window.
+    /// The energy, with its bounds, from one moment to another. It is `None` if that time lies outside the
+    /// [window](Self::window).
     #[inline]
     pub fn during(&self, from_ns: u64, to_ns: u64) -> Option<Energy> {
         let (start_ns, end_ns) = self.window();
@@ -149,7 +150,8 @@ impl Interval {
         let sum = |values: [f64; 3]| (0..3).map(|n| values[n] * lengths[n]).sum::<f64>();
         let excess = (whole - sum(expected)) / sum(weights);
         let departures = [0, 1, 2].map(|n| expected[n] + excess * weights[n] - mean);
-        // No piece may draw less than nothing or more than the most, so all depart from the mean only as far as that allows.
+        // No piece may draw less than 0 or more than `most_watts`, so the departures from the mean are scaled down
+        // until all fit.
         let room =
             |departure: f64| if departure < 0.0 { mean / -departure } else { (most - mean) / departure };
         let share =
@@ -158,7 +160,7 @@ impl Interval {
         self.bends = Some([(first_ns, head), (last_ns, head + middle)]);
     }
 
-    /// This interval and a later one as one, inside which the counter is no longer known.
+    /// Joins this interval and a later one. The counter's value where they met is forgotten.
     #[must_use]
     pub fn join(&self, next: &Self) -> Self {
         Self {

@@ -10,14 +10,15 @@ use super::{Basis, Interval, MeterInput};
 use crate::Status;
 use crate::clock::STALE_NS;
 
-/// The tables that can be held back, and how many one sample can add.
+/// How many tables the meter can hold back, and how many one sample can add.
 const TABLES: usize = 32;
 const TABLES_OF_A_SAMPLE: usize = 3;
 /// The first intervals wait this long, in which the meter learns how old the first table was.
 const WARM_UP_NS: u64 = 100_000_000;
 /// A running sampler is never late by this much.
 const STALL_NS: u64 = 1_000_000_000;
-/// After this long without a new table the meter ends an interval all the same, so that its caller's memory stays level.
+/// After this long without a new table the meter ends an interval all the same. Its caller keeps every edge of an open
+/// interval, and would otherwise need ever more memory.
 const PATIENCE_NS: u64 = 5_000_000_000;
 
 /// What is known about a counter beforehand.
@@ -38,7 +39,7 @@ impl MeterSpec {
     }
 }
 
-/// A reading of the counter, with what is known of the time since the one before.
+/// A table that ends an interval: its date, and what is known of the time since the table before.
 #[derive(Clone, Copy, Debug, Default)]
 struct DatedTable {
     date: Date,
@@ -47,7 +48,7 @@ struct DatedTable {
     sensor_watts: Option<f32>,
     unknown_ns: u64,
     basis: Basis,
-    /// Whether its clock has left the host's, so that its power says nothing about other times.
+    /// Whether its stamps have jumped against the host's clock. Its power is then not used to estimate other intervals.
     is_out_of_pace: bool,
 }
 
@@ -56,7 +57,8 @@ struct DatedTable {
 pub struct Meter {
     spec: MeterSpec,
     dating: Dating,
-    /// The end of the last interval that was taken, or the first sample; then the tables that are held back.
+    /// The first entry starts the next interval: it is the end of the last one that was popped, or else the first
+    /// sample. The others are the tables that are held back.
     tables: Deque<DatedTable, TABLES>,
     /// The mean power of the last interval that was taken.
     watts_before: Option<f32>,
@@ -88,7 +90,8 @@ impl Meter {
         }
     }
 
-    /// Says that the next samples come from another process. Its totals continue these only if both are the hardware's own.
+    /// Says that the next samples come from another process. Its totals continue the present ones only if both are the
+    /// hardware's own, with no estimate in them.
     pub fn change_observer(&mut self) {
         self.has_new_observer = true;
     }
@@ -110,10 +113,11 @@ impl Meter {
         self.take(sample, previous_ns);
     }
 
-    /// Takes a sample that stands for many, in which the counter was not known for `unknown_ns`.
+    /// Takes a sample of a thinned trace, which stands for all samples since the previous one. During `unknown_ns` of
+    /// that time the counter was not known.
     pub fn push_summed(&mut self, sample: &MeterInput, unknown_ns: u64) {
         self.has_counted |= sample.energy.status() == Status::Ok;
-        // The samples between were taken, so a new table is no older than a cache keeps one.
+        // The samples that were left out had been taken, so a new table is no older than a cache keeps one.
         self.dating.was_repeated = false;
         let (count, previous_ns) = (self.tables.len(), self.samples_ns.map_or(0, |(_, latest_ns)| latest_ns));
         self.take(sample, previous_ns);
@@ -151,7 +155,7 @@ impl Meter {
 
     fn is_new(&self, total_uj: i64) -> bool {
         let Some(last_uj) = self.total_uj.filter(|_| self.spec.cache_ns > 0) else { return true };
-        // Another observer may still have the table before the last.
+        // After a change of process, a small fall is no new table: the new process may still have had an older one.
         let older_ns = if self.has_new_observer { 2 * self.spec.cache_ns } else { 0 };
         total_uj > last_uj
             || last_uj.abs_diff(total_uj) as f64 > microjoules(self.spec.most_watts.into(), older_ns)
@@ -175,7 +179,8 @@ impl Meter {
             None if before_uj.is_some() && !is_handover => basis.max(Basis::Lost),
             None => basis.max(Basis::Unseen),
         };
-        // A counter makes up for missed samples, and the integral of a sensor does not.
+        // The next reading of a counter includes the energy of samples that were missed. The integral of a sensor loses
+        // it.
         let is_known =
             rise_uj.is_some() && (basis == Basis::Counted || basis == Basis::Late && self.has_counted);
         let sensor_watts = sample.power.value().map(|microwatts| microwatts as f32 / 1e6);
@@ -203,7 +208,8 @@ impl Meter {
                 table.date = date;
                 self.correct(&date);
             }
-            // Such a table is known only to have come since the previous sample. Its clock may have lost time before.
+            // The stamps are of no use, so all that is known is that the table came after the previous sample. The time
+            // that its clock lost is charged to the interval before that sample.
             Dated::OutOfPace { elapsed_ns } => {
                 table.is_out_of_pace = true;
                 let unknown_ns = now_ns.saturating_sub(last_ns).saturating_sub(elapsed_ns);
@@ -222,18 +228,19 @@ impl Meter {
                 }
             }
         }
-        // A counter that stops has already lost a part of the interval before the one in which that shows.
+        // A stopped counter is noticed one interval late, so the interval before is doubted too.
         if let Some(before) = self.tables.iter_mut().skip(1).last().filter(|_| basis == Basis::Failed) {
             (before.unknown_ns, before.basis) = (u64::MAX, Basis::Failed);
         }
         self.add(table);
     }
 
-    /// Applies what a new table has shown about the times of those that are held back.
+    /// Corrects the dates of the tables that are held back by what a new table shows about their age.
     fn correct(&mut self, later: &Date) {
         for (place, table) in self.tables.iter_mut().enumerate() {
             let date = table.date.corrected(later);
-            // The oldest has ended an interval already, so it stays where it is and is only known less well.
+            // The first entry has ended an interval that was popped, so its time must stay. Its uncertainty grows
+            // instead.
             let kept = Date {
                 ns: table.date.ns,
                 early_ns: date.early_ns.saturating_add(table.date.ns - date.ns),
@@ -286,7 +293,8 @@ impl Meter {
         sample_ns >= time_ns && (is_near || self.trouble != Basis::Counted || self.spec.cache_ns == 0)
     }
 
-    /// The tables' dates, each later than the one before. The first sample's time gives way to a first table before it.
+    /// The tables' dates, adjusted so that each is later than the one before. If the first table is older than the
+    /// first sample, the start moves back to just before it.
     fn dates(&self) -> impl Iterator<Item = Date> {
         let is_start =
             self.tables.front().is_some_and(|first| first.basis == Basis::Counted && first.rise_uj.is_none());
@@ -326,17 +334,21 @@ impl Meter {
 
     fn tail(&self, until_ns: u64) -> Option<Interval> {
         let (from, latest, (_, sample_ns)) = (self.dates().last()?, self.tables.back()?, self.samples_ns?);
-        // Nothing is made up from the power of a table that stands still.
+        // The latest power is extrapolated only while new tables keep coming.
         let stood_ns = sample_ns.saturating_sub(from.ns);
         let is_live = stood_ns <= self.refresh_ns && !latest.is_out_of_pace && self.trouble == Basis::Counted;
         let guess = self.mean_watts(self.tables.len() - 1).or(latest.sensor_watts).filter(|_| is_live);
         let basis =
             if stood_ns > STALE_NS || self.trouble != Basis::Counted { Basis::Lost } else { Basis::Unseen };
         let date = Date::exactly(until_ns.max(from.ns.saturating_add(1)));
-        Some(self.interval(from, &DatedTable { date, unknown_ns: u64::MAX, basis, ..DatedTable::default() }, guess))
+        Some(self.interval(
+            from,
+            &DatedTable { date, unknown_ns: u64::MAX, basis, ..DatedTable::default() },
+            guess,
+        ))
     }
 
-    /// `guess` is the power to assume if the counter's rise is not known.
+    /// The interval from a date to a table. `guess` is the power to assume if the counter's rise is not known.
     fn interval(&self, from: Date, to: &DatedTable, guess: Option<f32>) -> Interval {
         let length_ns = to.date.ns.saturating_sub(from.ns);
         let window_ns = length_ns.saturating_add(from.early_ns).saturating_add(to.date.late_ns);
@@ -348,7 +360,8 @@ impl Meter {
         let has_value = self.total_uj.is_some();
         let used_uj =
             to.rise_uj.map(|rise_uj| rise_uj as f64).or(has_value.then(|| microjoules(guess, length_ns)));
-        // A made-up clock can put more into an interval than the part could draw in its real time.
+        // A simulated clock can put more energy into an interval than the part could draw in that real time, so the
+        // limit is raised.
         let mean_watts = used_uj.unwrap_or(0.0) * 1e3 / window_ns.max(1) as f64;
         Interval {
             from_ns: from.ns,

@@ -6,12 +6,14 @@
 
 /// The longest lag of any sensor. MI200's average takes about 4 s to follow a step.
 const LAG_SECONDS: u64 = 5;
-/// How long a difference must last, for a sensor of current power and for a moving average.
+/// How long a difference must last to count as a fault: for a sensor of current power, and for one that gives a moving
+/// average.
 const CURRENT_PATIENCE_NS: u64 = 200_000_000;
 const AVERAGE_PATIENCE_NS: u64 = LAG_SECONDS * 1_000_000_000;
 /// Over a longer step the sensor's two readings say little about the time between them.
 const LONGEST_STEP_NS: u64 = 30_000_000;
-/// The comparison starts afresh once it has left out this much time in such steps, and an eighth of its own.
+/// The comparison starts afresh once the long steps that it has skipped add up to this much, plus an eighth of the time
+/// compared.
 const SKIPPED_NS: u64 = 90_000_000;
 /// The table gives whole watts.
 const ROUNDING_UW: u64 = 1_000_000;
@@ -26,7 +28,7 @@ pub(crate) struct Power {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SensorCheck {
-    /// What each has given since the comparison last started afresh, and in how much time.
+    /// The energy by the counter and by the sensor since the comparison last started afresh, and the time compared.
     counted_uj: u64,
     by_sensor_uj: u64,
     ns: u64,
@@ -56,7 +58,8 @@ impl SensorCheck {
         self.trusted
     }
 
-    /// Takes a step. At the one that ends the trust, it returns how much the counter has given too much.
+    /// Compares one step of the counter with the sensor. If that ends the trust in the counter, it returns by how many
+    /// µJ the counter has exceeded the sensor.
     pub fn add(&mut self, counted_uj: u64, by_sensor_uj: u64, power: Power, ns: u64) -> Option<i64> {
         self.lowest_uw = self.lowest_uw.min(power.microwatts);
         self.highest_uw = self.highest_uw.max(power.microwatts);
@@ -91,7 +94,8 @@ impl SensorCheck {
             *self = Self { trusted: false, ..afresh };
             return Some(excess_uj);
         } else if self.doubted_ns == 0 && self.ns >= 2 * AVERAGE_PATIENCE_NS.min(5 * patience_ns) {
-            // Otherwise a long and sound past would hide a new fault.
+            // The tolerance grows with the energy compared, so without a fresh start a long agreement would hide a new
+            // fault.
             *self = afresh;
         }
         None

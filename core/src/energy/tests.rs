@@ -150,7 +150,12 @@ fn read(gpu: &ModelGpu, times_ms: impl Iterator<Item = u64>) -> Vec<(u64, [Readi
 }
 
 /// The intervals of samples at these times into the run.
-fn metered(gpu: &ModelGpu, times_ms: impl Iterator<Item = u64>, period_ms: u64, end_ms: u64) -> Vec<Interval> {
+fn metered(
+    gpu: &ModelGpu,
+    times_ms: impl Iterator<Item = u64>,
+    period_ms: u64,
+    end_ms: u64,
+) -> Vec<Interval> {
     let spec =
         MeterSpec { most_watts: most_watts(RATED_WATTS), cache_ns: CACHE_NS, period_ns: period_ms * MS };
     let (mut meter, mut intervals, end_ns) = (Meter::new(spec), Vec::new(), (BOOT_MS + end_ms) * MS);

@@ -62,9 +62,9 @@ pub enum Aggregate {
     Min,
     Max,
     Median,
-    /// Of a sample: the divisor is one less than the count.
+    /// The standard deviation of a sample, whose divisor is one less than the count.
     StandardDeviation,
-    /// The register holds the fraction, from 0 to 1.
+    /// A quantile. The register holds its fraction, from 0 to 1.
     Quantile(Register),
 }
 

@@ -65,7 +65,8 @@ pub struct Position {
 }
 
 impl Position {
-    /// What to add to a parser's complaint about `text`, for a cause that cannot be seen at any position.
+    /// A hint to add to a parser's complaint about `text`, for a cause that an editor does not show. It is empty if
+    /// there is none.
     pub fn unseen_cause(text: &str) -> &'static str {
         if text.contains('\u{a0}') { "; the file has a no-break space, which is no space here" } else { "" }
     }

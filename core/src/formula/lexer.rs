@@ -67,8 +67,8 @@ fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-/// A name may be an event's (`temp_current_sensor=1:pci=0000:05:00.0`), a channel's (`TCC_HIT[3]`) or a
-/// variable's (`$denom`).
+/// The length of the name with which the bytes begin. A name may be an event's
+/// (`temp_current_sensor=1:pci=0000:05:00.0`), a channel's (`TCC_HIT[3]`) or a variable's (`$denom`).
 fn name_length(bytes: &[u8]) -> usize {
     let mut rest = bytes.get(1..).unwrap_or_default();
     let mut qualified = false;
@@ -92,7 +92,8 @@ fn name_length(bytes: &[u8]) -> usize {
     bytes.len().wrapping_sub(rest.len())
 }
 
-/// rocprofiler-sdk's lists of dimensions, such as `[DIMENSION_XCC=[0,1]]`, are one token.
+/// The length of the bracketed list with which the bytes begin. rocprofiler-sdk's lists of dimensions, such as
+/// `[DIMENSION_XCC=[0,1]]`, are one token.
 fn list_length(bytes: &[u8]) -> Option<usize> {
     let mut open = 0i32;
     let last = bytes.iter().position(|&byte| {
@@ -116,7 +117,8 @@ fn digits(mut bytes: &[u8], mut each: impl FnMut(i64)) -> (usize, &[u8]) {
     }
 }
 
-/// Written out because `core`'s float parser links in panics. It is exact to 15 digits and 10^22.
+/// Parses the number with which the bytes begin, and gives its length. `core`'s float parser would link in panics. This
+/// one is exact to 15 digits and 10^22.
 fn number(bytes: &[u8]) -> Option<(Token, usize)> {
     let (mut mantissa, mut exponent, mut whole) = (0i64, 0i64, true);
     let mut take = |digit, in_fraction: bool| {

@@ -29,7 +29,7 @@ mod parser;
 mod tests;
 mod value;
 
-pub use code::{Aggregate, Instruction, Operation, Register, TextRange, Term, evaluate, run};
+pub use code::{Aggregate, Instruction, Operation, Register, Term, TextRange, evaluate, run};
 pub use error::{Error, Position, Problem};
 pub use parser::compile;
 pub use value::{Operator, Value};

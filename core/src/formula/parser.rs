@@ -7,7 +7,7 @@ use core::ops::ControlFlow::{self, Break, Continue};
 
 use super::lexer::{Lexer, Token};
 use super::{
-    Aggregate, Error, MAX_BYTES, MAX_DEPTH, Operation, Operator, Problem, Register, TextRange, Term, Value,
+    Aggregate, Error, MAX_BYTES, MAX_DEPTH, Operation, Operator, Problem, Register, Term, TextRange, Value,
 };
 
 type Parsed = Result<Register, Error>;
@@ -41,7 +41,7 @@ const BINARY: [(&str, u8, Operator); 13] = [
 enum Builtin {
     Unary(Operator),
     Binary(Operator),
-    /// With one argument over the rows, with several among them.
+    /// `min` or `max`: an aggregate over the rows if it has one argument, and else the operator among its arguments.
     Extreme(Aggregate, Operator),
     OverRows(Aggregate),
     Quantile,
@@ -50,7 +50,8 @@ enum Builtin {
     Clamp,
     Delta,
     Rate,
-    /// The words that its second argument may be, and how to ask for them.
+    /// A function of a counter's hardware instances. It holds the words that the second argument may be, and the text
+    /// that asks for them in an error.
     Instances(&'static [&'static str], &'static str),
 }
 
@@ -74,7 +75,7 @@ const FUNCTIONS: [(&str, Builtin); 17] = [
     ("select", Builtin::Instances(&[], "")),
 ];
 
-/// What has been begun, and waits for the value to its right.
+/// An operator, a bracket or a call that has been read, and waits for the value to its right.
 #[derive(Clone, Copy)]
 enum Unfinished {
     Binary {
@@ -82,7 +83,7 @@ enum Unfinished {
         operator: Operator,
         binding: u8,
     },
-    /// A plus sign has no operator.
+    /// A prefix. A plus sign changes nothing, and so has no operator.
     Prefix {
         operator: Option<Operator>,
         binding: u8,
@@ -110,7 +111,7 @@ impl Unfinished {
         !matches!(self, Self::Binary { .. } | Self::Condition { .. })
     }
 
-    /// The loosest operator that is part of the value it waits for.
+    /// The lowest precedence that an operator may have and still belong to the value that this waits for.
     fn loosest(self) -> u8 {
         match self {
             Self::Binary { binding, .. } => binding.wrapping_add(1),
@@ -120,7 +121,8 @@ impl Unfinished {
     }
 }
 
-/// Each level has what opened it, a condition, and a binary operator of each binding.
+/// The longest that the parser's list can get. Each level of nesting can hold its bracket, a condition, and one binary
+/// operator of each precedence.
 const MAX_OPEN: usize = (MAX_DEPTH + 1) * (2 + SIGN as usize);
 
 /// Compiles `text` into the front of `storage` and returns that part. As many terms as the text has
@@ -248,7 +250,8 @@ impl Parser<'_, '_> {
         self.lexer.advance().map(|()| term)
     }
 
-    /// Ends all that this value completes, until something needs another operand or nothing is open.
+    /// Applies each waiting operator and call that this value completes, until one needs another operand or none is
+    /// left.
     fn after_value(&mut self, mut value: Register) -> Result<Next, Error> {
         let mut is_comparison = false;
         loop {

@@ -8,9 +8,9 @@ use crate::{NO_VALUE, Reading, Status};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Value {
-    /// Exact. Counters are above 2^53, where a float would lose the low digits that a difference needs.
+    /// An exact integer. Counters can exceed 2^53, where a float would lose the low digits that a difference needs.
     Integer(i64),
-    /// Always finite.
+    /// A float, which is always finite.
     Real(f64),
     /// No number. The status, which is one without a value, says why.
     Missing(Status),
@@ -18,7 +18,7 @@ pub enum Value {
 
 use Value::{Integer, Missing, Real};
 
-/// From here on every float is a whole number.
+/// Every float of at least this size is a whole number.
 const WHOLE: f64 = (1u64 << 52) as f64;
 
 /// Rounds halves to even, as Python and NumPy do. `core` has no `round_ties_even`.

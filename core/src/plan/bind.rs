@@ -39,7 +39,7 @@ use FieldChoice::{Among, Is, OverDies, When, Worked};
 /// than 0, is in the wrong unit.
 pub const LEAST_SOCKET_MILLIWATTS: i64 = 400;
 
-/// The order of the `cause` index.
+/// The throttling counters, in the order of a name's `cause` index.
 const RESIDENCIES: &[Field] = &[
     ppt_residency_acc,
     socket_thm_residency_acc,
@@ -208,7 +208,7 @@ fn power(table: &Table<'_>, _: u8, _: Place) -> Raw {
         .or_else(|_| apu_power(table)?.checked_mul(1000).ok_or(Gap::Malformed))
 }
 
-/// In mW. On a laptop the socket's figure includes the discrete GPU, which reports its own power.
+/// An APU's power in mW. On a laptop the socket's figure includes the discrete GPU, which reports its own power.
 fn apu_power(table: &Table<'_>) -> Raw {
     match table.get(average_dgpu_power) {
         Ok(discrete @ 1..) => table
@@ -238,7 +238,8 @@ pub fn apu_watts_extractor(key: Key) -> Option<Extractor> {
     }
 }
 
-/// In the tables of MI300 that have the field, the driver writes 0 whether the GPU is throttled or not.
+/// The bits of the throttle status. In the tables of MI300 that have the field, the driver writes 0 whether the GPU is
+/// throttled or not.
 fn throttle_causes(table: &Table<'_>, _: u8, _: Place) -> Raw {
     let causes = table.get(throttle_status)?;
     if matches!(header(table)?, [.., 1, 4 | 5]) { nonzero(causes) } else { Ok(causes) }
@@ -271,7 +272,7 @@ fn graphics_clock_locked(table: &Table<'_>, clock: u8, _: Place) -> Raw {
         .and_then(|dies| (clock == 0).then_some((dies != 0).into()).ok_or(Gap::Unsupported))
 }
 
-/// In 0.1 GT/s. Some firmware gives the PCIe generation instead.
+/// The PCIe link's speed in 0.1 GT/s. Some firmware gives the PCIe generation instead.
 fn link_speed(table: &Table<'_>, _: u8, _: Place) -> Raw {
     let speed = table.get(pcie_link_speed)?;
     Ok(text::PCIE_SPEEDS.get((speed as usize).wrapping_sub(1)).map_or(speed, |speed| speed / 100))
@@ -288,12 +289,12 @@ fn link_states<'a>(table: &Table<'a>) -> Result<impl Iterator<Item = i64> + use<
     if states().any(|state| matches!(state, DOWN | UP)) { Ok(states()) } else { Err(Gap::Unsupported) }
 }
 
-/// A port that is all ones beside ports that have a state is disabled.
+/// The state of one XGMI port. A port that is all ones beside ports that have a state is disabled.
 fn link_status(table: &Table<'_>, link: u8, place: Place) -> Raw {
     link_states(table).map(|_| table.element(xgmi_link_status, link, place).unwrap_or(DISABLED))
 }
 
-/// SMU 15.0.8 has one total in place of the array, and that is no link's.
+/// One XGMI link's element of an array. SMU 15.0.8 has one total in place of the array, and that is no link's.
 fn of_one_link(table: &Table<'_>, link: u8, field: Field) -> Raw {
     if table.layout().slot(field).count > 1 {
         table.element(field, link, Place::default())
@@ -302,7 +303,7 @@ fn of_one_link(table: &Table<'_>, link: u8, field: Field) -> Raw {
     }
 }
 
-/// The table counts XGMI links only, which are link type 1 in a name.
+/// The sum of a field over the links of one type. The table counts XGMI links only, which are link type 1 in a name.
 fn xgmi_sum(table: &Table<'_>, link_type: u8, field: Field) -> Raw {
     let links = table.values(field, Place::default()).filter(|_| link_type == 1);
     links.reduce(i64::saturating_add).ok_or(Gap::Unsupported)

@@ -13,8 +13,7 @@ pub(super) struct MonotonicCounter {
     total: u64,
     last: Option<u64>,
     last_ns: u64,
-    /// If the last reading was lower than the one before, the value to go on from should that prove a single bad reading.
-    /// Otherwise it is 0.
+    /// Just after a fall, the value to go on from if the fall proves to be one bad reading. At other times it is 0.
     fell_from: u64,
 }
 

@@ -105,7 +105,8 @@ impl Scale {
     }
 }
 
-/// With its tag first, a gauge's read touches one cache line.
+/// How an extractor turns numbers into readings. The tag comes first, so that a gauge's read touches only one cache
+/// line.
 #[derive(Clone, Copy, Debug)]
 #[repr(u8)]
 enum Behaviour {
@@ -115,7 +116,7 @@ enum Behaviour {
     Counter(MonotonicCounter),
     /// See [`Extractor::of_host_total`].
     HostTotal(MonotonicCounter),
-    /// The number is that of its accumulator in the plan.
+    /// Energy. `accumulator` is the index of its state in the plan's list.
     Energy {
         mode: EnergyMode,
         rated_watts: u16,
@@ -158,7 +159,10 @@ impl Extractor {
     /// An extractor for one of the host's totals of energy, which may rise as fast as a whole node draws. A response
     /// whose last byte is not 0 may lack a part of the step, and its reading is estimated.
     pub fn of_host_total(key: Key, locator: Locator) -> Self {
-        Self { rule: Behaviour::HostTotal(MonotonicCounter::default()), ..Self::new(key, locator, Scale::One) }
+        Self {
+            rule: Behaviour::HostTotal(MonotonicCounter::default()),
+            ..Self::new(key, locator, Scale::One)
+        }
     }
 
     /// An extractor that always gives one reading and needs no query.
@@ -183,7 +187,9 @@ impl Extractor {
     /// extractor, `watts` is not called.
     pub fn rated_for(mut self, watts: impl FnOnce() -> Option<u16>) -> Self {
         if let Behaviour::Energy {
-            mode: EnergyMode::Counter | EnergyMode::CounterOrIntegral, rated_watts, ..
+            mode: EnergyMode::Counter | EnergyMode::CounterOrIntegral,
+            rated_watts,
+            ..
         } = &mut self.rule
         {
             *rated_watts = watts().unwrap_or(0);
@@ -191,7 +197,8 @@ impl Extractor {
         self
     }
 
-    /// For an extractor of energy, the state that it will find under this number.
+    /// Gives an extractor of energy the index of its accumulator in the plan, and returns a new accumulator to store
+    /// there. Any other extractor returns `None`.
     pub(super) fn attach(&mut self, number: usize) -> Option<Accumulator> {
         let Behaviour::Energy { mode, rated_watts, accumulator } = &mut self.rule else { return None };
         *accumulator = number as u16;
@@ -218,14 +225,14 @@ impl Extractor {
         self.read(&response, &Moment::at(0), accumulator.as_mut_slice())
     }
 
-    /// The same for a response of the fallback.
+    /// As [`probe`](Self::probe), for a response of the fallback query.
     pub fn probe_fallback(mut self, response: Result<Response<'_>, Gap>) -> Reading {
         let mut accumulator = self.attach(0);
         self.read_fallback(&response, &Moment::at(0), accumulator.as_mut_slice())
     }
 
-    /// One that finds the value in a fallback's response as `other` does. None if a total could not go on from one
-    /// source to the other.
+    /// This extractor, with `other`'s way to find the value in the response of a fallback query. It is `None` for a
+    /// total that could not be continued from one source to the other.
     pub fn or(self, other: &Self) -> Option<Self> {
         let goes_on = matches!(
             (self.rule, self.scale),
@@ -283,7 +290,7 @@ impl Extractor {
         }
     }
 
-    /// The short way for what most events are, a gauge that is where it was in the last table.
+    /// The fast path for the usual event: a gauge that is at the same place as in the last table.
     #[inline(always)]
     pub(super) fn read_gauge(&self, table: &Table<'_>) -> Option<Reading> {
         let Behaviour::Gauge(shortcut) = &self.rule else { return None };

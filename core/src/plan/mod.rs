@@ -31,11 +31,11 @@ const END: u16 = u16::MAX;
 /// A query with what the plan remembers about it.
 struct PlannedQuery<Q> {
     query: Q,
-    /// What runs in its place while it gives `busy` or `lost`.
+    /// The query that runs instead while this one gives `busy` or `lost`.
     fallback: Option<Q>,
     /// The first of the extractors that this query feeds.
     first: u16,
-    /// Whether every one of them is settled, so that the query need not run.
+    /// Whether all of those extractors have their final readings, so that the query need not run.
     settled: bool,
     clock: TableClock,
     /// While its GPU has failed: when it last ran, and how long after that it runs again.
@@ -76,8 +76,9 @@ pub struct Plan<Q, S: Storage> {
     /// The state of each energy event, which is too large to be a part of every extractor.
     accumulators: S::ShortList<Accumulator>,
     extractors: S::List<Extractor>,
-    /// For each extractor, the next of the same query. Apart from the extractors, so that following a chain does not wait for
-    /// each of them to come back into the cache after a system call.
+    /// For each extractor, the index of the next one that the same query feeds. This list is kept apart from the
+    /// extractors, which a system call pushes out of the cache, so that following a chain need not wait for each of
+    /// them.
     next: S::List<u16>,
     /// The chain of extractors that need no query.
     fixed: u16,
@@ -101,7 +102,7 @@ impl<Q: PartialEq, S: Storage> Plan<Q, S> {
         self.add_with_fallback(query, None, extractor)
     }
 
-    /// The same, with a second query that is run while the first gives `busy` or `lost`.
+    /// As [`add`](Self::add), with a second query that is run while the first gives `busy` or `lost`.
     pub fn add_with_fallback(
         &mut self,
         query: Q,

@@ -9,13 +9,13 @@ mod word;
 
 use core::ops::Deref;
 
-use slot::{FrameBuffers, SLOT_HEADER, FrameSlot};
+use slot::{FrameBuffers, FrameSlot, SLOT_HEADER};
 pub use word::Word;
 use word::{Fence, TAG_MASK};
 
 use crate::{Reading, Status};
 
-/// A copy fails only if the writer laps the whole ring during it.
+/// How often a reader tries to copy the latest frame. A copy fails only if the writer laps the whole ring during it.
 /// Under loom each further try only multiplies the same interleavings.
 const TRIES: u32 = if cfg!(loom) { 2 } else { 16 };
 
@@ -87,7 +87,8 @@ impl Shape {
     }
 }
 
-/// The statuses that have a value have the lowest numbers.
+/// Whether every event of a frame has a value, given its highest status. The statuses that have a value have the lowest
+/// numbers.
 #[inline]
 const fn is_complete(highest_status: u64) -> bool {
     highest_status <= Status::Estimated as u64
@@ -120,7 +121,8 @@ impl<W: Deref<Target = [Word]>> Reader<W> {
         Some(FrameSlot { header, values, statuses })
     }
 
-    /// The first try is apart from the loop, whose set-up a read would pay for each time.
+    /// Copies a frame, and tries again if the latest was overwritten meanwhile. The first try is outside the loop, so
+    /// that a usual read does not pay for setting that up.
     #[inline(always)]
     fn copy<T: FrameBuffers>(&self, wanted: Option<u64>, mut to: T) -> Result<Stamp, Miss> {
         match self.try_copy(wanted, &mut to) {

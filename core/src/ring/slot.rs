@@ -10,7 +10,7 @@ const ALL_OK: u64 = Status::Ok as u64;
 pub struct FrameSlot<'a> {
     pub header: &'a [Word; SLOT_HEADER],
     pub values: &'a [Word],
-    /// Eight to a word.
+    /// The statuses, eight to a word.
     pub statuses: &'a [Word],
 }
 
@@ -35,8 +35,8 @@ impl FrameBuffers for (&[usize], &mut [u64]) {
 
 /// Flat arrays, as C has them.
 impl FrameBuffers for (&mut [i64], Option<&mut [u8]>) {
-    /// Sixteen events to a turn: the compiler does not unroll a loop of atomic loads, and that many statuses
-    /// that are all `ok` take one store.
+    /// Copies sixteen events in each round of the loop, because the compiler does not unroll a loop of atomic loads. It
+    /// also lets sixteen statuses that are all `ok` take one store.
     #[inline(always)]
     fn fill(&mut self, slot: &FrameSlot<'_>) {
         let (values, statuses) = (&mut *self.0, self.1.as_deref_mut().unwrap_or_default());

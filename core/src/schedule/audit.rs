@@ -1,12 +1,14 @@
-//! When a slow sampler reads often for a while, so that an energy counter can be checked against its power sensor.
+//! Decides when a slow sampler reads often for a while, so that an energy counter can be checked against its power
+//! sensor.
 //!
 //! That check judges only short steps, since over a long one the load may have been anything between the sensor's two
 //! readings. A slow sampler can only suspect a counter. It then *audits* it: it reads on every grid line, until the
 //! check has replaced the counter or the sensor has explained the difference.
 
-/// The counter is suspect after this many steps in a row whose power lay on the same side of the sensor's readings.
+/// A counter is suspect once its mean power has been above the sensor's readings, or below them, for this many steps in
+/// a row.
 const SUSPECT_STEPS: i8 = 2;
-/// Shorter steps than this the check judges by itself.
+/// Steps shorter than this need no audit, because the energy check judges them by itself.
 const LONG_STEP_NS: u64 = 30_000_000;
 /// The shortest audit, and the longest. The check needs over 5 s for a sensor that gives a moving average.
 const AUDIT_NS: (u64, u64) = (50_000_000, 12_000_000_000);
@@ -88,7 +90,7 @@ pub struct Audits {
 }
 
 impl Audits {
-    /// Takes whether any counter is suspect after a frame at this time.
+    /// Starts or ends an audit after a frame at this time, given whether any counter is suspect.
     pub fn update(&mut self, now_ns: u64, is_suspect: bool) {
         match self.since_ns.map(|since_ns| now_ns.saturating_sub(since_ns)) {
             None if is_suspect && now_ns >= self.paused_until_ns => self.since_ns = Some(now_ns),

@@ -9,19 +9,20 @@ use crate::clock::CACHE_NS;
 
 /// The time between grid lines.
 pub const GRID_NS: u64 = 10_000_000;
-/// A table that was read this much before an edge is as good for it as one that is read at once, since the firmware
-/// makes one only every millisecond.
+/// A table that is at most this much older than an edge needs no new read, since the firmware makes one only every
+/// millisecond.
 const SLACK_NS: u64 = 750_000;
-/// The sampler stays awake for this long after an edge. Reads for edges that wake it are then, even with the ticks of
-/// a slow period, no more frequent than grid lines.
+/// The sampler stays awake for this long after an edge. That keeps the reads for edges, together with the ticks of a
+/// slow period, from being more frequent than grid lines.
 const QUIET_NS: u64 = 12_000_000;
 /// With a shorter period than this, a tick is always near enough.
 const SHORTEST_PERIOD_NS: u64 = 4_000_000;
-/// An edge that has got no table in this time will get none that helps it.
+/// If no table has followed an edge in this time, the sampler stops reading for that edge.
 const GIVE_UP_NS: u64 = 2 * CACHE_NS;
-/// The longest lives of the driver's caches, for each of their kinds and each rate of the scheduler's ticks.
+/// The times for which the driver may cache a table. They depend on the kind of cache and on the kernel's tick rate.
 const CACHE_LIVES_NS: [u64; 5] = [2_000_000, 6_000_000, 8_000_000, 12_000_000, 20_000_000];
-/// A cache that has not shown itself for this long may have been a fault of the moment, and is forgotten.
+/// If no table has come from a cache for this long, the sampler stops allowing for one. The old tables may have been a
+/// passing fault.
 const CACHE_MEMORY_NS: u64 = 10_000_000_000;
 
 /// What a sampler does next about edges, unless a tick or a request comes first.
@@ -29,19 +30,19 @@ const CACHE_MEMORY_NS: u64 = 10_000_000_000;
 pub enum EdgeStep {
     /// It reads now. A table that another sampler has read since this time will do.
     Read {
-        /// That time.
+        /// The start of the oldest read that will do.
         since_ns: u64,
     },
     /// It looks for edges again at this time, and is not to be woken before.
     LookAt(u64),
-    /// It says that it sleeps, so that the next edge wakes it, and sleeps until this time at most.
+    /// It marks itself as asleep, so that the next edge wakes it, and sleeps until this time at most.
     SleepUntil(u64),
 }
 
 /// One sampler's state between edges. The caller tells it of each edge that it learns of, and of each frame.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EdgePace {
-    /// The latest edge that still lacks its table, and when to read for it.
+    /// The time of the latest edge that no table has followed yet, and when to read for it.
     unserved: Option<(u64, u64)>,
     /// Until when it stays awake, if it is.
     awake_until_ns: Option<u64>,
@@ -87,7 +88,7 @@ impl EdgePace {
             (self.cache_ns, self.cache_seen_ns) = (life_ns, began_ns);
         }
         let Some((edge_ns, _)) = self.unserved.take() else { return };
-        // A table that is older than any cache keeps one stands still, and reading again would not help.
+        // A table that is older than any cache keeps one has stopped changing, and reading again would not help.
         let may_come = age_ns <= CACHE_NS && began_ns < edge_ns.saturating_add(GIVE_UP_NS);
         if may_come && edge_ns > table_ns.saturating_add(SLACK_NS) {
             let expiry_ns = table_ns.saturating_add(self.cache_ns);

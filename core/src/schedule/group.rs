@@ -17,11 +17,11 @@ const LONGEST_READ_NS: u64 = 500_000_000;
 /// How a group's reads behave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupKind {
-    /// They overlap with those of other groups.
+    /// The group's reads can run at the same time as those of other groups.
     Parallel,
-    /// They take turns with those of all other groups, so a worker helps only once they are stuck.
+    /// The group's reads take turns with those of all other groups, so a worker helps only once they are stuck.
     Serial,
-    /// They measure over a window of time, so they always have a worker and no frame waits for them.
+    /// The group's reads measure over a window of time, so they always have a worker and no frame waits for them.
     Sleeping,
 }
 
@@ -43,11 +43,12 @@ pub enum Collect {
     WaitUntil(u64),
     /// The worker's readings belong to this frame.
     Current,
-    /// They are those of an earlier read, with the time of its values.
+    /// The frame gets the readings of an earlier read. This holds the time of their values.
     Earlier(u64),
-    /// They are also older than the driver's caches can make a value, so for the present they are estimates.
+    /// As `Earlier`, but the readings are older than the driver's caches can make a value, so the frame marks them as
+    /// estimates.
     Outdated(u64),
-    /// There are none that may be used.
+    /// No readings are recent enough to be used.
     Stuck,
 }
 
@@ -85,15 +86,20 @@ impl Group {
             GroupThread::Offloaded { quick_reads } if took_ns < SLOW_NS / 2 && !sleeps => quick_reads + 1,
             _ => 0,
         };
-        self.placement =
-            if quick_reads < QUICK_READS { GroupThread::Offloaded { quick_reads } } else { GroupThread::Inline };
+        self.placement = if quick_reads < QUICK_READS {
+            GroupThread::Offloaded { quick_reads }
+        } else {
+            GroupThread::Inline
+        };
     }
 
-    /// One long read may only mean that its thread was kept from a processor, so the shorter of two counts.
+    /// How long the group's reads usually take. One long read may only mean that its thread was kept from a processor,
+    /// so the shorter of the last two counts.
     fn usual_ns(&self) -> u64 {
         self.durations_ns[0].min(self.durations_ns[1])
     }
 
+    /// Decides whether the frame of this tick waits for the group's worker, and else which readings it gets.
     /// `stuck_deadline` gives the end of the one long wait that the groups of a frame share.
     pub fn collect(&mut self, tick: &Tick, now_ns: u64, stuck_deadline: impl FnOnce() -> u64) -> Collect {
         let (period_ns, usual_ns) = (tick.next.pace.period_ns(), self.usual_ns());
@@ -106,7 +112,8 @@ impl Group {
             None => u64::MAX,
         };
         if matches!(self.placement, GroupThread::Offloaded { .. }) && !sleeps && usual_ns < CACHE_NS {
-            // After one long read of a quick group, its next result is worth more than an estimate.
+            // If a group that is usually quick falls behind, the frame waits longer for it, because its next result is
+            // better than an estimate.
             let outdated = |last: ReadTimes| tick.began_ns.saturating_sub(last.taken_ns) > CACHE_NS;
             let overdue = silent_ns > CACHE_NS || usual_ns < CACHE_NS / 2 && self.last.is_some_and(outdated);
             let patience_ns = match tick.cause {

@@ -19,13 +19,13 @@ pub use autosuspend::Autosuspend;
 pub use edges::{EdgePace, EdgeStep, GRID_NS};
 pub use group::{Collect, GroupKind, ReadTimes};
 use group::{Group, GroupThread, SLOW_NS};
-pub use pace::{TickCause, Cursor, Pace, Requests, Tick, Want};
+pub use pace::{Cursor, Pace, Requests, Tick, TickCause, Want};
 
 use crate::{Full, List, Storage};
 
 /// Slow groups are offloaded after this many ticks in a row whose reads took over half the period.
 const OVERRUNS: u32 = 4;
-/// The least and the most time between the watchdog's looks. Each costs about as much as a tick.
+/// The least and the most time between the watchdog's checks. Each check costs about as much as a tick.
 const LOOK_NS: (u64, u64) = (60_000_000, 1_000_000_000 + STUCK_NS);
 /// A read that the watchdog has seen is stuck if it is still there this much later.
 const STUCK_NS: u64 = 25_000_000;
@@ -181,14 +181,14 @@ impl<S: Storage> Schedule<S> {
         self.groups.get_mut(group).into_iter().for_each(|group| group.placement = GroupThread::Inline);
     }
 
-    /// The watchdog's look. Gives the read that the leader is stuck in, if it is.
+    /// The watchdog's check. It gives the read that the leader is stuck in, if there is one.
     pub fn look(&mut self, now_ns: u64) -> Option<Read> {
         let since = |read| self.seen.filter(|(seen, _)| *seen == read).map_or(now_ns, |(_, since)| since);
         self.seen = self.reading.map(|read| (read, since(read)));
         self.seen.filter(|(_, since)| now_ns.saturating_sub(*since) >= STUCK_NS).map(|(read, _)| read)
     }
 
-    /// How long the watchdog waits before its next look, which is best taken just after a tick.
+    /// How long the watchdog waits before its next check, which is best made just after a tick.
     pub fn look_interval_ns(&self, now_ns: u64, stopping: bool) -> u64 {
         if stopping || self.seen.is_some() {
             return STUCK_NS;

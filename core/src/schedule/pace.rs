@@ -1,6 +1,6 @@
 //! Ticks on a fixed grid, and the samples that are asked for between them.
 
-/// The oldest table of its own tick that a sampler takes from another, however late it is.
+/// However late a sampler is for its tick, it takes no table from another sampler that is older than this.
 const OLDEST_SHARED_NS: u64 = 20_000_000;
 
 /// Ticks on a fixed grid, so that lateness never adds up to drift.
@@ -61,7 +61,7 @@ pub struct Requests {
     pub sample_ns: u64,
     /// When a read for edges was last decided on, or 0.
     pub extra_ns: u64,
-    /// Since when another sampler's table will do for that read.
+    /// For that read, a table will do that another sampler has read since this time.
     pub shared_since_ns: u64,
     /// When the stop was asked for.
     pub stop_ns: Option<u64>,
@@ -99,7 +99,7 @@ pub struct Tick {
     pub began_ns: u64,
     /// Where the thread stands once it has taken the sample.
     pub next: Cursor,
-    /// Since when another sampler's table will do.
+    /// A table will do that another sampler has read since this time.
     shared_since_ns: Option<u64>,
 }
 

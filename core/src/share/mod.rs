@@ -22,7 +22,7 @@ pub use slot::{Platform, ReadSpan};
 pub use crate::schedule::Want;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"smitap:T");
-/// Raise it with any change to the layout or to the meaning of a word.
+/// The version of the shared memory. Raise it with any change to the layout or to the meaning of a word.
 const VERSION: u64 = 1;
 /// The magic, the version, the number of slots and the words of a table, padded to a cache line.
 const HEADER_WORDS: usize = 8;
@@ -44,7 +44,8 @@ impl SharedLayout {
         HEADER_WORDS + self.slots * (CONTROL_WORDS + DATA_HEADER_WORDS + self.table_words)
     }
 
-    /// Whether the words are tables of this release and this layout. Words that are all zero become that.
+    /// Whether the memory holds tables of this version and this layout. Memory that is all zeros is given the header,
+    /// and so does.
     pub fn adopt(self, words: &[AtomicU64]) -> bool {
         let header = [MAGIC, VERSION, self.slots as u64, self.table_words as u64];
         let agrees = |(word, value): (&AtomicU64, u64)| {
@@ -67,7 +68,7 @@ pub struct SharedTable {
     key: u64,
     /// The slot in which it was last found.
     index: usize,
-    /// When the read of the last table that it gave ended. An older table would make counters fall.
+    /// When the read of the last table that this view returned ended. An older table would make counters fall.
     ended_ns: u64,
 }
 
@@ -101,7 +102,8 @@ impl SharedTable {
         Ok((length, span))
     }
 
-    /// None if every slot that it may have is in use.
+    /// Finds the table's slot, or takes an unused one. It is `None` if other tables hold every slot that this one may
+    /// have.
     #[inline]
     fn find<'a>(&mut self, words: &'a [AtomicU64], host: &impl Platform) -> Option<SharedSlot<'a>> {
         let known = self.layout.slot(words, self.index).filter(|slot| slot.key() == self.key);

@@ -5,21 +5,21 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::AtomicU64;
 use crate::schedule::Want;
 
-/// A cache line, of which [`SharedSlot`] names the words in use.
+/// The control words of a slot. They fill a cache line, and [`SharedSlot`] names those in use.
 pub const CONTROL_WORDS: usize = 8;
-/// When the read began and ended, the length in bytes, and the checksum.
+/// The words before a table's bytes: when its read began and ended, its length in bytes, and the checksum.
 pub const DATA_HEADER_WORDS: usize = 4;
 
 /// A slot that nobody has claimed for this long may be given to another table.
 const UNUSED_NS: u64 = 10_000_000_000;
-/// A sampler that has met another keeps tables stored for two of its periods and this much more.
+/// Once a sampler has found another's claim, tables are stored in the slot for two of its periods and this much more.
 const INTEREST_NS: u64 = 1_000_000_000;
 /// How long a claim is waited for: half a period, within these bounds.
 const PATIENCE_NS: (u64, u64) = (1_000_000, 5_000_000);
 /// How often a sampler waits or loses a race before it reads without a claim.
 const ROUNDS: usize = if cfg!(loom) { 3 } else { 8 };
 
-/// A claim is a time whose two lowest bits are replaced by these.
+/// A claim is the time at which a read began, with its two lowest bits replaced by these flags.
 const FINISHED: u64 = 1;
 const AWAITED: u64 = 2;
 const FLAGS: u64 = FINISHED | AWAITED;
@@ -63,7 +63,8 @@ pub struct SharedSlot<'a> {
     key: &'a AtomicU64,
     /// When the latest read was claimed, with its flags.
     claim: &'a AtomicU64,
-    /// Until when some sampler wants what others read. A sampler that is alone thus never pays for a copy.
+    /// Until when some sampler wants the tables that others read. After that none is stored, so a sampler that is alone
+    /// never pays for a copy.
     wanted_until: &'a AtomicU64,
     header: &'a [AtomicU64; DATA_HEADER_WORDS],
     table: &'a [AtomicU64],
@@ -82,7 +83,7 @@ impl<'a> SharedSlot<'a> {
         self.key.load(Relaxed)
     }
 
-    /// Tells whether the slot now has this key.
+    /// Gives the slot to this key if it is free or has long been unused, and tells whether the slot now has this key.
     pub fn take_if_unused(&self, key: u64, host: &impl Platform) -> bool {
         let (owner, claim) = (self.key(), self.claim.load(Relaxed));
         if owner != 0 && host.now_ns().abs_diff(claim) < UNUSED_NS {
@@ -118,7 +119,7 @@ impl<'a> SharedSlot<'a> {
                     continue;
                 }
             }
-            // Those who still wait for a claim that is taken over are woken at the end of this one.
+            // A claim that is taken over keeps its flag, so that its waiters are woken when this read ends.
             let mine = now_ns & !FLAGS | claim & AWAITED;
             if self.claim.compare_exchange(claim, mine, Relaxed, Relaxed).is_ok() {
                 return self.read_for_all(key, host, now_ns, buffer, read);
@@ -134,7 +135,8 @@ impl<'a> SharedSlot<'a> {
         }
     }
 
-    /// An error is not passed on, since it may be this process's alone. The next sampler then asks the driver.
+    /// Reads the table from the driver under a claim, and stores it for the other samplers. An error is not shared,
+    /// since it may be this process's alone. The next sampler then asks the driver itself.
     #[inline]
     fn read_for_all<E>(
         &self,
@@ -160,8 +162,8 @@ impl<'a> SharedSlot<'a> {
         result
     }
 
-    /// A process can be stopped in here for any time, and then go on writing over a newer table. No sequence number
-    /// could show that, and the checksum does.
+    /// Stores a table with its checksum. A process can be stopped in here for any time, and then go on writing over a
+    /// newer table. A sequence number could not show that to readers, but the checksum does.
     fn store(&self, key: u64, span: ReadSpan, bytes: &[u8]) {
         let [began, ended, length, checksum] = self.header;
         let superseded = (span.began_ns..=span.ended_ns).contains(&began.load(Relaxed));

@@ -6,7 +6,8 @@ use super::atomic::AtomicU64;
 
 /// The sampler sleeps on the word, and the next edge must wake it.
 const ASLEEP: u64 = 0;
-/// The sampler will look by itself, and no edge has come since it last did. Every odd value is the time of an edge.
+/// The sampler is awake and needs no wake-up, and no edge has come since it last looked. Any odd value means the same,
+/// but is the time of an edge that has come.
 const AWAKE: u64 = 2;
 
 /// A view of the word. Any process may write anything to it, which can at worst look like an edge.
@@ -25,7 +26,8 @@ impl Bell<'_> {
         self.0.fetch_max(time_ns | 3, Relaxed) == ASLEEP
     }
 
-    /// Keeps the sampler from sleeping through a change that is no edge. The caller must then wake whoever sleeps.
+    /// Keeps the sampler from going to sleep after a change that is no edge, such as a stop. The caller must then wake
+    /// whoever sleeps on the word.
     pub fn interrupt(&self) {
         // Pairs with the exchange in `go_to_sleep`: a sampler that is not woken sees the change.
         self.0.fetch_max(AWAKE, AcqRel);

@@ -28,7 +28,8 @@ pub struct Wakeups {
     waiters: AtomicU32,
 }
 
-/// Each side has this between its store and its load. So the notifier sees the waiter, or the waiter sees the change.
+/// A full fence, which the notifier and the waiter each have between their store and their load. So the notifier sees
+/// the waiter, or the waiter sees the change.
 #[inline]
 fn barrier() {
     #[cfg(all(test, loom))]
@@ -39,7 +40,7 @@ fn barrier() {
 }
 
 impl Wakeups {
-    /// Call it after the change.
+    /// Wakes the threads that wait. Call it after the change.
     #[inline]
     pub fn notify(&self, futex: &impl Futex) {
         // Pairs with the load in `wait_until`: whoever sees the new count also sees the change.

@@ -19,8 +19,8 @@ pub const MODULE_VERSION: &str = "/sys/module/amdgpu/version";
 /// The PCI class of MI300 and its successors. Every other GPU is a display controller.
 const ACCELERATOR_CLASS: i64 = 0x12_0000;
 
-/// Only the first die of a package has one; on Linux 6.1 the second has a file that holds 0. None while the driver
-/// cannot say, as during a reset.
+/// Whether the device has a power sensor. Only the first die of a package has one; on Linux 6.1 the second has a file
+/// that holds 0. None while the driver cannot say, as during a reset.
 fn has_power_sensor(files: &Files, folder: &str) -> Option<bool> {
     let hwmon = files.list(&format!("{folder}/hwmon")).into_iter().next()?;
     match files.read(&format!("{folder}/hwmon/{hwmon}/power1_average")).map_err(gap_of) {

@@ -46,7 +46,8 @@ impl JobGpus<'_> {
         select(&candidates, any_variable, || self.of_slurm()).map_err(Error::Option)
     }
 
-    /// Slurm gives its scripts and its jobs both variables.
+    /// What Slurm's configuration says about this node. Slurm sets `SLURM_CONF` and `SLURMD_NODENAME` for its scripts
+    /// and for its jobs.
     fn of_slurm(&self) -> Result<SlurmGpus, String> {
         let file = variable("SLURM_CONF").ok_or("SLURM_CONF is not set")?;
         let node = variable("SLURMD_NODENAME")
@@ -103,7 +104,7 @@ fn at_least_one(devices: Vec<usize>) -> Result<Vec<usize>> {
     Err(Error::Option(format!("the job has no GPU under {set}; SMITAP_GPUS overrides that")))
 }
 
-/// A rank that sees only one GPU has been given its own already.
+/// The GPU that `local` stands for. A rank that sees only one GPU has been given its own already.
 fn local(job: &[usize], local_rank: Option<u32>) -> Result<usize, String> {
     const INSTEAD: &str = "name the GPU by its number instead, as in SMITAP_GPUS=0";
     match (job, local_rank) {

@@ -137,7 +137,8 @@ fn ordered_by(devices: &[RuntimeDevice], key: impl Fn(&RuntimeDevice) -> Option<
     list
 }
 
-/// ROCr ignores case and spaces, and stops at the first entry that is invalid, ambiguous or repeated.
+/// The positions that `ROCR_VISIBLE_DEVICES` selects. ROCr ignores case and spaces, and stops at the first entry that
+/// is invalid, ambiguous or repeated.
 fn rocr_positions(mask: &str, uuids: &[String]) -> Vec<usize> {
     let position = |entry: &str| {
         let entry = entry.trim().to_ascii_lowercase();
@@ -162,7 +163,8 @@ fn rocr_positions(mask: &str, uuids: &[String]) -> Vec<usize> {
     chosen
 }
 
-/// HIP takes entries to the letter, skips repeats and stops at the first that is invalid.
+/// The positions that `HIP_VISIBLE_DEVICES` selects. HIP takes entries to the letter, skips repeats and stops at the
+/// first that is invalid.
 fn hip_positions(mask: &str, uuids: &[String]) -> Vec<usize> {
     let unquoted = mask.trim_matches(' ').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     let position = |entry: &str| {

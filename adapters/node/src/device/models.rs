@@ -49,7 +49,8 @@ pub(super) fn is_instinct_target(target_version: u64) -> bool {
     matches!(target_version, 90_010 | 90_400..=90_599 | 120_500..=120_599)
 }
 
-/// The compute driver writes gfx90a as 90010: two decimal digits for each of the last two places.
+/// The name of an architecture. The compute driver writes gfx90a as 90010: two decimal digits for each of the last two
+/// places.
 pub(super) fn arch(target_version: u64) -> String {
     format!("gfx{}{:x}{:x}", target_version / 10_000, target_version / 100 % 100, target_version % 100)
 }

@@ -30,7 +30,8 @@ fn render_minors(files: &Files, folder: &str) -> Vec<u32> {
     files.list(folder).iter().filter_map(|name| name.strip_prefix("renderD")?.parse().ok()).collect()
 }
 
-/// Later partitions have no files of their own, so all but their place in the topology is the parent's.
+/// The device for a partition that the topology shows. Later partitions have no files of their own, so all but their
+/// place in the topology is the parent's.
 fn in_topology(gpu: &Device, node: &KfdNode, partition: u8) -> Device {
     Device {
         partition: partition.max((node.location as u8 ^ gpu.pci.function) & 7),

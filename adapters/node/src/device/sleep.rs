@@ -94,8 +94,8 @@ impl SleepGuard {
             read(&mut self.status)
         });
         let suspended = says_suspended(&buffer[..length.unwrap_or(0)]);
-        let resting =
-            self.autosuspend.as_mut().is_some_and(|(policy, SignsOfUse { busy, vram, processes, vram_used })| {
+        let resting = self.autosuspend.as_mut().is_some_and(
+            |(policy, SignsOfUse { busy, vram, processes, vram_used })| {
                 let in_use = || {
                     let mut computing = false;
                     files.visit(processes, |_| computing = true);
@@ -103,7 +103,8 @@ impl SleepGuard {
                     computing || before.is_some_and(|before| Some(before) != *vram_used)
                 };
                 policy.rests(now, suspended, in_use, || number(files, busy) == Some(0))
-            });
+            },
+        );
         if suspended || resting { Err(Gap::Asleep) } else { Ok(()) }
     }
 }

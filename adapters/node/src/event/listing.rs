@@ -32,8 +32,8 @@ pub fn list_where(names: &Names, wanted: impl FnMut(&Event) -> bool) -> Result<V
     list_among(names, |_| true, wanted)
 }
 
-/// The same without the entries of lists, such as bad pages and cores. Those are nine in ten of the catalog's names, and
-/// only to spell them out for `wanted` takes milliseconds.
+/// As [`list_where`], but without the entries of lists, such as bad pages and cores. Those are nine in ten of the
+/// catalog's names, and merely to spell them out for `wanted` takes milliseconds.
 pub fn list_outside_lists(names: &Names, wanted: impl FnMut(&Event) -> bool) -> Result<Vec<Listing>> {
     list_among(names, |key| !key.row().axes.iter().any(|axis| axis.dense), wanted)
 }

@@ -190,7 +190,7 @@ pub(crate) struct Definition {
     pub choices: Vec<Choice>,
 }
 
-/// Written out in full, inputs that are shared would multiply.
+/// Shows no inputs, because those that several formulas share would be printed again and again.
 impl std::fmt::Debug for Definition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.name)

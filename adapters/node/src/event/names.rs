@@ -19,7 +19,8 @@ pub struct Names {
 }
 
 impl Names {
-    /// A user's definitions are loaded at once, to show their mistakes. The shipped ones alone wait until needed.
+    /// The names of a node. A user's definitions are loaded at once, to show their mistakes. The shipped ones alone
+    /// wait until needed.
     pub fn new(node: Node, file: Option<&Path>, defines: &[String]) -> Result<Self> {
         let mut definitions = OnceLock::new();
         if file.is_some() || !defines.is_empty() {

@@ -24,13 +24,15 @@ pub(crate) enum FileLock {
     Simulated((usize, String)),
 }
 
-/// Clones of a simulation are one node, and have the same claims.
+/// The key of a simulated file's lock. Clones of a simulation are one node, which the address of their claims
+/// identifies.
 fn key(simulation: &dyn VirtualFiles, path: &str) -> (usize, String) {
     (Arc::as_ptr(&simulation.claims()).addr(), path.to_owned())
 }
 
 impl FileLock {
-    /// It fails with `WOULDBLOCK` if the file stays locked, and as a write would if it may not be written.
+    /// Takes the lock. It fails with `WOULDBLOCK` if the file stays locked, and as a write would if it may not be
+    /// written.
     pub fn new(files: &Files, path: &str) -> Result<Self, Errno> {
         let Some(simulation) = &files.simulation else {
             let (file, deadline) = (open(path, OFlags::WRONLY)?, Instant::now() + PATIENCE);

@@ -117,7 +117,7 @@ impl Files {
         }
     }
 
-    /// For a file that is read again and again.
+    /// Opens a file that will be read again and again.
     pub fn open(&self, path: &str) -> Result<Handle, Errno> {
         self.note(|| path.into());
         match &self.simulation {
@@ -155,7 +155,7 @@ impl Files {
     }
 
     pub fn read(&self, path: &str) -> Result<Vec<u8>, Errno> {
-        // On the heap, since this is called deep inside a stack that may be small.
+        // The page is on the heap, since this is called deep inside a stack that may be small.
         let mut page = vec![0; PAGE];
         let length = self.read_into(path, &mut page)?;
         Ok(page[..length].to_vec())

@@ -29,7 +29,7 @@ impl Futex for Private {
 }
 
 impl Notifier {
-    /// Call it after the change.
+    /// Wakes the threads that wait. Call it after the change.
     #[inline]
     pub fn notify(&self) {
         self.0.notify(&Private(None));

@@ -68,7 +68,8 @@ impl Segment {
         })?
     }
 
-    /// The kernel hands out rising ids. This also marks for removal what a process left that was killed in `create`.
+    /// The oldest segment that fits, which is the one with the lowest id. This also marks for removal any segment whose
+    /// process was killed in `create`.
     fn oldest(words: usize, adopt: impl Fn(&[AtomicU64]) -> bool) -> Option<Self> {
         let (last_index, _) = status(0, SHM_INFO)?;
         (0..=last_index)

@@ -12,7 +12,8 @@ use rustix::thread::sched_setaffinity;
 use super::cpus;
 use super::signals::BlockedSignals;
 
-/// A panic under one of smitap's locks leaves its data whole, and must not spread to the host's threads.
+/// Locks a mutex, even a poisoned one. A panic under one of smitap's locks leaves its data whole, and must not spread
+/// to the host's threads.
 #[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -57,7 +58,7 @@ pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<Thread<T>> {
-    // With one type of work, a program gets one copy of the code that starts a thread.
+    // The work is boxed, so that a program gets only one copy of the code that starts a thread.
     spawn_boxed(name, Box::new(work))
 }
 

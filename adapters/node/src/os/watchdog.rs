@@ -16,8 +16,8 @@ use std::sync::atomic::{AtomicI32, AtomicU64};
 use super::descriptor::Descriptor;
 use super::files::FileWrite;
 
-/// Its arguments are pairs of a path and a text, then `--` and the files to remove once all are written. A GPU
-/// refuses writes while it is reset, so they are tried again.
+/// The watchdog's script. Its arguments are pairs of a path and a text, then `--` and the files to remove once all are
+/// written. A GPU refuses writes while it is reset, so they are tried again.
 const SCRIPT: &str = r#"trap '' HUP INT QUIT PIPE ALRM TERM USR1 USR2 XCPU TSTP TTOU
 echo
 read -r _ && exit
@@ -39,8 +39,9 @@ struct WatchdogSocket {
     number: AtomicI32,
 }
 
-/// These are atomics because a lock could be lost to the fork.
-static LINKS: [WatchdogSocket; 512] = [const { WatchdogSocket { inode: AtomicU64::new(0), number: AtomicI32::new(-1) } }; 512];
+/// The sockets of this process's watchdogs. They are in atomics, because a fork could leave a lock held.
+static LINKS: [WatchdogSocket; 512] =
+    [const { WatchdogSocket { inode: AtomicU64::new(0), number: AtomicI32::new(-1) } }; 512];
 
 extern "C" fn close_links() {
     for link in LINKS.iter().filter(|link| link.inode.load(SeqCst) != 0) {

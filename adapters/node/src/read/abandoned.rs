@@ -24,7 +24,8 @@ pub(super) fn saved(control: &ControlFiles) -> Option<SavedFile> {
     SavedFile::of(control).filter(|saved| !saved.load(control).is_empty())
 }
 
-/// A guard removes its file before it lets go of the lock, so the file is looked for again after the lock.
+/// Whether a group's old values are on file while nobody holds its lock. A guard removes its file before it lets go of
+/// the lock, so the file is looked for again after the lock.
 pub(super) fn is_abandoned(control: &ControlFiles) -> bool {
     control.main_file().is_ok_and(|path| !FileLock::is_held(control.files, &path)) && saved(control).is_some()
 }

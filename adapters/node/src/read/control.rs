@@ -20,7 +20,8 @@ use crate::source::sysfs::{
 /// The value that gives a control back to the driver: its default power cap, or automatic fans and clocks.
 pub const DEFAULT: i64 = i64::MIN + 1;
 
-/// The driver cuts a cap to whole watts, and takes 0 to mean the default.
+/// The lowest power cap that may be written, in µW. The driver cuts a cap to whole watts, and takes 0 to mean the
+/// default.
 const LOWEST_CAP: i64 = 1_000_000;
 /// A control's unit, another that people type for it, and how many of the first make one of the second.
 const TYPED_UNITS: [(&str, &str, f64); 3] = [("uW", "w", 1e6), ("uW", "kw", 1e9), ("MHz", "ghz", 1e3)];
@@ -190,7 +191,7 @@ pub fn control<'a>(names: &'a Names, event: &'a Event, value: i64) -> Result<Con
 }
 
 impl<'a> Control<'a> {
-    /// One whose value has passed its checks before.
+    /// A control whose value has been checked before.
     pub(super) fn checked(names: &'a Names, event: &'a Event, value: Option<i64>) -> Result<Self> {
         Ok(Self { names, event, key: control_key(event)?, files: files_of(names, event)?, value })
     }

@@ -158,7 +158,8 @@ impl Settings {
         Ok(())
     }
 
-    /// The locks are taken in the order of their paths, so that of two runs which start together one gets them all.
+    /// Locks every group of controls. The locks are taken in the order of their paths, so that of two runs which start
+    /// together one gets them all.
     fn lock(&self, controls: &[Control]) -> Result<Vec<FileLock>> {
         let mut wanted = BTreeMap::new();
         for (target, control) in self.targets.iter().zip(controls) {
@@ -260,8 +261,8 @@ impl SettingsGuard {
         self.keeper.is_some() && self.generation == fork_generation() && !has_fired
     }
 
-    /// Whatever gives the clocks back to the driver comes first, since it would undo their other values. Those come
-    /// next, since only they can still be refused by the driver.
+    /// Writes the settings. Those that give the clocks back to the driver come first, since they would undo the clocks'
+    /// other values. Those other values come next, since only they can still be refused by the driver.
     fn write(&mut self) -> Result<()> {
         let controls = self.settings.controls()?;
         let turn = |control: &Control| match control.files.group {
@@ -279,7 +280,8 @@ impl SettingsGuard {
         Ok(())
     }
 
-    /// One GPU that fails must not keep the others from their old values.
+    /// Restores the old values that `wanted` accepts. One GPU that fails must not keep the others from their old
+    /// values.
     fn write_back(&self, wanted: impl Fn(&Undo) -> bool) -> Result<()> {
         let mut result = Ok(());
         for (target, undo) in self.settings.targets.iter().zip(&self.undos).rev() {

@@ -16,7 +16,7 @@ use crate::source::sysfs::{ControlFiles, WriteStep};
 
 const DEFAULT_FOLDER: &str = "/run/smitap/settings";
 
-/// A simulated node has the default folder among its own files.
+/// The folder of these files. A simulated node has the default folder among its own files.
 pub fn folder(files: &Files) -> String {
     let named = variable("SMITAP_SETTINGS_DIR").filter(|_| files.simulation.is_none());
     // The watchdog works in another folder than its program.
@@ -31,7 +31,8 @@ pub struct SavedFile {
 }
 
 impl SavedFile {
-    /// A reboot or a reload of the driver resets the settings, so the name has the boot's id and the control's inode.
+    /// The file for a group of controls. A reboot or a reload of the driver resets the settings, so the name has the
+    /// boot's id and the control's inode.
     pub fn of(control: &ControlFiles) -> Option<Self> {
         let ControlFiles { files, group, device } = control;
         let inode = match files.simulation {
@@ -42,7 +43,7 @@ impl SavedFile {
         Some(Self { path: format!("{}/{}-{}-{inode}-{boot}", folder(files), device.pci, group.name()) })
     }
 
-    /// Empty if there is no such file.
+    /// The writes that the file lists, or none if there is no such file.
     pub fn load(&self, control: &ControlFiles) -> Vec<WriteStep> {
         // Opening a pipe would wait for a writer.
         let is_plain = control.files.simulation.is_some()
@@ -55,7 +56,7 @@ impl SavedFile {
         String::from_utf8_lossy(&bytes).lines().filter_map(step).collect()
     }
 
-    /// Call it only with the group's lock held.
+    /// Writes the file. Call it only with the group's lock held.
     pub fn store(&self, files: &Files, steps: &[WriteStep]) -> io::Result<()> {
         let text: String = steps.iter().map(|(name, text)| format!("{name} {text}\n")).collect();
         if files.simulation.is_some() {

@@ -33,7 +33,8 @@ pub(super) struct Assembly {
 }
 
 impl Assembly {
-    /// Events that are read together share one published time. The second result gives each event the index of its time.
+    /// An assembly of these groups, and for each event the index of its time in a frame. Events that are read together
+    /// share one time.
     pub fn new(
         groups: &[ReadGroup],
         inputs: Vec<Reading>,
@@ -49,7 +50,10 @@ impl Assembly {
             let register_times = vec![0; program.register_count()];
             Derived { program, input_columns, register_times, result_times: vec![0; events] }
         });
-        let part = |group: &ReadGroup| GroupReadings { slots: group.slots.clone(), readings: group.readings.clone() };
+        let part = |group: &ReadGroup| GroupReadings {
+            slots: group.slots.clone(),
+            readings: group.readings.clone(),
+        };
         let parts = groups.iter().map(part).collect();
         (Self { parts, inputs, times_ns: vec![CURRENT; groups.len() + 1], derived }, columns)
     }

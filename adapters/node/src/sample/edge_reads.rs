@@ -1,5 +1,5 @@
-//! The reads that a recorder's sampler makes between its ticks. It gives the schedule the edges from the bell, and what
-//! each frame shows of its tables.
+//! The extra reads that a recorder's sampler makes near the edges of regions. This module tells the schedule of each
+//! edge that rings the bell, and of the age of each frame's tables.
 
 use std::sync::Arc;
 
@@ -87,7 +87,8 @@ impl EdgeReads {
             is_suspect |= package.suspicion.add(reading, self.audits.is_running());
         }
         self.audits.update(began_ns, is_suspect);
-        // The newest counts, so that a GPU which is stuck does not have the others read again.
+        // Only the newest table of any package counts, so that one GPU which is stuck does not cause all others to be
+        // read again.
         let table_ns = self.packages.iter().map(|package| package.table_ns).max().unwrap_or(0);
         self.pace.frame(began_ns, frame.time_ns, table_ns);
     }

@@ -59,7 +59,7 @@ impl Frames {
 
     /// As [`wait`](Self::wait), but gives [`FrameError::NotYet`] once the time has passed.
     pub fn wait_for(&mut self, timeout: Duration) -> Result<Frame<'_>, FrameError> {
-        // A frame that has not come is also the error of `try_next`.
+        // The result is ignored, because `try_next` gives the same error if the frame has not come.
         let _ = wait_for_frame(&self.reader, self.taken + 1, timeout);
         self.try_next()
     }

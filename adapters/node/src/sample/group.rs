@@ -34,7 +34,8 @@ enum GroupKey {
     },
     /// A read of a GPU's processes takes many files, and must not hold up its sensors.
     Processes(PciAddress),
-    /// The PCIe throughput and the throttling sleep for different times.
+    /// Queries that sleep. Those for PCIe throughput and for throttling sleep for different times, so they are kept
+    /// apart.
     Sleeping {
         gpu: PciAddress,
         is_pcie: bool,
@@ -89,10 +90,11 @@ pub(super) fn divide(
 }
 
 impl ReadGroup {
-    /// `began_ns` is the time now.
+    /// Reads the group for a tick. `began_ns` is the present time.
     #[inline]
     pub fn read(&mut self, tick: &Tick, began_ns: u64, buffers: &mut Buffers) -> ReadTimes {
-        // A query that sleeps needs its tables at the two ends of its own window.
+        // A query that sleeps takes no table from another sampler, because it needs one from each end of its own
+        // window.
         let want = tick.want(began_ns).filter(|_| self.kind != GroupKind::Sleeping);
         buffers.files.sampled.iter_mut().for_each(|read| read.begin(began_ns, want));
         self.plan.read_at(began_ns, buffers, &mut self.readings);

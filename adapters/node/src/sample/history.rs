@@ -12,7 +12,7 @@ use crate::event::Event;
 use crate::os::fork::fork_generation;
 use crate::os::futex::Notifier;
 
-/// A history takes at least the first, since that costs little, and at most the second, unless four frames are more.
+/// The least and the most memory that a history takes. It may exceed the most in order to hold four frames.
 const BYTES: (usize, usize) = (128 << 10, 16 << 20);
 
 const RUNNING: u8 = 0;
@@ -51,8 +51,8 @@ pub(super) struct History {
     pub period: Duration,
     pub missed: AtomicU64,
     life: AtomicU8,
-    /// A second ring with the same frame numbers, which holds when the values were read, and last whether the frame
-    /// was read for edges.
+    /// A second ring with the same frame numbers. Each of its frames holds the times at which the values were read, and
+    /// then a flag for a frame that was read for edges.
     times: Reader<Arc<[Word]>>,
     /// For each event, its place in that ring's frames. Events that are read together share one.
     time_columns: Vec<usize>,
@@ -71,7 +71,7 @@ impl History {
         self.life.load(Relaxed) == DIED
     }
 
-    /// Only the first call counts.
+    /// Marks the sampler as stopped or dead. Only the first call counts.
     pub fn end(&self, died: bool) {
         // This pairs with the loads of `life`: whoever sees the end also sees the last frame.
         let _ = self.life.compare_exchange(RUNNING, if died { DIED } else { STOPPED }, Release, Relaxed);
@@ -93,7 +93,7 @@ impl HistoryWriter {
         self.time_frame.last_mut().into_iter().for_each(|place| *place = Reading::ok(is_extra.into()));
     }
 
-    /// `times_ns` has one time for each column.
+    /// Publishes a frame. `times_ns` has one time for each column.
     #[inline]
     pub fn publish(&mut self, time_ns: u64, readings: &[Reading], times_ns: &[u64]) {
         let columns = self.time_frame.len() - 1;
@@ -155,7 +155,8 @@ impl FrameReader {
         self.generation != fork_generation()
     }
 
-    /// A dead sampler's frames can still be had by their numbers, but none of them is the latest.
+    /// Runs `copy` on the ring, and turns a miss into its error. A dead sampler's frames can still be had by their
+    /// numbers, but none of them is the latest.
     #[inline(always)]
     fn read<T>(
         &self,

@@ -61,8 +61,8 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// Takes any number of events, since each GPU has a plan of its own. A trace of 128 GPUs has over 6,000.
-    /// With a `doorbell`, it also reads for the edges that ring that.
+    /// Starts a sampler. It takes any number of events, since each GPU has a plan of its own and a trace of 128 GPUs
+    /// has over 6,000. With a `doorbell`, it also reads when an edge rings that.
     pub(crate) fn new(
         names: &Names,
         events: Vec<Event>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use smitap_core::Pace;
 use smitap_core::schedule::{
-    TickCause, Collect, Cursor, EdgeStep, GroupKind, Read, Requests, Role, Schedule, Tick,
+    Collect, Cursor, EdgeStep, GroupKind, Read, Requests, Role, Schedule, Tick, TickCause,
 };
 
 use super::assembly::Assembly;
@@ -23,8 +23,9 @@ use crate::source::request::Buffers;
 use crate::source::sysfs::shared::{SampledRead, TableMemory};
 use crate::storage::Heap;
 
-/// A plain sleep costs less than one that can be cut short, and with this period a stop can wait for its end. So
-/// can the first request for an extra sample, after which more are likely.
+/// Up to this period, the threads use a plain sleep, which is cheaper than one that can be cut short. A stop or a
+/// request then waits for at most one period. After the first request they sleep so that they can be woken, because
+/// more are likely.
 const SHORT_PERIOD: Duration = Duration::from_millis(2);
 /// How long a stop waits for a thread that is stuck in the driver.
 const STOP_WAIT: Duration = Duration::from_millis(500);
@@ -41,7 +42,7 @@ struct SamplerState {
 }
 
 pub(super) struct SamplerThreads {
-    /// Each is locked only by the one thread that reads it at the time, and before `state`.
+    /// The read groups. A group is locked only by the one thread that reads it at the time, and before `state` is.
     groups: Vec<Mutex<ReadGroup>>,
     state: Mutex<SamplerState>,
     /// Tells the leader of a worker's result.
@@ -67,7 +68,7 @@ pub(super) struct SamplerThreads {
     handles: Mutex<Vec<Thread>>,
 }
 
-/// Counts a thread out, also when it panics.
+/// Removes a thread from the sampler's list when it ends. If it ends by a panic, the sampler is marked as dead.
 struct LiveThread<'a>(&'a SamplerThreads, ThreadId);
 
 impl Drop for LiveThread<'_> {
@@ -176,7 +177,8 @@ impl SamplerThreads {
         Requests { sample_ns: self.requested_ns.load(SeqCst), extra_ns, shared_since_ns, stop_ns }
     }
 
-    /// The leader's look at the bell. A read that is due becomes a request, which the workers see too.
+    /// Lets the leader check the bell for edges. If a read is due for one, it becomes a request, which the workers see
+    /// too.
     fn look_for_edges(&self, cursor: &Cursor, reads_often: bool) -> Option<EdgeStep> {
         self.doorbell.as_ref()?;
         let (mut state, now) = (lock(&self.state), now_ns());
@@ -284,7 +286,7 @@ impl SamplerThreads {
                 return self.end(false);
             }
             cursor = tick.next;
-            // Without its worker a slow group makes samples be missed, and those are counted.
+            // A failure is ignored. Without its worker a slow group makes samples be missed, and those are counted.
             let _ = self.start_workers(state);
             self.history.published.notify();
         }
@@ -362,7 +364,8 @@ impl SamplerThreads {
         }
     }
 
-    /// The new thread takes the lead itself, so that the old leader keeps it if no thread can be started.
+    /// Starts a thread to replace a leader that is stuck. The new thread takes the lead itself, so that the old leader
+    /// keeps it if no thread can be started.
     fn replace_leader(self: &Arc<Self>, stuck: Read) {
         let _ = self.spawn("smitap-sampler", move |this| {
             let mut state = lock(&this.state);

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::os::files::Files;
 use crate::os::fork::watch_forks;
 
-/// The machine's GPUs are the same however often a process opens them.
+/// The claims on this machine's GPUs, which all nodes that a process opens have in common.
 static REAL_CLAIMS: LazyLock<Arc<Claims>> = LazyLock::new(Arc::default);
 
 /// Where values come from.
@@ -59,7 +59,7 @@ impl FromStr for Source {
     }
 }
 
-/// What was found at the opening. Only the library comes later, so reading it takes no lock.
+/// An open node's devices and files. Only the library is added later, so reading it takes no lock.
 pub struct Node {
     pub files: Files,
     pub source: Source,
@@ -115,7 +115,8 @@ impl Node {
         self.library().is_err_and(|refusal| refusal.passing).then_some(Gap::Busy)
     }
 
-    /// Starting the library opens every GPU, which wakes one that sleeps.
+    /// Whether loading the library has to wait for a GPU that sleeps. Starting the library opens every GPU, which wakes
+    /// one that sleeps.
     pub fn loading_would_wake(&self) -> bool {
         !self.library_is_loaded() && self.devices.iter().any(|gpu| is_asleep(&self.files, gpu))
     }

@@ -41,11 +41,12 @@ struct ColumnState {
 #[derive(Clone)]
 struct RateGroup {
     sequence: Sequence,
-    /// Each with its number in the trace, and the value that it shows.
+    /// Each rate with its track's number, and the value that the track shows now.
     members: Vec<(usize, Rate, Option<f64>)>,
 }
 
-/// Sorts numbered items into groups of equal key, in the order in which they begin.
+/// Numbers the items, and puts them into groups of equal key with at most [`GROUP_SIZE`] members. The groups are in the
+/// order of their first members.
 fn groups<T, K: Eq + std::hash::Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
@@ -63,7 +64,7 @@ fn groups<T, K: Eq + std::hash::Hash>(
 }
 
 impl Counters {
-    /// Describes the tracks.
+    /// Writes the descriptors of the columns' and the rates' tracks.
     pub fn new(packets: &mut Packets, columns: &[Column]) -> Self {
         let counter =
             |unit: &str, is_incremental| CounterDescriptor { unit_name: unit.into(), is_incremental };
@@ -114,7 +115,7 @@ impl Counters {
         }
     }
 
-    /// Closes a frame that stands for so many samples.
+    /// Ends a frame with the count of samples that it stands for, which is over 1 in a thinned trace.
     pub fn close_frame(&mut self, packets: &mut Packets, time_ns: u64, samples: u64) {
         let (track, value) = (Track::Samples.uuid(packets.part), Value::Integer(samples as i64));
         write(packets, &mut self.samples, time_ns, &mut [Point { track, value, shown: value }]);
@@ -147,7 +148,7 @@ impl ColumnGroup {
 impl ColumnState {
     fn note_status(&mut self, packets: &mut Packets, time_ns: u64, reading: Reading) {
         let (status, before) = (reading.status(), std::mem::replace(&mut self.last, reading).status());
-        // Readers take a column's first value as `ok`, which keeps the notes for what is unusual.
+        // A change of status gets a note. A first value that is `ok` needs none, because readers assume that.
         if status != before && (status, before) != (Status::Ok, Status::Pending) {
             let notes = Dict::default().number("column", self.index as u64).number("status", status as u64);
             packets.note(time_ns, &format!("{}: {status}", self.name), notes);
@@ -160,7 +161,8 @@ impl ColumnState {
             self.scale.origin = number;
         }
         let value = self.scale.encode(number, whole);
-        // A reading that is too large for a double still comes back exactly.
+        // A double may not hold the reading exactly. The origin is then moved by the error, so that readers get the
+        // exact number.
         let error = number.wrapping_sub(self.scale.decode(value));
         self.scale.origin = self.scale.origin.wrapping_add(error);
         if self.scale.origin != known {
@@ -177,7 +179,8 @@ impl RateGroup {
         values.clear();
         for (index, rate, shown) in &mut self.members {
             let Some((since_ns, value)) = rate.push(time_ns, readings) else { continue };
-            // A GPU whose table was served twice has a longer interval than the others.
+            // If the driver gave a GPU the same table twice, its rate covers a longer interval than the others, and
+            // needs a packet of its own.
             if since_ns != from_ns {
                 write(packets, &mut self.sequence, from_ns, if changed { values } else { &mut [] });
                 (from_ns, changed) = (since_ns, false);

@@ -4,8 +4,8 @@ use smitap_core::{Reading, Status, scale};
 
 use smitap_regions::frame::Column;
 
-/// Event, title and unit. The first six are those of
-/// rocprofiler-systems, whose megabytes are of 10^6 bytes.
+/// Each row has an event, its track's title and its unit. The first six are as rocprofiler-systems has them, whose
+/// megabytes are of 10^6 bytes.
 const TITLES: [(&str, &str, &str); 11] = [
     ("gfx_activity", "GFX Busy", "%"),
     ("umc_activity", "UMC Busy", "%"),
@@ -22,7 +22,7 @@ const TITLES: [(&str, &str, &str); 11] = [
 
 pub const ENGINES: [(&str, &str); 2] = [("vcn_activity_engine=", "VCN"), ("jpeg_activity_engine=", "JPEG")];
 
-/// Each counts the ticks of [`THROTTLE_CLOCK`] during which one cause held the GPU back.
+/// The throttling counters. Each counts the ticks of [`THROTTLE_CLOCK`] during which one cause held the GPU back.
 pub const THROTTLES: [(&str, &str); 5] = [
     ("ppt_pwr_violation_acc", "Power Throttling"),
     ("socket_thrm_violation_acc", "Socket Thermal Throttling"),
@@ -33,7 +33,7 @@ pub const THROTTLES: [(&str, &str); 5] = [
 pub const THROTTLE_CLOCK: &str = "accumulation_counter";
 pub const FIRMWARE_CLOCK: &str = "firmware_timestamp";
 
-/// The bits that a rate keeps after its first. More would be noise, which does not deflate.
+/// The bits of mantissa that a rate is rounded to. More would be noise, which does not deflate.
 const POWER_BITS: u32 = 20;
 const SHARE_BITS: u32 = 12;
 
@@ -99,7 +99,8 @@ impl Rate {
         columns.iter().enumerate().filter_map(rate).collect()
     }
 
-    /// The rate over the interval that this frame ends, and when that began: Perfetto holds a value forwards.
+    /// Takes a frame, and gives the rate over the interval that it ends, with the start of that interval. The value is
+    /// written at the start, because Perfetto shows it until the next one.
     pub fn push(&mut self, time_ns: u64, readings: &[Reading]) -> Option<(u64, f64)> {
         let reading = readings[self.counter];
         let Some(count) = reading.value().filter(|_| reading.status() == Status::Ok) else {
@@ -115,7 +116,8 @@ impl Rate {
             return None;
         }
         self.previous = Some(now);
-        // The firmware's own time belongs to the count; the sampler's is off by the age of the table.
+        // The firmware's clock is preferred, because it dates the count exactly. The sampler's is off by the age of the
+        // table.
         let rate = match (ticks.filter(|&ticks| ticks > 0), self.is_power) {
             (Some(ns), true) => risen as f64 * 1e3 / ns as f64,
             (None, true) => risen as f64 * 1e3 / time_ns.saturating_sub(before.time_ns) as f64,

@@ -9,7 +9,7 @@ use super::proto::{
     INCREMENTAL_STATE_CLEARED, PACKET_TAG, Packet, PacketDefaults, TrackEventDefaults, push_packet,
 };
 
-/// Perfetto drops an event that has more than eight values besides its own.
+/// The most values in one packet. Perfetto drops an event that has more than eight values besides its own.
 pub const GROUP_SIZE: usize = 9;
 
 /// Joules are kept to 2^-20, which is finer than a microjoule. Their differences are short, and add up exactly.
@@ -147,7 +147,8 @@ impl Sequence {
             self.write_defaults(out);
             points.iter_mut().for_each(|point| point.value = point.shown);
         }
-        // Nine values and a time take less than 128 bytes, or else a byte more for the packet's length.
+        // One byte is kept for the packet's length, which is enough below 128 bytes. A longer packet gets a second byte
+        // afterwards.
         let start = out.len();
         out.extend([PACKET_TAG, 0, SEQUENCE_TAG]);
         encode_varint(self.id.into(), out);
@@ -172,7 +173,8 @@ impl Sequence {
         }
     }
 
-    /// It clears the sequence's state, so differences start from zero again. Perfetto 52 would do that anyway.
+    /// Writes the packet that names the group's tracks. It clears the sequence's state, so differences start from zero
+    /// again, as Perfetto 52 would make them anyway.
     fn write_defaults(&self, out: &mut Vec<u8>) {
         let mut event = TrackEventDefaults { track_uuid: self.tracks[0], ..Default::default() };
         let extra =
@@ -199,7 +201,7 @@ fn sort(points: &mut [Point], key: impl Fn(&Point) -> usize) {
     }
 }
 
-/// A packet that [`Sequence::write`] made. It gives its values in turn.
+/// A packet that [`Sequence::write`] made, as an iterator over its values.
 pub struct ValuePacket<'a> {
     pub sequence: u32,
     values: &'a [u8],

@@ -16,7 +16,7 @@ use smitap_node::error::{Error, Result};
 use smitap_node::os::descriptor::Descriptor;
 use smitap_node::os::output_name::STDOUT;
 
-/// How long a pipe may be without a reader, or its reader may take nothing once the work is over.
+/// How long to wait for a pipe to get a reader, and for a full pipe to drain once the work is over.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 pub(super) const POLL_EVERY: Duration = Duration::from_millis(20);
 
@@ -29,11 +29,12 @@ pub struct PendingFile {
     pub(super) path: PathBuf,
     /// Where the open file is, whatever the working directory becomes.
     pub(super) location: PathBuf,
-    /// The descriptor that it is a copy of.
+    /// The descriptor that it duplicates, if it is a stream such as standard output.
     pub(super) stream: Option<RawFd>,
     pub(super) is_regular: bool,
     pub(super) created: bool,
-    /// The recording that has the name now. It stays locked while the new file waits under a hidden name.
+    /// An earlier recording that still has this file's name. It stays locked while the new file is written under a
+    /// hidden name.
     pub(super) earlier: Option<Box<PendingFile>>,
     pub(super) kept: Option<PathBuf>,
 }
@@ -50,7 +51,7 @@ pub(super) fn leads_to(path: &Path, file: &Metadata) -> bool {
 
 pub(super) fn options() -> OpenOptions {
     let mut options = OpenOptions::new();
-    // Otherwise opening a named pipe waits for a reader.
+    // Without `O_NONBLOCK`, opening a named pipe waits for a reader.
     options.write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
     options
 }
@@ -77,7 +78,7 @@ impl PendingFile {
         if let Some(earlier) = self.earlier.take_if(|_| append) {
             *self = *earlier;
         }
-        // A merge is of no use unless it is finished, whereas a trace counts from its first sample.
+        // A trace is useful from its first sample, so it takes its name now. A merge does so only when it is finished.
         if self.content == Content::Trace {
             self.take_name()?;
         }
@@ -110,7 +111,8 @@ impl PendingFile {
         written.map_err(|error| Error::System(format!("cannot write {}", self.path.display()), error))
     }
 
-    /// Moves the earlier recording to the first free name of `NAME.1`, `NAME.2` and so on, unless this is its copy.
+    /// Gives this file its name. The earlier recording moves to the first free one of `NAME.1`, `NAME.2` and so on,
+    /// unless the two are identical.
     fn take_name(&mut self) -> io::Result<()> {
         if let Some(earlier) = &self.earlier {
             let name = &earlier.location;
@@ -122,7 +124,7 @@ impl PendingFile {
                 };
                 let free =
                     (1..).map(numbered).find(|kept| kept.symlink_metadata().is_err()).unwrap_or_default();
-                // With a link the name is never missing, so no other recorder can create it meanwhile.
+                // A hard link keeps the name in use throughout, so that no other recorder can create it meanwhile.
                 fs::hard_link(name, &free).or_else(|error| match error.kind() {
                     ErrorKind::AlreadyExists => Err(error),
                     _ => fs::rename(name, &free),
@@ -170,7 +172,8 @@ impl PendingFile {
         file.set_len(end).map(|()| end)
     }
 
-    /// Writes some of `bytes`. While a pipe is full, `gives_up` is asked with the time that it has been so.
+    /// Writes some of `bytes`. While a pipe is full, `gives_up` is called with the time that it has been so, and can
+    /// end the wait.
     pub(super) fn write_some(
         &mut self,
         bytes: &[u8],
@@ -212,7 +215,8 @@ fn has_same_bytes(a: Option<&File>, b: Option<&File>) -> io::Result<bool> {
 
 impl Write for PendingFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // A pager may take as long as it likes, but a measured command's caller is waiting for its status.
+        // A full pipe is waited for without limit, as its reader may be a pager. Traces and summaries are the
+        // exception, because the caller of a measured command is waiting for its exit status.
         let is_awaited =
             self.content == Content::Trace || (self.content.is_summary() && self.stream.is_none());
         self.write_some(bytes, |stalled| is_awaited && stalled > PATIENCE)
@@ -228,7 +232,7 @@ impl Drop for PendingFile {
         if self.created {
             fs::remove_file(&self.location).ok();
         }
-        // A forked child may hold the descriptor, and with it the lock, for much longer.
+        // The lock is released explicitly, because a forked child may keep the descriptor open for much longer.
         if let Ok(file) = self.descriptor.file() {
             flock(file, FlockOperation::Unlock).ok();
         }

@@ -21,7 +21,8 @@ use smitap_node::os::descriptor::Descriptor;
 use smitap_node::os::launch::Launch;
 use smitap_node::os::output_name::{STDERR, STDOUT, stream_named, with_suffix};
 
-/// The reader of a named pipe is often started at the same moment as its writer.
+/// Opens a pipe or a device. It waits a moment for a named pipe's reader, which is often started together with its
+/// writer.
 fn open_special(path: &Path, file: &Metadata) -> io::Result<File> {
     let began = Instant::now();
     loop {
@@ -41,7 +42,7 @@ fn open_special(path: &Path, file: &Metadata) -> io::Result<File> {
 
 /// What stands in the way of an output.
 enum Obstacle {
-    /// Completes "cannot write X to FILE, ".
+    /// The reason for a refusal, which completes the message "cannot write X to FILE, ".
     Refusal(String),
     /// Another smitap is writing to the file, and this one takes another name.
     Taken,
@@ -178,7 +179,8 @@ impl PendingFile {
 
     fn unchecked(path: &Path, content: Content) -> io::Result<Self> {
         let found = path.metadata().ok();
-        // A file that the shell has opened has a position, which the next command goes on from.
+        // A file that the shell has redirected to is written through a duplicate of the descriptor. That shares its
+        // position, from which the next command goes on.
         let redirected =
             |found| [STDOUT, STDERR].into_iter().find(|&stream| leads_to(&path_of(stream), found));
         let stream = stream_named(path).or_else(|| found.as_ref().and_then(redirected));

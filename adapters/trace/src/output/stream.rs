@@ -7,9 +7,10 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use super::file::{PATIENCE, PendingFile};
 use smitap_node::os::thread::{Thread, lock, spawn};
 
-/// What a stall has made a buffer grow by, beyond this, is given back.
+/// The capacity that a buffer keeps. If a stall has made it grow beyond this, the rest is freed.
 const BUFFER_BYTES: usize = 256 << 10;
-/// Half an hour of samples: a file server may stall that long, but memory must not grow without end.
+/// The most bytes that may wait, which is half an hour of samples. A file server may stall that long, but memory must
+/// not grow without end.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
 /// A reserved file with the thread that writes it.
@@ -26,7 +27,8 @@ pub struct Backlog(Arc<(Mutex<Waiting>, Condvar)>);
 #[derive(Default)]
 struct Waiting {
     bytes: Vec<u8>,
-    /// What is to follow the bytes until there is more, if that has changed.
+    /// The provisional end of the file, if it has changed. It is written after the bytes, and the next write replaces
+    /// it.
     tail: Option<Vec<u8>>,
     committed: bool,
     closed: bool,
@@ -34,7 +36,7 @@ struct Waiting {
 }
 
 impl Output {
-    /// Nothing is written before [`commit`](Self::commit).
+    /// Starts the thread. Nothing is written before [`commit`](Self::commit).
     pub fn start(mut file: PendingFile, append: bool) -> io::Result<Self> {
         let (path, backlog) = (file.path().to_owned(), Backlog::default());
         let source = backlog.clone();
@@ -58,7 +60,8 @@ impl Output {
     }
 }
 
-/// The host may close the descriptor just after it was checked. The next attempt opens the file again.
+/// Repeats an attempt that failed because the host closed the descriptor just after it was checked. The next attempt
+/// opens the file again.
 fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     match attempt() {
         Err(error) if matches!(error.raw_os_error(), Some(libc::EBADF | libc::EINTR)) => attempt(),
@@ -89,7 +92,8 @@ impl Backlog {
         self.0.1.notify_one();
     }
 
-    /// A pipe's reader may stall for as long as the recording runs, but may not keep the program from ending.
+    /// Writes all of the bytes. A pipe's reader may stall for as long as the recording runs, but may not keep the
+    /// program from ending.
     fn write(&self, file: &mut PendingFile, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let gives_up = |stalled| stalled > PATIENCE && lock(&self.0.0).closed;

@@ -256,7 +256,7 @@ fn check_name(name: &Written) -> Result<()> {
     }
 }
 
-/// A unit goes into CSV files as it is, so it must not start a spreadsheet's formula.
+/// Checks a definition's unit. A unit goes into CSV files as it is, so it must not start a spreadsheet's formula.
 fn checked_unit(unit: &Written) -> Result<String> {
     let text = unit.text.trim();
     if text.len() > MAX_WORD_BYTES
@@ -269,7 +269,8 @@ fn checked_unit(unit: &Written) -> Result<String> {
     Ok(text.into())
 }
 
-/// A formula with a package's value exists once per package; one that names all its devices, once per node.
+/// The scope of a derived event. A formula with a package's value exists once per package; one that names all its
+/// devices, once per node.
 fn scope_of(choices: &[Choice]) -> Scope {
     let inputs = || choices.iter().flat_map(|choice| &choice.inputs);
     let uses = |scope: &Scope| {

@@ -64,7 +64,11 @@ impl TomlReader {
         entries
     }
 
-    fn table<'a, 'i>(&self, value: &'a TomlValue<'i>, example: &str) -> Result<Vec<(Written, &'a TomlValue<'i>)>> {
+    fn table<'a, 'i>(
+        &self,
+        value: &'a TomlValue<'i>,
+        example: &str,
+    ) -> Result<Vec<(Written, &'a TomlValue<'i>)>> {
         let refusal = || self.error(value.span().start, &format!("expected a table, as in {example}"));
         Ok(self.entries(value.get_ref().as_table().ok_or_else(refusal)?))
     }
@@ -77,7 +81,8 @@ impl TomlReader {
         }
     }
 
-    /// The parser takes more of the caller's stack for each bracket and each part of a key.
+    /// Refuses a file that nests beyond [`MAX_LEVELS`]. The parser takes more of the caller's stack for each bracket
+    /// and each part of a key.
     fn refuse_deep_nesting(&self) -> Result<()> {
         let (mut brackets, mut dots) = (0usize, 0);
         for token in toml_parser::Source::new(&self.0.text).lex() {

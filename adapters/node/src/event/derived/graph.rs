@@ -76,7 +76,7 @@ impl<Own: Clone + Eq + Hash, Traits: Copy> Graph<Own, Traits> {
         })
     }
 
-    /// Those that a register was added with.
+    /// The traits that a register was added with.
     pub fn traits(&self, register: Register) -> Traits {
         self.parts[register as usize].1
     }

@@ -7,13 +7,13 @@ use smitap_core::{Key, Metric, Reading, Status};
 
 use super::graph::{Graph, Part};
 use super::prober::{DERIVES, Prober};
-use super::program::{ResultSlot, Program};
+use super::program::{Program, ResultSlot};
 use crate::error::{Error, Result};
 use crate::event::{Choice, Event};
 use crate::source::node::{Node, Source};
 use crate::source::route::Route;
 
-/// With this many registers, a read takes milliseconds.
+/// The most registers of a program. With this many, a read takes milliseconds.
 const MAX_REGISTERS: Register = 1 << 20;
 
 /// What a set or a sampler needs in order to read some events.
@@ -21,7 +21,7 @@ pub struct Linked {
     /// Events of the catalog. Without a program they are those that were asked for.
     pub inputs: Vec<Event>,
     pub routes: Vec<Route>,
-    /// For each event that was asked for.
+    /// The source of each event that was asked for.
     pub sources: Vec<&'static str>,
     pub program: Option<Box<Program>>,
 }

@@ -10,7 +10,7 @@ use super::counting::LinkCounter;
 use super::functions::Function;
 use super::gpu::GpuHandle;
 use super::guards::PendingCall;
-use super::library::{Buffer, LibraryHandle, LONG_WAIT, LibraryLock, SHORT_WAIT};
+use super::library::{Buffer, LONG_WAIT, LibraryHandle, LibraryLock, SHORT_WAIT};
 use super::load::Library;
 use super::structs::{SECOND_U32, U64};
 use super::subject::Subject;
@@ -214,7 +214,8 @@ impl LibraryCall {
             .map_or(Ok(()), |target| function.guard()(PendingCall { target, first, room: buffer.bytes() }))
     }
 
-    /// The guard runs before the library is locked, so that a GPU whose driver blocks holds up no other.
+    /// Calls a function behind its guard. The guard runs before the library is locked, so that a GPU whose driver
+    /// blocks holds up no other.
     fn function(&self, function: Function, numbers: [u64; 2], buffer: &mut Buffer) -> Result<usize, Gap> {
         self.guard(function, numbers[0], buffer)?;
         let (mut locked, subject) = self.acquire(buffer)?;
@@ -298,7 +299,8 @@ impl Drop for LibraryCall {
 
 impl Clone for LibraryCall {
     fn clone(&self) -> Self {
-        let state = if matches!(self.state, CallState::Answered) { CallState::Answered } else { CallState::New };
+        let state =
+            if matches!(self.state, CallState::Answered) { CallState::Answered } else { CallState::New };
         Self { target: self.target.clone(), state, carried: 0, count: 0, ..*self }
     }
 }

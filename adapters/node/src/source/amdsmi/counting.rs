@@ -36,7 +36,8 @@ impl LinkCounter {
             return Err(Gap::Busy);
         }
         // SAFETY: the caller's terms.
-        let handle = unsafe { locked.number(Function::CounterCreate, gpu, [event, 0], buffer) }? as LibraryHandle;
+        let handle =
+            unsafe { locked.number(Function::CounterCreate, gpu, [event, 0], buffer) }? as LibraryHandle;
         let counter = Self { handle, total: 0 };
         // SAFETY: the library made this counter, and it has not been destroyed.
         match unsafe { locked.fill(Function::CounterControl, handle, [COMMAND_START, 0], buffer) } {

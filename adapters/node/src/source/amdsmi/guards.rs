@@ -74,7 +74,8 @@ pub(super) fn render_node_opens(call: PendingCall<'_>) -> Checked {
     opens(call.target.render_node.as_ref().ok_or(Gap::Unsupported)?, Access::READ_OK | Access::WRITE_OK)
 }
 
-/// Before ROCm 7.0 the UUID needs the render node, and the library prints when that fails.
+/// Checks that the UUID can be asked for. Before ROCm 7.0 the UUID needs the render node, and the library prints when
+/// that fails.
 pub(super) fn uuid_can_be_derived(call: PendingCall<'_>) -> Checked {
     if call.target.abi < 2600 { render_node_opens(call) } else { present(call) }
 }
@@ -83,8 +84,9 @@ pub(super) fn total_is_a_number(mut call: PendingCall<'_>) -> Checked {
     call.number(&[call.choice(&POOLS)?, "_total"])
 }
 
-/// The library asks the compute driver, from a forked process, when the GPU states no VRAM of its own, as
-/// MI300A does. It looks at that only when it reads a usage of 0 or none.
+/// Checks that asking for memory use will not make the library fork. The library asks the compute driver, from a forked
+/// process, when the GPU states no VRAM of its own, as MI300A does. It looks at that only when it reads a usage of 0 or
+/// none.
 pub(super) fn usage_needs_no_fork(call: PendingCall<'_>) -> Checked {
     let pool = call.choice(&POOLS)?;
     let mut bytes = |part| text::number(call.target.card.read(&[pool, part], call.room)?, 0);
@@ -104,7 +106,7 @@ pub(super) fn numa_node_is_a_number(mut call: PendingCall<'_>) -> Checked {
     call.number(&["numa_node"])
 }
 
-/// The library asserts that each level has a unit, and that there are at most 33.
+/// Checks a clock's list of levels. The library asserts that each level has a unit, and that there are at most 33.
 pub(super) fn levels_are_sound(mut call: PendingCall<'_>) -> Checked {
     let clock = call.choice(&["sclk", "fclk", "dcefclk", "socclk", "mclk"])?;
     call.sound(&["pp_dpm_", clock], |file| {
@@ -113,7 +115,8 @@ pub(super) fn levels_are_sound(mut call: PendingCall<'_>) -> Checked {
     })
 }
 
-/// On cards that have this file, later releases give the fan's lower limit in percent as its duty.
+/// Checks that the library will give the fan's true duty. On cards that have this file, later releases give the fan's
+/// lower limit in percent as its duty.
 pub(super) fn fan_is_read_as_it_runs(call: PendingCall<'_>) -> Checked {
     call.target.card.has("")?;
     require(call.target.abi < 2600 || call.target.card.has("gpu_od/fan_ctrl/fan_minimum_pwm").is_err())
@@ -133,7 +136,7 @@ pub(super) fn link_errors_exist(call: PendingCall<'_>) -> Checked {
     call.target.card.has("xgmi_error")
 }
 
-/// The library asserts on the words of the files under `ras/`.
+/// Checks the list of blocks that count errors. The library asserts on the words of the files under `ras/`.
 pub(super) fn blocks_are_sound(mut call: PendingCall<'_>) -> Checked {
     call.error_blocks()
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use smitap_core::Gap;
 
-use super::functions::{Arg, Function, MAX_PAGES, CallOutput, gap};
+use super::functions::{Arg, CallOutput, Function, MAX_PAGES, gap};
 use super::release::Release;
 use super::structs::{PAGE, RECORDS, U64};
-use super::timed_lock::{Turn, TimedLock};
+use super::timed_lock::{TimedLock, Turn};
 use super::{locators, metrics};
 use crate::os::files::PAGE as PAGE_BYTES;
 use crate::os::fork::fork_generation;
@@ -21,7 +21,8 @@ pub(super) type LibraryHandle = usize;
 /// Every function here takes at most five integers or pointers and returns a status.
 pub(super) type EntryPoint = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> u32;
 
-/// No call that we make sleeps, and the slowest take some milliseconds.
+/// How long a call may take before it counts as stuck. No call that we make sleeps, and the slowest take some
+/// milliseconds.
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(2);
 
 /// How long a caller waits behind another's call: as long as that may take, or briefly if it has another
@@ -33,7 +34,7 @@ const MAX_STRING_BYTES: u32 = 255;
 
 /// Follows what a call should fill. If the call disturbs it, the struct is not the one that we know.
 const FENCE: [u8; 64] = [0xa5; 64];
-/// No CPU call's answer is all ones.
+/// What a buffer is filled with before a CPU call, to tell whether the call wrote anything. No answer is all ones.
 const UNWRITTEN: u8 = 0xff;
 /// A struct may grow by this much without harm.
 const SLACK: usize = 64 << 10;
@@ -67,7 +68,8 @@ pub(super) struct ProcessWide {
     called: [bool; Function::ALL.len()],
 }
 
-static LIBRARY_LOCK: TimedLock<ProcessWide> = TimedLock::new(ProcessWide { called: [false; Function::ALL.len()] });
+static LIBRARY_LOCK: TimedLock<ProcessWide> =
+    TimedLock::new(ProcessWide { called: [false; Function::ALL.len()] });
 /// One more than the fork generation of the process that first called a library; 0 until then.
 static HOME: AtomicU32 = AtomicU32::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -136,7 +138,9 @@ impl Symbols {
     /// The function, and the size of its response or of one record, if it may be called in this release.
     pub fn find(&self, function: Function) -> Option<(EntryPoint, usize)> {
         let size = match function.output() {
-            CallOutput::One(sizes) | CallOutput::Cpu(sizes) | CallOutput::List(sizes, _) => self.release().size(sizes)?,
+            CallOutput::One(sizes) | CallOutput::Cpu(sizes) | CallOutput::List(sizes, _) => {
+                self.release().size(sizes)?
+            }
             CallOutput::Metrics => self.release().rocm.map(|_| metrics::LARGEST)?,
             CallOutput::Code => 4,
         };
@@ -266,8 +270,8 @@ impl LibraryLock {
         }
 
         // A longer record would shift the rest of a list, and a longer table may have longer blocks in its middle.
-        let may_be_longer =
-            matches!(output, CallOutput::One(_) | CallOutput::Cpu(_)) && self.symbols.release().may_have_grown();
+        let may_be_longer = matches!(output, CallOutput::One(_) | CallOutput::Cpu(_))
+            && self.symbols.release().may_have_grown();
         if bytes[end..][..FENCE.len()] != FENCE && !may_be_longer {
             return Err(Gap::Unsupported);
         }
@@ -275,7 +279,9 @@ impl LibraryLock {
             return Ok(Err(code));
         }
         Ok(Ok(match output {
-            CallOutput::Cpu(_) if bytes[..end].iter().all(|byte| *byte == UNWRITTEN) => return Err(Gap::Busy),
+            CallOutput::Cpu(_) if bytes[..end].iter().all(|byte| *byte == UNWRITTEN) => {
+                return Err(Gap::Busy);
+            }
             CallOutput::One(_) | CallOutput::Cpu(_) => end,
             CallOutput::List(..) => RECORDS + size * locators::list_length(bytes).min(room) as usize,
             CallOutput::Metrics => {

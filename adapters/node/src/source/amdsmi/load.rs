@@ -12,7 +12,7 @@ use rustix::fs::Access;
 use smitap_core::Gap;
 
 use super::functions::{Function, gap, status};
-use super::library::{Buffer, CALL_LIMIT, LibraryHandle, LONG_WAIT, LibraryLock, Symbols};
+use super::library::{Buffer, CALL_LIMIT, LONG_WAIT, LibraryHandle, LibraryLock, Symbols};
 use super::processors::Processor;
 use super::release::{Abi, Release};
 use super::structs::U32;
@@ -22,7 +22,7 @@ use crate::device::discover::DRIVER;
 use crate::os::files::Files;
 use crate::os::thread::lock;
 
-/// Starting reads some hundred files for each GPU.
+/// How long a start may take before it counts as stuck. It reads some hundred files for each GPU.
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// After a start that failed, the next waits this many times as long as that took.
 const BACKOFF: u32 = 10;
@@ -254,7 +254,7 @@ fn is_running(locked: &mut LibraryLock, buffer: &mut Buffer) -> bool {
     unsafe { locked.fill(Function::Sockets, 0, [0; 2], buffer) }.is_ok()
 }
 
-/// Starting the library opens every GPU, which wakes one that sleeps.
+/// Whether any GPU is suspended. Starting the library opens every GPU, which wakes one that sleeps.
 fn a_gpu_sleeps() -> bool {
     let files = Files::default();
     let status = |gpu| files.line(&format!("{DRIVER}/{gpu}/power/runtime_status"));

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use call::CallKind;
-pub(crate) use call::{LibraryCall, CallBuffers};
+pub(crate) use call::{CallBuffers, LibraryCall};
 use functions::Function;
 use gpu::GpuHandle;
 use load::Library;
@@ -150,7 +150,8 @@ impl Amdsmi {
             (None, Method::Known(_)) => Subject::Nothing,
             (None, _) => self.processor(key)?,
         };
-        let call = |operation| Binding::Call(LibraryCall::new(self.library, target.cloned(), subject, operation));
+        let call =
+            |operation| Binding::Call(LibraryCall::new(self.library, target.cloned(), subject, operation));
         let (binding, needs): (Binding, &[Function]) = match &query {
             Method::Ask(function) => {
                 (call(CallKind::Function(*function, [0; 2])), std::slice::from_ref(function))

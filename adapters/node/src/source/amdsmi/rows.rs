@@ -103,7 +103,8 @@ const RAIL: Numbers = |arguments| match arguments.indices {
     [RAIL_BOARD, statistic, _] => Some([1, statistic]),
     _ => None,
 };
-/// The table's struct cannot be trusted then. These calls copy from it, in a unit that is certain on Instinct.
+/// Applies only to a library of unknown version, whose struct for the table cannot be trusted. These calls copy from
+/// the table, in a unit that is certain on Instinct.
 const UNVERIFIED: Numbers =
     |arguments| MAIN_CLOCK(arguments).filter(|_| arguments.unverified && arguments.instinct);
 /// With its top bit set, a DIMM's address names the first slot of the memory channel in its low four bits.

@@ -8,7 +8,7 @@ use smitap_core::Gap;
 use crate::os::thread::lock;
 
 struct Waiters {
-    /// While the gate is held, since when, and after how long its holder counts as stuck.
+    /// While the lock is held: since when, and after how long its holder counts as stuck.
     held: Option<(Instant, Duration)>,
     waiting: usize,
 }
@@ -16,11 +16,11 @@ struct Waiters {
 pub(super) struct TimedLock<T> {
     queue: Mutex<Waiters>,
     freed: Condvar,
-    /// Only the gate's holder locks it, so that never waits.
+    /// Only the thread whose turn it is locks this mutex, so that never waits.
     inner: Mutex<T>,
 }
 
-/// A turn at the gate.
+/// One thread's hold on the lock.
 pub(super) struct Turn<'a, T> {
     // Dropped in this order, so that the next holder finds `inner` free.
     pub inner: MutexGuard<'a, T>,
@@ -35,13 +35,13 @@ impl<T> TimedLock<T> {
         Self { queue, freed: Condvar::new(), inner: Mutex::new(inner) }
     }
 
-    /// Takes the gate for work that is stuck if it lasts longer than `limit`. It gives up on a holder that is
-    /// stuck or has outlasted `patience`. Both run from the start of the holder's work, so that a read of many
+    /// Takes the lock for work that counts as stuck after `limit`. It gives up if the present holder is stuck or has
+    /// held the lock for longer than `wait`. Both times run from the start of the holder's work, so that a read of many
     /// events waits for a stuck call once and not for each.
     pub fn enter(&self, limit: Duration, wait: Duration) -> Result<Turn<'_, T>, Gap> {
         let mut queue = lock(&self.queue);
-        // Joining the queue even when the gate is free keeps a sampler that calls without pause from
-        // starving the others.
+        // A caller queues behind other waiters even when the lock is free. Otherwise a sampler that calls without pause
+        // would starve them.
         let mut behind = queue.held.is_some() || queue.waiting > 0;
         while behind {
             let wait = match queue.held {

@@ -153,7 +153,7 @@ impl Search<'_> {
                 let found = self.counter(format!("energy_socket={socket}"), Some(Cpu));
                 chosen.extend(found.map(|counter| (Some(socket), counter)));
             }
-            // Some of the sockets would pass for all of them.
+            // If any socket is denied, none is used, because the sum of the others would pass for that of all.
             chosen.retain(|_| self.denied[Cpu as usize].is_none());
             let all = chosen.is_empty().then(|| self.counter("cpu_energy".into(), Some(Cpu))).flatten();
             let memory = self.counter("memory_energy".into(), Some(Memory));
@@ -168,7 +168,7 @@ impl Search<'_> {
 }
 
 impl HostCounters {
-    /// The job has the devices `job`, and the CPUs that this process may run on.
+    /// Finds the counters. The job has the devices `job`, and the CPUs that this process may run on.
     pub(crate) fn find(files: &Files, devices: &[Device], job: &[usize]) -> Self {
         let mut search = Search { files, host: HostFiles::find(files), denied: Default::default() };
         let chosen = search.choose(devices);

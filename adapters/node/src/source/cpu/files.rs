@@ -168,7 +168,8 @@ impl HostFiles {
             Sum { files: found.map(file).collect(), index: 0 }
         };
         let baseboards = |metric| {
-            let format = if metric == Metric::NodeThrottling { CounterFormat::Count } else { CounterFormat::Watts };
+            let format =
+                if metric == Metric::NodeThrottling { CounterFormat::Count } else { CounterFormat::Watts };
             let paths = self.baseboards.paths(metric).into_iter();
             Sum { files: paths.map(|path| CounterFile { path, format }).collect(), index: 0 }
         };

@@ -9,4 +9,4 @@ mod wraps;
 
 pub use files::{HSMP_TABLE_BYTES, HSMP_TOTALS_AT};
 pub(crate) use files::{HostFiles, gives};
-pub(crate) use query::{OpenQuery, HostQuery};
+pub(crate) use query::{HostQuery, OpenQuery};

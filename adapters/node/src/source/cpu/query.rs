@@ -77,9 +77,9 @@ impl HostQuery {
     /// The lowest value at which one of its counters wraps.
     pub(super) fn wraps_at_uj(files: impl Iterator<Item = CounterFormat>) -> Option<u64> {
         files
-            .filter_map(
-                |format| if let CounterFormat::Powercap { wraps_at_uj } = format { Some(wraps_at_uj) } else { None },
-            )
+            .filter_map(|format| {
+                if let CounterFormat::Powercap { wraps_at_uj } = format { Some(wraps_at_uj) } else { None }
+            })
             .min()
     }
 }
@@ -91,8 +91,11 @@ impl Input {
                 Some(gap_of(errno)).filter(|gap| *gap != Gap::Unsupported).unwrap_or(Gap::Lost)
             })?;
         // A baseboard's files are a GPU's, whose errors during a reset are no lack of permission.
-        let meaning =
-            if matches!(self.file.format, CounterFormat::Watts | CounterFormat::Count) { gap_of_read } else { gap_of };
+        let meaning = if matches!(self.file.format, CounterFormat::Watts | CounterFormat::Count) {
+            gap_of_read
+        } else {
+            gap_of
+        };
         let length = handle.read_at(buffer, 0).map_err(meaning)?;
         self.handle = Some(handle);
         Ok(&buffer[..length])
@@ -103,7 +106,9 @@ impl OpenQuery {
     /// Has the counters that wrap watched.
     pub fn start(&mut self) {
         let readable = || self.inputs.iter().filter(|input| input.handle.is_some());
-        let Some(wraps_at_uj) = HostQuery::wraps_at_uj(readable().map(|input| input.file.format)) else { return };
+        let Some(wraps_at_uj) = HostQuery::wraps_at_uj(readable().map(|input| input.file.format)) else {
+            return;
+        };
         let watched: Vec<_> =
             readable().filter_map(|input| Some((input.file.clone(), input.unwrapped.clone()?))).collect();
         let files = self.files.clone();

@@ -14,7 +14,7 @@ use crate::device::Device;
 pub(super) const PERF_LEVEL: &str = "power_dpm_force_performance_level";
 const AUTO: &str = "auto";
 const MANUAL: &str = "manual";
-/// The levels that set every clock, whatever was set before.
+/// The performance levels that set every clock, whatever was set before.
 const PINNING: [&str; 4] = ["low", "high", "profile_standard", "profile_peak"];
 const ONE_FREQUENCY: &str = "a clock is held to one frequency, which the driver may not take as a range; write auto to perf_level first";
 

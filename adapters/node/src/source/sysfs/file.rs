@@ -5,7 +5,7 @@ use smitap_core::decode::{Decoder, TableFile, ras};
 use smitap_core::{Gap, Response};
 
 use super::rows::{ERROR_FILES, LINK_ERRORS};
-use super::shared::{SharedPlace, SampledRead};
+use super::shared::{SampledRead, SharedPlace};
 use crate::device::Device;
 use crate::os::descriptor::Pass;
 use crate::os::errno::{gap_of, gap_of_read};

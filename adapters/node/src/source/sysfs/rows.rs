@@ -97,12 +97,12 @@ const FIRMWARE_FILES: File = ByWord(&[
     ("ta_xgmi", "ta_xgmi"), ("uvd", "uvd"), ("vce", "vce"), ("vcn", "vcn"),
 ]);
 
-/// 255 is the PCI core's "unknown".
+/// A PCIe link's width. 255 is the PCI core's "unknown".
 fn link_width(file: &[u8], _: u32) -> Raw {
     text::nonzero(file, 0).and_then(|lanes| if lanes == 255 { Err(Gap::Unsupported) } else { Ok(lanes) })
 }
 
-/// In µW. The driver passes on a figure that the firmware has given in the wrong unit.
+/// The socket's power in µW. A figure that is impossibly low has no value: the firmware has given it in the wrong unit.
 pub(super) fn socket_power(file: &[u8], _: u32) -> Raw {
     let is_possible = |microwatts: &i64| !(1..1000 * LEAST_SOCKET_MILLIWATTS).contains(microwatts);
     Some(text::number(file, 0)?).filter(is_possible).ok_or(Gap::Malformed)

@@ -90,7 +90,8 @@ impl SampledRead {
         file.read_in(pass, page, 0)
     }
 
-    /// This function is not inlined, so that the code of a direct read stays short.
+    /// Reads a table, or takes it from another sampler. This function is not inlined, so that the code of a direct read
+    /// stays short.
     #[inline(never)]
     pub(super) fn table(
         &mut self,
@@ -105,7 +106,8 @@ impl SampledRead {
                 let new = || (inode, SharedTable::new(LAYOUT, &[inode.device, inode.number, memory.clock]));
                 let (_, table) = place.get_or_insert_with(new);
                 let read = |page: &mut [u8]| file.read_in(pass, page, 0);
-                let (length, span) = table.fetch(memory.segment.words(), &LinuxPlatform, self.want, page, read)?;
+                let (length, span) =
+                    table.fetch(memory.segment.words(), &LinuxPlatform, self.want, page, read)?;
                 (length, span.ended_ns)
             }
             _ => (file.read_in(pass, page, 0)?, clock::now_ns()),
