@@ -76,10 +76,11 @@ fn build(package: &str, targets: &str, ending: &str) -> PathBuf {
         // With the whole workspace's features, the libraries that the tests were built with are used again.
         cargo.arg("--workspace");
     } else {
-        // The profiles are those of install.sh.
+        // The profiles and the flags are those of install.sh.
+        let library = ("CARGO_BUILD_RUSTFLAGS", "-Cforce-frame-pointers=yes");
         match package {
-            "smitap-ffi" => cargo.args(["--profile", "library", "--features", "sealed"]),
-            "smitap-annotations" => cargo.args(["--profile", "library"]),
+            "smitap-ffi" => cargo.envs([library]).args(["--profile", "library", "--features", "sealed"]),
+            "smitap-annotations" => cargo.envs([library]).args(["--profile", "library"]),
             _ => cargo.arg("--release"),
         };
         cargo.args(["--package", package]);
