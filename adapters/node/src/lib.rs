@@ -8,6 +8,7 @@
 
 // These are the layers. Each imports only from those before it.
 pub mod limits;
+mod literal;
 pub mod order;
 mod storage;
 

@@ -1,11 +1,11 @@
 //! What a recording samples: the job's GPUs, each value once however many of them show it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
-use smitap_core::{Kind, Scope};
+use smitap_core::{DeviceMask, Kind, Scope};
 
 use crate::command_line::without_secrets;
 use crate::format::tracks::ENGINES;
@@ -14,7 +14,7 @@ use smitap_node::error::Result;
 use smitap_node::event::evidence::{MEMORY_TEMPERATURE, is_throttle_event};
 use smitap_node::event::listing::list_outside_lists;
 use smitap_node::event::names::Names;
-use smitap_node::event::{Event, Listing};
+use smitap_node::event::{Event, on_device};
 use smitap_node::gpus::{Gpus, names_of};
 use smitap_node::os::clock::now_ns;
 use smitap_node::os::launch::Launch;
@@ -94,13 +94,13 @@ impl RecordingPlan {
     ) -> Result<Self> {
         let names = names_of(node);
         let (devices, job) = (names.devices(), names.node.job().measured(gpus)?);
-        let of_scope = |&scope| (scope, job.iter().map(|&n| devices[n].reporter(scope, devices)).collect());
-        let reporters: HashMap<_, BTreeSet<_>> = Scope::ALL.iter().map(of_scope).collect();
+        let of_scope = |&scope| job.iter().map(|&n| devices[n].reporter(scope, devices)).collect();
+        let reporters: Vec<DeviceMask> = Scope::ALL.iter().map(of_scope).collect();
         let on_job = |event: &Event| {
             // A package's energy is dated by the clocks of the die that reports it, which need not be the job's.
             let dates_energy =
-                |n| METERED_EVENTS.contains(&event.name()) && reporters[&Scope::Package].contains(&n);
-            event.device().is_none_or(|n| reporters[&event.scope()].contains(&n) || dates_energy(n))
+                |n| METERED_EVENTS.contains(&event.name()) && reporters[Scope::Package as usize].contains(n);
+            event.device().is_none_or(|n| reporters[event.scope() as usize].contains(n) || dates_energy(n))
         };
 
         let mut wanted: Vec<_> =
@@ -131,8 +131,7 @@ impl RecordingPlan {
             let chosen = events.iter().filter(|event| events.len() == 1 || on_job(event));
             for event in chosen {
                 let reporter = event.device().map(|n| devices[n].reporter(event.scope(), devices));
-                let listing = Listing { event: event.clone(), devices: reporter.into_iter().collect() };
-                wanted.extend(listing.events().map(|event| (event, false)));
+                wanted.push((on_device(event, reporter), false));
             }
         }
 
@@ -145,11 +144,11 @@ impl RecordingPlan {
             });
             columns[place].detail = detail;
         }
-        let in_force = |&device: &usize| {
+        let in_force = |device: usize| {
             let settings = settings_in_force(names, &devices[device]).into_iter();
             settings.map(move |(event, value)| Setting { device, event, value: value.unsigned_abs() })
         };
-        let settings = reporters[&Scope::Device].iter().flat_map(in_force).collect();
+        let settings = reporters[Scope::Device as usize].iter().flat_map(in_force).collect();
         Ok(Self { header: Header { columns, host, settings, ..describe(names, &job, period) }, events })
     }
 }
@@ -157,8 +156,8 @@ impl RecordingPlan {
 /// The header, without columns, of a recording of the devices `job` that starts now.
 pub(super) fn describe(names: &Names, job: &[usize], period: Duration) -> Header {
     let devices = names.devices();
-    let owners: BTreeSet<_> = job.iter().map(|&n| devices[n].package_owner).collect();
-    let gpus = devices.iter().filter(|device| owners.contains(&device.package_owner));
+    let owners: DeviceMask = job.iter().map(|&n| devices[n].package_owner).collect();
+    let gpus = devices.iter().filter(|device| owners.contains(device.package_owner));
     let (launch, realtime) = (Launch::current(), clock_gettime(ClockId::Realtime));
     Header {
         start_ns: now_ns(),

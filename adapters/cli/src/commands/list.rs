@@ -65,7 +65,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         });
         print_json(&Vec::from_iter(records))?;
     } else {
-        let row = |Listing { event, devices }: &Listing| {
+        let row = |Listing { event, devices, .. }: &Listing| {
             let devices = or_dash((!devices.is_empty()).then(|| ranges(devices)));
             let (kind, scope) = (event.kind().to_string(), event.scope().to_string());
             vec![event.name().into(), event.unit().into(), kind, scope, devices, event.description()]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use smitap::{Event, Kind, Reading, Sample, Smitap, Status};
+use smitap_node::event::listing::sample;
 
 use super::overview::Overview;
 use crate::global::Global;
@@ -84,9 +85,8 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     }
     let readings = set.read().to_vec();
     let samples = set.events().iter().zip(&readings).zip(set.sources());
-    let samples: Vec<_> = samples
-        .map(|((event, &reading), &source)| Sample { event: event.clone(), reading, source })
-        .collect();
+    let samples: Vec<_> =
+        samples.map(|((event, &reading), &source)| sample(event.clone(), reading, source)).collect();
     print(&node, &samples, global.json)?;
     Ok(asked.verdict(&node, &readings))
 }
@@ -116,7 +116,7 @@ pub fn print<'a>(node: &Smitap, samples: &'a [Sample], json: bool) -> Result<()>
         return Ok(print_json(&Vec::from_iter(samples.iter().map(record)))?);
     }
     let row = |sample: &Sample| {
-        let Sample { event, reading, source } = sample;
+        let Sample { event, reading, source, .. } = sample;
         let value = text(sample).or(reading.value().map(|value| human::value(value, event.unit())));
         let status = match reason(sample) {
             Some(reason) if reading.status() == Status::Shared => format!("shared: {reason}"),

@@ -13,6 +13,7 @@ const MAX_LISTED: usize = 1 << 17;
 
 /// An event with a reading of it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Sample {
     /// What was read.
     pub event: Event,
@@ -20,6 +21,11 @@ pub struct Sample {
     pub reading: Reading,
     /// The backend that gave it: `sysfs`, `amdsmi` or `sim`.
     pub source: &'static str,
+}
+
+/// A [`Sample`] for another of smitap's crates. It is a function, so that it is no part of the users' interface.
+pub fn sample(event: Event, reading: Reading, source: &'static str) -> Sample {
+    Sample { event, reading, source }
 }
 
 /// Whether a listing would show this event on its device.

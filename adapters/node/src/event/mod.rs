@@ -148,8 +148,14 @@ impl fmt::Display for Event {
     }
 }
 
+/// The same name on another device. It is a function, and no method, so that it is no part of the users' interface.
+pub fn on_device(event: &Event, device: Option<usize>) -> Event {
+    event.on(device)
+}
+
 /// A name that exists on this node.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Listing {
     /// The name, on no device.
     pub event: Event,

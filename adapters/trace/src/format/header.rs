@@ -2,6 +2,7 @@
 
 use super::host;
 use super::proto::{Dict, Lookup};
+use smitap_node::literal;
 use smitap_node::os::launch::Launch;
 use smitap_node::source::cpu::domains::HostCounters;
 use smitap_regions::frame::{Column, Gpu, Header, Setting};
@@ -127,10 +128,10 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
         realtime_ns: stored.number("realtime_ns")?,
         gpus: stored.list("gpus", gpu)?,
         settings: stored.list("settings", setting).unwrap_or_default(),
-        host: HostCounters {
+        host: literal!(HostCounters {
             counters: stored.list("host_counters", host::load).unwrap_or_default(),
             notice: stored.text("host_notice"),
-        },
+        }),
         columns: stored.list("columns", column)?,
     })
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::proto::{Dict, Lookup};
+use smitap_node::literal;
 use smitap_node::source::cpu::domains::{Domain, HostCounter};
 
 fn joined(numbers: &BTreeSet<usize>) -> String {
@@ -25,7 +26,7 @@ pub(super) fn load(stored: Lookup) -> Option<HostCounter> {
         stored.text(key).unwrap_or_default().split_whitespace().map(|number| number.parse().ok()).collect()
     };
     let domain = stored.text("domain");
-    Some(HostCounter {
+    Some(literal!(HostCounter {
         event: stored.text("event")?,
         domain: Domain::ALL.into_iter().find(|known| Some(known.name()) == domain.as_deref()),
         in_packages: stored.flag("in_packages"),
@@ -33,6 +34,5 @@ pub(super) fn load(stored: Lookup) -> Option<HostCounter> {
         outsiders: numbers("outsiders")?,
         refresh_ns: stored.number("refresh_ns")?,
         from_power: stored.flag("from_power"),
-        wraps: None,
-    })
+    }))
 }

@@ -49,6 +49,7 @@ impl Domain {
 
 /// One of the host's energy counters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct HostCounter {
     /// The event that reads it.
     pub event: String,
@@ -82,6 +83,7 @@ impl HostCounter {
 
 /// The host's energy counters that may be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct HostCounters {
     /// No two of one domain overlap.
     pub counters: Vec<HostCounter>,
