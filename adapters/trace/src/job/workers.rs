@@ -13,7 +13,7 @@ const TASKS_AHEAD: usize = 4;
 pub fn in_order<T: Send>(
     threads: usize,
     tasks: usize,
-    work: &(dyn Fn(usize, &mut dyn FnMut(T)) + Sync),
+    work: &(impl Fn(usize, &mut dyn FnMut(T)) + Sync),
     take: &mut dyn FnMut(usize, T),
 ) {
     let (begun, in_turn) = sync_channel::<Receiver<T>>(TASKS_AHEAD * threads);
