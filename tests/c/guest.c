@@ -146,10 +146,15 @@ static void growth(void) {
 }
 
 static void no_thread_after_the_close(void) {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    CHECK(sigprocmask(SIG_SETMASK, &blocked, NULL) == 0);
     for (int round = 0; round < 5; round++) {
         ten_calls();
         CHECK(other_threads(NULL) > 0);
+        if (round % 2) OK(smitap_regions_finish(node));
         smitap_close(node);
+        CHECK(sigprocmask(SIG_BLOCK, NULL, &blocked) == 0 && sigisemptyset(&blocked));
         /* This changes nothing, but fails if the process has a second thread. */
         CHECK(unshare(CLONE_THREAD) == 0);
     }

@@ -135,7 +135,7 @@ fn a_call_ends_when_its_process_dies_and_not_when_that_is_waited_for() {
 }
 
 #[test]
-fn no_thread_outlives_the_close() {
+fn no_thread_and_no_blocked_signal_outlives_the_close() {
     let guest = Guest::new();
     stdout_of(
         &mut guest.shell("$APP no_thread_after_the_close; SMITAP_OUTPUT=own $APP no_thread_after_the_close"),

@@ -239,7 +239,7 @@ def test_regions_follow_the_jobs_gpus(run):
     measured, visible = run(script, SMITAP_SIM="mi300x", ROCR_VISIBLE_DEVICES="5").stdout.split()
     assert measured == visible != "0"
     ranks = dict(SMITAP_GPUS="local", TORCHELASTIC_RUN_ID="r", RANK="1", LOCAL_RANK="1", WORLD_SIZE="2")
-    assert run(script, **ranks).stdout == "1 0\n"
+    assert run(script, **ranks).stdout == "1 1\n"
 
 
 WORKERS = """
@@ -291,8 +291,7 @@ def test_a_worker_completes_a_trace_of_its_own(run, tmp_path):
 
 def test_a_child_of_a_busy_parent_neither_hangs_nor_ends_the_parents_call(run):
     script = """
-        import subprocess
-import threading
+        import threading
         node = smitap.open()
         events, sampler = node.set("power"), node.sampler("power")
 

@@ -177,7 +177,9 @@ impl Attached {
     /// Refuses further edges, and ends the account's threads and its trace.
     pub fn finish(&self) -> Result<()> {
         {
-            let _locks = (self.starting.lock(), self.opening.lock());
+            // Each guard restores the signal mask that it found, so they must be dropped in reverse order.
+            let _starting = self.starting.lock();
+            let _opening = self.opening.lock();
             self.is_finished.store(true, Relaxed);
         }
         if self.latest_log().generation == fork_generation() {
