@@ -7,6 +7,21 @@ package=$root/adapters/python
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# conda-forge's PyTorch for the CPU is a download of 190 MB, and PyPI's one of several GB. It installs meanwhile.
+torch=(python=3.11 'pytorch=2.13.0=cpu_generic*')
+trainers=(transformers==5.27.1 accelerate==1.16.0 lightning==2.6.6 tensorboard==2.22.0 pytest==9.2.0)
+training=${XDG_CACHE_HOME:-$HOME/.cache}/smitap/training-$(cksum <<<"${torch[*]} ${trainers[*]}" | cut -d' ' -f1)
+install_trainers() {
+    [ ! -e "$training/complete" ] || return 0
+    rm -rf "$training"
+    micromamba create --quiet --yes --no-pyc --prefix "$training" --channel conda-forge "${torch[@]}"
+    "$training/bin/pip" -q install --no-compile --root-user-action=ignore "${trainers[@]}"
+    touch "$training/complete"
+}
+command -v micromamba >/dev/null || { echo "this check needs micromamba, which installs PyTorch" >&2 && exit 1; }
+install_trainers &
+installing=$!
+
 tools=$root/target/python-tools
 python3 -m venv "$tools"
 "$tools/bin/pip" -q install maturin==1.17.3 ziglang==0.17.1 ruff==0.14.0
@@ -30,7 +45,7 @@ cd "$work"
 pip -q wheel --no-build-isolation --wheel-dir wheels "git+file://$work/repository#subdirectory=adapters/python"
 python3 -m venv environment
 environment/bin/pip -q install --no-index wheels/smitap-*-cp39-abi3-manylinux_2_28_*.whl
-environment/bin/pip -q install pytest==9.2.0 pandas==3.1.2 mypy==1.18.2
+environment/bin/pip -q install pytest==9.2.0 pandas==3.1.2 polars==2.2.0 pyarrow==27.0.0 mypy==1.18.2
 
 echo "the files for systemd, Slurm, Prometheus and logrotate"
 diff -r --exclude=smitap.service "$root/adapters/cli/deploy" environment/share/smitap
@@ -38,11 +53,17 @@ cmp {"$root/adapters/cli/deploy",environment/lib/systemd/system}/smitap.service
 "$root/tests/slurm/scripts.sh" environment
 
 echo "its types and its tests"
-environment/bin/mypy --strict --package smitap
+environment/bin/mypy --strict --package smitap --config-file "$package/pyproject.toml"
 environment/bin/mypy --strict "$root/tests/bench/python.py"
 environment/bin/stubtest smitap._native
 "$root/tests/rig/rig" node mi300x node --gpus 2 >/dev/null
-SMITAP_RIG_NODE=$work/node "$root/tests/rig/rig" run node -- timeout 600 environment/bin/pytest -q -p no:cacheprovider "$package/tests"
+SMITAP_RIG_NODE=$work/node "$root/tests/rig/rig" run node -- timeout 600 environment/bin/pytest -q -p no:cacheprovider "$package/tests" \
+    --ignore "$package/tests/training"
+
+echo "PyTorch, Transformers and Lightning"
+wait $installing
+pip -q install --no-index --target trained wheels/smitap-*.whl
+PYTHONPATH=$work/trained "$training/bin/python" -m pytest -q -p no:cacheprovider --confcutdir "$package/tests/training" "$package/tests/training"
 
 echo "pip install from the source package"
 maturin sdist --manifest-path "$package/Cargo.toml" --out source >/dev/null

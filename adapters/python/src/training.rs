@@ -28,26 +28,28 @@ pub fn start_on_gpus(py: Python<'_>, ordinals: Vec<usize>) -> PyResult<Option<Ve
 }
 
 /// The joules between two moments by `CLOCK_BOOTTIME` of each package that has one of these devices, by a name that
-/// is the same in all of the node's processes. They are NaN if a part of them is not known.
+/// is the same in all of the node's processes. They are None if a part of them is not known. Unless it is to `settle`,
+/// the end is taken to be now.
 #[pyfunction]
 pub fn packages_used(
     py: Python<'_>,
     begin_ns: u64,
     end_ns: u64,
     devices: Option<Vec<usize>>,
-) -> PyResult<HashMap<String, f64>> {
+    settle: bool,
+) -> PyResult<HashMap<String, Option<f64>>> {
     let session = session::current(py)?;
     let (node, regions) = session.node().zip(session.regions()).ok_or_else(|| session::failure(py))?;
-    let call = Call { id: RegionId::from(0), begin_ns, end_ns: Some(end_ns) };
-    let packages = detached(py, || regions.measure(&call))?.packages;
+    // The library never waits for the figures of a call that is still open.
+    let call = Call { id: RegionId::from(0), begin_ns, end_ns: settle.then_some(end_ns) };
+    let packages =
+        detached(py, || if settle { regions.measure_settled(&call) } else { regions.measure(&call) })?
+            .packages;
     let is_counted = |device: &usize| devices.as_ref().is_none_or(|own| own.contains(device));
     let joules = packages.iter().filter_map(|package| {
         let device = package.devices.iter().copied().find(is_counted)?;
         let joules = package.energy.joules().filter(|_| package.energy.quality() != "interrupted");
-        Some((
-            node.devices()[node.devices()[device].package_owner].pci.to_string(),
-            joules.unwrap_or(f64::NAN),
-        ))
+        Some((node.devices()[node.devices()[device].package_owner].pci.to_string(), joules))
     });
     Ok(joules.collect())
 }

@@ -1,4 +1,4 @@
-"""There is no GPU here, so the frameworks are doubles with the calls that their sources have."""
+"""The waits need a GPU, so here the frameworks are doubles with the calls that their sources have."""
 
 import contextlib
 import sys
@@ -20,7 +20,7 @@ def waits_of_a_region(waits, **options):
 
 def test_no_framework_is_imported():
     waits_of_a_region([])
-    assert not {"torch", "jax", "cupy"} & set(sys.modules)
+    assert not {"torch", "jax", "cupy", "transformers", "lightning"} & set(sys.modules)
 
 
 def test_a_framework_that_is_blocked_or_half_imported_is_left_alone(monkeypatch):

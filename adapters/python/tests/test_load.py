@@ -1,4 +1,5 @@
 import io
+import json
 import random
 import subprocess
 import time
@@ -6,6 +7,8 @@ import tracemalloc
 
 import numpy
 import pandas
+import polars
+import pyarrow
 import pytest
 
 import smitap
@@ -36,6 +39,33 @@ def test_columns_hold_what_the_command_exports(traces, what):
         wanted = pytest.approx(wanted) if name == "energy_j" else wanted
         assert list(column) == wanted, name
         assert [None if pandas.isna(value) else value for value in frame[name]] == wanted, name
+
+
+@pytest.mark.parametrize("what", ["samples", "regions"])
+def test_columns_go_into_polars_pyarrow_and_pandas_through_arrow(traces, what):
+    columns = getattr(smitap.load(traces), what)
+    expected = {name: list(column) for name, column in columns.items()}
+    assert polars.DataFrame(columns).to_dict(as_series=False) == expected
+    assert pyarrow.table(columns).to_pydict() == expected
+    assert pyarrow.RecordBatchReader.from_stream(columns).read_all().to_pydict() == expected
+    assert pandas.DataFrame.from_arrow(columns)["unix_ns"].tolist() == expected["unix_ns"]
+    assert pyarrow.array(columns["host"][1:3]).to_pylist() == expected["host"][1:3]
+
+
+def test_a_json_summary_loads_as_it_is_and_has_no_rows(tmp_path, traces):
+    text, path = (ROOT / "tests/data/summary-1.json").read_text(), tmp_path / "saved.json"
+    for content in (text, "\ufeff" + text.replace("\n", "\r\n"), "\n" + text):
+        path.write_text(content)
+        stored = smitap.load(path)
+        assert stored.summary == json.loads(text) and "J in" in repr(stored)
+    assert polars.DataFrame(stored.regions).shape == (0, len(smitap.load(traces).regions))
+    assert pyarrow.table(stored.samples).num_rows == 0
+    with pytest.raises(smitap.InvalidError, match="alone"):
+        smitap.load(path, traces)
+    for content, cause in [(text[:-9], "not valid JSON"), ('{"driver": "6.12"}', "no summary")]:
+        path.write_text(content)
+        with pytest.raises(smitap.TraceError, match=cause):
+            smitap.load(path)
 
 
 def test_the_summary_is_that_of_the_report(traces, command):

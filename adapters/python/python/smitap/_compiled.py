@@ -1,7 +1,7 @@
 """Keeps regions from changing what `torch.compile` compiles.
 
 PyTorch's compiler, Dynamo, cannot trace into a compiled extension, so it would stop at each edge. Once the program has
-imported Dynamo, it is given Python versions of the edges, which do nothing. Those regions are not measured.
+imported Dynamo, it is given versions of the edges that do nothing. Those regions are not measured.
 """
 
 from __future__ import annotations
@@ -44,40 +44,84 @@ class Unmeasured:
     joules = bounds = share = joules_per_work = None
     quality, seconds = "unavailable", float("nan")
 
-    def __init__(self, name: Any = None, work: Any = None) -> None:
-        self.name, self.work = name, work
+    def __init__(self) -> None:
+        self.name = self.work = None
         self.per_gpu: dict[int, float | None] = {}
 
     def settle(self) -> Unmeasured:
         return self
 
+    def as_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "work": self.work, "joules": None, "quality": self.quality}
+
+
+class _Skipped:
+    """What `smitap.region` gives in compiled code."""
+
+    def __enter__(self) -> Unmeasured:
+        return Unmeasured()
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        return None
+
+    def __call__(self, function: Any) -> Any:
+        return function
+
+
+_SKIPPED = _Skipped()
+
 
 def _teach_dynamo() -> None:
-    import contextlib
-
     global is_tracing
     compiler = sys.modules["torch"].compiler
-    native: Any = _native.Region
-    enter, leave = native.__enter__, native.__exit__
 
     def region(name: Any, *, work: Any = None, sync: Any = True) -> Any:
         warn_once()
-        # Dynamo can resume after a break in the graph within this context manager, and within few others.
-        return name if callable(name) else contextlib.nullcontext(Unmeasured(name, work))
-
-    def traceable_enter(self: Any) -> Any:
-        if is_tracing():
-            warn_once()
-            return Unmeasured()
-        return enter(self)
-
-    def traceable_exit(self: Any, kind: Any, error: Any, traceback: Any) -> Any:
-        return None if is_tracing() else leave(self, kind, error, traceback)
+        return name if callable(name) else _SKIPPED if can_enter_any else _Skipped()
 
     compiler.assume_constant_result(warn_once)
-    is_tracing = compiler.is_dynamo_compiling
-    native.__enter__, native.__exit__ = traceable_enter, traceable_exit
+    is_tracing, can_enter_any = compiler.is_dynamo_compiling, False
     compiler.substitute_in_graph(_native.region, skip_signature_check=True)(region)
+    can_enter_any = _teach_entering()
+
+
+def _teach_entering() -> bool:
+    """Lets Dynamo resume after a break in the graph within a region, and enter one that was made outside compiled code.
+
+    It has no public way to do either. Gives False, and changes nothing, if its inner classes are not as expected.
+    """
+    variables = sys.modules[f"{_DYNAMO}.variables"]
+    contexts, builder = variables.ctx_manager, variables.builder
+    if "active_generic_context_managers" not in contexts.GenericContextWrappingVariable.exit.__code__.co_names:
+        return False
+
+    def enter_unmeasured(self: Any, tx: Any) -> Any:
+        warn_once()
+        source = builder.AttrSource(tx.import_source(__name__), Unmeasured.__name__)
+        return builder.VariableBuilder(tx, source)(Unmeasured).call_function(tx, [], {})
+
+    class SkippedVariable(contexts.NullContextVariable):  # type: ignore[misc, name-defined]
+        enter = enter_unmeasured
+
+        def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
+            return args[0]
+
+    # A real region must keep its attributes, so it cannot be a null context.
+    class RegionVariable(contexts.GenericContextWrappingVariable):  # type: ignore[misc, name-defined]
+        enter = enter_unmeasured
+
+        def exit(self, tx: Any, *args: Any) -> Any:
+            tx.active_generic_context_managers.pop()
+            return variables.ConstantVariable.create(None)
+
+    def wrap(own: Any, value: Any) -> Any:
+        own.install_guards(builder.GuardBuilder.TYPE_MATCH)
+        if value is _SKIPPED:
+            return SkippedVariable(source=own.source)
+        return own.tx.output.side_effects.track_object_existing(value, RegionVariable(value, source=own.source))
+
+    builder.VariableBuilder._type_dispatch().update({_native.Region: wrap, _Skipped: wrap})
+    return True
 
 
 def _try_to_teach_dynamo() -> None:

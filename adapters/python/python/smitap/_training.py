@@ -7,13 +7,12 @@ token therefore come from all of training's time except that of evaluation and c
 from __future__ import annotations
 
 import itertools
-import math
 import socket
 import sys
 import time
 import warnings
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import Error
@@ -21,6 +20,8 @@ from ._native import Region
 
 # The library keeps single samples for 5 s, so the joules are collected well within that.
 _COLLECT_AFTER_NS = 2_000_000_000
+# The samples around a moment have come after this long, so collecting until then waits for nothing.
+_LAG_NS = 300_000_000
 
 
 def _now_ns() -> int:
@@ -50,20 +51,29 @@ def _of_all_ranks(own: Any) -> list[Any]:
     return gathered
 
 
-class _Tally:
-    """What one rank has counted over some time. The joules are by package."""
+class _Tally(NamedTuple):
+    """What has been counted since training began. One rank has the joules by package, and all together their sum."""
 
-    def __init__(self) -> None:
-        self.joules: Any = Counter()
-        self.step_joules: Any = Counter()
-        self.seconds = self.tokens = 0.0
-        self.steps = 0
+    joules: Any
+    step_joules: Any
+    # How often some joules were not known. A figure that spans such a hole is left out.
+    holes: int = 0
+    tokens: float = 0.0
+    steps: int = 0
+    seconds: float = 0.0
 
 
-def _once_for_each_package(ranks: list[tuple[str, Any]]) -> float:
-    """The sum of the ranks' joules, in which the first rank that measures a package speaks for it."""
-    packages = {(host, name): joules for host, own in reversed(ranks) for name, joules in own.items()}
-    return float(sum(packages.values())) if packages else math.nan
+_NOTHING = _Tally(0.0, 0.0)
+
+
+def _added(ranks: list[tuple[str, _Tally]]) -> _Tally:
+    """The sum of the tallies of all ranks, each with its host. The first rank that has a package speaks for it."""
+    joules, step_joules = (
+        sum({(host, name): used for host, own in ranks[::-1] for name, used in getattr(own, key).items()}.values())
+        for key in ("joules", "step_joules")
+    )
+    holes, tokens = sum(own.holes for _, own in ranks), sum(own.tokens for _, own in ranks)
+    return ranks[0][1]._replace(joules=joules, step_joules=step_joules, holes=holes, tokens=tokens)
 
 
 class Meter:
@@ -75,7 +85,7 @@ class Meter:
         self._step: Region | None = None
         self._pause: Region | None = None
         self._collected_ns: int | None = None
-        self._whole, self._recent = _Tally(), _Tally()
+        self._tally, self._logged = _Tally(Counter(), Counter()), _NOTHING
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process has other GPUs, so it starts anew."""
@@ -102,7 +112,7 @@ class Meter:
 
     def begin_training(self) -> None:
         self.end_training()
-        self._whole, self._recent, self._collected_ns = _Tally(), _Tally(), _now_ns()
+        self._tally, self._logged, self._collected_ns = _Tally(Counter(), Counter()), _NOTHING, _now_ns()
 
     def end_training(self) -> None:
         """Ends whatever is open, as after an exception, and so waits for nothing."""
@@ -111,13 +121,10 @@ class Meter:
                 region.__exit__(SystemExit, SystemExit(), None)
         self._step = self._pause = self._collected_ns = None
 
-    def _enter(self, name: str, sync: bool) -> Region:
-        return _native.region(name, sync=sync).__enter__()
-
     def begin_step(self) -> None:
         self.end_pause()
         if self._step is None and self._has_gpus:
-            self._step = self._enter("step", sync=False)
+            self._step = _native.region("step", sync=False).__enter__()
 
     def end_step(self, tokens: float) -> None:
         """`tokens` are this rank's own part of the step's, or 0 if they are not counted."""
@@ -125,17 +132,15 @@ class Meter:
             step, self._step = self._step, None
             step.work = tokens or None
             step.__exit__(None, None, None)
-        for tally in (self._whole, self._recent):
-            tally.steps += 1
-            tally.tokens += tokens
+        self._tally = self._tally._replace(steps=self._tally.steps + 1, tokens=self._tally.tokens + tokens)
         if self._collected_ns is not None and _now_ns() - self._collected_ns > _COLLECT_AFTER_NS:
-            self._collect(is_training=True)
+            self._collect(is_training=True, lag_ns=_LAG_NS)
 
     def begin_pause(self, name: str) -> None:
         """Begins an evaluation or a checkpoint, unless that is open already."""
         if self._has_gpus and (self._pause is None or self._pause.name != name):
             self.end_pause()
-            self._pause = self._enter(name, sync=True)
+            self._pause = _native.region(name).__enter__()
             self._collect(is_training=True)
 
     def end_pause(self, *, had_no_begin: bool = False) -> None:
@@ -146,37 +151,43 @@ class Meter:
         if pause is not None or had_no_begin:
             self._collect(is_training=False)
 
-    def _collect(self, is_training: bool) -> None:
-        """Adds the joules since the last collection."""
-        if self._collected_ns is None or not self._has_gpus:
-            return
-        begin_ns, self._collected_ns = self._collected_ns, _now_ns()
+    def _until(self, end_ns: int, *, is_training: bool, settle: bool) -> _Tally:
+        """The tally with the joules from the last collection until then. To settle is to wait for the next reading."""
+        tally, begin_ns = self._tally, self._collected_ns
+        if begin_ns is None:
+            return tally
         try:
-            used = _native.packages_used(begin_ns, self._collected_ns, self._devices)
+            used = _native.packages_used(begin_ns, end_ns, self._devices, settle) if self._has_gpus else {}
         except (Error, OSError):
-            used = {"": math.nan}
-        for tally in (self._whole, self._recent):
-            tally.seconds += (self._collected_ns - begin_ns) / 1e9
-            tally.joules.update(used)
-            tally.step_joules.update(used if is_training else {})
+            used = {}
+        known = Counter({name: joules for name, joules in used.items() if joules is not None})
+        return tally._replace(
+            joules=tally.joules + known,
+            step_joules=tally.step_joules + known if is_training else tally.step_joules,
+            holes=tally.holes + (not used or len(known) < len(used)),
+            seconds=tally.seconds + (end_ns - begin_ns) / 1e9,
+        )
+
+    def _collect(self, *, is_training: bool, lag_ns: int = 0) -> None:
+        """Adds the joules until so long ago for good, so they must be settled."""
+        if self._collected_ns is not None:
+            end_ns = _now_ns() - lag_ns
+            self._tally, self._collected_ns = self._until(end_ns, is_training=is_training, settle=True), end_ns
 
     def figures(self, *, of_whole_run: bool = False) -> dict[str, float]:
-        """What to log: the joules so far, and the rates since the last call or of the whole run. All ranks must call it."""
+        """The joules so far, and the rates since the last call or of the whole run. All ranks must call it."""
         if self._collected_ns is None:
             return {}
-        self._collect(is_training=self._pause is None)
-        tally, self._recent = self._whole if of_whole_run else self._recent, _Tally()
-        # A rank without figures leaves a hole in the sum, and no sum is better than one that is too low.
-        hole = {} if self._has_gpus else {"": math.nan}
-        own = [{**joules, **hole} for joules in (self._whole.joules, tally.joules, tally.step_joules)]
-        ranks = _of_all_ranks((socket.gethostname(), own, tally.tokens))
-        so_far, joules, step_joules = (
-            _once_for_each_package([(host, sums[place]) for host, sums, _ in ranks]) for place in range(3)
-        )
+        # A log does not wait for the sensor. What it has extrapolated is measured anew for the next one.
+        own = self._until(_now_ns(), is_training=self._pause is None, settle=of_whole_run)
+        now = _added(_of_all_ranks((socket.gethostname(), own)))
+        before, self._logged = _NOTHING if of_whole_run else self._logged, now
+        rise = _Tally(*(new - old for new, old in zip(now, before)))
         ratios = {
-            "energy/joules": (so_far, 1),
-            "energy/joules_per_step": (step_joules, tally.steps),
-            "energy/joules_per_token": (step_joules, sum(tokens for _, _, tokens in ranks)),
-            "energy/watts": (joules, tally.seconds),
+            "energy/joules": (now.joules, now.holes == 0),
+            "energy/joules_per_step": (rise.step_joules, rise.steps),
+            "energy/joules_per_token": (rise.step_joules, rise.tokens),
+            "energy/watts": (rise.joules, rise.seconds),
         }
-        return {name: top / bottom for name, (top, bottom) in ratios.items() if bottom and math.isfinite(top)}
+        is_known = self._has_gpus and rise.holes <= 0
+        return {name: top / bottom for name, (top, bottom) in ratios.items() if bottom and is_known}

@@ -98,7 +98,7 @@ class EnergyCallback(Callback):  # type: ignore[misc]
 
 
 def _logged_step(trainer: Any) -> int:
-    """The number under which Lightning logs the current step. Unlike `global_step`, it is the same for any optimizers."""
+    """The number under which Lightning logs the current step. `global_step` differs, as it counts each optimizer."""
     return int(getattr(trainer.fit_loop.epoch_loop, "_batches_that_stepped", trainer.global_step - 1))
 
 

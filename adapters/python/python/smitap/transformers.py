@@ -81,7 +81,7 @@ class EnergyCallback(TrainerCallback):  # type: ignore[misc]
         self._meter.end_pause(had_no_begin=args.save_strategy == "best")
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
-        # Every rank makes these two kinds of log. A program's own may come from one rank, which must not wait for the rest.
+        # Every rank makes these two kinds of log. A program's own may come from one rank, which must not wait.
         is_last = "train_runtime" in logs
         if is_last or ("loss" in logs and "learning_rate" in logs and not self._meter.is_in_step):
             figures = self._meter.figures(of_whole_run=is_last)
