@@ -10,5 +10,6 @@ pub mod feed;
 pub mod frame;
 pub mod handover;
 pub mod limits;
+pub mod path_table;
 pub mod server;
 pub mod stack;

@@ -276,6 +276,17 @@ impl Recorder {
         }
     }
 
+    /// The share of one of this process's own calls, once a frame has followed its end.
+    pub(crate) fn share(&self, id: u32, begin_ns: u64, end_ns: u64) -> Result<Option<f64>> {
+        self.with_recording(|recording| {
+            recording.catch_up();
+            if recording.sinks.last_ns < end_ns {
+                recording.reach(end_ns);
+            }
+            recording.sinks.job.share(recording.sinks.merger.own_track(id)?, begin_ns, end_ns)
+        })
+    }
+
     fn with_recording<T>(&self, work: impl FnOnce(&mut Recording) -> T) -> Result<T> {
         self.refuse_if_forked()?;
         let _signals = BlockedSignals::new();

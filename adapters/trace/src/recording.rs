@@ -232,7 +232,8 @@ impl Recording {
             self.supply.sample_now();
             self.catch_up();
         }
-        (self.supply, self.sinks.feed, self.sinks.merger) = (Supply::Ended, None, Merger::default());
+        (self.supply, self.sinks.feed) = (Supply::Ended, None);
+        self.sinks.merger.release();
         self.sinks.job.end(ending);
         if let Some(left_out) = self.sinks.trace.take().and_then(|trace| trace.end(ending)) {
             self.sinks.job.note_thinning(left_out);

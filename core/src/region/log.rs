@@ -4,7 +4,7 @@
 //! |---|---|
 //! | header | as the constants below say |
 //! | name | as `names.rs` says |
-//! | queue | the head on a cache line of its own, the place of each block of totals, the entries |
+//! | queue | the head and the innermost slot on a cache line, the nested slots' totals and keys, the place of each block of totals, the entries |
 //! | block | the [`Totals`] of 64 regions |
 //!
 //! The log grows by chunks, which need not be neighbours in the address space, so no part crosses a chunk's end.
@@ -17,7 +17,7 @@ use super::atomic::Ordering::Relaxed;
 use super::{Fence, Queue, Totals};
 use crate::MAX_DEVICES;
 
-/// The words of a chunk: 2 MiB, which hold the header and five threads.
+/// The words of a chunk: 2 MiB, which hold the header and three threads.
 pub const CHUNK_WORDS: usize = if cfg!(loom) { 64 } else { 1 << 18 };
 /// The most chunks in a log.
 pub const MAX_CHUNKS: usize = if cfg!(loom) { 3 } else { 128 };
@@ -33,7 +33,7 @@ pub(super) const BLOCK_WORDS: usize = BLOCK_REGIONS * Totals::WORDS;
 
 /// The first words: a mark, the version of this layout, and its sizes.
 pub(super) const SIGNATURE: [u64; 4] =
-    [u64::from_le_bytes(*b"smitapED"), 2, ENTRY_WORDS as u64, BLOCK_WORDS as u64];
+    [u64::from_le_bytes(*b"smitapED"), 3, ENTRY_WORDS as u64, BLOCK_WORDS as u64];
 /// The rank plus 1, or 0.
 pub(super) const RANK: usize = 4;
 /// When the log was opened, and when it was closed or else 0.
@@ -54,8 +54,13 @@ pub(super) const OWNERS: usize = QUEUES + MAX_QUEUES;
 pub(super) const CHAINS: usize = OWNERS + MAX_QUEUES;
 pub(super) const HEADER_WORDS: usize = CHAINS + CHAIN_COUNT;
 
-/// Within a queue, the first place of a block.
-pub(super) const BLOCKS: usize = 8;
+/// How many paths of nested calls a queue can keep totals for.
+pub(super) const NESTED_SLOTS: usize = if cfg!(loom) { 0 } else { 1024 };
+/// Within a queue: the slot of the thread's innermost call plus 1, or 0; the nested slots; the first place of a block.
+pub(super) const INNERMOST: usize = 1;
+pub(super) const NESTED_TOTALS: usize = 8;
+pub(super) const KEYS: usize = NESTED_TOTALS + NESTED_SLOTS * Totals::WORDS;
+pub(super) const BLOCKS: usize = KEYS + NESTED_SLOTS;
 pub(super) const QUEUE_WORDS: usize = BLOCKS + MAX_NAMES.div_ceil(BLOCK_REGIONS) + ENTRY_WORDS;
 
 /// The words of one queue.
@@ -138,6 +143,11 @@ impl<M: Memory> Log<M> {
         (0..MAX_QUEUES).take_while(|number| self.load(QUEUES + number) != 0).count()
     }
 
+    /// The thread that has a queue of its own now.
+    pub fn thread_of(&self, queue: u8) -> u32 {
+        self.load(OWNERS + usize::from(queue)) as u32
+    }
+
     /// Whether a log can hold this many queues and names. A reader asks before it makes room for their totals.
     pub fn could_hold(queues: usize, names: usize) -> bool {
         names <= MAX_NAMES
@@ -159,6 +169,14 @@ pub struct Part<'a, M> {
     /// The queue's words.
     pub own: &'a QueueWords,
 }
+
+impl<M> Clone for Part<'_, M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M> Copy for Part<'_, M> {}
 
 impl<'a, M: Memory> Part<'a, M> {
     /// Its recent edges.

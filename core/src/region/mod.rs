@@ -11,6 +11,7 @@ mod log;
 #[cfg(all(test, loom))]
 mod models;
 mod names;
+mod nesting;
 mod queue;
 mod seen;
 #[cfg(all(test, not(loom)))]
@@ -26,7 +27,7 @@ use loom::sync::atomic;
 
 pub use log::{CHUNK_WORDS, Log, MAX_CHUNKS, MAX_NAMES, Memory, Part, QueueWords};
 pub use names::{MAX_NAME_BYTES, Name};
-pub use queue::{Edge, EdgeKind, Lapped, Queue};
+pub use queue::{Edge, EdgeKind, Lapped, Note, Parent, Queue};
 pub use seen::{Change, Seen};
 pub use totals::Totals;
 pub use writer::{Action, Growth, NoRoom, Writer};

@@ -16,8 +16,54 @@ pub enum EdgeKind {
     Begin,
     /// It ended a call.
     End,
-    /// It added work, whose sum is in the totals.
+    /// It added work, whose sum is in the totals. The entry has the bits of the amount in place of a time.
     Work,
+    /// It left a [`Note`].
+    Note,
+}
+
+/// Which call is the parent of one that begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parent {
+    /// The thread's innermost call, whose place the new one takes.
+    Innermost,
+    /// The thread's innermost call, which stays that. The new one is nobody's parent.
+    InnermostOfLeaf,
+    /// It has none.
+    None,
+    /// This one, on whichever thread it began.
+    Call {
+        /// Its region's id.
+        region: u32,
+        /// Its begin.
+        begin_ns: u64,
+    },
+}
+
+/// What an entry says about those after it. The usual edges need no note.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// This thread writes the queue from here on.
+    Thread(u32),
+    /// The next edge begins a call with this parent.
+    Parent(Parent),
+    /// The next edge belongs to the call that began at this time.
+    Call(u64),
+}
+
+impl From<Note> for Edge {
+    #[inline]
+    fn from(note: Note) -> Self {
+        let (count, region, time_ns) = match note {
+            Note::Thread(thread) => (0, 0, thread.into()),
+            Note::Call(begin_ns) => (1, 0, begin_ns),
+            Note::Parent(Parent::Call { region, begin_ns }) => (2, region % (1 << REGION_BITS), begin_ns),
+            Note::Parent(Parent::None) => (3, 0, 0),
+            Note::Parent(Parent::InnermostOfLeaf) => (4, 0, 0),
+            Note::Parent(Parent::Innermost) => (5, 0, 0),
+        };
+        Self { time_ns, kind: EdgeKind::Note, region, owner: 0, count }
+    }
 }
 
 /// An entry of a queue.
@@ -27,7 +73,7 @@ pub struct Edge {
     pub time_ns: u64,
     /// What happened.
     pub kind: EdgeKind,
-    /// The region's id.
+    /// The slot whose totals count it, which for an outermost call is its region's id.
     pub region: u32,
     /// The queue whose totals count it. That is another one if this thread ended what another began.
     pub owner: u8,
@@ -36,6 +82,18 @@ pub struct Edge {
 }
 
 impl Edge {
+    /// The note that it holds, if it is one.
+    pub fn note(&self) -> Option<Note> {
+        (self.kind == EdgeKind::Note).then_some(match self.count {
+            0 => Note::Thread(self.time_ns as u32),
+            1 => Note::Call(self.time_ns),
+            2 => Note::Parent(Parent::Call { region: self.region, begin_ns: self.time_ns }),
+            3 => Note::Parent(Parent::None),
+            4 => Note::Parent(Parent::InnermostOfLeaf),
+            _ => Note::Parent(Parent::Innermost),
+        })
+    }
+
     #[inline]
     fn tag(&self) -> u64 {
         self.count << (64 - COUNT_BITS)
@@ -48,7 +106,8 @@ impl Edge {
         let kind = match tag & 3 {
             0 => EdgeKind::Begin,
             1 => EdgeKind::End,
-            _ => EdgeKind::Work,
+            2 => EdgeKind::Work,
+            _ => EdgeKind::Note,
         };
         let (region, owner) = ((tag >> 2) as u32 % (1 << REGION_BITS), (tag >> (2 + REGION_BITS)) as u8);
         Self { time_ns, kind, region, owner, count: tag >> (64 - COUNT_BITS) }

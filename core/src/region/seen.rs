@@ -50,6 +50,7 @@ impl Seen {
             EdgeKind::Begin => &mut self.begun,
             EdgeKind::End => &mut self.ended,
             EdgeKind::Work => return self.work(totals),
+            EdgeKind::Note => return None,
         };
         let new = (edge.count.wrapping_sub(*count) << (64 - COUNT_BITS)) as i64 >> (64 - COUNT_BITS);
         if new <= 0 {

@@ -63,6 +63,12 @@ impl Totals<'_> {
         begun.wrapping_add(1)
     }
 
+    /// Whether a call is open, as far as the owner can see.
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        self.0[ENDED].load(Relaxed) < self.0[BEGUN].load(Relaxed)
+    }
+
     /// The number of ends so far, if a call is open.
     #[inline]
     fn ends_if_open(&self) -> Option<u64> {
@@ -101,15 +107,16 @@ impl Totals<'_> {
         }
     }
 
-    /// Ends a call in any of `all`, and gives its place among them, the time and the number of ends there.
-    pub fn end_any<'a>(
-        all: impl Iterator<Item = Totals<'a>> + Clone,
+    /// Ends a call in any of `all`, and gives what came with those totals, the time and the number of ends there.
+    pub fn end_any<'a, T>(
+        all: impl Iterator<Item = (T, Totals<'a>)> + Clone,
         now_ns: impl Fn() -> u64,
-    ) -> Option<(usize, (u64, u64))> {
-        let ends = || all.clone().fold(0u64, |sum, totals| sum.wrapping_add(totals.0[ENDED].load(Acquire)));
+    ) -> Option<(T, (u64, u64))> {
+        let ends =
+            || all.clone().fold(0u64, |sum, (_, totals)| sum.wrapping_add(totals.0[ENDED].load(Acquire)));
         loop {
             let before = ends();
-            let found = all.clone().enumerate().find_map(|(at, totals)| Some((at, totals.end(&now_ns)?)));
+            let found = all.clone().find_map(|(at, totals)| Some((at, totals.end(&now_ns)?)));
             // Another thread may have taken the call ahead of this search, and left its own behind it.
             if found.is_some() || ends() == before {
                 return found;

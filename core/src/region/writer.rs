@@ -4,7 +4,7 @@ use super::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::atomic::{AtomicU32, AtomicUsize};
 use super::log::*;
 use super::names::{MAX_NAME_BYTES, NEXT, record_words};
-use super::{Edge, EdgeKind, Totals};
+use super::{Edge, EdgeKind, Note, Parent, Totals};
 
 /// The first queues are lent for one edge at a time: to a signal handler that has interrupted an edge, and to threads
 /// for which there is no room.
@@ -13,12 +13,29 @@ const SPARES: usize = if cfg!(loom) { 1 } else { 2 };
 /// What an edge does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
-    /// It begins a call.
+    /// It begins a call within the thread's innermost one.
     Begin,
+    /// It begins a call with this parent.
+    BeginUnder(Parent),
     /// It ends a call, this thread's own if it has one.
     End,
+    /// It ends the call that began at this time.
+    EndOf(u64),
     /// It adds work, which counts from the next frame on and so needs no time.
     Work(f64),
+    /// It adds work to the call that began at this time.
+    WorkOf(f64, u64),
+}
+
+impl Action {
+    #[inline(always)]
+    fn note(self) -> Option<Note> {
+        match self {
+            Self::Begin | Self::End | Self::Work(_) => None,
+            Self::BeginUnder(parent) => Some(Note::Parent(parent)),
+            Self::EndOf(begin_ns) | Self::WorkOf(_, begin_ns) => Some(Note::Call(begin_ns)),
+        }
+    }
 }
 
 /// Why a log cannot grow.
@@ -210,15 +227,30 @@ impl<M: Memory> Writer<M> {
     pub fn edge(&self, number: u8, id: u32, action: Action, now_ns: &dyn Fn() -> u64) -> Option<u64> {
         let (part, time_ns) = (self.log.part(number)?, now_ns());
         let written = part.write(number, id, action, time_ns);
-        if written.is_some() || action != Action::End {
+        if written.is_some() || !matches!(action, Action::End | Action::EndOf(_)) {
             return written.map(|()| time_ns);
         }
         // The number of queues is read at each step, as a call may move to a new thread's meanwhile.
         let numbers = (0..MAX_QUEUES).take_while(|n| *n < self.queues.load(Acquire));
-        let all = numbers.filter_map(|n| self.log.part(n as u8)?.totals(id));
-        let (owner, (time_ns, count)) = Totals::end_any(all, now_ns)?;
-        part.queue().push(Edge { time_ns, kind: EdgeKind::End, region: id, owner: owner as u8, count });
+        let all =
+            numbers.filter_map(|n| Some((n as u8, self.log.part(n as u8)?))).flat_map(|(owner, other)| {
+                let nested =
+                    other.nested_slots().filter(move |(_, region)| *region == id).map(|(slot, _)| slot);
+                [id].into_iter()
+                    .chain(nested)
+                    .filter_map(move |slot| Some(((owner, slot), other.slot_totals(slot)?)))
+            });
+        let ((owner, region), (time_ns, count)) = Totals::end_any(all, now_ns)?;
+        part.list(action, Edge { time_ns, kind: EdgeKind::End, region, owner, count });
         Some(time_ns)
+    }
+
+    /// Tells the readers which thread writes a queue from here on.
+    pub fn note_thread(&self, number: u8, thread: u32) {
+        if let Some(part) = self.log.part(number) {
+            part.set_innermost(None);
+            part.queue().push(Note::Thread(thread).into());
+        }
     }
 }
 
@@ -226,16 +258,54 @@ impl<M: Memory> Part<'_, M> {
     /// Makes the usual kind of edge in this part, whose number is `owner`. It fails if the part has no call to end.
     #[inline(always)]
     pub fn write(&self, owner: u8, id: u32, action: Action, time_ns: u64) -> Option<()> {
-        let totals = self.totals(id)?;
-        let (kind, count) = match action {
-            Action::Begin => (EdgeKind::Begin, totals.begin(time_ns)),
-            Action::End => (EdgeKind::End, totals.end_own(time_ns)?),
-            Action::Work(amount) => {
-                totals.add_work(amount);
-                (EdgeKind::Work, 0)
+        let (kind, (region, count), time_ns) = match action {
+            Action::Begin => (EdgeKind::Begin, self.begin(id, Parent::Innermost, time_ns)?, time_ns),
+            Action::BeginUnder(parent) => (EdgeKind::Begin, self.begin(id, parent, time_ns)?, time_ns),
+            Action::End | Action::EndOf(_) => (EdgeKind::End, self.end(id, time_ns)?, time_ns),
+            Action::Work(amount) | Action::WorkOf(amount, _) => {
+                self.totals(id)?.add_work(amount);
+                (EdgeKind::Work, (id, 0), amount.to_bits())
             }
         };
-        self.queue().push(Edge { time_ns, kind, region: id, owner, count });
+        self.list(action, Edge { time_ns, kind, region, owner, count });
         Some(())
+    }
+
+    #[inline(always)]
+    fn list(&self, action: Action, edge: Edge) {
+        if let Some(note) = action.note() {
+            self.queue().push(note.into());
+        }
+        self.queue().push(edge);
+    }
+
+    /// Gives the call's slot, and the number of begins there.
+    #[inline(always)]
+    fn begin(&self, id: u32, parent: Parent, time_ns: u64) -> Option<(u32, u64)> {
+        let outer = match parent {
+            Parent::Innermost | Parent::InnermostOfLeaf => self.innermost(),
+            Parent::None => None,
+            Parent::Call { region, .. } => Some(self.slot_around(region)),
+        };
+        let found = if outer.is_none() { Some(id) } else { self.slot_within(outer, id) };
+        if found.is_some() && parent != Parent::InnermostOfLeaf {
+            self.set_innermost(found);
+        }
+        let slot = found.unwrap_or(id);
+        Some((slot, self.slot_totals(slot)?.begin(time_ns)))
+    }
+
+    /// Gives the call's slot, and the number of ends there.
+    #[inline(always)]
+    fn end(&self, id: u32, time_ns: u64) -> Option<(u32, u64)> {
+        let slot = self.innermost().unwrap_or(id);
+        if let Some((outer, region)) = self.key(slot)
+            && region == id
+            && let Some(count) = self.slot_totals(slot)?.end_own(time_ns)
+        {
+            self.set_innermost(outer);
+            return Some((slot, count));
+        }
+        self.end_outer(id, time_ns)
     }
 }

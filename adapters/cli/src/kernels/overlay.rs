@@ -49,6 +49,7 @@ impl<'a> Overlay<'a> {
                 .for_each(|own| own.track = moved(own.track));
         } else if let Some(digest) = &mut digest {
             digest.regions.clear();
+            digest.paths.clear();
         }
         visit(&Frame { new_regions: &tracks, marks: &marks, digest: digest.as_ref(), ..*frame });
         Ok(())

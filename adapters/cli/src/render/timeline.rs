@@ -226,7 +226,7 @@ impl Timeline {
                 match mark.kind {
                     MarkKind::Begin => *since = Some(at),
                     MarkKind::End | MarkKind::Gone => drawn.shade(*row, since.take(), at),
-                    MarkKind::Work(_) => {}
+                    MarkKind::Work(_) | MarkKind::Call(_) => {}
                     MarkKind::Folded { .. } => drawn.shade(*row, Some(first.min(at)), at),
                     MarkKind::Joined(_) => drawn.shade(*row, Some(at), at),
                 }

@@ -83,6 +83,11 @@ impl Counter {
         }
     }
 
+    /// Whether it is a package that counts towards the job's energy.
+    pub fn is_the_jobs_package(&self) -> bool {
+        matches!(self.kind, Kind::Package { in_job, .. } if in_job != 0)
+    }
+
     /// Whether it is a package of these devices that also has other devices, or other users.
     pub fn has_outsiders(&self, own: u128) -> bool {
         matches!(self.kind, Kind::Package { devices, .. } if devices & own != 0 && (devices & !own != 0 || self.has_strangers))

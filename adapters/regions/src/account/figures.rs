@@ -160,13 +160,20 @@ pub struct CallPackage {
 pub struct ChargedCall {
     /// Its region's number, for [`Account::name`](super::Account::name).
     pub region: usize,
+    /// Its path's number, for [`Account::path`](super::Account::path).
+    pub path: u32,
+    /// Its recording's number in the account.
+    pub recording: usize,
     pub pid: u32,
     pub rank: Option<u32>,
     pub begin_ns: u64,
     pub end_ns: u64,
     pub calls: u64,
+    pub work: Option<f64>,
     pub unfinished: bool,
     pub energy: Energy,
+    /// The joules of its own parts and its descendants'.
+    pub share: Option<f64>,
 }
 
 /// What one of an account's recordings amounts to.

@@ -13,7 +13,18 @@ use super::recording::Recording;
 use super::region::{Charge, Region};
 use super::spans::Span;
 use super::track::{Track, release_room};
+use super::tree::Tree;
 use crate::frame::{Digest, Frame, Header, MarkKind, RegionTrack};
+
+/// How many calls that have been charged in full can still be asked for their share.
+const RECENT_SHARES: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RecentShare {
+    pub region: u32,
+    pub begin_ns: u64,
+    pub joules: f64,
+}
 
 /// Adds up the recordings of one node. Its memory does not grow with their length.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +35,8 @@ pub struct Account {
     pub(super) gauges: Gauges,
     pub(super) regions: Vec<Region>,
     pub(super) numbers: HashMap<String, usize>,
+    pub(super) tree: Tree,
+    pub(super) recent_shares: VecDeque<RecentShare>,
     /// The regions with calls that are still being charged.
     live: Vec<usize>,
     /// The recent edges of all regions in order, each with its process's devices.
@@ -63,8 +76,9 @@ impl Account {
         number
     }
 
-    /// Keeps the intervals from here on, for [`call`](Self::call).
+    /// Keeps the intervals from here on, for [`call`](Self::call), and the latest calls' shares.
     pub fn keep_history(&mut self) {
+        self.tree.shares_calls = true;
         let packages =
             self.counters.iter_mut().filter(|counter| matches!(counter.kind, Kind::Package { .. }));
         packages.for_each(|package| _ = package.history.get_or_insert_with(History::default));
@@ -73,12 +87,13 @@ impl Account {
     /// Keeps each call until [`take_calls`](Self::take_calls).
     pub fn keep_calls(&mut self) {
         self.calls.get_or_insert_default();
+        (self.tree.shares_calls, self.tree.charges_calls) = (true, true);
     }
 
     /// The calls that have been charged in full since the last time, in the order of their ends.
     pub fn take_calls(&mut self) -> Vec<ChargedCall> {
         let mut calls = self.calls.as_mut().map(std::mem::take).unwrap_or_default();
-        calls.sort_by_key(|call| call.end_ns);
+        calls.sort_by_key(|call| (call.end_ns, std::cmp::Reverse(call.begin_ns)));
         calls
     }
 
@@ -118,6 +133,10 @@ impl Account {
             self.gauges.push(number, &mut recording.gauges, frame);
         }
         frame.new_regions.iter().for_each(|track| self.introduce(number, track));
+        self.tree.mark(number, frame.marks, (previous_ns, time_ns), |track| {
+            let region = *self.recordings[number].regions.get(track as usize)? as usize;
+            Some((region, self.regions[region].owner(number, track)?.clone()))
+        });
         frame.digest.into_iter().for_each(|digest| self.take_digest(number, digest));
         self.mark(number, frame, (previous_ns, time_ns));
         self.settle();
@@ -132,7 +151,11 @@ impl Account {
     pub fn leave(&mut self, number: usize) {
         let end_ns = self.recordings[number].reached_ns();
         self.recordings[number].is_active = false;
-        for (track, region) in (0..).zip(std::mem::take(&mut self.recordings[number].regions)) {
+        self.tree.leave(number, end_ns);
+        // A process may still ask about its calls by their tracks.
+        let own = &mut self.recordings[number].regions;
+        let regions = if number == 0 { own.clone() } else { std::mem::take(own) };
+        for (track, region) in (0..).zip(regions) {
             self.regions[region as usize]
                 .track(number, track)
                 .into_iter()
@@ -192,6 +215,9 @@ impl Account {
         let (recording, mut marked) = (&self.recordings[number], Vec::new());
         let sorted = self.edges.partition_point(|edge| edge.0 <= from_ns);
         for marks in frame.marks.chunk_by(|a, b| a.region == b.region) {
+            if marks.iter().all(|mark| matches!(mark.kind, MarkKind::Call(_))) {
+                continue;
+            }
             let Some(region) = recording.regions.get(marks[0].region as usize).map(|region| *region as usize)
             else {
                 continue;
@@ -256,6 +282,11 @@ impl Account {
     }
 
     fn take_digest(&mut self, number: usize, digest: &Digest) {
+        for stored in &digest.paths {
+            if let Some(&path) = self.tree.paths_of(number).get(stored.path as usize) {
+                self.tree.stored.insert((number, path), *stored);
+            }
+        }
         for stored in &digest.regions {
             let Some(&region) = self.recordings[number].regions.get(stored.track as usize) else { continue };
             let region = &mut self.regions[region as usize];
@@ -277,6 +308,9 @@ impl Account {
             while let Some(interval) = counter.next_before(known_ns) {
                 let interval = divided(interval, counter, &self.edges, None);
                 counter.charge(&interval, &mut self.spans);
+                if counter.is_the_jobs_package() {
+                    self.tree.charge(counter, &interval);
+                }
                 charges.push((number, interval));
             }
         }
@@ -288,22 +322,22 @@ impl Account {
         let frontier_ns = self.counters.iter().map(Counter::frontier_ns).fold(known_ns, u64::min);
         self.edges.drain(..self.edges.partition_point(|edge| edge.0 < frontier_ns));
         release_room(&mut self.edges);
+        self.tree.time(window);
+        self.tree.calls.retire(frontier_ns, |row| {
+            self.calls
+                .iter_mut()
+                .filter(|_| row.calls > 0 || row.share > Some(0.0))
+                .for_each(|calls| calls.push(row.charged()));
+            if let Some(microjoules) = row.share.filter(|_| self.calls.is_none()) {
+                self.recent_shares.drain(..usize::from(self.recent_shares.len() == RECENT_SHARES));
+                let (region, begin_ns) = (row.region as u32, row.span.0);
+                self.recent_shares.push_back(RecentShare { region, begin_ns, joules: microjoules / 1e6 });
+            }
+        });
         self.live.retain(|&number| {
             let region = &mut self.regions[number];
             region.charge(&self.counters, &charges, window, &mut self.spans);
-            region.is_live = region.retire(frontier_ns, |owner, call| {
-                let Some(calls) = &mut self.calls else { return };
-                calls.push(ChargedCall {
-                    region: number,
-                    pid: owner.pid,
-                    rank: owner.rank.as_ref().map(|rank| rank.0),
-                    begin_ns: call.span.from_ns,
-                    end_ns: call.span.to_ns,
-                    calls: call.count,
-                    unfinished: call.unfinished,
-                    energy: call.energy.shared(owner.is_sharing),
-                });
-            });
+            region.is_live = region.retire(frontier_ns);
             if self.changed.is_none() {
                 region.drop_ended_tracks();
             }
@@ -333,7 +367,7 @@ impl Account {
         if !region.tracks.iter().all(Track::is_idle) {
             region.tracks.iter_mut().for_each(|track| track.leave(until_ns));
             region.charge(&self.counters, rest, (self.timed_ns, u64::MAX), &mut Vec::new());
-            region.retire(u64::MAX, |_, _| ());
+            region.retire(u64::MAX);
         }
         region
     }

@@ -4,11 +4,14 @@
 //! recordings of one node, in the order of their times. Each counter's meter gives the intervals between its tables,
 //! and each interval is charged to whatever was active during it: the counter itself, its runs, regions and calls.
 
+mod calls;
 mod counter;
+mod division;
 mod figures;
 mod gauges;
 mod history;
 mod incidents;
+mod inference;
 mod intake;
 pub mod packing;
 mod paths;
@@ -18,6 +21,8 @@ mod recording;
 mod region;
 mod spans;
 mod track;
+mod tree;
+mod tree_queries;
 
 pub use figures::{
     CallPackage, CallSummary, ChargedCall, DomainSummary, EventSummary, PackageSummary, RankSummary,

@@ -18,7 +18,7 @@ impl Account {
         &self.regions[region].sums.name
     }
 
-    fn latest_ns(&self) -> u64 {
+    pub(super) fn latest_ns(&self) -> u64 {
         self.recordings.iter().map(|recording| recording.latest_ns).max().unwrap_or(0)
     }
 
@@ -117,6 +117,7 @@ impl Account {
             recordings: self.recordings.iter().map(|recording| recording.totals.clone()).collect(),
             events: self.gauges.events.clone(),
             regions: self.regions(),
+            tree: self.tree(),
             ..Totals::default()
         };
         let stalls =
@@ -156,6 +157,7 @@ impl Account {
             };
             totals.warnings.extend(counter.incidents.warnings(&subject, start_ns));
         }
+        totals.warnings.extend(self.paths_warning());
         let of_ranks =
             self.blurred.iter().filter(|_| self.recordings.len() > 1).map(|number| &totals.regions[*number]);
         totals.warnings.extend(of_ranks.filter(|region| region.rank_seconds.count() > 1).map(|region| {

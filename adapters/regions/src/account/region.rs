@@ -1,12 +1,14 @@
 //! One name on one node. Its time counts while any of its tracks is active, and a package's energy while a track on
 //! that package is. So both cover the same span, and neither can exceed the recording's.
 
+use std::sync::Arc;
+
 use smitap_core::energy::{Energy, EnergyParts, Interval};
 
 use super::counter::{Counter, Kind};
 use super::figures::{DomainSummary, RegionSummary, add_domain};
 use super::spans::{Span, activity, covered_ns};
-use super::track::{Call, Owner, Track};
+use super::track::{Owner, Track};
 
 /// An interval, and the number of the counter that it belongs to.
 pub type Charge = (usize, Interval);
@@ -73,6 +75,12 @@ impl Region {
         self.place(recording, number).ok().map(|place| &mut self.tracks[place])
     }
 
+    /// The process of a track that has not ended.
+    pub fn owner(&self, recording: usize, number: u32) -> Option<&Arc<Owner>> {
+        let track = &self.tracks[self.place(recording, number).ok()?];
+        (!track.is_gone).then_some(&track.owner)
+    }
+
     fn thinned(&mut self, recording: usize) -> &mut Thinned {
         let place =
             self.thinned.iter().position(|thinned| thinned.recording == recording).unwrap_or_else(|| {
@@ -128,8 +136,8 @@ impl Region {
     }
 
     /// Adds up the calls that have ended before a time, and tells whether any are left.
-    pub fn retire(&mut self, before_ns: u64, mut visit: impl FnMut(&Owner, &Call)) -> bool {
-        self.tracks.iter_mut().for_each(|track| track.retire(before_ns, &mut visit));
+    pub fn retire(&mut self, before_ns: u64) -> bool {
+        self.tracks.iter_mut().for_each(|track| track.retire(before_ns));
         !self.tracks.iter().all(Track::is_idle)
     }
 

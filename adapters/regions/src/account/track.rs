@@ -4,21 +4,16 @@ use std::collections::VecDeque;
 
 use smitap_core::energy::{Energy, Interval, Verdict};
 
+use super::calls::OPEN;
 use super::figures::{RankSummary, RegionSummary};
 use super::spans::{Span, activity};
 use crate::frame::{MarkKind, TrackSums};
 
-/// The end of a call that is still open.
-const OPEN: u64 = u64::MAX;
-
 /// A time in which at least one call was open, or the folded calls of one frame.
 #[derive(Clone, Debug)]
-pub struct Call {
-    pub span: Span,
-    /// How many calls began in it.
-    pub count: u64,
-    pub unfinished: bool,
-    pub energy: Energy,
+struct Stretch {
+    span: Span,
+    energy: Energy,
 }
 
 /// Whose a track is.
@@ -40,17 +35,16 @@ pub struct Track {
     pub number: u32,
     pub owner: std::sync::Arc<Owner>,
     /// Each list is in order, and no two calls of one list overlap.
-    listed: VecDeque<Call>,
-    folded: VecDeque<Call>,
+    listed: VecDeque<Stretch>,
+    folded: VecDeque<Stretch>,
     /// The calls that have left those lists, or all calls as far as counts and work go.
     pub sums: TrackSums,
     /// The sums that a thinned trace has stored, which come from every sample and so replace those above.
     pub stored: Option<TrackSums>,
     unfinished: bool,
     pub is_gone: bool,
-    /// What the current frame has marked without a time: calls that joined another, and the count and length of folded ones.
-    joined: u64,
-    flood: Option<(u64, u64)>,
+    /// The length of the calls that the current frame has folded.
+    folded_ns: Option<u64>,
     pub is_marked: bool,
 }
 
@@ -64,20 +58,16 @@ impl Track {
         let begun = match kind {
             MarkKind::Begin if last_ns != OPEN => {
                 let span = Span::new(time_ns.max(last_ns), OPEN);
-                self.listed.push_back(Call { span, count: 1, unfinished: false, energy: Energy::default() });
+                self.listed.push_back(Stretch { span, energy: Energy::default() });
                 1
             }
-            MarkKind::Begin => 0,
+            MarkKind::Begin | MarkKind::Call(_) => 0,
             MarkKind::End => return self.close(time_ns, false),
             MarkKind::Gone => return self.leave(time_ns),
             MarkKind::Work(amount) => return *self.sums.work.get_or_insert(0.0) += amount,
-            MarkKind::Joined(calls) => {
-                self.joined = self.joined.saturating_add(calls);
-                calls
-            }
+            MarkKind::Joined(calls) => calls,
             MarkKind::Folded { stretches, ns } => {
-                let (count, length_ns) = self.flood.get_or_insert_default();
-                (*count, *length_ns) = (count.saturating_add(stretches.into()), length_ns.saturating_add(ns));
+                self.folded_ns = Some(self.folded_ns.unwrap_or(0).saturating_add(ns));
                 self.sums.short = self.sums.short.saturating_add(stretches.into());
                 stretches.into()
             }
@@ -87,8 +77,7 @@ impl Track {
 
     fn close(&mut self, time_ns: u64, unfinished: bool) {
         if let Some(call) = self.listed.back_mut().filter(|call| call.span.to_ns == OPEN) {
-            (call.span.to_ns, call.unfinished) =
-                (time_ns.clamp(call.span.from_ns.min(OPEN - 1), OPEN - 1), unfinished);
+            call.span.to_ns = time_ns.clamp(call.span.from_ns.min(OPEN - 1), OPEN - 1);
             self.unfinished |= unfinished;
         }
     }
@@ -101,19 +90,15 @@ impl Track {
 
     /// Spreads the frame's folded calls evenly over the time that its listed ones leave free.
     pub fn end_frame(&mut self, frame: (u64, u64)) {
-        if let Some((count, ns)) = self.flood.take() {
+        if let Some(ns) = self.folded_ns.take() {
             let free_ns = within(&self.listed, frame)
                 .fold(frame.1 - frame.0, |free, span| free - (span.to_ns - span.from_ns));
             let ns = ns.min(free_ns);
             let span =
                 Span { folded: Some((ns as f64 / free_ns.max(1) as f64, ns)), ..Span::new(frame.0, frame.1) };
-            self.folded.push_back(Call { span, count, unfinished: false, energy: Energy::default() });
+            self.folded.push_back(Stretch { span, energy: Energy::default() });
         }
-        let listed = self.listed.back_mut().filter(|call| call.span.to_ns >= frame.0);
-        if let Some(call) = listed.or(self.folded.back_mut()) {
-            call.count = call.count.saturating_add(self.joined);
-        }
-        (self.joined, self.is_marked) = (0, false);
+        self.is_marked = false;
     }
 
     /// Its activity within a window.
@@ -140,8 +125,8 @@ impl Track {
         }
     }
 
-    /// Moves the calls that have ended before a time into the sums, and shows each to `visit`.
-    pub fn retire(&mut self, before_ns: u64, mut visit: impl FnMut(&Owner, &Call)) {
+    /// Moves the calls that have ended before a time into the sums.
+    pub fn retire(&mut self, before_ns: u64) {
         for calls in [&mut self.listed, &mut self.folded] {
             for call in calls.drain(..calls.partition_point(|call| call.span.to_ns < before_ns)) {
                 let ns = call.span.folded.map_or(call.span.to_ns - call.span.from_ns, |(_, ns)| ns);
@@ -151,7 +136,6 @@ impl Track {
                 self.sums.short = self.sums.short.saturating_add(is_short.into());
                 self.sums.joules =
                     self.sums.joules.into_iter().chain(call.energy.joules()).reduce(|a, b| a + b);
-                visit(&self.owner, &call);
             }
             release_room(calls);
         }
@@ -190,11 +174,11 @@ pub fn release_room<T>(queue: &mut VecDeque<T>) {
 }
 
 /// Where a list has the calls that meet a window.
-fn places(calls: &VecDeque<Call>, (start_ns, end_ns): (u64, u64)) -> std::ops::Range<usize> {
+fn places(calls: &VecDeque<Stretch>, (start_ns, end_ns): (u64, u64)) -> std::ops::Range<usize> {
     let first = calls.partition_point(|call| call.span.to_ns < start_ns);
     first..calls.partition_point(|call| call.span.from_ns < end_ns).max(first)
 }
 
-fn within(calls: &VecDeque<Call>, window: (u64, u64)) -> impl Iterator<Item = Span> {
+fn within(calls: &VecDeque<Stretch>, window: (u64, u64)) -> impl Iterator<Item = Span> {
     calls.range(places(calls, window)).filter_map(move |call| call.span.within(window))
 }

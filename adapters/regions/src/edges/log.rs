@@ -98,6 +98,11 @@ impl ProcessLog {
         self.writer.find_name(name)
     }
 
+    /// Whether edges may have this id.
+    pub fn has_id(&self, id: u32) -> bool {
+        self.writer.is_usable(id)
+    }
+
     /// Whether further names are counted together.
     pub fn is_full(&self) -> bool {
         self.is_full.load(Relaxed)
@@ -159,7 +164,10 @@ impl ProcessLog {
             Some(number) => Some(write(number)),
             // Handlers that have interrupted one another on this thread may hold all the spares, so the wait must end.
             None => (0..100_000).find_map(|_| {
-                let written = self.writer.with_a_spare(write);
+                let written = self.writer.with_a_spare(|number| {
+                    self.writer.note_thread(number, ThreadId::current().0 as u32);
+                    write(number)
+                });
                 written.is_none().then(std::thread::yield_now);
                 written
             }),
@@ -178,7 +186,9 @@ impl ProcessLog {
             let number = self.writer.queue_of(thread).or_else(|| {
                 let _signals = BlockedSignals::new();
                 let exists = |thread: u32| ThreadId(thread as i32).exists();
-                self.writer.take_queue(&mut lock(&self.growth), thread, exists).ok()
+                let number = self.writer.take_queue(&mut lock(&self.growth), thread, exists).ok()?;
+                self.writer.note_thread(number, thread);
+                Some(number)
             })?;
             own.words.set(self.log().part(number)?.own);
             own.number.set(number);

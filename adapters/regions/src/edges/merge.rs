@@ -5,8 +5,10 @@ use std::sync::Arc;
 use smitap_core::region::Change;
 use smitap_node::os::process::{has_ended, is_reaped};
 
+use super::nester::Nester;
 use super::reader::LogReader;
-use crate::frame::{Mark, MarkKind, RegionProcess, RegionTrack};
+use super::steps::{Step, StepKind};
+use crate::frame::{Mark, MarkKind, RegionProcess, RegionTrack, fold_calls};
 use crate::limits::Limits;
 
 /// Beyond this many marks in a frame, further stretches are folded into a count and a sum.
@@ -22,6 +24,9 @@ pub struct Merger {
     processes: Vec<Process>,
     batch: Batch,
     roll_call_ns: u64,
+    logs: u32,
+    /// The track of each of this process's own regions, once the logs have been released.
+    own_tracks: Vec<Option<u32>>,
     /// Whether each edge is followed by a sample, whose time it then takes.
     pub exact: bool,
     /// Whether the recording is about to end, so that nothing may be held back for a later frame.
@@ -40,14 +45,20 @@ struct Batch {
     tracks: u32,
     new_tracks: Vec<RegionTrack>,
     marks: Vec<Mark>,
+    /// The frame's steps of all processes.
+    steps: Vec<Step>,
+    nester: Nester,
 }
 
 struct Process {
     log: LogReader,
+    /// Tells its log from the recording's others.
+    number: u32,
     /// `None` for the recorder's own.
     identity: Option<Arc<RegionProcess>>,
     /// What has been read, but lies after the last frame.
     waiting: Vec<(u32, Change)>,
+    steps: Vec<Step>,
     regions: Vec<Region>,
     /// The regions that the current frame has changed.
     touched: Vec<u32>,
@@ -83,12 +94,15 @@ struct InFrame {
 impl Merger {
     /// Adds the log of another process, or with no identity of this one.
     pub fn add(&mut self, log: LogReader, identity: Option<RegionProcess>) {
-        let (waiting, regions, touched) = Default::default();
+        let (waiting, steps, regions, touched) = Default::default();
+        self.logs += 1;
         let identity = identity.map(Arc::new);
         self.processes.push(Process {
             log,
+            number: self.logs,
             identity,
             waiting,
+            steps,
             regions,
             touched,
             open: 0,
@@ -101,6 +115,24 @@ impl Merger {
     /// Whether the edges of some other process may not be ringing this recorder's bell.
     pub fn has_silent_edges(&self) -> bool {
         self.processes.iter().any(|process| process.identity.is_some() && process.log.is_silent())
+    }
+
+    fn own_regions(&self) -> &[Region] {
+        self.processes.iter().find(|process| process.identity.is_none()).map_or(&[], |own| &own.regions)
+    }
+
+    /// The track of one of this process's own regions, by its id.
+    pub fn own_track(&self, id: u32) -> Option<u32> {
+        let released = self.own_tracks.get(id as usize).copied();
+        released.or_else(|| Some(self.own_regions().get(id as usize)?.track))?
+    }
+
+    /// Lets go of the logs, once the recording has ended.
+    pub fn release(&mut self) {
+        *self = Self {
+            own_tracks: self.own_regions().iter().map(|region| region.track).collect(),
+            ..Self::default()
+        };
     }
 
     /// Notes the processes that have died, if that is due. It gives the time of the next roll call while there are any
@@ -137,10 +169,15 @@ impl Merger {
             // It was read in full before then, so only a wrong time can still be waiting.
             self.lost_processes += u64::from(!process.waiting.is_empty() && !process.is_damaged);
             let tracks = process.regions.iter().filter_map(|region| region.track);
-            tracks.for_each(|track| batch.push(track, batch.to_ns, MarkKind::Gone));
+            for region in tracks {
+                batch.push(region, batch.to_ns, MarkKind::Gone);
+                let (time_ns, kind) = (batch.to_ns, StepKind::Gone);
+                batch.steps.push(Step { time_ns, thread: (0, 0), region, kind, ancestors: None });
+            }
             false
         });
         batch.to_ns = time_ns;
+        batch.nest();
         if self.exact {
             batch.marks.iter_mut().for_each(|mark| mark.time_ns = time_ns);
         }
@@ -149,6 +186,19 @@ impl Merger {
 }
 
 impl Batch {
+    /// Turns the frame's steps into marks. These go first, so that a writer knows which regions have them.
+    fn nest(&mut self) {
+        // Unlisted calls lie within whatever ends at the same moment as the last of them.
+        self.steps.sort_by_key(|step| (step.time_ns, !matches!(step.kind, StepKind::Unlisted(_))));
+        for step in self.steps.drain(..) {
+            self.nester.take(&step, step.time_ns.clamp(self.from_ns, self.to_ns));
+        }
+        if self.nester.marks.len() > LISTED_MARKS {
+            fold_calls(&mut self.nester.marks, LISTED_MARKS / 2, LISTED_STRETCHES as usize);
+        }
+        self.marks.splice(..0, self.nester.marks.drain(..));
+    }
+
     fn push(&mut self, region: u32, time_ns: u64, kind: MarkKind) {
         self.marks.push(Mark { time_ns: time_ns.clamp(self.from_ns, self.to_ns), region, kind });
     }
@@ -173,8 +223,8 @@ impl Process {
             return Some(());
         }
         let ended_ns = self.log.closed_ns().filter(|_| self.identity.is_some()).or(self.died_ns);
-        let (before, mut latest_ns) = (self.waiting.len(), 0);
-        let whole = self.log.read(ended_ns.is_some(), now_ns, |region, change| {
+        let (before, steps_before, mut latest_ns) = (self.waiting.len(), self.steps.len(), 0);
+        let whole = self.log.read(ended_ns.is_some(), now_ns, &mut self.steps, |region, change| {
             if let Change::Calls { open, .. } = change {
                 self.open = self.open.wrapping_add(open);
             }
@@ -182,6 +232,7 @@ impl Process {
         });
         if whole.is_none() {
             self.waiting.truncate(before);
+            self.steps.truncate(steps_before);
             self.gone_ns = Some(now_ns());
         } else if let Some(ended_ns) = ended_ns {
             // An edge on another thread may have been under way when the log was closed.
@@ -196,8 +247,17 @@ impl Process {
     }
 
     fn mark(&mut self, batch: &mut Batch, closing: bool) {
-        let Self { log, identity, waiting, regions, touched, .. } = self;
+        let Self { log, number, identity, waiting, steps, regions, touched, .. } = self;
         regions.resize(log.names.len(), Region::default());
+        let track_of = |id: u32, region: &mut Region, batch: &mut Batch| {
+            *region.track.get_or_insert_with(|| {
+                let name = log.names[id as usize].clone();
+                batch.nester.add_track(&name, *number);
+                batch.new_tracks.push(RegionTrack { name, process: identity.clone() });
+                batch.tracks += 1;
+                batch.tracks - 1
+            })
+        };
         waiting
             .sort_by_key(|(_, change)| if let Change::Calls { time_ns, .. } = change { *time_ns } else { 0 });
         waiting.retain_mut(|(id, change)| {
@@ -205,17 +265,22 @@ impl Process {
                 return true;
             }
             let region = &mut regions[*id as usize];
-            let track = *region.track.get_or_insert_with(|| {
-                let name = log.names[*id as usize].clone();
-                batch.new_tracks.push(RegionTrack { name, process: identity.clone() });
-                batch.tracks += 1;
-                batch.tracks - 1
-            });
+            let track = track_of(*id, region, batch);
             touched.extend(region.in_frame.is_none().then_some(*id));
             region.apply(change, track, batch, closing)
         });
         for id in touched.drain(..) {
             regions[id as usize].end_frame(batch);
+        }
+        let (to_ns, pid) = (batch.to_ns, identity.as_ref().map_or(0, |identity| identity.pid));
+        let is_due =
+            |step: &mut Step| step.time_ns <= to_ns || closing && matches!(step.kind, StepKind::Unlisted(_));
+        let mut due: Vec<_> = steps.extract_if(.., is_due).collect();
+        due.extend(steps.iter_mut().filter_map(|step| step.split_before(to_ns)));
+        for mut step in due {
+            step.renumber(|id| track_of(id, &mut regions[id as usize], batch));
+            (step.thread.0, step.time_ns) = (pid, step.time_ns.min(to_ns));
+            batch.steps.push(step);
         }
     }
 }

@@ -1,12 +1,14 @@
 //! The reading side of a process's edges. It only loads, and trusts no word that it finds.
 
+use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 
-use smitap_core::region::{Change, Edge, Log, MAX_NAMES, Memory, Seen};
+use smitap_core::region::{Change, Edge, EdgeKind, Log, MAX_NAMES, Memory, Note, Parent, Part, Seen};
 use smitap_node::os::chunks::Chunks;
 use smitap_node::os::pages::PageArc;
 
 use super::log::ProcessLog;
+use super::steps::{Step, StepKind};
 use crate::limits::Limits;
 
 /// Keeps a log's memory in place.
@@ -36,11 +38,55 @@ pub struct LogReader {
     /// The names so far, by their ids, and the place of the last.
     pub(super) names: Vec<String>,
     last_name: Option<usize>,
-    /// For each queue: how far it has been read, and what has been seen of each region's totals.
-    cursors: Vec<u64>,
-    seen: Vec<Vec<Seen>>,
+    queues: Vec<Followed>,
     looked_ns: u64,
-    edges: Vec<Edge>,
+    /// When it last finished taking missed edges from the totals. Of the edges up to then, some may be lacking.
+    caught_up_ns: u64,
+    /// The edges of one look, each with its thread and what it does to its call.
+    edges: Vec<(Edge, u32, StepKind)>,
+}
+
+/// What a reader knows of one queue.
+#[derive(Default)]
+struct Followed {
+    /// How far it has been read.
+    cursor: u64,
+    /// The thread that wrote its latest entry, the time of its latest edge, and a note that awaits its edge.
+    thread: u32,
+    latest_ns: u64,
+    note: Option<Note>,
+    /// What has been seen of each region's own slot, and of each nested one.
+    seen: [Vec<Seen>; 2],
+}
+
+impl Followed {
+    /// The slot must exist.
+    fn seen(&mut self, slot: u32) -> &mut Seen {
+        let (seen, place) = (&mut self.seen[slot as usize / MAX_NAMES], slot as usize % MAX_NAMES);
+        seen.resize(seen.len().max(place + 1), Seen::default());
+        &mut seen[place]
+    }
+
+    /// Takes the queue's next entry, and gives it back with its meaning unless it is a note.
+    fn take(&mut self, mut edge: Edge) -> Option<(Edge, u32, StepKind)> {
+        let note = std::mem::replace(&mut self.note, edge.note());
+        let begin_ns = if let Some(Note::Call(begin_ns)) = note { Some(begin_ns) } else { None };
+        let kind = match (edge.kind, note) {
+            (EdgeKind::Note, _) => {
+                self.thread = if let Some(Note::Thread(thread)) = self.note { thread } else { self.thread };
+                return None;
+            }
+            (EdgeKind::Begin, Some(Note::Parent(parent))) => StepKind::Begin(parent),
+            (EdgeKind::Begin, _) => StepKind::Begin(Parent::Innermost),
+            (EdgeKind::End, _) => StepKind::End(begin_ns),
+            // Work reads no clock, so it takes the time of the edge before it.
+            (EdgeKind::Work, _) => {
+                StepKind::Work(f64::from_bits(std::mem::replace(&mut edge.time_ns, self.latest_ns)), begin_ns)
+            }
+        };
+        self.latest_ns = edge.time_ns;
+        Some((edge, self.thread, kind))
+    }
 }
 
 impl LogReader {
@@ -56,8 +102,8 @@ impl LogReader {
 
     fn new(storage: Storage) -> Option<Self> {
         let log = Log::new(storage)?;
-        let (names, last_name, cursors, seen, edges) = Default::default();
-        Some(Self { looked_ns: log.opened_ns(), log, names, last_name, cursors, seen, edges })
+        let (names, last_name, queues, caught_up_ns, edges) = Default::default();
+        Some(Self { looked_ns: log.opened_ns(), log, names, last_name, queues, caught_up_ns, edges })
     }
 
     /// The rank of its process.
@@ -96,7 +142,7 @@ impl LogReader {
     pub(super) fn has_news(&self) -> bool {
         (0..self.log.queues()).any(|number| {
             let pushed = self.log.part(number as u8).map(|part| part.queue().pushed());
-            pushed != Some(self.cursors.get(number).copied().unwrap_or(0))
+            pushed != Some(self.queues.get(number).map_or(0, |queue| queue.cursor))
         })
     }
 
@@ -106,40 +152,55 @@ impl LogReader {
         &mut self,
         last: bool,
         now_ns: &dyn Fn() -> u64,
+        steps: &mut Vec<Step>,
         mut take: impl FnMut(u32, Change),
     ) -> Option<()> {
         let looked_ns = std::mem::replace(&mut self.looked_ns, now_ns());
         let mut lapped = last;
         self.edges.clear();
-        self.cursors.resize(self.cursors.len().max(self.log.queues()), 0);
-        for (cursor, number) in self.cursors.iter_mut().zip(0..=u8::MAX) {
-            let (queue, before) = (self.log.part(number)?.queue(), self.edges.len());
-            if queue.read(cursor, |edge| self.edges.push(edge)).is_err() {
+        self.queues.resize_with(self.queues.len().max(self.log.queues()), Followed::default);
+        for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {
+            let (queue, before, mut cursor) =
+                (self.log.part(number)?.queue(), self.edges.len(), followed.cursor);
+            if queue.read(&mut cursor, |edge| self.edges.extend(followed.take(edge))).is_err() {
                 self.edges.truncate(before);
+                (followed.thread, followed.latest_ns, followed.note) =
+                    (self.log.thread_of(number), looked_ns, None);
                 lapped = true;
             }
+            followed.cursor = cursor;
         }
         // An edge follows its name and its owner's queue, so these include all that the edges need.
         self.read_names()?;
-        let (log, latest_ns) = (&self.log, now_ns());
-        let (queues, regions) = (log.queues(), self.names.len());
-        if !log.is_signed() || !Log::<Storage>::could_hold(queues, regions) {
+        let (log, latest_ns, regions) = (&self.log, now_ns(), self.names.len() as u32);
+        if !log.is_signed() || !Log::<Storage>::could_hold(log.queues(), self.names.len()) {
             return None;
         }
-        self.seen.resize_with(queues, Vec::new);
-        self.seen.iter_mut().for_each(|seen| seen.resize(regions, Seen::default()));
-        self.edges.sort_by_key(|edge| edge.time_ns);
-        for edge in &self.edges {
-            let totals = log.part(edge.owner)?.totals(edge.region).filter(|_| edge.time_ns <= latest_ns)?;
-            let seen = self.seen.get_mut(usize::from(edge.owner))?.get_mut(edge.region as usize)?;
-            seen.edge(*edge, totals).into_iter().for_each(|change| take(edge.region, change));
-        }
-        // A lost edge may have ended a call of any thread, so all totals are looked at.
-        for (seen, number) in self.seen.iter_mut().zip(0..=u8::MAX).filter(|_| lapped) {
-            let part = log.part(number)?;
-            for (seen, region) in seen.iter_mut().zip(0..) {
-                seen.catch_up(part.totals(region)?, looked_ns, |change| take(region, change));
+        self.queues.resize_with(self.queues.len().max(log.queues()), Followed::default);
+        self.edges.sort_by_key(|(edge, ..)| edge.time_ns);
+        for &(edge, thread, kind) in &self.edges {
+            let part = log.part(edge.owner).filter(|_| edge.time_ns <= latest_ns)?;
+            let (region, totals) = (part.key(edge.region)?.1, part.slot_totals(edge.region)?);
+            let followed = self.queues.get_mut(usize::from(edge.owner)).filter(|_| region < regions)?;
+            let change = followed.seen(edge.region).edge(edge, totals);
+            let is_near_a_loss = edge.time_ns <= self.caught_up_ns;
+            let ancestors = is_near_a_loss.then(|| ancestors(part, edge.region, regions)).flatten();
+            let step = Step { time_ns: edge.time_ns, thread: (0, thread), region, kind, ancestors };
+            match kind {
+                StepKind::Work(amount, _) => {
+                    steps.extend((0.0..f64::INFINITY).contains(&amount).then_some(step))
+                }
+                StepKind::Begin(Parent::Call { region, .. }) if region >= regions => return None,
+                _ => step.extend(change.as_slice(), steps),
             }
+            change.into_iter().for_each(|change| take(region, change));
+        }
+        if lapped {
+            // A lost edge may have ended a call of any thread, so all totals are looked at.
+            for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {
+                followed.catch_up(log.part(number)?, regions, looked_ns, steps, &mut take)?;
+            }
+            self.caught_up_ns = now_ns();
         }
         Some(())
     }
@@ -150,6 +211,69 @@ impl LogReader {
                 String::from_utf8(name.bytes().collect()).ok().filter(|_| self.names.len() < MAX_NAMES)?,
             );
             self.last_name = Some(name.place());
+        }
+        Some(())
+    }
+}
+
+/// The regions around a slot, the outermost first, unless one of them is not among the first `regions`.
+fn ancestors(part: Part<Storage>, slot: u32, regions: u32) -> Option<Box<[u32]>> {
+    let known = part.outwards(Some(slot)).skip(1).map(|(_, region)| Some(region).filter(|id| *id < regions));
+    let mut ancestors: Box<[u32]> = known.collect::<Option<_>>()?;
+    ancestors.reverse();
+    Some(ancestors)
+}
+
+impl Followed {
+    /// Takes from the totals of each slot all that has been missed since the look at `looked_ns`.
+    fn catch_up(
+        &mut self,
+        part: Part<Storage>,
+        regions: u32,
+        looked_ns: u64,
+        steps: &mut Vec<Step>,
+        take: &mut impl FnMut(u32, Change),
+    ) -> Option<()> {
+        let (mut changed, mut changes) = (Vec::new(), Vec::new());
+        let nested = part.nested_slots().filter(|(_, region)| *region < regions);
+        for (slot, region) in (0..regions).zip(0..).chain(nested) {
+            self.seen(slot).catch_up(part.slot_totals(slot)?, looked_ns, |change| changes.push(change));
+            if !changes.is_empty() {
+                let ancestors = ancestors(part, slot, regions).unwrap_or_default();
+                changed.push((slot, region, ancestors, std::mem::take(&mut changes)));
+            }
+        }
+        // Outer slots go first, so that each slot finds what became of its ancestors.
+        changed.sort_by_key(|(_, _, ancestors, _)| ancestors.len());
+        let mut of_slot = HashMap::<u32, (u64, bool)>::new();
+        for (slot, region, ancestors, changes) in changed {
+            // The calls around these began no earlier than this, and are listed down to this depth.
+            let (mut since_ns, mut listed) = (0, ancestors.len());
+            for ((outer, _), depth) in part.outwards(Some(slot)).skip(1).zip((0..ancestors.len()).rev()) {
+                let (begin_ns, is_unlisted) = of_slot.get(&outer).copied().unwrap_or_default();
+                (since_ns, listed) = if is_unlisted { (0, depth) } else { (since_ns.max(begin_ns), listed) };
+            }
+            let (is_recursive, first) = (ancestors.contains(&region), steps.len());
+            let (thread, ancestors) = ((0, self.thread), Some(ancestors));
+            Step { time_ns: 0, thread, region, kind: StepKind::Gone, ancestors }.extend(&changes, steps);
+            let own = of_slot.entry(slot).or_default();
+            for step in &mut steps[first..] {
+                match &mut step.kind {
+                    StepKind::Begin(_) => own.0 = step.time_ns,
+                    StepKind::Unlisted(unlisted) => {
+                        unlisted.from_ns = unlisted.from_ns.max(since_ns).min(step.time_ns);
+                        (unlisted.listed_ancestors, own.1) = (listed, true);
+                    }
+                    _ => {}
+                }
+            }
+            for mut change in changes {
+                // The region's time counts once, in its outermost call.
+                if let Change::Unlisted { ns, .. } = &mut change {
+                    *ns *= u64::from(!is_recursive);
+                }
+                take(region, change);
+            }
         }
         Some(())
     }

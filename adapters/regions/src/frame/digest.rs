@@ -15,6 +15,21 @@ pub struct Digest {
     pub faulty_ns: Vec<u64>,
     /// The region tracks that were active, in order.
     pub regions: Vec<RegionDigest>,
+    /// The paths of the call tree that were active.
+    pub paths: Vec<PathDigest>,
+}
+
+/// What one path of the call tree has added up since the recording began.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PathDigest {
+    /// The path's number.
+    pub path: u32,
+    /// How long it was active.
+    pub ns: u64,
+    /// Its share of the packages' energy.
+    pub share: Energy,
+    /// Whether that is an allocation.
+    pub is_allocated: bool,
 }
 
 /// Several readings of one column.

@@ -1,13 +1,15 @@
 //! What a recording consists of, in memory: a [`Header`], any number of [`Frame`]s and an [`Ending`].
 
+mod calls;
 mod column;
 mod digest;
 mod header;
 
 use std::sync::Arc;
 
+pub use calls::{CallMark, Crowd, fold_calls};
 pub use column::{Column, METERED_EVENTS};
-pub use digest::{ColumnDigest, Digest, RegionDigest, TrackSums};
+pub use digest::{ColumnDigest, Digest, PathDigest, RegionDigest, TrackSums};
 pub use header::{Gpu, Header, Setting};
 use smitap_core::Reading;
 
@@ -69,7 +71,7 @@ pub struct Mark {
     pub kind: MarkKind,
 }
 
-/// A region is active while at least one call of it is open. Marks bound those stretches.
+/// A region is active while at least one call of it is open. Marks bound those stretches, and tell of each call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MarkKind {
     /// A call began while no other was open.
@@ -89,6 +91,8 @@ pub enum MarkKind {
     Work(f64),
     /// Its process has ended. An open stretch ends here, and counts as unfinished.
     Gone,
+    /// Something about a single call. Traces before format 3 have none.
+    Call(CallMark),
 }
 
 /// What a recorder writes last. A trace without it was cut short.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smitap_core::{Reading, Status};
 
 use super::digest::StoredDigest;
+use super::marks::{FOR_VIEWERS, MarkCodec};
 use super::packets::SEQUENCES;
 use super::proto::{self, Lookup, Packet, Track, TrackEvent, TrackEventDefaults};
 use super::slices::mark_kind;
@@ -35,6 +36,7 @@ pub struct Decoder {
     readings: Vec<Reading>,
     new_regions: Vec<RegionTrack>,
     marks: Vec<Mark>,
+    codec: MarkCodec,
     /// The frame's digest, before and after its readings are complete.
     stored: Option<Box<StoredDigest>>,
     digest: Option<Digest>,
@@ -89,6 +91,13 @@ impl Decoder {
     }
 
     pub fn take(&mut self, packet: Packet) -> Option<Decoded> {
+        if let Some(stored) = &packet.mark {
+            if stored.kind != FOR_VIEWERS {
+                let mark = self.codec.load(stored, packet.timestamp?.wrapping_sub(self.shift_ns))?;
+                ((mark.region as usize) < self.regions).then(|| self.marks.push(mark))?;
+            }
+            return Some(Decoded::Part);
+        }
         if let Some((event, timestamp)) = packet.track_event.as_ref().zip(packet.timestamp) {
             return self.take_event(timestamp, event);
         }

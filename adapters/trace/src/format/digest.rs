@@ -4,7 +4,7 @@ use prost::Message;
 use smitap_core::energy::{Energy, EnergyParts, Verdict};
 use smitap_core::stats::RunningParts;
 use smitap_core::{Reading, Status};
-use smitap_regions::frame::{ColumnDigest, Digest, RegionDigest, TrackSums};
+use smitap_regions::frame::{ColumnDigest, Digest, PathDigest, RegionDigest, TrackSums};
 
 /// The stored form, for a frame with these readings.
 pub(super) fn store(whole: &Digest, readings: &[Reading]) -> StoredDigest {
@@ -37,7 +37,14 @@ pub(super) fn store(whole: &Digest, readings: &[Reading]) -> StoredDigest {
         name_ns: of_name.map_or(0, |(ns, _)| ns),
         name_energy: of_name.map(|(_, energy)| energy.into()),
     };
+    let path = |&PathDigest { path, ns, share, is_allocated }: &PathDigest| StoredPath {
+        path,
+        ns,
+        share: share.into(),
+        is_allocated,
+    };
     StoredDigest {
+        paths: whole.paths.iter().map(path).collect(),
         columns: whole.columns.iter().map(column).collect(),
         steps: whole.faulty_ns.iter().map(step).collect(),
         regions: whole.regions.iter().map(region).collect(),
@@ -67,7 +74,14 @@ pub(super) fn load(stored: StoredDigest, samples: u64, readings: &[Reading]) -> 
             let of_name = name_energy.map(|energy| (name_ns, energy.into()));
             RegionDigest { track, sums: TrackSums { calls, short, ns, work, joules }, of_name }
         };
+    let path = |StoredPath { path, ns, share, is_allocated }| PathDigest {
+        path,
+        ns,
+        share: share.into(),
+        is_allocated,
+    };
     Some(Digest {
+        paths: stored.paths.into_iter().map(path).collect(),
         samples,
         columns: stored.columns.into_iter().map(column).collect::<Option<_>>()?,
         faulty_ns: stored.steps.into_iter().map(faulty_ns).collect(),
@@ -83,6 +97,20 @@ pub struct StoredDigest {
     steps: Vec<StoredStep>,
     #[prost(message, repeated, tag = "3")]
     regions: Vec<StoredRegion>,
+    #[prost(message, repeated, tag = "4")]
+    paths: Vec<StoredPath>,
+}
+
+#[derive(Message)]
+struct StoredPath {
+    #[prost(uint32, tag = "1")]
+    path: u32,
+    #[prost(uint64, tag = "2")]
+    ns: u64,
+    #[prost(message, required, tag = "3")]
+    share: StoredEnergy,
+    #[prost(bool, tag = "4")]
+    is_allocated: bool,
 }
 
 /// Its integers count from the frame's own value.

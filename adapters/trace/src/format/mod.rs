@@ -9,6 +9,8 @@ pub(crate) mod deflation;
 mod digest;
 mod header;
 mod host;
+mod lanes;
+mod marks;
 mod packets;
 pub(crate) mod proto;
 mod reader;
@@ -25,7 +27,7 @@ pub use reader::Reader;
 pub use writer::Writer;
 
 /// The version of the format that this build writes, and the newest that it reads.
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 
 /// Why a file, or the rest of it, cannot be read.
 #[derive(Debug, thiserror::Error)]

@@ -3,6 +3,7 @@
 use prost::Message;
 
 use super::digest::StoredDigest;
+use super::marks::StoredMark;
 
 /// The tag of `Trace.packet`, the only field of a trace file.
 pub const PACKET_TAG: u8 = 0x0a;
@@ -37,6 +38,8 @@ pub enum Track {
     Process(usize),
     /// Slices that a merge has taken from another tool.
     Timeline(usize),
+    /// A further track of a region, for calls that overlap without nesting.
+    Lane(usize),
     Column(usize),
     Derived(usize),
     Region(usize),
@@ -53,6 +56,7 @@ impl Track {
             Self::Samples => (3, 0),
             Self::Regions => (4, 0),
             Self::Process(index) => (index + 5, 0),
+            Self::Lane(index) => (index + (1 << 28), 0),
             Self::Timeline(index) => (index + (1 << 29), 0),
             Self::Column(index) => (index, 1),
             Self::Derived(index) => (index, 2),
@@ -67,13 +71,14 @@ impl Track {
             Self::Root | Self::Notes | Self::Samples | Self::Regions => 0,
             Self::Process(index)
             | Self::Timeline(index)
+            | Self::Lane(index)
             | Self::Column(index)
             | Self::Derived(index)
             | Self::Region(index) => index,
         }
     }
 
-    /// `None` for a process's group or a timeline, which readers do not need.
+    /// `None` for a process's group, a lane or a timeline, which readers do not need.
     pub fn from_uuid(uuid: u64) -> Option<Self> {
         let index = (uuid as u32 >> 2) as usize;
         match uuid & 3 {
@@ -149,6 +154,8 @@ pub struct Packet {
     pub process: Option<Box<Process>>,
     #[prost(message, optional, boxed, tag = "3005")]
     pub digest: Option<Box<StoredDigest>>,
+    #[prost(message, optional, tag = "3010")]
+    pub mark: Option<StoredMark>,
 }
 
 /// Names that later events of the sequence give by their number.

@@ -1,18 +1,35 @@
 //! Writes what regions did as slices and instants, and reads it back.
+//!
+//! A region whose single calls are known shows those, nested in their parents, and its stretches are stored out of a
+//! viewer's sight. Any other region shows its stretches.
 
 use std::collections::HashMap;
 
+use super::lanes::{Lane, Lanes};
+use super::marks::{MarkCodec, StoredMark};
 use super::packets::{Band, Packets};
 use super::proto::{self, Dict, Lookup, Packet, Process, Track, TrackEvent};
-use smitap_regions::frame::{Mark, MarkKind, RegionProcess, RegionTrack};
+use smitap_regions::frame::{CallMark, Mark, MarkKind, RegionProcess, RegionTrack};
 
 /// The region tracks of a trace.
 #[derive(Clone, Default)]
 pub struct Slices {
-    /// Each track's name, and whether it has an open slice.
-    tracks: Vec<(String, bool)>,
+    tracks: Vec<RegionSlices>,
+    lanes: Lanes,
+    /// The number of each lane's track, for all but a region's first.
+    lane_tracks: HashMap<Lane, usize>,
+    codec: MarkCodec,
     /// The number of each process's group of tracks, by its rank and id.
     processes: HashMap<(Option<u32>, u32), usize>,
+}
+
+#[derive(Clone)]
+struct RegionSlices {
+    name: String,
+    group: Track,
+    /// Whether it shows single calls, and whether it shows a stretch that is open.
+    has_calls: bool,
+    is_open: bool,
 }
 
 impl Slices {
@@ -33,7 +50,12 @@ impl Slices {
         let descriptor =
             packets.track(Track::Region(self.tracks.len()), Some(parent), Band::Regions, &track.name);
         packets.push(&Packet { process, ..descriptor });
-        self.tracks.push((track.name.clone(), false));
+        self.tracks.push(RegionSlices {
+            name: track.name.clone(),
+            group: parent,
+            has_calls: false,
+            is_open: false,
+        });
     }
 
     fn group(&mut self, packets: &mut Packets, &RegionProcess { rank, pid, .. }: &RegionProcess) -> Track {
@@ -46,7 +68,15 @@ impl Slices {
     }
 
     pub fn write(&mut self, packets: &mut Packets, mark: &Mark) {
-        let ((name, is_open), notes) = (&mut self.tracks[mark.region as usize], Dict::default());
+        let own = &mut self.tracks[mark.region as usize];
+        own.has_calls |= matches!(mark.kind, MarkKind::Call(_));
+        let ends_a_shown_stretch = own.is_open && mark.kind == MarkKind::End;
+        if let Some(stored) =
+            (own.has_calls && !ends_a_shown_stretch).then(|| self.codec.store(mark)).flatten()
+        {
+            return self.write_stored(packets, mark, stored);
+        }
+        let (RegionSlices { name, is_open, .. }, notes) = (own, Dict::default());
         let (kind, title, notes) = match mark.kind {
             MarkKind::Begin => (proto::SLICE_BEGIN, name.as_str(), notes),
             MarkKind::End => (proto::SLICE_END, "", notes),
@@ -54,6 +84,7 @@ impl Slices {
             MarkKind::Folded { stretches, ns } => {
                 (proto::INSTANT, "more calls", notes.number("folded", u64::from(stretches)).number("ns", ns))
             }
+            MarkKind::Call(_) => return,
             MarkKind::Work(amount) => (proto::INSTANT, "work", notes.real("work", amount)),
             MarkKind::Gone if *is_open => (proto::SLICE_END, "", notes.flag("gone", true)),
             MarkKind::Gone => (proto::INSTANT, "process ended", notes.flag("gone", true)),
@@ -66,6 +97,63 @@ impl Slices {
         if mark.kind == MarkKind::Gone {
             *name = String::new();
         }
+    }
+
+    /// Writes a mark for readers, together with the event that a viewer is to show for it.
+    fn write_stored(&mut self, packets: &mut Packets, mark: &Mark, stored: StoredMark) {
+        let (mut stored, notes) = (Some(stored), Dict::default);
+        let mut show = |slices: &mut Self, packets: &mut Packets, lane, kind, region: Option<u32>, notes| {
+            let track = slices.lane_track(packets, lane);
+            let untitled = if kind == proto::INSTANT { "more calls" } else { "" };
+            let title = region.map_or(untitled, |region| &slices.tracks[region as usize].name);
+            let event = packets.event(mark.time_ns, track, kind, title, notes);
+            packets.rows += 1;
+            packets.push(&Packet { mark: Some(stored.take().unwrap_or_default()), ..event });
+        };
+        match mark.kind {
+            MarkKind::Call(CallMark::Enter { call, parent, .. }) => {
+                let lane = self.lanes.enter(call, mark.region, parent);
+                show(self, packets, lane, proto::SLICE_BEGIN, Some(mark.region), notes());
+            }
+            MarkKind::Call(CallMark::Exit { call, unfinished, .. }) => {
+                // A viewer ends a track's innermost slice, so the calls that outlive this one are cut in two.
+                if let Some((lane, outliving)) = self.lanes.exit(call) {
+                    outliving.iter().for_each(|_| show(self, packets, lane, proto::SLICE_END, None, notes()));
+                    let ending = if unfinished { notes().flag("gone", true) } else { notes() };
+                    show(self, packets, lane, proto::SLICE_END, None, ending);
+                    for region in outliving {
+                        show(
+                            self,
+                            packets,
+                            lane,
+                            proto::SLICE_BEGIN,
+                            Some(region),
+                            notes().flag("continued", true),
+                        );
+                    }
+                }
+            }
+            MarkKind::Call(CallMark::Crowd(crowd)) => {
+                let notes = notes().number("folded", crowd.calls).number("ns", crowd.ns);
+                show(self, packets, (mark.region, 0), proto::INSTANT, None, notes);
+            }
+            _ => {}
+        }
+        if stored.is_some() {
+            let timestamp = Some(mark.time_ns.wrapping_add(packets.shift_ns));
+            packets.push(&Packet { timestamp, mark: stored, ..packets.empty() });
+        }
+    }
+
+    fn lane_track(&mut self, packets: &mut Packets, lane: Lane) -> Track {
+        if lane.1 == 0 {
+            return Track::Region(lane.0 as usize);
+        }
+        let (next, region) = (self.lane_tracks.len(), &self.tracks[lane.0 as usize]);
+        Track::Lane(*self.lane_tracks.entry(lane).or_insert_with(|| {
+            packets.push(&packets.track(Track::Lane(next), Some(region.group), Band::Regions, &region.name));
+            next
+        }))
     }
 }
 

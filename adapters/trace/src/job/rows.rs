@@ -107,7 +107,7 @@ impl Rows {
                     Some(frame) => account.push(number, &frame),
                     None => account.leave(number),
                 }
-                for ChargedCall { region, pid, rank, begin_ns, end_ns, calls, unfinished, energy } in
+                for ChargedCall { region, pid, rank, begin_ns, end_ns, calls, unfinished, energy, .. } in
                     account.take_calls()
                 {
                     let (name, unix_ns) = (account.name(region), begin_ns.wrapping_add(shift_ns));

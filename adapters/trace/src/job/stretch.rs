@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use smitap_core::Reading;
 
 use crate::format::Writer;
-use smitap_regions::frame::{ColumnDigest, Digest, Frame, Mark, MarkKind, RegionDigest, RegionTrack};
+use smitap_regions::frame::{ColumnDigest, Digest, Frame, Mark, MarkKind, RegionTrack, fold_calls};
 
 /// Each track may list this many marks besides its share, so that a busy region never crowds out a rare one.
 const LEAST_QUOTA: usize = 4;
+
+/// So many marks of calls may gather before they are folded.
+const UNFOLDED_MARKS: usize = 1024;
 
 /// The frames since the last stored one.
 #[derive(Default)]
@@ -19,8 +22,12 @@ pub struct Stretch {
     columns: Vec<Column>,
     new_regions: Vec<RegionTrack>,
     tracks: BTreeMap<u32, Track>,
-    /// How many marks each track may list.
+    /// How many marks each track may list, and the same for each path.
     quota: usize,
+    path_quota: usize,
+    /// The marks of single calls, and how many were left when they were last folded.
+    calls: Vec<Mark>,
+    folded_length: usize,
 }
 
 /// Most columns seldom change, so a reading is only counted until another follows.
@@ -43,9 +50,9 @@ struct Track {
 }
 
 impl Stretch {
-    /// The stretch after this one, which may list about so many marks.
-    pub fn next(&self, marks: usize) -> Self {
-        Self { quota: marks / self.tracks.len().max(1), ..Self::default() }
+    /// The stretch after this one, which may list about so many marks for about so many paths.
+    pub fn next(&self, marks: usize, paths: usize) -> Self {
+        Self { quota: marks / self.tracks.len().max(1), path_quota: marks / paths.max(1), ..Self::default() }
     }
 
     /// Takes a frame. Of one that is no sample it takes only the regions.
@@ -53,6 +60,11 @@ impl Stretch {
         for marks in frame.marks.chunk_by(|a, b| a.region == b.region) {
             let track = self.tracks.entry(marks[0].region).or_default();
             marks.iter().for_each(|mark| track.push(mark, self.quota + LEAST_QUOTA));
+        }
+        self.calls.extend(frame.marks.iter().filter(|mark| matches!(mark.kind, MarkKind::Call(_))));
+        if self.calls.len() > 2 * self.folded_length + UNFOLDED_MARKS {
+            fold_calls(&mut self.calls, 0, (self.path_quota + LEAST_QUOTA) / 2);
+            self.folded_length = self.calls.len();
         }
         self.new_regions.extend_from_slice(frame.new_regions);
         if frame.trailing {
@@ -73,8 +85,8 @@ impl Stretch {
         (self.samples, self.time_ns) = (self.samples + 1, frame.time_ns);
     }
 
-    /// Writes all of it as one frame.
-    pub fn write(&self, writer: &mut Writer, faulty_ns: Vec<u64>, regions: Vec<RegionDigest>) {
+    /// Writes all of it as one frame, whose digest has these `gains` of the account.
+    pub fn write(&self, writer: &mut Writer, gains: Digest) {
         let whole = |column: &Column| {
             let mut digest = column.earlier;
             digest.add(column.reading, column.repeats);
@@ -82,7 +94,8 @@ impl Stretch {
         };
         let columns = self.columns.iter().filter(|column| column.repeats < self.samples).map(whole).collect();
         let readings: Vec<_> = self.columns.iter().map(|column| column.reading).collect();
-        let mut marks = Vec::new();
+        let mut marks = self.calls.clone();
+        fold_calls(&mut marks, 0, (self.path_quota + LEAST_QUOTA) / 2);
         self.tracks.iter().for_each(|(region, track)| track.list(*region, self.time_ns, &mut marks));
         writer.frame(&Frame {
             time_ns: self.time_ns,
@@ -90,7 +103,7 @@ impl Stretch {
             new_regions: &self.new_regions,
             marks: &marks,
             trailing: false,
-            digest: Some(&Digest { samples: self.samples, columns, faulty_ns, regions }),
+            digest: Some(&Digest { samples: self.samples, columns, ..gains }),
         });
     }
 }
@@ -109,6 +122,7 @@ impl Track {
                 self.joined = Some(self.joined.unwrap_or(0).saturating_add(calls))
             }
             (MarkKind::Work(amount), _) => *self.work.get_or_insert(0.0) += amount,
+            (MarkKind::Call(_), _) => {}
             (MarkKind::Gone, _) => self.gone_ns = Some(mark.time_ns),
         }
     }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use smitap_core::energy::Energy;
 use smitap_regions::account::Account;
-use smitap_regions::frame::{Ending, Frame, Header, RegionDigest};
+use smitap_regions::frame::{Digest, Ending, Frame, Header, RegionDigest};
 
 use super::stretch::Stretch;
 use crate::format::Writer;
@@ -107,8 +107,7 @@ impl Thinner {
         };
         let mut writer = self.writer.clone();
         writer.bytes().clear();
-        let (faulty_ns, regions) = self.gains();
-        stretch.write(&mut writer, faulty_ns, regions);
+        stretch.write(&mut writer, self.gains());
         writer.flush();
         std::mem::take(writer.bytes())
     }
@@ -134,8 +133,9 @@ impl Thinner {
         })
     }
 
-    /// What the packages' times of faults and the regions have gained since the last stored frame.
-    fn gains(&self) -> (Vec<u64>, Vec<RegionDigest>) {
+    /// What the packages' times of faults and the regions have gained since the last stored frame, and the paths that
+    /// have changed.
+    fn gains(&self) -> Digest {
         let faulty_ns = self.account.faulty_ns().into_iter().zip(&self.told_faulty_ns);
         let mut regions = Vec::new();
         self.account.changes(|region, (ns, mut energy), tracks| {
@@ -149,7 +149,8 @@ impl Thinner {
             }));
         });
         regions.sort_by_key(|digest| digest.track);
-        (faulty_ns.map(|(ns, told_ns)| ns.saturating_sub(*told_ns)).collect(), regions)
+        let faulty_ns = faulty_ns.map(|(ns, told_ns)| ns.saturating_sub(*told_ns)).collect();
+        Digest { faulty_ns, regions, paths: self.account.path_changes(), ..Digest::default() }
     }
 
     fn note_told(&mut self) {
@@ -163,13 +164,15 @@ impl Thinner {
         else {
             return;
         };
-        let (faulty_ns, regions) = self.gains();
-        stretch.write(&mut self.writer, faulty_ns, regions);
+        let gains = self.gains();
+        let paths = gains.paths.len();
+        stretch.write(&mut self.writer, gains);
+        self.account.clear_path_changes();
         self.writer.flush();
         self.note_told();
         let [before, now] = [self.written_ns, stretch.time_ns]
             .map(|ns| allowed(budget.values, ns.saturating_sub(self.start_ns)));
         (self.written_ns, self.left_out) = (stretch.time_ns, self.left_out + stretch.samples - 1);
-        self.stretch = Some(stretch.next(((now - before) * SHARE_OF_MARKS) as usize));
+        self.stretch = Some(stretch.next(((now - before) * SHARE_OF_MARKS) as usize, paths));
     }
 }

@@ -127,6 +127,18 @@ impl Job {
         self.judged(self.live.regions()).collect()
     }
 
+    /// The live recording's call tree so far.
+    pub fn tree(&self) -> Vec<PathSummary> {
+        let mut tree = self.live.tree();
+        finish_tree(&mut tree, &self.judge());
+        tree
+    }
+
+    /// The joules of the share of a recent call of the live recording.
+    pub fn share(&self, track: u32, begin_ns: u64, end_ns: u64) -> Option<f64> {
+        self.live.share(track, begin_ns, end_ns)
+    }
+
     /// One of [`regions`](Self::regions).
     pub fn region(&self, name: &str) -> Option<RegionSummary> {
         self.judged(self.live.region(name)).next()

@@ -8,12 +8,12 @@ use smitap_node::error::{RegionError, Result};
 use smitap_node::gpus::Gpus;
 use smitap_node::os::clock::now_ns;
 use smitap_node::os::fork::fork_generation;
-use smitap_regions::edges::{Action, ProcessLog};
+use smitap_regions::edges::{Action, Parent, ProcessLog};
 use smitap_regions::stack;
 
 use super::attached::{Attached, OwnTotals};
 use super::options::RegionOptions;
-use crate::job::{CallSummary, RegionSummary, Summary};
+use crate::job::{CallSummary, PathSummary, RegionSummary, Summary};
 
 /// Measures what the job's GPUs use while named regions are active. Any thread may begin or end any region, and
 /// threads do not slow one another. In a forked child it goes on working, with no call open.
@@ -115,7 +115,7 @@ impl Regions {
     /// Begins a call that lasts as long as the result.
     #[inline]
     pub fn enter(&self, name: &str) -> Result<Region<'_>> {
-        Ok(Region { regions: self, call: self.begin_call(self.id(name)?)? })
+        Ok(Region { regions: self, call: self.enter_call(self.id(name)?)? })
     }
 
     /// Begins a call that lasts until [`end`](Self::end).
@@ -145,20 +145,47 @@ impl Regions {
         self.edge(id, Action::End, now_ns).map(drop)
     }
 
-    /// Begins a call that can be measured by itself.
+    /// Begins a call that can be measured by itself. It lies within this thread's innermost call, and is no parent of
+    /// later ones, so such calls may overlap freely.
     #[inline(always)]
     pub fn begin_call(&self, id: RegionId) -> Result<Call> {
-        self.attached.ready_log()?;
-        Ok(Call { id, begin_ns: self.edge(id, Action::Begin, now_ns)?, end_ns: None })
+        self.call(id, Action::BeginUnder(Parent::InnermostOfLeaf))
     }
 
-    /// Ends it.
+    /// As [`begin_call`](Self::begin_call), but this thread's next calls lie within it until it ends.
+    #[inline(always)]
+    pub fn enter_call(&self, id: RegionId) -> Result<Call> {
+        self.call(id, Action::Begin)
+    }
+
+    /// As [`enter_call`](Self::enter_call), but within an open call of any thread, or within none. It is for tasks, which
+    /// take turns on a thread.
+    #[inline]
+    pub fn enter_call_under(&self, id: RegionId, parent: Option<&Call>) -> Result<Call> {
+        let parent = match parent {
+            Some(call) if call.end_ns.is_some() => return Err(RegionError::NotOpen.into()),
+            Some(call) if !self.attached.ready_log()?.has_id(call.id.0) => {
+                return Err(RegionError::UnknownId.into());
+            }
+            Some(call) => Parent::Call { region: call.id.0, begin_ns: call.begin_ns },
+            None => Parent::None,
+        };
+        self.call(id, Action::BeginUnder(parent))
+    }
+
+    #[inline(always)]
+    fn call(&self, id: RegionId, action: Action) -> Result<Call> {
+        self.attached.ready_log()?;
+        Ok(Call { id, begin_ns: self.edge(id, action, now_ns)?, end_ns: None })
+    }
+
+    /// Ends a call that one of those has begun.
     #[inline]
     pub fn end_call(&self, call: &mut Call) -> Result<()> {
         if call.end_ns.is_some() {
             return Err(RegionError::NotOpen.into());
         }
-        self.edge(call.id, Action::End, now_ns).map(|end_ns| call.end_ns = Some(end_ns))
+        self.edge(call.id, Action::EndOf(call.begin_ns), now_ns).map(|end_ns| call.end_ns = Some(end_ns))
     }
 
     /// Gives the edge's time.
@@ -176,7 +203,7 @@ impl Regions {
 
     #[cold]
     fn unusual_edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
-        if !self.attached.options.exact || matches!(action, Action::Work(_)) {
+        if !self.attached.options.exact || matches!(action, Action::Work(_) | Action::WorkOf(..)) {
             return Ok(self.attached.log()?.edge(id.0, action, &now_ns)?);
         }
         let (recorder, log) = (self.attached.recorder()?, self.attached.log()?);
@@ -197,13 +224,17 @@ impl Regions {
         self.end_id(RegionId(stack::pop((self.number, 0)).ok_or(RegionError::NotPushed)?))
     }
 
-    /// Adds to a region's work, in any unit, such as tokens. The region need not be open.
+    /// Adds to a region's work, in any unit, such as tokens. The region need not be open. If it is, the work is also
+    /// that of this thread's latest call of it.
     #[inline]
     pub fn work(&self, id: RegionId, amount: f64) -> Result<()> {
-        if !(0.0..f64::INFINITY).contains(&amount) {
-            return Err(RegionError::BadWork.into());
-        }
-        self.edge(id, Action::Work(amount), || 0).map(drop)
+        self.edge(id, Action::Work(checked_work(amount)?), || 0).map(drop)
+    }
+
+    /// Adds to the work of an open call, and so of its region.
+    #[inline]
+    pub fn call_work(&self, call: &Call, amount: f64) -> Result<()> {
+        self.edge(call.id, Action::WorkOf(checked_work(amount)?, call.begin_ns), || 0).map(drop)
     }
 
     /// What one call has used, in all and on each package. An open call counts up to now.
@@ -227,6 +258,21 @@ impl Regions {
             return Err(RegionError::NotOpen.into());
         }
         recorder.measure(call.begin_ns, call.end_ns, settle)
+    }
+
+    /// The joules of a call's share: each moment's energy goes in equal parts to this process's open calls that have no open
+    /// child, and a call has its own parts and its descendants'. An open call counts up to now.
+    ///
+    /// It takes a sample if none has followed the call. It is `None` for a call that a flood has folded, and once 4,096
+    /// later calls have ended.
+    pub fn share(&self, call: &Call) -> Result<Option<f64>> {
+        let end_ns = call.end_ns.unwrap_or(u64::MAX).min(now_ns());
+        self.attached.recorder()?.share(call.id.0, call.begin_ns, end_ns)
+    }
+
+    /// The roots of this process's call tree up to now, the largest share first. It takes a sample and waits for it.
+    pub fn tree(&self) -> Result<Vec<PathSummary>> {
+        self.attached.recorder()?.after_a_sample(|job, _| job.tree())
     }
 
     /// Every region up to now, in order of first use. It takes a sample and waits for it.
@@ -255,6 +301,11 @@ impl Regions {
     }
 }
 
+#[inline]
+fn checked_work(amount: f64) -> Result<f64> {
+    if (0.0..f64::INFINITY).contains(&amount) { Ok(amount) } else { Err(RegionError::BadWork.into()) }
+}
+
 /// The id under which a name without one of its own may have been begun.
 #[cold]
 fn id_past_the_limit(log: &ProcessLog, name: &[u8]) -> Option<u32> {
@@ -262,9 +313,9 @@ fn id_past_the_limit(log: &ProcessLog, name: &[u8]) -> Option<u32> {
 }
 
 impl Region<'_> {
-    /// Adds to its region's [work](Regions::work).
+    /// Adds to its own and its region's [work](Regions::work).
     pub fn work(&self, amount: f64) -> Result<()> {
-        self.regions.work(self.call.id, amount)
+        self.regions.call_work(&self.call, amount)
     }
 
     /// Ends it now, and gives the call for [`Regions::measure`].
