@@ -11,6 +11,7 @@ module smitap
   public :: smitap_regions_start, smitap_regions_finish, smitap_region_read, smitap_region_list, smitap_region_work
   public :: smitap_region_begin, smitap_region_end, smitap_region_push, smitap_region_pop
   public :: smitap_region_id, smitap_region_begin_id, smitap_region_end_id
+  public :: smitap_tree
   public :: smitap_set_create, smitap_set_start, smitap_set_read, smitap_set_write, smitap_set_reset
   public :: smitap_set_count, smitap_set_stop, smitap_set_destroy
 
@@ -46,6 +47,23 @@ module smitap
     real(c_double) :: work = 0
     ! The truth lies between these. They are NaN for a figure from the power sensor alone.
     real(c_double) :: energy_low_j = 0, energy_high_j = 0
+  end type
+
+  ! A row of the call tree. Its parent is a position in the same array, or 0.
+  type, public :: smitap_path
+    character(:), allocatable :: name
+    integer :: parent = 0, depth = 0, doubts = 0
+    integer(c_int64_t) :: calls = 0
+    real(c_double) :: elapsed_s = 0, share_j = 0, self_j = 0, share_low_j = 0, share_high_j = 0
+  end type
+
+  ! The first fields of the C struct smitap_path.
+  type, bind(c) :: c_path
+    type(c_ptr) :: name
+    integer(c_int64_t) :: parent
+    integer(c_int32_t) :: depth, doubts
+    integer(c_int64_t) :: calls
+    real(c_double) :: elapsed_s, share_j, self_j, share_low_j, share_high_j
   end type
 
   type, bind(c) :: c_total
@@ -165,6 +183,26 @@ module smitap
       integer(c_size_t), value :: index
       type(c_ptr) :: region
     end function
+    integer(c_int32_t) function c_tree_create(node, tree) bind(c, name='smitap_tree_create')
+      import
+      type(c_ptr), value :: node
+      type(c_ptr) :: tree
+    end function
+    integer(c_int32_t) function c_tree_count(tree, count) bind(c, name='smitap_tree_count')
+      import
+      type(c_ptr), value :: tree
+      integer(c_size_t) :: count
+    end function
+    integer(c_int32_t) function c_tree_get(tree, index, path) bind(c, name='smitap_tree_get')
+      import
+      type(c_ptr), value :: tree
+      integer(c_size_t), value :: index
+      type(c_ptr) :: path
+    end function
+    subroutine c_tree_destroy(tree) bind(c, name='smitap_tree_destroy')
+      import
+      type(c_ptr), value :: tree
+    end subroutine
     subroutine c_region_list_destroy(list) bind(c, name='smitap_region_list_destroy')
       import
       type(c_ptr), value :: list
@@ -416,6 +454,33 @@ contains
       if (outcome == SMITAP_OK) call from_info(region, regions(n))
     end do
     call c_region_list_destroy(list)
+  end function
+
+  subroutine from_path(pointer, path)
+    type(c_ptr), intent(in) :: pointer
+    type(smitap_path), intent(out) :: path
+    type(c_path), pointer :: found
+    call c_f_pointer(pointer, found)
+    path = smitap_path('', int(found%parent) + 1, found%depth, found%doubts, found%calls, found%elapsed_s, &
+                       found%share_j, found%self_j, found%share_low_j, found%share_high_j)
+    call from_c(found%name, path%name)
+  end subroutine
+
+  ! The call tree so far, each row before its descendants.
+  integer function smitap_tree(node, paths) result(outcome)
+    type(smitap_node), intent(in) :: node
+    type(smitap_path), allocatable, intent(out) :: paths(:)
+    type(c_ptr) :: tree, path
+    integer(c_size_t) :: count, n
+    count = 0
+    outcome = c_tree_create(node%handle, tree)
+    if (outcome == SMITAP_OK) outcome = c_tree_count(tree, count)
+    allocate (paths(count))
+    do n = 1, count
+      outcome = c_tree_get(tree, n - 1, path)
+      if (outcome == SMITAP_OK) call from_path(path, paths(n))
+    end do
+    call c_tree_destroy(tree)
   end function
 
   integer function smitap_set_create(node, names, set)

@@ -317,6 +317,11 @@ typedef struct smitap_list smitap_list;
 typedef struct smitap smitap;
 
 /**
+ * The call tree at one moment.
+ */
+typedef struct smitap_tree smitap_tree;
+
+/**
  * The processes that used a device at one moment.
  */
 typedef struct smitap_processes smitap_processes;
@@ -578,6 +583,99 @@ typedef struct smitap_call_energy {
    */
   uint64_t reserved[2];
 } smitap_call_energy;
+
+/**
+ * A row of the call tree: all calls of one region that have the same ancestors. The library hands it out, so it may
+ * gain fields at its end.
+ */
+typedef struct smitap_path {
+  /**
+   * The region's name.
+   */
+  const char *name;
+  /**
+   * The index of its parent in the list, or -1.
+   */
+  int64_t parent;
+  /**
+   * How many ancestors it has.
+   */
+  uint32_t depth;
+  /**
+   * `SMITAP_DOUBT_*` bits of its share.
+   */
+  uint32_t doubts;
+  /**
+   * How often it was begun here.
+   */
+  uint64_t calls;
+  /**
+   * The time during which at least one of those calls was open.
+   */
+  double elapsed_s;
+  /**
+   * Their own parts of the packages' energy, and their descendants'; NaN if no sample had a value.
+   */
+  double share_j;
+  /**
+   * Their own parts alone.
+   */
+  double self_j;
+  /**
+   * The least that the share can be; NaN if there are no bounds.
+   */
+  double share_low_j;
+  /**
+   * The most that it can be.
+   */
+  double share_high_j;
+  /**
+   * `measured`, `unavailable`, or the gravest doubt in lower case.
+   */
+  char quality[20];
+  /**
+   * Whether other calls ran at the same time, so that the share is an allocation and no measurement.
+   */
+  bool allocated;
+} smitap_path;
+
+/**
+ * What one call costs when it runs again and again, on a GPU that is warm and has nothing else to do.
+ */
+typedef struct smitap_bench_result {
+  /**
+   * How many calls the figures come from.
+   */
+  uint64_t calls;
+  /**
+   * The time for each call.
+   */
+  double elapsed_s;
+  /**
+   * What the job's packages used for each call; NaN if no sample had a value.
+   */
+  double energy_j;
+  /**
+   * The least that this can be; NaN if there are no bounds.
+   */
+  double energy_low_j;
+  /**
+   * The most that it can be.
+   */
+  double energy_high_j;
+  /**
+   * `SMITAP_DOUBT_*` bits. `SMITAP_DOUBT_SHARED` also says that another region ran meanwhile.
+   */
+  uint32_t doubts;
+  /**
+   * `measured`, `unavailable`, or the gravest doubt in lower case.
+   */
+  char quality[20];
+  /**
+   * Room for later fields. It is zero.
+   */
+  uint64_t reserved[4];
+} smitap_bench_result;
 
 /**
  * A GPU, or one partition of a GPU. What is not known is NULL or `SMITAP_NO_VALUE`.
@@ -994,12 +1092,25 @@ smitap_result smitap_region_work(const struct smitap *node,
                                  double amount);
 
 /**
- * Begins a call that can be measured by itself. Such calls may overlap freely.
+ * Begins a call that can be measured by itself. It lies within this thread's innermost call, and is no parent of
+ * later ones, so such calls may overlap freely.
  */
-smitap_result smitap_call_begin(const struct smitap *node, uint32_t id, struct smitap_call *call);
+smitap_result smitap_call_begin(const struct smitap *node,
+                                uint32_t id,
+                                struct smitap_call *call);
 
 /**
- * Ends it.
+ * As `smitap_call_begin`, but this thread's next calls lie within it until it ends.
+ */
+smitap_result smitap_call_enter(const struct smitap *node, uint32_t id, struct smitap_call *call);
+
+/**
+ * As `smitap_region_work`, for one open call among several that overlap.
+ */
+smitap_result smitap_call_work(const struct smitap *node, const struct smitap_call *call, double amount);
+
+/**
+ * Ends a call that `smitap_call_begin` or `smitap_call_enter` has begun.
  */
 smitap_result smitap_call_end(const struct smitap *node, struct smitap_call *call);
 
@@ -1153,6 +1264,51 @@ smitap_result smitap_call_read(const struct smitap *node,
                                struct smitap_call_energy *energies,
                                size_t count,
                                size_t *needed);
+
+/**
+ * Takes a sample, and lists this process's call tree up to it. Each row is followed by its descendants, and siblings
+ * come with the largest share first. The list is empty before the first region has begun.
+ */
+smitap_result smitap_tree_create(const struct smitap *node,
+                                 struct smitap_tree **out);
+
+/**
+ * How many rows a tree has.
+ */
+smitap_result smitap_tree_count(const struct smitap_tree *tree, size_t *count);
+
+/**
+ * A row of a tree. It lasts until `smitap_tree_destroy`.
+ */
+smitap_result smitap_tree_get(const struct smitap_tree *tree, size_t index, const struct smitap_path **path);
+
+/**
+ * Frees a tree, or does nothing for NULL.
+ */
+void smitap_tree_destroy(struct smitap_tree *tree);
+
+/**
+ * Gives the joules of a call's share, which add up over this process's calls that overlap. It takes a sample if none
+ * has followed the call. It gives NaN and `SMITAP_PARTIAL` for a call that a flood has folded, once 4,096 later calls
+ * have ended, and if no sample had a value.
+ */
+smitap_result smitap_call_share(const struct smitap *node,
+                                const struct smitap_call *call,
+                                double *share_j);
+
+/**
+ * Repeats `call(data)` after a warm-up until the bounds are within 0.5 %, and gives the joules and seconds of one call.
+ * `wait(data)` must wait for the GPU, is called only around a batch, and may be NULL. Neither may throw or jump out.
+ * It measures for `seconds` at most, and 0 means 2. A negative `warmup_s` means a quarter of that.
+ * `SMITAP_PARTIAL` means that the energy is unknown.
+ */
+smitap_result smitap_bench(const struct smitap *node,
+                           void (*call)(void *data),
+                           void (*wait)(void *data),
+                           void *data,
+                           double seconds,
+                           double warmup_s,
+                           struct smitap_bench_result *result);
 
 /**
  * Gives the numbers of the job's GPUs, of which the Nth is `:visible=N`, as far as `count` allows. `needed`, unless it

@@ -194,10 +194,10 @@ struct smitap {
     public:
         region(const smitap *opened, const char *name) : node_(opened) {
             check(smitap_region_id(opened, name, &call_.id));
-            check(smitap_call_begin(opened, call_.id, &call_));
+            check(smitap_call_enter(opened, call_.id, &call_));
         }
         region(const smitap *opened, const std::string &name) : region(opened, name.c_str()) {}
-        region(const smitap *opened, uint32_t id) : node_(opened) { check(smitap_call_begin(opened, id, &call_)); }
+        region(const smitap *opened, uint32_t id) : node_(opened) { check(smitap_call_enter(opened, id, &call_)); }
         region(const region &) = delete;
         region &operator=(const region &) = delete;
         ~region() { end(); }
@@ -207,7 +207,14 @@ struct smitap {
             if (call_.end_ns == 0) smitap_call_end(node_, &call_);
         }
 
-        void work(double amount) const { check(smitap_region_work(node_, call_.id, amount)); }
+        void work(double amount) const { check(smitap_call_work(node_, &call_, amount)); }
+
+        // Its part of the joules where calls overlap, or NaN if that is not known.
+        double share() const {
+            double joules;
+            check(smitap_call_share(node_, &call_, &joules));
+            return joules;
+        }
 
         // What this call has used on all of the job's packages.
         smitap_call_energy energy(bool settle = true) const {
@@ -226,6 +233,11 @@ struct smitap {
     public:
         explicit region_list(const smitap *opened, const char *name = nullptr)
             : list(smitap_region_list_create, opened, name) {}
+    };
+
+    class tree : public list<smitap_tree, smitap_path, smitap_tree_destroy, smitap_tree_count, smitap_tree_get> {
+    public:
+        explicit tree(const smitap *opened) : list(smitap_tree_create, opened) {}
     };
 
     class event_list : public list<smitap_list, smitap_event, smitap_list_destroy, smitap_list_count, smitap_list_get> {

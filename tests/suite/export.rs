@@ -95,7 +95,7 @@ fn each_call_has_the_joules_of_its_own_gpus_and_a_verdict() {
     let csv = stdout_of(&mut simulated(folder.path(), "export run --what regions"));
     assert_eq!(
         csv.lines().nth(1).unwrap(),
-        r#"n,,"'=1+1,""a""\n",105000000,605000000,200.0,measured,3,false,1,105000000,197.5,202.5,,"#
+        r#"n,,"'=1+1,""a""\n",105000000,605000000,200.0,measured,3,false,1,105000000,197.5,202.5,,,"'=1+1,""a""\n",,139.25"#
     );
 }
 

@@ -63,5 +63,7 @@ mod thinning;
 mod top;
 mod topology;
 mod traces;
+mod tree;
+mod tree_outputs;
 mod values;
 mod writes;

@@ -1,6 +1,6 @@
 //! A tool for Kokkos. The functions' types are those of `Kokkos_Profiling_C_Interface.h`.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -22,6 +22,11 @@ static LAST_SECTION: AtomicU32 = AtomicU32::new(0);
 static LAST_KERNEL: AtomicU64 = AtomicU64::new(0);
 /// Keeps the ids of running sections apart from those of roctx's ranges.
 const SECTION: u64 = 1 << 63;
+
+/// The region of every copy. The views' labels would give each pair of them a row.
+const DEEP_COPY: &CStr = c"Kokkos::deep_copy";
+/// Kokkos has this in the name of each fence that it makes only because a tool is loaded.
+const TOOLS_FENCE: &[u8] = b"Kokkos Profile Tool Fence";
 
 // These four are passed by value, and only handed on.
 #[repr(C)]
@@ -61,10 +66,6 @@ only_pass_on! {
     kokkosp_provide_tool_programming_interface(count: u32, actions: Actions);
     kokkosp_allocate_data(space: Space, name: Text, data: Pointer, size: u64);
     kokkosp_deallocate_data(space: Space, name: Text, data: Pointer, size: u64);
-    kokkosp_begin_deep_copy(to: Space, to_name: Text, to_data: Pointer, from: Space, name: Text, data: Pointer, size: u64);
-    kokkosp_end_deep_copy();
-    kokkosp_begin_fence(name: Text, device: u32, id: *mut u64);
-    kokkosp_end_fence(id: u64);
     kokkosp_profile_event(name: Text);
     kokkosp_dual_view_sync(name: Text, data: Pointer, to_device: bool);
     kokkosp_dual_view_modify(name: Text, data: Pointer, on_device: bool);
@@ -117,6 +118,51 @@ extern "C-unwind" fn kokkosp_pop_profile_region() {
         session.pop(Key::KokkosRegion);
     }
     pass_on!(kokkosp_pop_profile_region());
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn kokkosp_begin_deep_copy(
+    to: Space,
+    to_name: Text,
+    to_data: Pointer,
+    from: Space,
+    name: Text,
+    data: Pointer,
+    size: u64,
+) {
+    pass_on!(kokkosp_begin_deep_copy(to: Space, to_name: Text, to_data: Pointer, from: Space, name: Text, data: Pointer, size: u64));
+    if let Some(session) = session() {
+        // SAFETY: it is a string.
+        session.push(Key::KokkosCopy, unsafe { session.region(DEEP_COPY.as_ptr()) });
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn kokkosp_end_deep_copy() {
+    if let Some(session) = session() {
+        session.pop(Key::KokkosCopy);
+    }
+    pass_on!(kokkosp_end_deep_copy());
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn kokkosp_begin_fence(name: Text, device: u32, id: *mut u64) {
+    pass_on!(kokkosp_begin_fence(name: Text, device: u32, id: *mut u64));
+    if let Some(session) = session() {
+        // SAFETY: Kokkos passes a string.
+        let is_for_tools =
+            !name.is_null() && unsafe { CStr::from_ptr(name) }.to_bytes().ends_with(TOOLS_FENCE);
+        // SAFETY: as above.
+        session.push(Key::KokkosFence, if is_for_tools { None } else { unsafe { session.region(name) } });
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn kokkosp_end_fence(id: u64) {
+    if let Some(session) = session() {
+        session.pop(Key::KokkosFence);
+    }
+    pass_on!(kokkosp_end_fence(id: u64));
 }
 
 /// The other tool may replace a kernel's id with any of its own. A kernel ends on the thread where it began.

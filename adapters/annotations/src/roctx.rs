@@ -56,7 +56,7 @@ unsafe extern "C-unwind" fn roctxRangeStartA(name: *const c_char) -> u64 {
     let id = id.unwrap_or_else(|| LAST_ID.fetch_add(1, Relaxed) + 1);
     if let Some(session) = session() {
         // SAFETY: roctx takes a string.
-        session.start(id, unsafe { session.region(name) });
+        session.start_leaf(id, unsafe { session.region(name) });
     }
     id
 }

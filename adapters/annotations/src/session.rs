@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use smitap::{Error, RegionError, RegionId, Regions};
+use smitap::{Call, Error, RegionError, RegionId, Regions};
 use smitap_node::os::cancel::DeferredCancel;
 use smitap_regions::stack;
 use smitap_trace::job::AnnotationCounter;
@@ -21,6 +21,8 @@ use crate::table::Table;
 const NO_REGION: u32 = u32::MAX;
 /// The ranges that any thread may end.
 static STARTED: Table = Table::new();
+/// When each of roctx's began, which tells it from others of its name.
+static BEGINS: Table = Table::new();
 
 #[derive(Clone, Copy)]
 pub enum Source {
@@ -34,6 +36,8 @@ pub enum Key {
     Roctx,
     KokkosRegion,
     KokkosKernel(u64),
+    KokkosCopy,
+    KokkosFence,
 }
 
 impl From<Key> for stack::Key {
@@ -43,6 +47,8 @@ impl From<Key> for stack::Key {
             Key::Roctx => (0, 0),
             Key::KokkosRegion => (1, 0),
             Key::KokkosKernel(id) => (2, id),
+            Key::KokkosCopy => (3, 0),
+            Key::KokkosFence => (4, 0),
         }
     }
 }
@@ -156,14 +162,19 @@ impl Session {
         }
     }
 
-    /// Gives the region back if it has begun.
     #[inline]
-    fn begin(&self, region: Option<RegionId>) -> Option<RegionId> {
-        let region = region?;
+    fn prepare_to_begin(&self) {
         if !self.syncs && !self.has_ranges.load(Relaxed) && !self.has_ranges.swap(true, Relaxed) {
             self.count(AnnotationCounter::HostTimes);
         }
         self.wait();
+    }
+
+    /// Gives the region back if it has begun.
+    #[inline]
+    fn begin(&self, region: Option<RegionId>) -> Option<RegionId> {
+        let region = region?;
+        self.prepare_to_begin();
         self.regions.begin_id(region).ok().map(|()| region)
     }
 
@@ -201,12 +212,33 @@ impl Session {
         });
     }
 
+    /// The same for a range that is no parent of later ones, as those of requests that overlap are not.
+    pub fn start_leaf(&self, id: u64, region: Option<RegionId>) {
+        shield(|| match (STARTED.insert(id, packed(region)), region) {
+            (false, _) => self.count(AnnotationCounter::OverLimit),
+            (true, None) => {}
+            (true, Some(region)) => {
+                self.prepare_to_begin();
+                self.regions
+                    .begin_call(region)
+                    .into_iter()
+                    .for_each(|call| _ = BEGINS.insert(id, call.begin_ns));
+            }
+        });
+    }
+
     pub fn is_started(&self, id: u64) -> bool {
         STARTED.get(id).is_some()
     }
 
     #[inline]
     pub fn stop(&self, id: u64) {
-        shield(|| self.end(STARTED.remove(id).map(unpacked)));
+        shield(|| match (STARTED.remove(id).map(unpacked), BEGINS.remove(id)) {
+            (Some(Some(id)), Some(begin_ns)) => {
+                self.wait();
+                self.regions.end_call(&mut Call { id, begin_ns, end_ns: None }).ok();
+            }
+            (open, _) => self.end(open),
+        });
     }
 }

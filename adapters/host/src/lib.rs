@@ -52,7 +52,7 @@ pub use smitap_trace::findings;
 #[cfg(feature = "record")]
 pub use smitap_trace::job::{CallPackage, CallSummary, PathSummary, RankSummary, RegionSummary, Summary};
 #[cfg(feature = "record")]
-pub use smitap_trace::region::{Call, Region, RegionId, RegionOptions, Regions};
+pub use smitap_trace::region::{BenchOptions, BenchSummary, Call, Region, RegionId, RegionOptions, Regions};
 
 /// A job's energy and statistics, and the rows of its traces.
 #[cfg(feature = "record")]

@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use pyo3::Python;
-use smitap::Call;
 use smitap::job::CallSummary;
+use smitap::{Call, Regions};
 
 use crate::fork::generation;
 use crate::session::Session;
@@ -15,11 +15,18 @@ pub struct Ended {
     call: Call,
     generation: u32,
     settled: OnceLock<CallSummary>,
+    settled_fraction: OnceLock<Option<f64>>,
 }
 
 impl Ended {
     pub fn new(py: Python<'_>, session: Arc<Session>, call: Call) -> Arc<Self> {
-        let ended = Arc::new(Self { session, call, generation: generation(), settled: OnceLock::new() });
+        let ended = Arc::new(Self {
+            session,
+            call,
+            generation: generation(),
+            settled: OnceLock::new(),
+            settled_fraction: OnceLock::new(),
+        });
         settler::enqueue(py, Arc::<Self>::downgrade(&ended));
         ended
     }
@@ -32,12 +39,26 @@ impl Ended {
         let regions = self.session.regions().filter(|_| self.generation == generation())?;
         if settle { regions.measure_settled(&self.call) } else { regions.measure(&self.call) }.ok()
     }
+
+    /// Its share as a fraction of its energy.
+    pub fn fraction(&self) -> Option<f64> {
+        let regions = self.session.regions().filter(|_| self.generation == generation());
+        self.settled_fraction.get().copied().unwrap_or_else(|| fraction_of(regions?, &self.call))
+    }
+}
+
+/// A call's share as a fraction of its energy. A share that is shown in this way agrees with the joules that the program
+/// has already seen, although later tables have changed both a little.
+pub fn fraction_of(regions: &Regions, call: &Call) -> Option<f64> {
+    let (share, joules) = (regions.share(call).ok()??, regions.measure(call).ok()?.energy.joules()?);
+    Some(if (share - joules).abs() <= 1e-4 * joules || joules == 0.0 { 1.0 } else { share / joules })
 }
 
 impl Settle for Ended {
     fn settle(&self) {
         if let Some(summary) = self.measure(true) {
             self.settled.get_or_init(|| summary);
+            self.settled_fraction.set(self.fraction()).ok();
         }
     }
 }

@@ -14,10 +14,12 @@ mod sampler;
 mod set;
 
 mod ended;
+mod scope;
 mod session;
 mod settler;
 mod wait;
 
+mod bench;
 mod load;
 mod node;
 mod region;
@@ -45,6 +47,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         arrow::{array_capsules, stream_capsule},
+        bench::{Bench, bench},
         command,
         event::Event,
         fork::after_fork,

@@ -9,9 +9,10 @@ use pyo3::{PyTraverseError, PyVisit};
 use smitap::job::CallSummary;
 use smitap::{Call, MAX_REGION_NAME_BYTES, RegionError, RegionId, now_ns};
 
-use crate::ended::Ended;
+use crate::ended::{Ended, fraction_of};
 use crate::errors::{StateError, exception, wrong_type};
 use crate::fork::generation;
+use crate::scope::Scope;
 use crate::session::{self, Session};
 use crate::wait::Wait;
 
@@ -65,6 +66,10 @@ pub struct Region {
     work: Option<f64>,
     wait: Wait,
     phase: Phase,
+    /// What makes it the parent of the calls that its task begins while it is open.
+    scope: Option<Arc<Scope>>,
+    /// Its share as a fraction of its joules, once it has ended and that has been asked for.
+    fraction: Option<f64>,
     /// The calls of `with` statements that entered it while it was open, each with the address of its Python frame.
     overlapping: Vec<(usize, Py<Region>)>,
 }
@@ -102,7 +107,7 @@ fn calling_frame(py: Python<'_>) -> usize {
 
 impl Region {
     fn new(name: Py<PyString>, work: Option<f64>, wait: Wait) -> Self {
-        Self { name, work, wait, phase: Phase::New, overlapping: Vec::new() }
+        Self { name, work, wait, phase: Phase::New, scope: None, fraction: None, overlapping: Vec::new() }
     }
 
     /// Only a name that cannot be used is an error. A call that the library refuses for another reason has no joules.
@@ -111,10 +116,14 @@ impl Region {
         if !(1..=MAX_REGION_NAME_BYTES).contains(&name.as_bytes().len()) {
             return Err(exception(RegionError::BadName.into()));
         }
-        let begun = session.regions().map(|regions| regions.begin_call(regions.id(name.as_bytes())?));
-        let (call, session) = match begun {
-            Some(Ok(call)) => (call, Some(session)),
-            _ => (Call { id: RegionId::from(0), begin_ns: now_ns(), end_ns: None }, None),
+        let begin = |parent: Option<&Call>| {
+            let regions = session.regions()?;
+            regions.enter_call_under(regions.id(name.as_bytes()).ok()?, parent).ok()
+        };
+        (self.scope, self.fraction) = (Scope::enter(py, &session, begin)?, None);
+        let (call, session) = match &self.scope {
+            Some(scope) => (scope.call(), Some(session)),
+            None => (Call { id: RegionId::from(0), begin_ns: now_ns(), end_ns: None }, None),
         };
         self.phase = Phase::Open { call, session, generation: generation() };
         Ok(())
@@ -122,10 +131,11 @@ impl Region {
 
     fn end(&mut self, py: Python<'_>) {
         let Phase::Open { call, session, generation: began_in } = &mut self.phase else { return };
+        self.scope.take().into_iter().for_each(|scope| scope.leave());
         // A forked child leaves a call that its parent began to the parent.
         let session = session.take().filter(|_| *began_in == generation());
         if let Some(regions) = session.as_deref().and_then(Session::regions) {
-            self.work.map(|amount| regions.work(call.id, amount));
+            self.work.map(|amount| regions.call_work(call, amount));
             regions.end_call(call).ok();
         }
         let ended = session.filter(|_| call.end_ns.is_some()).map(|session| Ended::new(py, session, *call));
@@ -161,6 +171,29 @@ impl Region {
             *shown = Some(figures.clone());
         }
         Ok(figures)
+    }
+}
+
+impl Region {
+    fn fraction(this: &Bound<'_, Self>) -> Option<f64> {
+        let (py, region) = (this.py(), this.borrow());
+        match (&region.phase, region.fraction) {
+            (Phase::Open { call, session: Some(session), generation: began_in }, _)
+                if *began_in == generation() =>
+            {
+                let (call, session) = (*call, session.clone());
+                drop(region);
+                py.detach(|| fraction_of(session.regions()?, &Call { end_ns: Some(now_ns()), ..call }))
+            }
+            (Phase::Ended { ended: Some(ended), .. }, None) => {
+                let ended = ended.clone();
+                drop(region);
+                let fraction = py.detach(|| ended.fraction());
+                this.borrow_mut().fraction = fraction;
+                fraction
+            }
+            (_, fraction) => fraction,
+        }
     }
 }
 
@@ -232,13 +265,20 @@ impl Region {
         let (name, work, sync) = (region.name.clone_ref(py), region.work, region.wait.argument(py));
         let call = if let Phase::Ended { call, .. } = region.phase { Some(call) } else { None };
         drop(region);
-        let state =
-            |call: Call| Ok((call.begin_ns, call.end_ns, Figures::clone(&*Self::figures(this, false)?)));
+        let state = |call: Call| {
+            Ok((
+                call.begin_ns,
+                call.end_ns,
+                Figures::clone(&*Self::figures(this, false)?),
+                Self::fraction(this),
+            ))
+        };
         let state: PyResult<_> = call.map(state).transpose();
         (py.import("smitap._decorator")?.getattr("unpickle")?, (name, work, sync), state?).into_pyobject(py)
     }
 
-    fn __setstate__(&mut self, state: (u64, u64, Figures)) {
+    fn __setstate__(&mut self, state: (u64, u64, Figures, Option<f64>)) {
+        self.fraction = state.3;
         let call = Call { id: RegionId::from(0), begin_ns: state.0, end_ns: Some(state.1) };
         self.phase = Phase::Ended { call, ended: None, shown: Some(Arc::new(state.2)) };
     }
@@ -285,6 +325,27 @@ impl Region {
         Ok(Self::figures(this, false)?.bounds)
     }
 
+    /// Its part of `joules` where calls overlap, or None if that is not known.
+    ///
+    /// Each moment's energy goes in equal parts to this process's open calls that have no open child, and a call has its
+    /// own parts and its descendants'. So the shares of overlapping requests add up to what the GPUs used.
+    #[getter]
+    fn share(this: &Bound<'_, Self>) -> PyResult<Option<f64>> {
+        let fraction = Self::fraction(this);
+        Ok(Self::joules(this)?.zip(fraction).map(|(joules, fraction)| joules * fraction))
+    }
+
+    /// Its name and its figures as plain values, for a log.
+    fn as_dict<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
+        let all = PyDict::new(this.py());
+        for key in
+            ["name", "seconds", "share", "joules", "bounds", "quality", "work", "joules_per_work", "per_gpu"]
+        {
+            all.set_item(key, this.getattr(key)?)?;
+        }
+        Ok(all)
+    }
+
     /// The verdict on `joules`: measured, estimated, shared, below_resolution, interrupted or unavailable.
     #[getter]
     fn quality(this: &Bound<'_, Self>) -> PyResult<String> {
@@ -306,7 +367,12 @@ impl Region {
 
     /// Waits up to 60 ms for the sensor's readings after the end, takes the figures from those, and returns itself.
     fn settle<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
-        Self::figures(this, true).map(|_| this.clone())
+        Self::figures(this, true)?;
+        let mut region = this.borrow_mut();
+        if let Phase::Ended { ended: Some(_), .. } = region.phase {
+            region.fraction = None;
+        }
+        Ok(this.clone())
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {

@@ -13,6 +13,12 @@ mod sampler;
 #[cfg(feature = "record")]
 mod totals;
 
+#[cfg(feature = "record")]
+mod tree;
+
+#[cfg(feature = "record")]
+mod bench;
+
 mod device;
 mod event;
 mod load;

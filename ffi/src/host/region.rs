@@ -139,7 +139,8 @@ pub unsafe extern "C" fn smitap_region_work(node: *const Node, id: u32, amount: 
     edge_guard(|| unsafe { Ok(started(node, RegionError::UnknownId)?.work(id.into(), amount)?) })
 }
 
-/// Begins a call that can be measured by itself. Such calls may overlap freely.
+/// Begins a call that can be measured by itself. It lies within this thread's innermost call, and is no parent of
+/// later ones, so such calls may overlap freely.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_call_begin(node: *const Node, id: u32, call: *mut CallTimes) -> Outcome {
     // SAFETY: the header's terms.
@@ -151,7 +152,29 @@ pub unsafe extern "C" fn smitap_call_begin(node: *const Node, id: u32, call: *mu
     })
 }
 
-/// Ends it.
+/// As `smitap_call_begin`, but this thread's next calls lie within it until it ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_call_enter(node: *const Node, id: u32, call: *mut CallTimes) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        store(call, "call", || {
+            let begun = started(node, RegionError::UnknownId)?.enter_call(RegionId::from(id))?;
+            Ok(CallTimes { begin_ns: begun.begin_ns, end_ns: 0, id })
+        })
+    })
+}
+
+/// As `smitap_region_work`, for one open call among several that overlap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn smitap_call_work(node: *const Node, call: *const CallTimes, amount: f64) -> Outcome {
+    // SAFETY: the header's terms.
+    edge_guard(|| unsafe {
+        let call = Call::from(borrow(call, "call")?);
+        Ok(started(node, RegionError::NotOpen)?.call_work(&call, amount)?)
+    })
+}
+
+/// Ends a call that `smitap_call_begin` or `smitap_call_enter` has begun.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_call_end(node: *const Node, call: *mut CallTimes) -> Outcome {
     // SAFETY: the header's terms.

@@ -111,7 +111,7 @@ pub struct CallEnergy {
 }
 
 impl CallEnergy {
-    fn new(elapsed_s: f64, energy: Energy, device: Option<&usize>) -> Self {
+    pub(super) fn new(elapsed_s: f64, energy: Energy, device: Option<&usize>) -> Self {
         let word = energy.quality().as_bytes();
         let (energy_low_j, energy_high_j) = energy.bounds().unwrap_or((f64::NAN, f64::NAN));
         Self {

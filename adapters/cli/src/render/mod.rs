@@ -6,6 +6,8 @@ pub mod parquet;
 pub mod plot;
 pub mod processes;
 pub mod rows;
+mod shading;
+pub mod stacks;
 pub mod summary;
 mod svg;
 pub mod text;

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use smitap::job::Summary;
 use smitap_core::stats::Running;
 
+use super::shading::RegionRow;
 use super::svg::{Svg, escaped, shortened, tick_step};
 use super::timeline::{BINS, Bin, MAX_LINES, PANELS, Timeline};
 
@@ -14,6 +15,7 @@ const PANEL_HEIGHT: f64 = 130.0;
 const PANEL_GAP: f64 = 36.0;
 const ROW_HEIGHT: f64 = 18.0;
 const REGIONS_TOP: f64 = 62.0;
+const MAX_INDENTS: usize = 8;
 const MAX_NOTES: usize = 4;
 
 /// Okabe and Ito's colours, which stay apart with any colour vision, and a grey in place of their yellow.
@@ -74,12 +76,13 @@ impl Svg {
         }
     }
 
-    /// Each region is a row of bars, continued faintly behind the panels.
+    /// Each path is a row of bars under its parent's, continued faintly behind the panels.
     fn regions(&mut self, timeline: &Timeline, top: f64, bottom: f64) -> fmt::Result {
         let mut y = top;
-        for (name, active) in &timeline.regions {
+        for RegionRow { name, depth, active, .. } in &timeline.regions {
             writeln!(self.0, r##"<g fill="#4a5a70"><title>{}</title>"##, escaped(name))?;
-            self.text(LEFT - 8.0, y + 11.0, r#"text-anchor="end""#, &shortened(name, 22))?;
+            let indents = *depth.min(&MAX_INDENTS);
+            self.text(12.0 + 7.0 * indents as f64, y + 11.0, "", &shortened(name, 22 - indents))?;
             let mut x = LEFT;
             for run in active.chunk_by(bool::eq) {
                 let (width, depth) = (run.len(), bottom - y);
@@ -97,7 +100,7 @@ impl Svg {
         }
         match timeline.regions_left_out {
             0 => Ok(()),
-            more => self.text(LEFT, y + 11.0, "", &format!("and {more} shorter regions")),
+            more => self.text(LEFT, y + 11.0, "", &format!("and {more} smaller regions")),
         }
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use smitap::{Event, Reading, Smitap};
 
 /// A longer name, such as that of a C++ kernel, gets a line of its own, so that it does not widen every row.
-const MAX_NAME_WIDTH: usize = 60;
+pub const MAX_NAME_WIDTH: usize = 60;
 
 /// Text from a device or a user, with nothing in it that a terminal would act on.
 pub fn plain(text: &str) -> String {

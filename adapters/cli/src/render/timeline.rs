@@ -7,9 +7,11 @@ use smitap::findings;
 use smitap::job::Summary;
 use smitap_core::scale;
 use smitap_core::stats::{Running, RunningParts};
-use smitap_regions::frame::{ColumnDigest, Header, MarkKind};
+use smitap_regions::frame::{ColumnDigest, Header};
 use smitap_trace::job::{Frames, Placement, TraceFile, each_trace};
 
+use super::shading::{RegionRow, Shading};
+use super::summary::regions::{in_order, largest};
 use super::throttling::Throttling;
 
 pub const BINS: usize = 840;
@@ -93,8 +95,8 @@ pub struct Timeline {
     pub notes: Vec<(String, Option<usize>)>,
     /// For each panel, the bins of each line.
     pub panels: [BTreeMap<usize, Vec<Bin>>; PANELS.len()],
-    /// The regions that took longest, and whether each was active in each bin.
-    pub regions: Vec<(String, Vec<bool>)>,
+    /// The largest rows of the call tree, each before its descendants.
+    pub regions: Vec<RegionRow>,
     pub regions_left_out: usize,
     span_ns: (u64, u64),
     lines: HashMap<Place, usize>,
@@ -127,18 +129,19 @@ impl Timeline {
             1 => format!("GPU {}", device.unwrap_or(0)),
             _ => format!("{host}:{}", device.unwrap_or(0)),
         };
-        let mut regions: Vec<_> = summary.regions.iter().enumerate().collect();
-        regions.sort_by(|a, b| b.1.elapsed_s().total_cmp(&a.1.elapsed_s()));
-        regions.truncate(MAX_REGIONS);
-        regions.sort_by_key(|&(order, _)| order);
+        let ([shown, cut], mut regions) = (largest(&in_order(&summary.tree), MAX_REGIONS), Vec::<RegionRow>::new());
+        for (depth, path) in shown {
+            let parent = regions.iter().rposition(|row| row.depth + 1 == depth);
+            regions.push(RegionRow { name: path.name.clone(), depth, parent, active: vec![false; BINS] });
+        }
         Self {
             seconds: summary.span_ns.1.saturating_sub(summary.span_ns.0) as f64 / 1e9,
             gpus: is_pooled.then(|| "All GPUs".into()).into_iter().chain(gpus.iter().map(label)).collect(),
             is_pooled,
             notes: notes.into_iter().map(|(text, gpu)| (text, lines.get(&gpu).copied())).collect(),
             panels: Default::default(),
-            regions_left_out: summary.regions.len() - regions.len(),
-            regions: regions.iter().map(|(_, region)| (region.name.clone(), vec![false; BINS])).collect(),
+            regions_left_out: cut.len(),
+            regions,
             span_ns: summary.span_ns,
             lines,
         }
@@ -154,11 +157,11 @@ impl Timeline {
             |more| all.add(more),
         );
         self.panels = all.panels;
-        self.regions.iter_mut().zip(all.regions).for_each(|((_, active), drawn)| *active = drawn);
+        self.regions = all.regions;
     }
 
     fn blank(&self) -> Drawn {
-        Drawn { panels: Default::default(), regions: vec![vec![false; BINS]; self.regions.len()] }
+        Drawn { panels: Default::default(), regions: self.regions.clone() }
     }
 
     fn draw(&self, header: &Header, placement: &Placement, frames: &mut dyn Frames) -> Drawn {
@@ -195,10 +198,10 @@ impl Timeline {
             ((time_ns.wrapping_add(shift_ns).saturating_sub(start_ns) as f64 * bins_per_ns) as usize)
                 .min(BINS - 1)
         };
-        // For each of the trace's regions: its row in the plot, and the bin in which its open stretch began.
-        let mut regions: Vec<(Option<usize>, Option<usize>)> = Vec::new();
+        let mut shading = Shading::default();
         let mut bin = BINS - 1;
         while let Some(frame) = frames.advance().and_then(|_| frames.current()) {
+            shading.take(&frame, bin_of, bin, &mut drawn.regions);
             if frame.trailing {
                 continue;
             }
@@ -219,20 +222,8 @@ impl Timeline {
                     bins[bin].broken |= values.count() < samples;
                 }
             }
-            let row = |name| self.regions.iter().position(|(shown, _)| shown == name);
-            regions.extend(frame.new_regions.iter().map(|track| (row(&track.name), None)));
-            for mark in frame.marks {
-                let ((row, since), at) = (&mut regions[mark.region as usize], bin_of(mark.time_ns));
-                match mark.kind {
-                    MarkKind::Begin => *since = Some(at),
-                    MarkKind::End | MarkKind::Gone => drawn.shade(*row, since.take(), at),
-                    MarkKind::Work(_) | MarkKind::Call(_) => {}
-                    MarkKind::Folded { .. } => drawn.shade(*row, Some(first.min(at)), at),
-                    MarkKind::Joined(_) => drawn.shade(*row, Some(at), at),
-                }
-            }
         }
-        regions.into_iter().for_each(|(row, since)| drawn.shade(row, since, bin));
+        shading.finish(bin, &mut drawn.regions);
         for (panel, line) in
             series.iter().flat_map(|series| series.lines.iter().map(|line| (series.panel, *line)))
         {
@@ -247,7 +238,7 @@ impl Timeline {
 /// The bins and the regions' rows of a [`Timeline`], as far as some traces fill them.
 struct Drawn {
     panels: [BTreeMap<usize, Vec<Bin>>; PANELS.len()],
-    regions: Vec<Vec<bool>>,
+    regions: Vec<RegionRow>,
 }
 
 impl Drawn {
@@ -261,13 +252,7 @@ impl Drawn {
                 }
             }
         }
-        let rows = self.regions.iter_mut().flatten().zip(more.regions.into_iter().flatten());
+        let rows = self.regions.iter_mut().zip(more.regions).flat_map(|(own, more)| own.active.iter_mut().zip(more.active));
         rows.for_each(|(active, more)| *active |= more);
-    }
-
-    fn shade(&mut self, row: Option<usize>, from: Option<usize>, to: usize) {
-        if let Some((row, from)) = row.zip(from) {
-            self.regions[row][from.min(to)..=to].fill(true);
-        }
     }
 }

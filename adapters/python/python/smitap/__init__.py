@@ -23,12 +23,14 @@ from ._errors import (
     UnknownNameError,
 )
 from ._native import (
+    Bench,
     Event,
     EventSet,
     Guard,
     Node,
     Region,
     Sampler,
+    bench,
     finish,
     open,
     region,
@@ -42,6 +44,7 @@ from ._trace import Trace, load
 
 __version__ = _native.VERSION
 __all__ = [
+    "Bench",
     "Column",
     "DeniedError",
     "Device",
@@ -64,6 +67,7 @@ __all__ = [
     "TraceError",
     "UnavailableError",
     "UnknownNameError",
+    "bench",
     "finish",
     "load",
     "open",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smitap_core::energy::Energy;
+use smitap_node::order::Order;
 
 use super::figures::ChargedCall;
 use super::track::Owner;
@@ -184,7 +185,7 @@ impl Calls {
             crowds.iter().fold((OPEN, 0), |span, (row, _)| (span.0.min(row.span.0), span.1.max(row.span.1)));
         let around = within.and_then(|key| self.live.get(&key));
         let mut own: Vec<_> = crowds.iter().map(|(row, _)| row.path).collect();
-        own.sort_unstable();
+        own.order_by(|path| *path);
         let is_outermost =
             |row: &Row| paths.outwards(row.path).skip(1).all(|path| own.binary_search(&path).is_err());
         let outermost = crowds.iter().filter(|(row, _)| is_outermost(row));
@@ -217,7 +218,7 @@ impl Calls {
             .filter(|row| row.owner.pid == owner.pid)
             .filter_map(|row| clipped(row.span, window))
             .collect();
-        busy.sort_unstable();
+        busy.order_by(|span| *span);
         let (mut gaps, mut free_ns) = (Vec::new(), window.0);
         for (from_ns, to_ns) in busy.into_iter().chain([(window.1, window.1)]) {
             gaps.extend(clipped((free_ns, from_ns), window));

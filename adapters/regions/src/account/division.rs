@@ -4,6 +4,7 @@
 //! moment at which their number changes, and a call's part is the difference between two of those sums.
 
 use smitap_core::energy::{Activity, Energy, EnergyParts, Interval};
+use smitap_node::order::Order;
 
 use super::calls::{Calls, Flood, Key, Member, Window, clipped, length_ns};
 use super::counter::Counter;
@@ -84,7 +85,7 @@ impl<'a> Division<'a> {
         if leaves.is_empty() && floods.is_empty() {
             return None;
         }
-        leaves.sort_by_key(|(span, ..)| span.0);
+        leaves.order_by(|(span, ..)| span.0);
         // A change is in the listed calls, in the folded ones on average, and in the most folded ones that there can be.
         let (mut changes, mut open) = (vec![(window.1, [0.0; 3])], [0.0; 3]);
         let folded = floods.iter().map(|place| &calls.floods[*place]).filter(|flood| flood.weight > 0.0);
@@ -98,7 +99,7 @@ impl<'a> Division<'a> {
             }
             changes.extend((span.1 < window.1).then_some((span.1, counts.map(|count| -count))));
         }
-        changes.sort_by_key(|change| change.0);
+        changes.order_by(|change| change.0);
         let (mut sums, mut crowding) = (Vec::with_capacity(changes.len() + 1), (f64::INFINITY, 1f64));
         let (mut from_ns, mut sum) = (window.0, Part::default());
         sums.push((from_ns, sum));

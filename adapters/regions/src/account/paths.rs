@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use smitap_core::energy::Energy;
+use smitap_node::order::Order;
 
 /// All calls of one region that have the same ancestors: a row of the call tree.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +61,7 @@ pub fn add_tree(sum: &mut Vec<PathSummary>, more: Vec<PathSummary>, times: fn(u6
 /// Puts the largest share first on every level, and passes each share through `judge`.
 pub fn finish_tree(tree: &mut [PathSummary], judge: &impl Fn(Energy) -> Energy) {
     let joules = |path: &PathSummary| path.share.joules().unwrap_or(0.0);
-    tree.sort_by(|a, b| joules(b).total_cmp(&joules(a)).then_with(|| a.name.cmp(&b.name)));
+    tree.order_with(|a, b| joules(b).total_cmp(&joules(a)).then_with(|| a.name.cmp(&b.name)));
     for path in tree {
         path.share = judge(path.share);
         finish_tree(&mut path.children, judge);

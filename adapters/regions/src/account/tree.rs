@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use smitap_core::energy::{Energy, Interval};
+use smitap_node::order::Order;
 
 use super::calls::{Calls, Key, OPEN, Row, Window, clipped, length_ns};
 use super::counter::Counter;
@@ -97,7 +98,7 @@ impl Tree {
             .filter(|mark| is_inferred || is_call(mark) || source.inference.is_open() && ends_a_stretch(mark))
             .collect();
         if is_inferred {
-            wanted.sort_by_key(|mark| mark.time_ns);
+            wanted.order_by(|mark| mark.time_ns);
         }
         let mut crowds = BTreeMap::<_, Vec<_>>::new();
         for mark in wanted {
@@ -214,7 +215,7 @@ impl Tree {
     pub fn time(&mut self, window: Window) {
         let rows = self.calls.live.values().map(|call| &call.row);
         let mut spans: Vec<_> = rows.filter_map(|row| Some((clipped(row.span, window)?, row.path))).collect();
-        spans.sort_by_key(|(span, _)| span.0);
+        spans.order_by(|(span, _)| span.0);
         for ((from_ns, to_ns), path) in spans {
             let sums = &mut self.sums[path as usize];
             sums.active_ns =

@@ -99,7 +99,8 @@ impl Account {
     /// its first call all of them, with their figures so far.
     pub fn path_changes(&self) -> Vec<PathDigest> {
         let (pending, own) = (self.pending_shares(), self.tree.paths_of(0));
-        let mut changed = self.tree.changed.clone().unwrap_or_else(|| own.iter().copied().collect());
+        let mut changed = self.tree.changed.clone().unwrap_or_default();
+        changed.extend(own.iter().take_while(|_| self.tree.changed.is_none()));
         changed.extend(pending.keys());
         // An account of one recording numbers the paths as that does, unless it has made some up.
         let digest = |path: u32| {

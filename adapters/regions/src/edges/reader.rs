@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 
 use smitap_core::region::{Change, Edge, EdgeKind, Log, MAX_NAMES, Memory, Note, Parent, Part, Seen};
+use smitap_node::order::Order;
 use smitap_node::os::chunks::Chunks;
 use smitap_node::os::pages::PageArc;
 
@@ -244,7 +245,7 @@ impl Followed {
             }
         }
         // Outer slots go first, so that each slot finds what became of its ancestors.
-        changed.sort_by_key(|(_, _, ancestors, _)| ancestors.len());
+        changed.order_by(|(_, _, ancestors, _)| ancestors.len());
         let mut of_slot = HashMap::<u32, (u64, bool)>::new();
         for (slot, region, ancestors, changes) in changed {
             // The calls around these began no earlier than this, and are listed down to this depth.

@@ -3,7 +3,7 @@
 use smitap_regions::frame::Header;
 
 use super::frames::{self, Decoders, Frames};
-use super::node::{FrameFilter, NodeReader, Opener};
+use super::node::{FrameFilter, NodeReader, Onlooker, Opener};
 use super::step::Step;
 use super::summary::Summary;
 use super::survey::{Entry, Node, Survey, scan};
@@ -26,7 +26,7 @@ pub struct Part<'a> {
 impl Job {
     /// Adds up the traces of these files. What is wrong with a file becomes a warning that begins with its name.
     pub fn of(files: &[impl TraceFile]) -> Self {
-        Self::on_this_thread(files, true, &mut |entry| {
+        Self::on_this_thread(files, true, None, &mut |entry| {
             Ok(Some((frames::open(&files[entry.file], entry)?, None)))
         })
     }
@@ -39,9 +39,18 @@ impl Job {
     /// The same, but only of the traces for which `filter_of` gives a filter, and with their frames passed through that.
     pub fn of_filtered<'a>(
         files: &'a [impl TraceFile],
-        mut filter_of: impl FnMut(&Header) -> Option<FrameFilter<'a>>,
+        filter_of: impl FnMut(&Header) -> Option<FrameFilter<'a>>,
     ) -> Self {
-        Self::on_this_thread(files, false, &mut |entry| {
+        Self::read(files, filter_of, None)
+    }
+
+    /// The same, with an onlooker for the accounts.
+    pub(super) fn read<'a>(
+        files: &'a [impl TraceFile],
+        mut filter_of: impl FnMut(&Header) -> Option<FrameFilter<'a>>,
+        onlooker: Option<Onlooker>,
+    ) -> Self {
+        Self::on_this_thread(files, false, onlooker, &mut |entry| {
             let opened = frames::open(&files[entry.file], entry)?;
             Ok(filter_of(&opened.0).map(|filter| (opened, Some(filter))))
         })
@@ -95,7 +104,12 @@ impl Job {
         faults
     }
 
-    fn on_this_thread(files: &[impl TraceFile], uses_stored_totals: bool, open: Opener) -> Self {
+    fn on_this_thread(
+        files: &[impl TraceFile],
+        uses_stored_totals: bool,
+        mut onlooker: Option<Onlooker>,
+        open: Opener,
+    ) -> Self {
         let (mut job, mut survey) = (Self::default(), Survey::default());
         for (number, file) in files.iter().enumerate() {
             scan(file, number, &mut |found| {
@@ -109,6 +123,7 @@ impl Job {
                 open: &mut *open,
                 uses_stored_totals,
                 take: &mut |step| job.take(step),
+                onlooker: onlooker.as_mut().map(|look| &mut **look as Onlooker),
             }
             .read();
         }
@@ -152,7 +167,7 @@ fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut d
         std::thread::scope(|scope| {
             let open =
                 &mut |entry: &Entry| Ok(Some((decoders.open(scope, &files[entry.file], *entry)?, None)));
-            NodeReader { files, node: &nodes[number], open, uses_stored_totals: true, take }.read();
+            NodeReader { files, node: &nodes[number], open, uses_stored_totals: true, take, onlooker: None }.read();
         });
     };
     in_order(threads, nodes.len(), &read, &mut |_, step| take(step));

@@ -17,6 +17,10 @@ use crate::format::totals::{self, Stored};
 /// Takes each frame of one trace, and hands on the frame that is to be added in its place.
 pub type FrameFilter<'a> = Box<dyn FnMut(&Frame, &mut dyn FnMut(&Frame)) + 'a>;
 
+/// Takes a node's account after each frame, with the header of each of its recordings and the offset from their clock to
+/// Unix time. It tells whether to go on.
+pub type Onlooker<'a> = &'a mut dyn FnMut(&mut Account, &[Header], u64) -> bool;
+
 /// A trace that is being read, at its next frame.
 struct Open<'a> {
     frames: Box<dyn Frames + 'a>,
@@ -37,6 +41,8 @@ pub struct NodeReader<'a, 'f, F> {
     pub open: Opener<'a, 'f>,
     pub uses_stored_totals: bool,
     pub take: &'a mut dyn FnMut(Step),
+    /// With one, the accounts keep their calls.
+    pub onlooker: Option<Onlooker<'a>>,
 }
 
 impl<F: TraceFile> NodeReader<'_, '_, F> {
@@ -101,7 +107,7 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
     fn add_samples(&mut self, entries: &[Entry]) -> usize {
         let placement = &self.node.placement;
         let (mut account, mut traces) = (Account::new(&placement.host), Vec::new());
-        let (mut begun, mut opened) = (0, Vec::new());
+        let (mut begun, mut opened, mut headers) = (0, Vec::new(), Vec::new());
         // The time of each open trace's next frame, and that trace's place.
         let mut due = BinaryHeap::<Reverse<(u64, usize)>>::new();
         loop {
@@ -126,12 +132,19 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
             let number = *number.get_or_insert_with(|| {
                 traces.push(Trace::new(header, placement, Some(name)));
                 (self.take)(Step::Header(header.clone().into(), placement.host.clone()));
+                if self.onlooker.is_some() {
+                    headers.push(header.clone());
+                    account.keep_calls();
+                }
                 account.join(header)
             });
             match (frames.current(), filter) {
                 (Some(frame), Some(filter)) => filter(&frame, &mut |frame| account.push(number, frame)),
                 (Some(frame), None) => account.push(number, &frame),
                 (None, _) => {}
+            }
+            if self.onlooker.as_mut().is_some_and(|look| !look(&mut account, &headers, placement.shift_ns)) {
+                return entries.len();
             }
             if let Some(time_ns) = frames.advance() {
                 due.push(Reverse((time_ns, place)));
@@ -154,7 +167,9 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
             });
             opened[place] = None;
             account.leave(number);
+            self.onlooker.iter_mut().for_each(|look| _ = look(&mut account, &headers, placement.shift_ns));
             if !account.is_active() {
+                headers.clear();
                 let finished = std::mem::replace(&mut account, Account::new(&placement.host));
                 (self.take)(Step::Totals(finished.totals().into(), std::mem::take(&mut traces)));
             }

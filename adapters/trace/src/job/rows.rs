@@ -1,5 +1,6 @@
 //! Goes through stored traces sample by sample or call by call, in memory that does not grow with their length.
 
+use std::cell::RefCell;
 use std::io::{self, Read};
 
 use smitap_core::Reading;
@@ -7,6 +8,9 @@ use smitap_core::energy::Energy;
 use smitap_regions::account::{Account, ChargedCall};
 use smitap_regions::frame::{Column, Header};
 
+use super::node::FrameFilter;
+use super::totals::Job;
+use super::trace_file::TraceFile;
 use super::trace_index::TraceIndex;
 use crate::format::Reader;
 
@@ -26,7 +30,7 @@ pub struct SampleRow<'a> {
     pub reading: Reading,
 }
 
-/// One call of a region, or several that cannot be told apart because they overlapped or were folded.
+/// One call of a region, or several that cannot be told apart because they were folded, or overlapped before format 3.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct CallRow<'a> {
@@ -34,13 +38,15 @@ pub struct CallRow<'a> {
     pub header: &'a Header,
     /// The region's name.
     pub name: &'a str,
+    /// The names of its ancestors and its own, joined by `;`. A `;` within a name is `\x3b`, and a line break `\n`.
+    pub path: &'a str,
     /// The rank of its process.
     pub rank: Option<u32>,
     /// The id of its process.
     pub pid: u32,
-    /// When it began, by the recording host's `CLOCK_BOOTTIME`. For folded calls it is the frame before theirs.
+    /// When it began, by the recording host's `CLOCK_BOOTTIME`.
     pub begin_ns: u64,
-    /// When it ended, by the same clock. For folded calls it is their frame.
+    /// When it ended, by the same clock.
     pub end_ns: u64,
     /// Its begin in nanoseconds since 1970.
     pub unix_ns: u64,
@@ -50,6 +56,10 @@ pub struct CallRow<'a> {
     pub unfinished: bool,
     /// What its process's packages used.
     pub energy: Energy,
+    /// Its own amount of work.
+    pub work: Option<f64>,
+    /// The joules of its share, which add up over calls that have no common ancestor.
+    pub share: Option<f64>,
 }
 
 /// Reads files in turn. A trace that an earlier file had too is left out.
@@ -88,7 +98,8 @@ impl Rows {
         })
     }
 
-    /// Visits a file's region calls, each soon after its end, as [`samples`](Self::samples) does.
+    /// Visits a file's region calls, each soon after its end, as [`samples`](Self::samples) does. Shares are
+    /// divided among the calls of each trace alone.
     pub fn calls(
         &mut self,
         name: &str,
@@ -107,26 +118,38 @@ impl Rows {
                     Some(frame) => account.push(number, &frame),
                     None => account.leave(number),
                 }
-                for ChargedCall { region, pid, rank, begin_ns, end_ns, calls, unfinished, energy, .. } in
-                    account.take_calls()
-                {
-                    let (name, unix_ns) = (account.name(region), begin_ns.wrapping_add(shift_ns));
-                    visit(&CallRow {
-                        header,
-                        name,
-                        rank,
-                        pid,
-                        begin_ns,
-                        end_ns,
-                        unix_ns,
-                        calls,
-                        unfinished,
-                        energy,
-                    })?;
-                }
+                visit_calls(&mut account, std::slice::from_ref(header), shift_ns, &mut visit)?;
             }
             Ok(thinned)
         })
+    }
+
+    /// Visits the calls of all traces of some files, node by node. Shares are divided among all calls on a package,
+    /// whichever trace has them.
+    pub fn calls_of(
+        &mut self,
+        files: &[impl TraceFile],
+        mut visit: impl FnMut(&CallRow) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut outcome, thinned) = (Ok(()), &RefCell::new(Vec::new()));
+        let filter_of = |header: &Header| -> Option<FrameFilter> {
+            self.traces += 1;
+            let mut remark = Some(format!("the trace of {} is thinned", header.launch));
+            Some(Box::new(move |frame, add| {
+                thinned.borrow_mut().extend(remark.take_if(|_| frame.digest.is_some()));
+                add(frame)
+            }))
+        };
+        let mut onlooker = |account: &mut Account, headers: &[Header], shift_ns| {
+            if outcome.is_ok() {
+                outcome = visit_calls(account, headers, shift_ns, &mut visit);
+            }
+            outcome.is_ok()
+        };
+        let (warnings, is_incomplete) = Job::read(files, filter_of, Some(&mut onlooker)).into_complaints();
+        self.warnings.extend(warnings.into_iter().chain(thinned.take()));
+        self.incomplete |= is_incomplete;
+        outcome
     }
 
     /// Calls `each` with every trace and the offset from its boot clock to Unix time. It returns whether the trace was thinned.
@@ -160,4 +183,34 @@ impl Rows {
         }
         Ok(())
     }
+}
+
+/// Visits the calls that an account has finished with. `headers` are those of its recordings.
+fn visit_calls(
+    account: &mut Account,
+    headers: &[Header],
+    shift_ns: u64,
+    visit: &mut impl FnMut(&CallRow) -> io::Result<()>,
+) -> io::Result<()> {
+    account.take_calls().into_iter().try_for_each(|call| {
+        let ChargedCall { rank, pid, begin_ns, end_ns, calls, unfinished, energy, work, share, .. } = call;
+        let (header, name, path) =
+            (&headers[call.recording], account.name(call.region), &account.path(call.path));
+        let unix_ns = begin_ns.wrapping_add(shift_ns);
+        visit(&CallRow {
+            header,
+            name,
+            path,
+            rank,
+            pid,
+            begin_ns,
+            end_ns,
+            unix_ns,
+            calls,
+            unfinished,
+            energy,
+            work,
+            share,
+        })
+    })
 }

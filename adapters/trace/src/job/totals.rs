@@ -57,6 +57,11 @@ impl Job {
         self.is_incomplete = true;
     }
 
+    /// What has been found wrong with the files, and whether that leaves the job incomplete.
+    pub(super) fn into_complaints(self) -> (Vec<String>, bool) {
+        (self.sum.warnings, self.is_incomplete)
+    }
+
     pub(super) fn warn(&mut self, warning: String) {
         self.sum.warnings.push(warning);
     }

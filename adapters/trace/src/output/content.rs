@@ -33,6 +33,8 @@ pub enum Content {
     JsonLines,
     /// The same as Parquet.
     Parquet,
+    /// A call tree as folded stacks.
+    Stacks,
 }
 
 const TRACE_EXTENSIONS: &str = "pftrace perfetto-trace";
@@ -56,6 +58,7 @@ impl Content {
             Self::Json => ("a JSON summary", "json txt"),
             Self::Csv => ("a CSV summary", "csv txt"),
             Self::CsvRows => ("CSV rows", "csv txt"),
+            Self::Stacks => ("folded stacks", "folded txt"),
             Self::JsonLines => ("JSON Lines", "jsonl ndjson txt"),
             Self::Parquet => ("Parquet", "parquet"),
         }

@@ -7,7 +7,7 @@ use smitap::job::CallRow;
 
 use super::output::Output;
 use crate::render::parquet::row;
-use crate::render::summary::record::Figure;
+use crate::render::summary::record::{Figure, rounded};
 
 row! {
     CallRecord<'a> {
@@ -26,6 +26,9 @@ row! {
         energy_high_j: Option<f64>,
         job: Option<Cow<'a, str>>,
         step: Option<Cow<'a, str>>,
+        path: Cow<'a, str>,
+        work: Option<f64>,
+        share_j: Option<f64>,
     }
 }
 
@@ -48,5 +51,8 @@ pub fn write(output: &mut Output, row: &CallRow) -> io::Result<()> {
         energy_high_j: energy_bounds_j.map(|bounds| bounds[1]),
         job: launch.job.as_deref().map(|job| writer.text(job)),
         step: launch.step.as_deref().map(|step| writer.text(step)),
+        path: writer.text(row.path),
+        work: row.work,
+        share_j: row.share.map(rounded),
     })
 }

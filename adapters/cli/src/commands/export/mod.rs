@@ -24,6 +24,7 @@ use super::report::warn;
 use crate::global::{Global, Usage};
 use crate::interval::parse_interval;
 use crate::progress::{Progress, Watched};
+use crate::render::stacks;
 use crate::trace_files::{StoredTraces, files_of, threads};
 
 #[derive(clap::Args)]
@@ -31,7 +32,8 @@ pub struct Args {
     /// Traces that `smitap record` or SMITAP_OUTPUT wrote, or folders of them
     #[arg(required = true, value_name = "TRACE")]
     files: Vec<PathBuf>,
-    /// A row for each reading of each sample, for each call of a region, or for each package and region
+    /// A row for each reading of each sample, for each call of a region, or for each package and region; or the
+    /// call tree as folded stacks in microjoules, for flame-graph viewers
     #[arg(long, value_enum, ignore_case = true, default_value = "samples")]
     what: What,
     /// How to write the rows; --json means jsonl [default: what the output's name says, or csv]
@@ -53,6 +55,7 @@ enum What {
     Samples,
     Regions,
     Totals,
+    Stacks,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -66,6 +69,7 @@ impl Args {
     fn content(&self, global: &Global) -> Content {
         let named = [Content::CsvRows, Content::JsonLines, Content::Parquet].into_iter();
         match self.format {
+            _ if self.what == What::Stacks => Content::Stacks,
             Some(Format::Csv) => Content::CsvRows,
             Some(Format::Jsonl) => Content::JsonLines,
             Some(Format::Parquet) => Content::Parquet,
@@ -99,8 +103,11 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     if args.from.zip(args.to).is_some_and(|(from, to)| from > to) {
         bail!(Usage("--from is later than --to; both count from the start of a trace".into()));
     }
-    if args.what == What::Totals && args.from.or(args.to).is_some() {
-        bail!(Usage("totals are those of whole traces, so --from and --to do not apply".into()));
+    if matches!(args.what, What::Totals | What::Stacks) && args.from.or(args.to).is_some() {
+        bail!(Usage("totals and stacks are those of whole traces, so --from and --to do not apply".into()));
+    }
+    if args.what == What::Stacks && (args.format.is_some() || global.json) {
+        bail!(Usage("stacks have one format, so --format and --json do not apply".into()));
     }
     let (content, path, files) = (args.content(global), args.output(), files_of(&args.files));
     let file = PendingFile::open(&path, content, &files.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
@@ -111,7 +118,9 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let progress = Progress::new("exporting", if path == Path::new("-") { &[] } else { &files });
     let outcome = match args.what {
         What::Totals => write_totals(&files, &progress, &mut output),
-        _ => write_rows(args, &files, &progress, &mut output),
+        What::Stacks => write_stacks(&files, &progress, &mut output),
+        What::Regions => write_calls(args, &files, &progress, &mut output),
+        What::Samples => write_samples(args, &files, &progress, &mut output),
     };
     let Outcome { traces, is_incomplete } = outcome.with_context(context)?;
     if traces == 0 {
@@ -120,6 +129,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let finished = match args.what {
         What::Samples => output.finish::<samples::SampleRecord>(),
         What::Regions => output.finish::<calls::CallRecord>(),
+        What::Stacks => Ok(()),
         What::Totals => output.finish::<totals::TotalRecord>(),
     };
     finished.with_context(context)?;
@@ -128,7 +138,30 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     Ok(if is_incomplete && !alone { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn write_rows(
+fn write_calls(
+    args: &Args,
+    files: &[PathBuf],
+    progress: &Progress,
+    output: &mut Output,
+) -> io::Result<Outcome> {
+    let mut rows = Rows::default();
+    rows.calls_of(&StoredTraces::all(files, progress), |row| {
+        if args.includes(row.header, row.begin_ns, row.end_ns) { calls::write(output, row) } else { Ok(()) }
+    })?;
+    rows.warnings.iter().for_each(|warning| warn(warning));
+    Ok(Outcome { traces: rows.traces, is_incomplete: rows.incomplete })
+}
+
+fn write_stacks(files: &[PathBuf], progress: &Progress, output: &mut Output) -> io::Result<Outcome> {
+    let summary = Job::on_threads(&StoredTraces::all(files, progress), threads()).summary();
+    summary.warnings.iter().for_each(|warning| warn(warning));
+    if summary.traces > 0 {
+        output.write_whole(|out| stacks::write(out, &summary))?;
+    }
+    Ok(Outcome { traces: summary.traces, is_incomplete: !summary.complete })
+}
+
+fn write_samples(
     args: &Args,
     files: &[PathBuf],
     progress: &Progress,
@@ -138,13 +171,6 @@ fn write_rows(
     for path in files {
         let name = path.display().to_string();
         match File::open(path).map(|file| Watched(progress, file)) {
-            Ok(file) if args.what == What::Regions => rows.calls(&name, file, |row| {
-                if args.includes(row.header, row.begin_ns, row.end_ns) {
-                    calls::write(output, row)
-                } else {
-                    Ok(())
-                }
-            })?,
             Ok(file) => {
                 rows.samples(&name, file, |row| match args.includes(row.header, row.time_ns, row.time_ns) {
                     true if output.is_parquet() => group.push(output, row),

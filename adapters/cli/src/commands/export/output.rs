@@ -50,6 +50,19 @@ impl Output {
         self.writer.as_mut().ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
 
+    /// Writes something other than rows, and keeps the file for good.
+    pub fn write_whole(
+        &mut self,
+        write: impl FnOnce(&mut io::BufWriter<&mut PendingFile>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut file = self.waiting.take().ok_or(io::ErrorKind::NotConnected)?;
+        file.claim(false)?;
+        let mut out = io::BufWriter::new(&mut file);
+        write(&mut out).and_then(|()| out.flush())?;
+        drop(out);
+        file.finish()
+    }
+
     /// Keeps the file for good, with the names of the columns even if it has no row.
     pub fn finish<R: Row>(mut self) -> io::Result<()> {
         self.writer::<R>()?;

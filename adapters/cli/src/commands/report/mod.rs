@@ -21,6 +21,7 @@ use crate::progress::Progress;
 use crate::render::plot;
 use crate::render::summary::footprint::Site;
 use crate::render::summary::record::{SummaryRecord, json_text};
+use crate::render::summary::regions::RegionView;
 pub use crate::render::summary::table::headline;
 use crate::render::summary::{kernels, spreadsheet, table};
 use crate::render::text::plain;
@@ -71,6 +72,8 @@ pub struct FormatOption {
     /// Add the count, mean, extremes and deviation of every event to the table
     #[arg(long)]
     statistics: bool,
+    #[command(flatten)]
+    regions: RegionView,
     #[arg(skip)]
     pub site: Site,
 }
@@ -122,8 +125,13 @@ impl FormatOption {
         global: &Global,
         for_terminal: bool,
     ) -> Result<String> {
-        let extras =
-            table::Extras { sparklines: for_terminal, statistics: self.statistics, named, site: self.site };
+        let extras = table::Extras {
+            sparklines: for_terminal,
+            regions: self.regions,
+            statistics: self.statistics,
+            named,
+            site: self.site,
+        };
         match self.chosen(global) {
             Format::Table => table::render(summary, &extras),
             Format::Csv => spreadsheet::render(&SummaryRecord::at_site(summary, self.site)),

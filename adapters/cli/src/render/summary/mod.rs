@@ -6,6 +6,7 @@ pub mod kernels;
 pub mod layout;
 pub mod origin;
 pub mod record;
+pub mod regions;
 pub mod spreadsheet;
 mod statistics;
 pub mod table;

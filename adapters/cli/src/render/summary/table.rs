@@ -10,6 +10,7 @@ use smitap_trace::plan::USUAL_GAUGES;
 
 use super::footprint::{Footprint, JOULES_PER_KWH, Site};
 use super::layout::{digits, joules, margin, only_if, section, verdict};
+use super::regions::{self, RegionView};
 use super::{gpus, origin, statistics};
 use crate::render::text::{or_dash, plain, ranges};
 
@@ -23,6 +24,7 @@ const MAX_FINDINGS_OF_A_KIND: usize = 5;
 /// What a table has beyond the usual.
 pub struct Extras<'a> {
     pub sparklines: bool,
+    pub regions: RegionView,
     /// Whether it has the statistics of every event. It always has those of the events that a user has added.
     pub statistics: bool,
     /// The names after `-e`, with their qualifiers.
@@ -39,7 +41,7 @@ pub fn render(summary: &Summary, extras: &Extras<'_>) -> Result<String> {
     if summary.runs.len() > 1 {
         runs(&mut out, summary)?;
     }
-    regions(&mut out, summary)?;
+    regions::render(&mut out, summary, extras.regions)?;
     if summary.traces > 1 {
         nodes(&mut out, summary)?;
     }
@@ -175,35 +177,5 @@ fn domains(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
         out,
         ["DOMAIN", "NODES", "JOULES", "± %", "VERDICT", "NOTE"],
         Domain::ALL.into_iter().filter_map(row),
-    )
-}
-
-fn regions(out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
-    let has_ranks = summary.regions.iter().any(|region| region.rank_seconds.count() > 1);
-    let has_work = summary.regions.iter().any(|region| region.work.is_some());
-    let rows = summary.regions.iter().map(|region| {
-        let of_ranks = |seconds: Option<f64>| only_if(has_ranks, or_dash(seconds.map(digits)));
-        [
-            region.name.clone(),
-            region.calls.to_string(),
-            only_if(has_ranks, region.rank_seconds.count()),
-            of_ranks(region.rank_seconds.min()),
-            of_ranks(region.rank_seconds.mean()),
-            of_ranks(region.rank_seconds.max()),
-            digits(region.elapsed_s()),
-            joules(region.energy),
-            margin(region.energy),
-            only_if(has_work, or_dash(region.work.map(digits))),
-            only_if(has_work, or_dash(region.joules_per_work().map(digits))),
-            verdict(region.energy) + &only_if(region.unfinished, "; never ended"),
-        ]
-    });
-    section(
-        out,
-        [
-            "REGION", "CALLS", "RANKS", "MIN S", "MEAN S", "MAX S", "SECONDS", "JOULES", "± %", "WORK",
-            "J/WORK", "VERDICT",
-        ],
-        rows,
     )
 }
