@@ -73,11 +73,14 @@ impl Recording {
 
     /// Makes the edges of some calls, each thread's on a thread of its own.
     fn play(&self, calls: &[Call]) {
-        for thread in 0..=calls.iter().map(|call| call.thread).max().unwrap() {
+        let log = &*self.log;
+        let threads = 1 + calls.iter().map(|call| call.thread).max().unwrap();
+        // A thread that had ended would leave its queue to the next, whose made-up times begin anew.
+        let all_done = std::sync::Barrier::new(threads as usize);
+        let play_thread = &|thread| {
             let own = calls.iter().filter(|call| call.thread == thread);
             let mut edges: Vec<_> = own.flat_map(|call| [(call.begin, call), (call.end, call)]).collect();
             edges.sort_by_key(|(tick, _)| *tick);
-            let log = &*self.log;
             let id = |call: &Call| log.add_name(call.name.as_bytes()).unwrap();
             let play = |&(tick, call): &(u64, &Call)| {
                 let parent = call.parent.map(|place| &calls[place]);
@@ -93,8 +96,12 @@ impl Recording {
                 };
                 log.edge(id(call), action, &|| tick * TICK).unwrap();
             };
-            std::thread::scope(|scope| scope.spawn(|| edges.iter().for_each(play)).join().unwrap());
-        }
+            edges.iter().for_each(play);
+            all_done.wait();
+        };
+        std::thread::scope(|scope| {
+            (0..threads).for_each(|thread| _ = scope.spawn(move || play_thread(thread)))
+        });
     }
 }
 
@@ -196,12 +203,14 @@ fn summary(traces: &[Vec<u8>]) -> Summary {
 }
 
 fn paths(tree: &[PathSummary]) -> BTreeMap<String, &PathSummary> {
-    let with_descendants = |path| -> Vec<(String, &PathSummary)> {
-        let PathSummary { name, children, .. } = path;
-        let below = paths(children).into_iter().map(|(rest, path)| (format!("{name};{rest}"), path));
-        below.chain([(name.clone(), path)]).collect()
-    };
-    tree.iter().flat_map(with_descendants).collect()
+    let mut all = BTreeMap::new();
+    for path in tree {
+        all.extend(
+            paths(&path.children).into_iter().map(|(rest, below)| (format!("{};{rest}", path.name), below)),
+        );
+        all.insert(path.name.clone(), path);
+    }
+    all
 }
 
 fn counts(summary: &Summary) -> Vec<(String, u64)> {
@@ -229,7 +238,7 @@ fn threads_tasks_and_ranks_on_one_package_get_their_true_shares_of_a_steady_load
     for seed in 0..12 {
         let (random, watts) = (&mut Random(seed), [400; 3000]);
         let mut calls = random_calls(1 + seed as u32 % 4, 3000, random);
-        let mut traces = vec![Recording::new(0, &watts, None), Recording::new(1, &watts, None)];
+        let traces = [Recording::new(0, &watts, None), Recording::new(1, &watts, None)];
         let others = random_calls(2, 3000, random);
         traces[0].play(&calls);
         traces[1].play(&others);
@@ -293,7 +302,7 @@ fn each_rows_bounds_hold_its_true_share_of_a_load_that_jumps() {
 #[test]
 fn a_thousand_requests_at_once_each_get_a_row_and_add_up_to_the_counter() {
     let (random, recording) = (&mut Random(7), Recording::new(0, &[400; 3000], None));
-    let request = |n| Call {
+    let request = |n: u64| Call {
         name: "request",
         thread: 0,
         is_task: true,
@@ -330,7 +339,9 @@ fn a_flood_that_overwrites_the_queue_keeps_the_counts_and_times_of_its_paths() {
                     time_ns += ns;
                     recording.edge(name, action, time_ns);
                 }
-                recording.reach(if is_late { 0 } else { time_ns });
+                if !is_late {
+                    recording.reach(time_ns);
+                }
             }
             recording.edge(outer, Action::End, time_ns);
             time_ns += 1;
@@ -371,7 +382,6 @@ fn a_thinned_trace_has_the_tree_of_the_whole_one() {
                 recording.edge(name, action, step_ns + ms * MS);
             }
         }
-        recording.reach(0);
         recording.trace()
     };
     let budget = Some(Budget { values: [100.0, 3000.0], ..Budget::default() });

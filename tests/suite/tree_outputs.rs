@@ -94,7 +94,7 @@ fn thousands_of_names_fit_a_screen_with_the_largest_first() {
 #[test]
 fn a_trace_of_format_1_gets_a_tree_from_its_times() {
     let summary = report(&[&workspace().join("tests/data/format-1.pftrace")]);
-    assert_eq!(Vec::from_iter(counts(&summary["tree"]).into_keys()), ["late", "outer", "outer;inner"]);
+    assert_eq!(Vec::from_iter(counts(&summary["tree"]).into_keys()), ["outer", "outer;inner", "outer;late"]);
 }
 
 #[test]

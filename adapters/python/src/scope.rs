@@ -4,9 +4,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::IntoPyDict;
 use smitap::Call;
 
 use crate::fork::generation;
@@ -27,10 +27,14 @@ pub struct Scope {
 #[pyclass(frozen, module = "smitap")]
 struct Scopes(Vec<Arc<Scope>>);
 
-fn variable(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
-    static VARIABLE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let new = || PyResult::Ok(py.import("contextvars")?.call_method1("ContextVar", ("smitap",))?.unbind());
-    Ok(VARIABLE.get_or_try_init(py, new)?.bind(py))
+/// The variable's methods `get` and `set`. The stable ABI has no functions for them.
+fn methods(py: Python<'_>) -> PyResult<&[Py<PyAny>; 2]> {
+    static METHODS: PyOnceLock<[Py<PyAny>; 2]> = PyOnceLock::new();
+    METHODS.get_or_try_init(py, || {
+        let default = [("default", py.None())].into_py_dict(py)?;
+        let variable = py.import("contextvars")?.call_method("ContextVar", ("smitap",), Some(&default))?;
+        Ok([variable.getattr("get")?.unbind(), variable.getattr("set")?.unbind()])
+    })
 }
 
 impl Scope {
@@ -40,8 +44,8 @@ impl Scope {
         session: &Arc<Session>,
         begin: impl FnOnce(Option<&Call>) -> Option<Call>,
     ) -> PyResult<Option<Arc<Self>>> {
-        let (variable, generation) = (variable(py)?, generation());
-        let known = variable.call_method1(intern!(py, "get"), (py.None(),))?;
+        let ([get, set], generation) = (methods(py)?, generation());
+        let known = get.bind(py).call0()?;
         let known = known.cast::<Scopes>().map_or(&[][..], |scopes| &scopes.get().0);
         let is_open = |scope: &&Arc<Self>| {
             scope.is_open.load(Relaxed)
@@ -54,7 +58,7 @@ impl Scope {
         let scope =
             Arc::new(Self { call, session: Arc::downgrade(session), generation, is_open: true.into() });
         scopes.push(scope.clone());
-        variable.call_method1(intern!(py, "set"), (Scopes(scopes),))?;
+        set.bind(py).call1((Scopes(scopes),))?;
         Ok(Some(scope))
     }
 

@@ -103,7 +103,7 @@ impl TraceFiles {
     /// The columns of the regions' calls, the reader's warnings, and whether any file is damaged.
     fn regions<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyDict>, Vec<String>, bool)> {
         let (mut rows, mut calls) = (Rows::default(), Calls::default());
-        self.each(py, |name, input| rows.calls(name, input, |row| calls.push(row)))?;
+        self.read(py, |files| rows.calls_of(files, |row| calls.push(row)))??;
         Ok((calls.into_columns(py)?, rows.warnings, rows.incomplete))
     }
 }
@@ -181,6 +181,9 @@ struct Calls {
     unix_ns: Packed<i64>,
     energy_low_j: Packed<f64>,
     energy_high_j: Packed<f64>,
+    path: Texts,
+    work: Packed<f64>,
+    share_j: Packed<f64>,
 }
 
 impl Calls {
@@ -198,6 +201,9 @@ impl Calls {
         let (low, high) = row.energy.bounds().unwrap_or((f64::NAN, f64::NAN));
         self.energy_low_j.push(low);
         self.energy_high_j.push(high);
+        self.path.push(row.path);
+        self.work.push(row.work.unwrap_or(f64::NAN));
+        self.share_j.push(row.share.unwrap_or(f64::NAN));
         self.unix_ns.push(row.unix_ns as i64);
         Ok(())
     }
@@ -217,6 +223,9 @@ impl Calls {
             ("unix_ns", self.unix_ns.into_column(py)?),
             ("energy_low_j", self.energy_low_j.into_column(py)?),
             ("energy_high_j", self.energy_high_j.into_column(py)?),
+            ("path", self.path.into_column(py)?),
+            ("work", self.work.into_column(py)?),
+            ("share_j", self.share_j.into_column(py)?),
         ]
         .into_py_dict(py)
     }

@@ -129,7 +129,8 @@ impl Timeline {
             1 => format!("GPU {}", device.unwrap_or(0)),
             _ => format!("{host}:{}", device.unwrap_or(0)),
         };
-        let ([shown, cut], mut regions) = (largest(&in_order(&summary.tree), MAX_REGIONS), Vec::<RegionRow>::new());
+        let ([shown, cut], mut regions) =
+            (largest(&in_order(&summary.tree), MAX_REGIONS), Vec::<RegionRow>::new());
         for (depth, path) in shown {
             let parent = regions.iter().rposition(|row| row.depth + 1 == depth);
             regions.push(RegionRow { name: path.name.clone(), depth, parent, active: vec![false; BINS] });
@@ -252,7 +253,11 @@ impl Drawn {
                 }
             }
         }
-        let rows = self.regions.iter_mut().zip(more.regions).flat_map(|(own, more)| own.active.iter_mut().zip(more.active));
+        let rows = self
+            .regions
+            .iter_mut()
+            .zip(more.regions)
+            .flat_map(|(own, more)| own.active.iter_mut().zip(more.active));
         rows.for_each(|(active, more)| *active |= more);
     }
 }

@@ -52,7 +52,7 @@ impl<R: Read> Reader<R> {
         let format = Lookup(&event.debug_annotations).number("format").unwrap_or(1);
         match format {
             ..=1 => self.input.checksum = None,
-            2 => event = self.read_header()?,
+            2..=FORMAT_VERSION => event = self.read_header()?,
             _ => return Err(ReadError::Newer(format)),
         }
         let stored = Lookup(&event.debug_annotations);

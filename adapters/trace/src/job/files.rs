@@ -167,7 +167,8 @@ fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut d
         std::thread::scope(|scope| {
             let open =
                 &mut |entry: &Entry| Ok(Some((decoders.open(scope, &files[entry.file], *entry)?, None)));
-            NodeReader { files, node: &nodes[number], open, uses_stored_totals: true, take, onlooker: None }.read();
+            NodeReader { files, node: &nodes[number], open, uses_stored_totals: true, take, onlooker: None }
+                .read();
         });
     };
     in_order(threads, nodes.len(), &read, &mut |_, step| take(step));
