@@ -20,6 +20,7 @@ mod scale;
 mod scraping;
 mod screen;
 mod sharing;
+mod short_calls;
 mod sites;
 mod steps;
 mod traces;
@@ -50,6 +51,7 @@ const SECTIONS: &[(&str, Node, fn())] = &[
     ("regions-c", None, regions::edges_from_c),
     ("regions-job", None, regions::eight_processes),
     ("steps", None, steps::verdicts),
+    ("bench", None, short_calls::bench),
     ("table-reads", None, steps::table_reads),
     ("bounds", None, bounds::seeded_loads),
     ("names", None, scale::names),

@@ -1,5 +1,6 @@
 //! Unedited programs over Debian's roctx and Kokkos. Unless a test uses the rig, its two packages are simulated.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::energy::{counters, each, report};
 use crate::measured_command::{simulated, stderr};
+use crate::tree_outputs::counts;
 
 const KOKKOS: [&str; 4] = ["-isystem/usr/include/trilinos", "-ltrilinos_kokkoscore", "-ldl", "-O0"];
 const SHARED: [&str; 2] = ["-shared", "-fPIC"];
@@ -383,5 +385,42 @@ fn only_an_old_kokkos_gets_the_variable_that_a_new_one_would_warn_of() {
     // An old Kokkos stops if the variable differs from the option, which a script hides from the command.
     for (script, expected) in [("./old", "old"), ("./new", "new"), ("./old --kokkos-tools-library=x", "")] {
         assert_eq!(folder.run(folder.stat("--annotations kokkos -- sh -c").arg(script)).1, expected);
+    }
+}
+
+/// Each path of the reports of Teuchos' stacked timers in a folder, with its count in all of them.
+fn own_timers(folder: &Path) -> BTreeMap<String, u64> {
+    let (mut counts, mut path) = (BTreeMap::new(), Vec::new());
+    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let reports = files.filter(|file| file.file_stem().is_some_and(|stem| stem == "timers"));
+    for line in reports.map(|file| std::fs::read_to_string(file).unwrap()).collect::<String>().lines() {
+        let Some((timer, rest)) = line.split_once(" [") else { continue };
+        path.truncate(timer.matches('|').count());
+        path.push(timer.trim_start_matches(['|', ' ']).split(':').next().unwrap().to_owned());
+        *counts.entry(path.join(";")).or_default() += rest.split(']').next().unwrap().parse::<u64>().unwrap();
+    }
+    counts
+}
+
+#[test]
+#[ignore = "needs Trilinos and Open MPI"]
+fn a_trilinos_programs_tree_has_the_nesting_and_counts_of_its_own_timers() {
+    let (built, mpi) = (
+        Folder::new(),
+        stdout_of(Command::new("pkg-config").args(["--cflags", "--libs", "ompi"])).replace("-I", "-isystem"),
+    );
+    let teuchos = ["-DOMPI_SKIP_MPICXX", "-ltrilinos_teuchoscomm", "-ltrilinos_teuchoscore"];
+    built.compile("timers.cpp", "app", &[&KOKKOS, &teuchos, &mpi.split_whitespace().collect::<Vec<_>>()]);
+    for (launcher, ranks) in [("", 1), ("mpirun --allow-run-as-root --oversubscribe --bind-to none -n 3 ", 3)]
+    {
+        let folder = Folder::new();
+        let (summary, _) = folder.run(
+            folder.stat(format!("--annotations kokkos -- {launcher}").trim_end()).arg(built.join("app")),
+        );
+        let (mut found, expected) = (counts(&summary["tree"]), own_timers(folder.0.path()));
+        assert_eq!(found["main;solve;sweep;stencil"], 3000 * ranks);
+        assert_eq!(found["main;setup;halo;Kokkos::deep_copy"], 2 * ranks);
+        found.retain(|path, _| !path.contains("Kokkos::") && !path.ends_with("stencil"));
+        assert_eq!((expected.len(), found), (7, expected));
     }
 }

@@ -128,7 +128,13 @@ fn the_rows_of_a_region_that_eight_threads_flood_add_up_to_it() {
     std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(flood))));
     regions.finish().unwrap();
     let trace = std::fs::read(folder.path().join("run")).unwrap();
-    let (region, rows) = (&summary(&trace).regions[0], rows(&trace).into_iter().sum::<Energy>());
-    let (whole, parts) = (region.energy.joules().unwrap(), rows.joules().unwrap());
-    assert!(region.calls == 480_000 && (parts / whole - 1.0).abs() < 1e-6, "{parts} J of rows for {whole} J");
+    let (summary, mut sums) = (summary(&trace), (0, 0.0));
+    let add = |row: &smitap::job::CallRow| {
+        sums = (sums.0 + row.calls, sums.1 + row.share.unwrap_or(0.0));
+        Ok(())
+    };
+    Rows::default().calls("run", &trace[..], add).unwrap();
+    let whole = summary.tree[0].share.joules().unwrap();
+    assert_eq!([summary.regions[0].calls, summary.tree[0].calls, sums.0], [480_000; 3]);
+    assert!((sums.1 / whole - 1.0).abs() < 1e-6, "{} J of rows for {whole} J", sums.1);
 }

@@ -94,8 +94,11 @@ impl<'a, M: Memory> Part<'a, M> {
             self.outwards(self.innermost()).filter(|(_, region)| *region == id).map(|(slot, _)| slot);
         // A leaf lies within the innermost call without having taken its place.
         let leaf = core::iter::once_with(|| self.find_slot(self.innermost()?, id, false)).flatten();
+        // A task's call may lie anywhere, as other tasks have moved the thread's position since.
+        let anywhere = self.nested_slots().filter(|(_, region)| *region == id).map(|(slot, _)| slot);
         leaf.chain(around)
             .chain([id])
+            .chain(anywhere)
             .find_map(|slot| Some((slot, self.slot_totals(slot)?.end_own(time_ns)?)))
     }
 }
