@@ -61,12 +61,12 @@ fn a_flood_is_folded_without_loss_and_leaves_the_call_around_it_its_edges() {
     let mut recording = Recording::new(10 * MS, &["hot", "outer"]);
     // These fit in the queue, but not in one frame.
     recording.calls(1, 0, 8000);
-    assert_eq!(recording.frame(10 * MS, 10 * MS), 2 * (8192 + 1) + 1);
+    assert_eq!(recording.frame(10 * MS, 10 * MS), 2 * (8192 + 1) + 2);
     // These lap the queue, and the reader comes late for five frames.
     recording.log.edge(2, Action::Begin, &|| 12 * MS).unwrap();
     recording.calls(1, 12 * MS, 45_000);
     recording.log.edge(2, Action::End, &|| 58 * MS).unwrap();
-    (2..=6).for_each(|n| assert!(recording.frame(n * 10 * MS, 60 * MS) < 8));
+    (2..=6).for_each(|n| assert!(recording.frame(n * 10 * MS, 60 * MS) < 10));
     recording.assert_total("hot", 53_000, 0.0212, "below_resolution");
     recording.assert_total("outer", 1, 0.046, "below_resolution");
 }

@@ -18,6 +18,7 @@ pub struct RegionRow {
 #[derive(Default)]
 pub struct Shading {
     names: Vec<String>,
+    has_calls: bool,
     /// The row of each path, if the plot has it.
     rows: Vec<Option<usize>>,
     /// The row and the first bin of each open call. A trace without calls has its open stretches here, by their tracks.
@@ -62,7 +63,8 @@ impl Shading {
                     shade(rows, row_of(crowd.path).map(|row| (row, from)), at);
                 }
                 MarkKind::End | MarkKind::Gone => shade(rows, self.stretches.remove(&mark.region), at),
-                _ if !self.rows.is_empty() => {}
+                MarkKind::Call(CallMark::Announce) => self.has_calls = true,
+                _ if self.has_calls => {}
                 MarkKind::Begin => self.stretches.extend(stretch_row().map(|row| (mark.region, (row, at)))),
                 MarkKind::Folded { .. } => {
                     let row = stretch_row();

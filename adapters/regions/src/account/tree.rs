@@ -56,7 +56,8 @@ pub struct PathSums {
 /// What the tree knows of one recording.
 #[derive(Clone, Debug, Default)]
 struct Source {
-    /// The account's number for each of its paths. It is empty if the recording has no marks of single calls.
+    /// Whether it has marks of single calls, and the account's number for each of its paths.
+    has_calls: bool,
     paths: Vec<u32>,
     inference: Inference,
 }
@@ -91,7 +92,8 @@ impl Tree {
         }
         let mut source = self.sources.remove(&recording).unwrap_or_default();
         let is_call = |mark: &&Mark| matches!(mark.kind, MarkKind::Call(_));
-        let is_inferred = source.paths.is_empty() && !marks.iter().any(|mark| is_call(&mark));
+        source.has_calls |= marks.iter().any(|mark| is_call(&mark));
+        let is_inferred = !source.has_calls;
         let ends_a_stretch = |mark: &&Mark| matches!(mark.kind, MarkKind::End | MarkKind::Gone);
         let mut wanted: Vec<_> = marks
             .iter()
@@ -126,6 +128,7 @@ impl Tree {
     fn take(&mut self, own_paths: &mut Vec<u32>, mark: CallMark, row: Row) -> Option<(Row, Crowd)> {
         let (recording, own) = (row.owner.recording, |path: u32| own_paths.get(path as usize).copied());
         match mark {
+            CallMark::Announce => {}
             CallMark::Path { parent, is_rest } => {
                 let path = self.child(parent.and_then(own), (!is_rest).then_some(row.region));
                 own_paths.push(path);

@@ -252,7 +252,7 @@ impl Process {
         let track_of = |id: u32, region: &mut Region, batch: &mut Batch| {
             *region.track.get_or_insert_with(|| {
                 let name = log.names[id as usize].clone();
-                batch.nester.add_track(&name, *number);
+                batch.nester.add_track(&name, *number, batch.from_ns);
                 batch.new_tracks.push(RegionTrack { name, process: identity.clone() });
                 batch.tracks += 1;
                 batch.tracks - 1

@@ -46,7 +46,8 @@ pub struct Nester {
 
 impl Nester {
     /// Adds the recording's next track.
-    pub fn add_track(&mut self, name: &str, log: u32) {
+    pub fn add_track(&mut self, name: &str, log: u32, at_ns: u64) {
+        self.mark(self.tracks.len() as u32, at_ns, CallMark::Announce);
         let next = self.names.len() as u32;
         let name = *self.names.entry(name.into()).or_insert(next);
         self.tracks.push(Track { name, log, unmatched: 0 });

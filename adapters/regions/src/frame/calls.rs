@@ -7,6 +7,8 @@ use super::{Mark, MarkKind};
 /// Something that happened in the call tree. A frame has the entries and exits in order of time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CallMark {
+    /// The mark's region is new, and will have a mark for each of its calls. No calls are made up from its stretches.
+    Announce,
     /// A new path, which ends in the mark's region. Paths are numbered from 0 in order of appearance.
     Path {
         parent: Option<u32>,

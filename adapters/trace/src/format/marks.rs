@@ -39,6 +39,7 @@ const BEGIN: u32 = 5;
 const END: u32 = 6;
 const JOINED: u32 = 7;
 const FOLDED: u32 = 8;
+const ANNOUNCE: u32 = 9;
 
 /// The number of the latest call to begin, which a writer and a reader both follow.
 #[derive(Clone, Copy, Default)]
@@ -51,6 +52,7 @@ impl MarkCodec {
         let age = |call: u64| latest.wrapping_sub(call);
         Some(match mark.kind {
             MarkKind::Work(_) | MarkKind::Gone => return None,
+            MarkKind::Call(CallMark::Announce) => StoredMark { kind: ANNOUNCE, ..empty },
             MarkKind::Begin => StoredMark { kind: BEGIN, ..empty },
             MarkKind::End => StoredMark { kind: END, ..empty },
             MarkKind::Joined(count) => StoredMark { kind: JOINED, count, ..empty },
@@ -100,6 +102,7 @@ impl MarkCodec {
         let &StoredMark { kind, region, call, path, count, ns, slack_ns, span_ns, work, flag } = stored;
         let call = call.map(|age| self.0.wrapping_sub(age));
         let kind = match kind {
+            ANNOUNCE => MarkKind::Call(CallMark::Announce),
             BEGIN => MarkKind::Begin,
             END => MarkKind::End,
             JOINED => MarkKind::Joined(count),
