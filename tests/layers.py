@@ -1,4 +1,4 @@
-"""Fails if the files or the top-level modules of a crate import one another in a circle. Cargo keeps the crates apart."""
+"""Fails if the files or the top-level modules of a crate import one another in a circle."""
 
 import graphlib
 import re

@@ -1117,7 +1117,7 @@ smitap_result smitap_call_end(const struct smitap *node, struct smitap_call *cal
 /**
  * Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
  * `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means
- * `SMITAP_INTERVAL`, or else 200 ms, or 10 ms with a trace. Tables are also read at the edges.
+ * `SMITAP_INTERVAL`, or else 250 ms, or 10 ms with a trace. Tables are also read at the edges.
  * `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
  */
 smitap_result smitap_regions_start(const struct smitap *node,

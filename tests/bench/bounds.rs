@@ -17,7 +17,7 @@ pub fn seeded_loads() {
 
     // A trace's period keeps the driver's cache warm, so fewer reads at the edges get a fresh table.
     for (name, cache) in ["no", "a 6 ms", "a 12 ms"].into_iter().zip(Cache::ALL) {
-        let widths = [200, 10].map(|period_ms| {
+        let widths = [250, 10].map(|period_ms| {
             let is_call = |judged: &Judged| judged.what == "a call";
             let calls = Scene::steps(100 * MS, 500, cache, period_ms * MS).play().into_iter().filter(is_call);
             100.0 * median(calls.filter_map(|call| call.energy.uncertainty()).collect())

@@ -37,7 +37,7 @@ fn share_measured(figures: &[Judged], what: &str) -> f64 {
 fn steps_whose_edges_are_read_are_measured_under_every_cache() {
     for (step_ms, least) in [(100, 0.9), (50, 0.8)] {
         for cache in &Cache::ALL[..3] {
-            let figures = Scene::steps(step_ms * MS, 200, *cache, 200 * MS).play();
+            let figures = Scene::steps(step_ms * MS, 200, *cache, 250 * MS).play();
             let shares = ["a call", "a call, at once"].map(|what| share_measured(&figures, what));
             assert!(shares.iter().all(|share| *share >= least), "{shares:?} of {step_ms} ms under {cache:?}");
             let total = figures.iter().find(|figure| figure.what == "a region").unwrap();
@@ -107,6 +107,12 @@ fn a_passing_fault_widens_the_bounds_and_a_warning_says_when_it_was() {
         "the energy counter of GPU 0 failed a check for 0.02 s, 19.98 s after the start",
     ];
     assert_eq!(run.warnings, told);
+    let slow = Header { period_ns: 250 * MS, ..header("a", 0, &[0, 1]) };
+    let stopped = (1000..=11_000).step_by(250).chain((12_250..=31_000).step_by(250));
+    assert_eq!(
+        summary(&steady(&slow, stopped, &[], 0)).warnings,
+        ["sampling stopped for 1.25 s, 10.00 s after the start"]
+    );
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn reads(simulation: &Simulation) -> u64 {
 }
 
 /// A busy machine widens the bounds, so it takes only one step to show that the tables came for its edges. With samples
-/// alone, 200 ms apart, none could be `measured`.
+/// alone, 250 ms apart, none could be `measured`.
 #[track_caller]
 fn assert_bounded(steps: &[Step]) {
     let holds =

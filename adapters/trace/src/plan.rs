@@ -71,7 +71,7 @@ impl Depth {
 /// The time between samples when the user gives none. Energy needs few, because tables are also read at the edges of
 /// regions. A timeline, and the ranges in GPU time that are laid over it, need more.
 pub fn default_period(depth: Depth) -> Duration {
-    Duration::from_millis(if depth == Depth::Timeline { 10 } else { 200 })
+    Duration::from_millis(if depth == Depth::Timeline { 10 } else { 250 })
 }
 
 /// The events of a recording, and the header that describes them.

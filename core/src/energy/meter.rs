@@ -35,7 +35,7 @@ pub struct MeterSpec {
 impl MeterSpec {
     /// Whether so long a time between two samples means that the sampler was stopped.
     pub fn is_stall(&self, ns: u64) -> bool {
-        ns > self.period_ns.saturating_mul(10).max(STALL_NS)
+        ns > self.period_ns.saturating_mul(4).max(STALL_NS)
     }
 }
 

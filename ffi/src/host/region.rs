@@ -188,7 +188,7 @@ pub unsafe extern "C" fn smitap_call_end(node: *const Node, call: *mut CallTimes
 
 /// Starts the node's regions with options; without this call, the first `smitap_region_begin` starts them.
 /// `gpus` is a list such as "0,1,5-7", "all" or "local", or NULL for the job's GPUs. A `period_ns` of 0 means
-/// `SMITAP_INTERVAL`, or else 200 ms, or 10 ms with a trace. Tables are also read at the edges.
+/// `SMITAP_INTERVAL`, or else 250 ms, or 10 ms with a trace. Tables are also read at the edges.
 /// `flags` is 0 or `SMITAP_REGIONS_EXACT`. `output` names a trace, or is NULL for `SMITAP_OUTPUT`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn smitap_regions_start(

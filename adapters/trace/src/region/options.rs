@@ -11,7 +11,7 @@ use smitap_node::os::env::variable;
 pub struct RegionOptions {
     /// A list of devices such as `0,1,5-7`, `all` or `local`. The default is `SMITAP_GPUS`, or else the job's GPUs.
     pub gpus: Option<String>,
-    /// The time between samples: `SMITAP_INTERVAL`, or else zero, which means 10 ms with a trace and 200 ms without.
+    /// The time between samples: `SMITAP_INTERVAL`, or else zero, which means 10 ms with a trace and 250 ms without.
     /// Tables are also read at the edges. Under `smitap stat` or `smitap record`, a program that writes no trace of its
     /// own uses that command's samples.
     pub period: Duration,

@@ -27,7 +27,7 @@ pub struct Measurement {
     /// An event to add to power, activity, temperature, memory and clocks; may be repeated
     #[arg(short, long = "event", value_name = "EVENT", value_delimiter = ',')]
     pub events: Vec<String>,
-    /// The time between samples [default: 200ms for stat, 10ms for record] [env: SMITAP_INTERVAL]
+    /// The time between samples [default: 250ms for stat, 10ms for record] [env: SMITAP_INTERVAL]
     #[arg(short, long, value_parser = crate::interval::parse_interval)]
     interval: Option<Duration>,
     /// The devices to measure, such as 0,1,5-7, all, or local for this rank's [default: the job's] [env: SMITAP_GPUS]
