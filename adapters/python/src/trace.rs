@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{IntoPyDict, PyDict};
 use smitap::job::{CallRow, Rows, SampleRow};
-use smitap::job::{Column, Header};
+use smitap::job::{Column, Header, Launch};
 use smitap::{NO_VALUE, Status};
 use smitap_trace::job::{Job, TraceFile};
 
@@ -110,7 +110,7 @@ impl TraceFiles {
 
 /// One column of one trace. Its rows share all of this.
 struct Series {
-    host: String,
+    launch: Launch,
     simulated: bool,
     column: Column,
 }
@@ -135,7 +135,7 @@ impl Samples {
             if self.header != *row.header {
                 self.header = row.header.clone();
                 let Header { launch, simulated, columns, .. } = row.header;
-                let series = |column| Series { host: launch.host.clone(), simulated: *simulated, column };
+                let series = |column| Series { launch: launch.clone(), simulated: *simulated, column };
                 self.series.extend(columns.iter().cloned().map(series));
             }
             self.remaining = self.header.columns.len();
@@ -151,16 +151,20 @@ impl Samples {
 
     fn into_columns(self, py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
         let (codes, series) = (self.codes.into_column(py)?, || self.series.iter());
+        // The labels give a column its type, so one of numbers gets an unused number in case it has no other.
         [
-            ("host", labelled(&codes, series().map(|series| &series.host))?),
+            ("host", labelled(&codes, series().map(|series| &series.launch.host))?),
             ("time_ns", self.time_ns.into_column(py)?),
             ("event", labelled(&codes, series().map(|series| &series.column.event))?),
-            ("device", labelled(&codes, series().map(|series| series.column.device))?),
+            ("device", labelled(&codes, series().map(|series| series.column.device).chain([Some(0)]))?),
             ("value", self.value.into_column(py)?),
             ("unit", labelled(&codes, series().map(|series| &series.column.unit))?),
             ("status", labelled(&self.status.into_column(py)?, Status::ALL.map(Status::name))?),
             ("source", labelled(&codes, series().map(|series| series.simulated.then_some("sim")))?),
             ("unix_ns", self.unix_ns.into_column(py)?),
+            ("rank", labelled(&codes, series().map(|series| series.launch.rank).chain([Some(0)]))?),
+            ("job", labelled(&codes, series().map(|series| &series.launch.job))?),
+            ("step", labelled(&codes, series().map(|series| &series.launch.step))?),
         ]
         .into_py_dict(py)
     }
@@ -181,6 +185,9 @@ struct Calls {
     unix_ns: Packed<i64>,
     energy_low_j: Packed<f64>,
     energy_high_j: Packed<f64>,
+    /// The launch of each stretch of rows, and each row's place among those.
+    launches: Vec<Launch>,
+    launch: Packed<u32>,
     path: Texts,
     work: Packed<f64>,
     share_j: Packed<f64>,
@@ -201,6 +208,10 @@ impl Calls {
         let (low, high) = row.energy.bounds().unwrap_or((f64::NAN, f64::NAN));
         self.energy_low_j.push(low);
         self.energy_high_j.push(high);
+        if self.launches.last() != Some(&row.header.launch) {
+            self.launches.push(row.header.launch.clone());
+        }
+        self.launch.push(self.launches.len() as u32 - 1);
         self.path.push(row.path);
         self.work.push(row.work.unwrap_or(f64::NAN));
         self.share_j.push(row.share.unwrap_or(f64::NAN));
@@ -209,6 +220,7 @@ impl Calls {
     }
 
     fn into_columns(self, py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+        let launch = self.launch.into_column(py)?;
         [
             ("host", self.host.into_column(py)?),
             ("rank", self.rank.into_column(py)?),
@@ -223,6 +235,8 @@ impl Calls {
             ("unix_ns", self.unix_ns.into_column(py)?),
             ("energy_low_j", self.energy_low_j.into_column(py)?),
             ("energy_high_j", self.energy_high_j.into_column(py)?),
+            ("job", labelled(&launch, self.launches.iter().map(|launch| &launch.job))?),
+            ("step", labelled(&launch, self.launches.iter().map(|launch| &launch.step))?),
             ("path", self.path.into_column(py)?),
             ("work", self.work.into_column(py)?),
             ("share_j", self.share_j.into_column(py)?),

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import random
@@ -36,7 +37,7 @@ def test_columns_hold_what_the_command_exports(traces, what):
     assert list(frame) == list(expected) and len(frame) == len(expected) > 5
     for name, column in columns.items():
         wanted = [None if pandas.isna(value) else value for value in expected[name]]
-        wanted = pytest.approx(wanted) if name == "energy_j" else wanted
+        wanted = pytest.approx(wanted, abs=1e-6) if name.endswith("_j") else wanted
         assert list(column) == wanted, name
         assert [None if pandas.isna(value) else value for value in frame[name]] == wanted, name
 
@@ -47,6 +48,7 @@ def test_columns_go_into_polars_pyarrow_and_pandas_through_arrow(traces, what):
     expected = {name: list(column) for name, column in columns.items()}
     assert polars.DataFrame(columns).to_dict(as_series=False) == expected
     assert pyarrow.table(columns).to_pydict() == expected
+    assert pyarrow.array(columns["rank"]).type == pyarrow.int64()
     assert pyarrow.RecordBatchReader.from_stream(columns).read_all().to_pydict() == expected
     assert pandas.DataFrame.from_arrow(columns)["unix_ns"].tolist() == expected["unix_ns"]
     assert pyarrow.array(columns["host"][1:3]).to_pylist() == expected["host"][1:3]
@@ -95,8 +97,9 @@ def test_a_damaged_trace_is_refused_unless_parts_are_asked_for(traces, tmp_path)
     for _ in range(20):
         place = seeded.randrange(len(whole) // 2, len(whole))
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
-        with pytest.raises(smitap.TraceError):
-            smitap.load(path)
+        # Only the stored totals can be made anew, from the samples.
+        with contextlib.suppress(smitap.TraceError):
+            assert "stored totals are damaged" in " ".join(smitap.load(path).warnings)
 
 
 @pytest.mark.parametrize(

@@ -123,8 +123,7 @@ fn statistics(out: &mut Vec<u8>, repeats: &Repeats) -> io::Result<()> {
             .chain(above)
     });
     let regions = repeats.regions.iter().flat_map(|(name, series)| both(name, series));
-    let rows =
-        both("(whole run)", &repeats.total).into_iter().chain(above_idle).chain(domains).chain(regions);
+    let rows = both("(whole run)", &repeats.total).chain(above_idle).chain(domains).chain(regions);
     section(out, ["REGION", "UNIT", "RUNS", "MEAN", "95 % INTERVAL", "STDDEV", "MIN", "MAX", "VERDICT"], rows)
 }
 
