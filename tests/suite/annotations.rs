@@ -395,8 +395,8 @@ fn own_timers(folder: &Path) -> BTreeMap<String, u64> {
     let reports = files.filter(|file| file.file_stem().is_some_and(|stem| stem == "timers"));
     for line in reports.map(|file| std::fs::read_to_string(file).unwrap()).collect::<String>().lines() {
         let Some((timer, rest)) = line.split_once(" [") else { continue };
-        path.truncate(timer.matches('|').count());
-        path.push(timer.trim_start_matches(['|', ' ']).split(':').next().unwrap().to_owned());
+        path.truncate((timer.len() - timer.trim_start().len()) / 3);
+        path.push(timer.trim_start().split(':').next().unwrap().to_owned());
         *counts.entry(path.join(";")).or_default() += rest.split(']').next().unwrap().parse::<u64>().unwrap();
     }
     counts

@@ -5,6 +5,7 @@ import pickle
 import time
 
 import pytest
+
 import smitap
 from conftest import COMMAND
 

@@ -177,7 +177,6 @@ def bench(
     warmup: float | None = None,
     sync: bool | Callable[[], object] = True,
 ) -> Bench: ...
-
 @final
 class Region:
     work: float | None

@@ -7,12 +7,10 @@ use smitap_core::energy::Energy;
 use smitap_node::order::Order;
 
 use super::figures::ChargedCall;
+use super::spans::OPEN;
 use super::track::Owner;
 use crate::frame::Crowd;
 use crate::path_table::PathTable;
-
-/// The end of a call or a span that is still open.
-pub const OPEN: u64 = u64::MAX;
 
 /// A recording's number, and a call's number in that. A call's key is larger than its parent's.
 pub type Key = (usize, u64);

@@ -2,6 +2,9 @@
 
 use smitap_core::energy::Activity;
 
+/// The end of a call or a span that is still open.
+pub const OPEN: u64 = u64::MAX;
+
 /// A span of time in which a region was active, wholly or in part.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {

@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 
 use smitap_core::energy::{Energy, Interval, Verdict};
 
-use super::calls::OPEN;
 use super::figures::{RankSummary, RegionSummary};
-use super::spans::{Span, activity};
+use super::spans::{OPEN, Span, activity};
 use crate::frame::{MarkKind, TrackSums};
 
 /// A time in which at least one call was open, or the folded calls of one frame.

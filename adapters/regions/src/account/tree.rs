@@ -6,10 +6,11 @@ use std::sync::Arc;
 use smitap_core::energy::{Energy, Interval};
 use smitap_node::order::Order;
 
-use super::calls::{Calls, Key, OPEN, Row, Window, clipped, length_ns};
+use super::calls::{Calls, Key, Row, Window, clipped, length_ns};
 use super::counter::Counter;
 use super::division::{Division, PathPart, PathParts};
 use super::inference::Inference;
+use super::spans::OPEN;
 use super::track::Owner;
 use crate::frame::{CallMark, Crowd, Mark, MarkKind, PathDigest};
 use crate::path_table::PathTable;

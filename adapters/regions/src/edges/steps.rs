@@ -38,8 +38,9 @@ pub struct Unlisted {
     pub listed_ancestors: usize,
 }
 
-/// The most begins or ends that one change is turned into. A damaged log may claim any number.
-const MAX_REPEATS: u64 = 16_384;
+/// A change may stand for many begins or ends, and a damaged log may claim any number. So once this many steps are
+/// waiting, it gives only one.
+const MAX_STEPS: usize = 1 << 18;
 
 impl Step {
     /// Adds the steps for all that one slot has changed in one look. `self` is their pattern, and its kind is that of the
@@ -62,7 +63,8 @@ impl Step {
                         _ if open > 0 => StepKind::Begin(Parent::Innermost),
                         _ => StepKind::End(None),
                     };
-                    let repeats = open.unsigned_abs().min(MAX_REPEATS);
+                    let repeats =
+                        open.unsigned_abs().min(MAX_STEPS.saturating_sub(steps.len()).max(1) as u64);
                     steps.extend((0..repeats).map(|_| Self { time_ns, kind, ..self.clone() }));
                     entered += if open > 0 { repeats } else { 0 };
                     (time_ns, time_ns, begun)
