@@ -78,7 +78,8 @@ def test_a_lone_call_has_all_its_joules_as_its_share_also_when_pickled(simulated
 
 def test_bench_gives_the_joules_of_one_call_and_waits_only_around_batches(simulated):
     waits = []
-    smitap.simulate_load(300)
+    for device in range(2):
+        smitap.simulate_load(300, device=device)
     result = smitap.bench(lambda: time.sleep(5e-5), seconds=1, sync=lambda: waits.append(1))
     low, high = result.bounds
     assert low <= 2 * 300 * result.seconds <= high
