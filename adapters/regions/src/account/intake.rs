@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use smitap_core::Status;
 use smitap_core::energy::Interval;
+use smitap_node::order::Order;
 
 use super::counter::{Counter, Kind};
 use super::figures::ChargedCall;
@@ -93,7 +94,7 @@ impl Account {
     /// The calls that have been charged in full since the last time, in the order of their ends.
     pub fn take_calls(&mut self) -> Vec<ChargedCall> {
         let mut calls = self.calls.as_mut().map(std::mem::take).unwrap_or_default();
-        calls.sort_by_key(|call| (call.end_ns, std::cmp::Reverse(call.begin_ns)));
+        calls.order_by(|call| (call.end_ns, std::cmp::Reverse(call.begin_ns)));
         calls
     }
 
@@ -241,7 +242,7 @@ impl Account {
             }
         }
         if !self.edges.range(sorted..).is_sorted_by_key(|edge| edge.0) {
-            self.edges.make_contiguous()[sorted..].sort_by_key(|edge| edge.0);
+            self.edges.make_contiguous()[sorted..].order_by(|edge| edge.0);
         }
         for (place, track) in marked {
             let region = &mut self.regions[place];

@@ -1,8 +1,7 @@
 //! Reads figures out of an account. Asking changes nothing, so a total does not depend on who has asked before.
 
-use std::collections::BTreeSet;
-
 use smitap_core::energy::Energy;
+use smitap_node::order::Order;
 
 use super::counter::{Counter, Kind};
 use super::figures::{
@@ -122,7 +121,10 @@ impl Account {
         };
         let stalls =
             self.recordings.iter().flat_map(|recording| recording.stalls.warnings("sampling", start_ns));
-        totals.warnings.extend(stalls.collect::<BTreeSet<_>>());
+        let mut stalls: Vec<_> = stalls.collect();
+        stalls.order_with(Ord::cmp);
+        stalls.dedup();
+        totals.warnings.extend(stalls);
         for counter in &self.counters {
             let subject = match &counter.kind {
                 &Kind::Package { owner, ref name, devices, in_job } if in_job != 0 => {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use smitap_core::energy::{Energy, EnergyParts, Interval};
+use smitap_node::order::Order;
 
 use super::counter::{Counter, Kind};
 use super::figures::{DomainSummary, RegionSummary, add_domain};
@@ -179,7 +180,7 @@ impl Region {
             part.energy =
                 part.energy.shared(counters.iter().any(|counter| counter.shares_domain(part.domain)));
         }
-        summary.domains.sort_by_key(|part| part.domain);
+        summary.domains.order_by(|part| part.domain);
         summary
     }
 }

@@ -1,6 +1,7 @@
 //! When something was active, from spans of time that may overlap.
 
 use smitap_core::energy::Activity;
+use smitap_node::order::Order;
 
 /// The end of a call or a span that is still open.
 pub const OPEN: u64 = u64::MAX;
@@ -75,7 +76,7 @@ pub fn activity(spans: &[Span], worth: impl Fn(u64, u64) -> f64) -> Activity {
     let lasting = spans.iter().filter(|span| span.from_ns < span.to_ns);
     let mut changes: Vec<_> =
         lasting.flat_map(|span| [(span.from_ns, true, span), (span.to_ns, false, span)]).collect();
-    changes.sort_by_key(|change| change.0);
+    changes.order_by(|change| change.0);
     let (mut included, mut excluded, mut from_ns, mut folded_ns) = (Cover::default(), Cover::default(), 0, 0);
     for (to_ns, begins, span) in changes {
         if !included.is_empty() && excluded.whole == 0 {

@@ -1,6 +1,6 @@
 //! A node's call tree: it takes the marks of single calls, and adds up each path's count, time and share.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use smitap_core::energy::{Energy, Interval};
@@ -103,7 +103,7 @@ impl Tree {
         if is_inferred {
             wanted.order_by(|mark| mark.time_ns);
         }
-        let mut crowds = BTreeMap::<_, Vec<_>>::new();
+        let mut crowds = HashMap::<_, Vec<_>>::new();
         for mark in wanted {
             let Some((region, owner)) = track(mark.region) else { continue };
             let row = Row::new(region, 0, owner, (mark.time_ns.clamp(frame.0, frame.1), OPEN), 1);
@@ -119,6 +119,8 @@ impl Tree {
             sums.active_ns = sums.active_ns.saturating_add(crowd.ns.min(length_ns([row.span])));
             crowds.entry((crowd.within, row.owner.pid)).or_default().push((row, crowd));
         }
+        let mut crowds: Vec<_> = crowds.into_iter().collect();
+        crowds.order_by(|(key, _)| *key);
         for ((within, _), crowds) in crowds {
             self.calls.add_flood(within.map(|call| (recording, call)), crowds, &self.paths);
         }

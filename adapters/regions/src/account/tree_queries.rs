@@ -1,6 +1,6 @@
 //! Reads the call tree and single calls' shares out of an account. Asking changes nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::counter::Counter;
 use super::division::{Division, PathParts};
@@ -33,8 +33,8 @@ impl Account {
     }
 
     /// What each path has of the intervals that have not been charged.
-    fn pending_shares(&self) -> BTreeMap<u32, Share> {
-        let (mut pending, mut parts) = (BTreeMap::<_, Share>::new(), PathParts::default());
+    fn pending_shares(&self) -> HashMap<u32, Share> {
+        let (mut pending, mut parts) = (HashMap::<_, Share>::new(), PathParts::default());
         self.divide_rest(self.latest_ns(), |division| {
             division.visit_paths((&self.tree.calls, &self.tree.paths), &mut parts, |path, energy, part| {
                 pending.entry(path).or_default().add(&Share::of(energy, part));
@@ -52,10 +52,10 @@ impl Account {
             !self.counters.iter().any(|counter| counter.is_the_jobs_package() && has_others(counter))
         };
         let alone: Vec<_> = (0..self.recordings.len()).map(is_alone).collect();
-        let (mut pending, mut roots) = (self.pending_shares(), Vec::new());
+        let (pending, mut roots) = (self.pending_shares(), Vec::new());
         let mut children = vec![Vec::new(); self.tree.sums.len()];
         for (path, sums) in (0..children.len() as u32).zip(&self.tree.sums).rev() {
-            let mut share = pending.remove(&path).unwrap_or_default();
+            let mut share = pending.get(&path).copied().unwrap_or_default();
             let (mut active_ns, mut is_allocated) = (sums.active_ns, false);
             for (recording, counted) in &sums.shares {
                 let Some(stored) = self.tree.stored.get(&(*recording, path)).filter(|_| alone[*recording])
@@ -147,15 +147,21 @@ impl Account {
                 return Some(joules);
             }
         }
-        let (first, mut family, mut parts) = (live?.1, BTreeSet::new(), Vec::new());
+        // The keys come in rising order, so `family` stays sorted.
+        let (first, mut family, mut parts) = (live?.1, Vec::new(), Vec::new());
         for (key, call) in self.tree.calls.live.range(first..) {
-            if *key == first || call.heir.is_some_and(|heir| family.contains(&heir)) {
-                family.insert(*key);
+            if *key == first || call.heir.is_some_and(|heir| family.binary_search(&heir).is_ok()) {
+                family.push(*key);
                 parts.push(call.row.share);
             }
         }
         self.divide_rest(self.latest_ns(), |division| {
-            parts.extend(division.own_parts().filter(|(key, _)| family.contains(key)).map(|(_, part)| part));
+            parts.extend(
+                division
+                    .own_parts()
+                    .filter(|(key, _)| family.binary_search(key).is_ok())
+                    .map(|(_, part)| part),
+            );
         });
         parts.into_iter().flatten().reduce(|a, b| a + b).map(|microjoules| microjoules / 1e6)
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use smitap_core::region::Change;
+use smitap_node::order::Order;
 use smitap_node::os::process::{has_ended, is_reaped};
 
 use super::nester::Nester;
@@ -189,7 +190,7 @@ impl Batch {
     /// Turns the frame's steps into marks. These go first, so that a writer knows which regions have them.
     fn nest(&mut self) {
         // Unlisted calls lie within whatever ends at the same moment as the last of them.
-        self.steps.sort_by_key(|step| (step.time_ns, !matches!(step.kind, StepKind::Unlisted(_))));
+        self.steps.order_by(|step| (step.time_ns, !matches!(step.kind, StepKind::Unlisted(_))));
         for step in self.steps.drain(..) {
             self.nester.take(&step, step.time_ns.clamp(self.from_ns, self.to_ns));
         }
@@ -258,8 +259,7 @@ impl Process {
                 batch.tracks - 1
             })
         };
-        waiting
-            .sort_by_key(|(_, change)| if let Change::Calls { time_ns, .. } = change { *time_ns } else { 0 });
+        waiting.order_by(|(_, change)| if let Change::Calls { time_ns, .. } = change { *time_ns } else { 0 });
         waiting.retain_mut(|(id, change)| {
             if matches!(*change, Change::Calls { time_ns, .. } if time_ns > batch.to_ns) {
                 return true;

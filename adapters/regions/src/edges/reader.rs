@@ -178,7 +178,7 @@ impl LogReader {
             return None;
         }
         self.queues.resize_with(self.queues.len().max(log.queues()), Followed::default);
-        self.edges.sort_by_key(|(edge, ..)| edge.time_ns);
+        self.edges.order_by(|(edge, ..)| edge.time_ns);
         for &(edge, thread, kind) in &self.edges {
             let part = log.part(edge.owner).filter(|_| edge.time_ns <= latest_ns)?;
             let (region, totals) = (part.key(edge.region)?.1, part.slot_totals(edge.region)?);

@@ -18,7 +18,8 @@ pub struct Lanes {
     of_call: HashMap<u64, Lane>,
     /// How many lanes each region has had, and those that are free.
     counts: HashMap<u32, u32>,
-    free: BTreeSet<Lane>,
+    // The lane's number is widened, so that this shares its code with the account's sets of the same type.
+    free: BTreeSet<(u32, u64)>,
 }
 
 impl Lanes {
@@ -29,11 +30,13 @@ impl Lanes {
         };
         let under = parent.and_then(|parent| self.of_call.get(&parent).copied()).filter(is_innermost);
         let lane = under.unwrap_or_else(|| {
-            let free = self.free.range((region, 0)..=(region, u32::MAX)).next().copied();
-            free.inspect(|lane| _ = self.free.remove(lane)).unwrap_or_else(|| {
-                let count = self.counts.entry(region).and_modify(|count| *count += 1).or_insert(1);
-                (region, *count - 1)
-            })
+            let free = self.free.range((region, 0)..=(region, u64::MAX)).next().copied();
+            free.inspect(|lane| _ = self.free.remove(lane))
+                .map(|(_, lane)| (region, lane as u32))
+                .unwrap_or_else(|| {
+                    let count = self.counts.entry(region).and_modify(|count| *count += 1).or_insert(1);
+                    (region, *count - 1)
+                })
         });
         self.stacks.entry(lane).or_default().push((call, region));
         self.of_call.insert(call, lane);
@@ -49,7 +52,7 @@ impl Lanes {
         let outliving = stack[place..].iter().map(|(_, region)| *region).collect();
         if stack.is_empty() {
             self.stacks.remove(&lane);
-            self.free.insert(lane);
+            self.free.insert((lane.0, lane.1.into()));
         }
         Some((lane, outliving))
     }

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use smitap_core::energy::Energy;
+use smitap_node::order::Order;
 use smitap_regions::account::Account;
 use smitap_regions::frame::{Digest, Ending, Frame, Header, RegionDigest};
 
@@ -148,7 +149,7 @@ impl Thinner {
                 of_name: of_name.take(),
             }));
         });
-        regions.sort_by_key(|digest| digest.track);
+        regions.order_by(|digest| digest.track);
         let faulty_ns = faulty_ns.map(|(ns, told_ns)| ns.saturating_sub(*told_ns)).collect();
         Digest { faulty_ns, regions, paths: self.account.path_changes(), ..Digest::default() }
     }

@@ -48,6 +48,11 @@ pub struct Job {
     /// A live recording's account, and its trace until it ends.
     live: Account,
     live_trace: Option<Trace>,
+    /// Live recordings that have ended. They are added up only for a summary, so that a program which asks for none
+    /// links none of that code.
+    ended: Vec<(Totals, Trace)>,
+    /// The samples that thinning has kept out of their traces.
+    left_out: u64,
 }
 
 impl Job {
@@ -69,7 +74,7 @@ impl Job {
     /// Notes that the trace of a live recording was thinned, and lacks so many samples.
     pub(crate) fn note_thinning(&mut self, left_out: u64) {
         self.sum.thinned = true;
-        self.sum.stored_samples = self.sum.stored_samples.saturating_sub(left_out);
+        self.left_out = self.left_out.saturating_add(left_out);
     }
 
     pub(super) fn note_header(&mut self, header: &Header, host: &str) {
@@ -114,7 +119,7 @@ impl Job {
         self.note_ending(ending);
         self.live.note_strangers(ending.strangers);
         self.live.leave(0);
-        self.add(self.live.totals(), vec![trace]);
+        self.ended.push((self.live.totals(), trace));
     }
 
     /// Whether later tables would tell no more about the live recording's energy up to this moment, by `CLOCK_BOOTTIME`.
@@ -151,7 +156,8 @@ impl Job {
 
     /// Adds to a region's figure what only the whole job knows about it.
     fn judge(&self) -> impl Fn(Energy) -> Energy + use<> {
-        let is_shared = runs::is_one_sharing_rank(self.traces.iter().chain(&self.live_trace));
+        let ended = self.ended.iter().map(|(_, trace)| trace);
+        let is_shared = runs::is_one_sharing_rank(self.traces.iter().chain(ended).chain(&self.live_trace));
         let is_partial = self.lost_processes > 0;
         move |energy| energy.shared(is_shared).partial(is_partial)
     }
@@ -213,11 +219,14 @@ impl Job {
 
     /// The results of the recordings that have ended.
     pub fn summary(&self) -> Summary {
-        self.completed(self.sum.clone())
+        if self.ended.is_empty() { self.completed(self.sum.clone()) } else { self.clone().into_summary() }
     }
 
     /// The same without a copy of what has been added up, which for many nodes is large.
     pub fn into_summary(mut self) -> Summary {
+        for (totals, trace) in std::mem::take(&mut self.ended) {
+            self.add(totals, vec![trace]);
+        }
         let sum = std::mem::take(&mut self.sum);
         self.completed(sum)
     }
@@ -243,6 +252,7 @@ impl Job {
 
     fn completed(&self, mut summary: Summary) -> Summary {
         summary.traces = self.traces.len();
+        summary.stored_samples = summary.stored_samples.saturating_sub(self.left_out);
         summary.runs = runs::summaries(&self.traces);
         for run in &summary.runs {
             let name = if summary.runs.len() > 1 { run.name() + ": " } else { String::new() };
