@@ -24,11 +24,11 @@ mod options;
 pub use front::Smitap;
 pub use options::Options;
 pub use smitap_core::decode::Field;
-pub use smitap_core::energy::{Energy, Verdict};
+pub use smitap_core::energy::{Energy, EnergyParts, Verdict};
 pub use smitap_core::ring::Stamp;
-pub use smitap_core::stats::Running;
+pub use smitap_core::stats::{Running, RunningParts, Sparkline};
 pub use smitap_core::{
-    Category, Code, Gap, Key, Kind, Metric, NO_VALUE, PciAddress, Reading, Scope, Status, Unit,
+    Axis, Category, Code, Expansion, Gap, Key, Kind, Metric, NO_VALUE, NameError, PciAddress, Raw, Reading, Row, Scope, Status, Unit,
 };
 pub use smitap_node::device::Device;
 pub use smitap_node::error::{Error, ErrorKind, RegionError, Result};
@@ -62,6 +62,6 @@ pub mod job {
     pub use smitap_trace::format::ReadError;
     pub use smitap_trace::job::{
         CallPackage, CallRow, CallSummary, DomainSummary, EventSummary, NodeSummary, PackageSummary,
-        PathSummary, RankSummary, RegionSummary, Rows, RunSummary, SampleRow, Spread, Summary,
+        PathSummary, RankSummary, RegionSummary, Rows, RunSummary, SampleRow, Spread, Summary, TraceFile,
     };
 }

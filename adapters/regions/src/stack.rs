@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
 /// What a pop must match: a number for the owner or the kind of an entry, and one that the owner chooses.
-pub type Key = (u32, u64);
+pub type StackKey = (u32, u64);
 
 thread_local! {
     /// Each entry has a key and a region's id. It has no destructor, so it still works in the host's static destructors.
-    static STACK: RefCell<ManuallyDrop<Vec<(Key, u32)>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+    static STACK: RefCell<ManuallyDrop<Vec<(StackKey, u32)>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
     static CLEANER: Cleaner = const { Cleaner };
 }
 
@@ -23,7 +23,7 @@ impl Drop for Cleaner {
 
 /// Adds an entry.
 #[inline]
-pub fn push(key: Key, id: u32) {
+pub fn push(key: StackKey, id: u32) {
     STACK.with_borrow_mut(|stack| {
         if stack.capacity() == 0 {
             CLEANER.try_with(|_| ()).ok();
@@ -34,7 +34,7 @@ pub fn push(key: Key, id: u32) {
 
 /// Removes the latest entry with this key, and gives its id.
 #[inline]
-pub fn pop(key: Key) -> Option<u32> {
+pub fn pop(key: StackKey) -> Option<u32> {
     STACK.with_borrow_mut(|stack| match stack.last() {
         Some(last) if last.0 == key => stack.pop().map(|entry| entry.1),
         _ => stack.iter().rposition(|entry| entry.0 == key).map(|at| stack.remove(at).1),

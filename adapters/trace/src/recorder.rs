@@ -25,7 +25,7 @@ use super::job::{CallSummary, Job, Summary};
 use super::output::file::PendingFile;
 use super::output::stream::Output;
 use super::plan::RecordingPlan;
-use super::recording::{Recording, Sinks, TRAILING_NS};
+use super::recording::{RecorderState, Sinks, TRAILING_NS};
 use super::sink::TraceSink;
 use super::strangers::{self, Strangers};
 use super::supply::Supply;
@@ -58,29 +58,29 @@ pub struct Destination {
 /// Records until it is finished or dropped.
 pub struct Recorder {
     /// Neither is dropped in a forked child, where their threads, locks and files are the parent's.
-    shared: ManuallyDrop<Arc<Shared>>,
-    running: ManuallyDrop<Mutex<Running>>,
+    shared: ManuallyDrop<Arc<SharedRecorder>>,
+    running: ManuallyDrop<Mutex<RecorderThreads>>,
     address: Option<Address>,
     feed: Option<Arc<Mapping>>,
     generation: u32,
 }
 
 #[derive(Default)]
-struct Running {
+struct RecorderThreads {
     threads: Vec<Thread>,
     output: Option<Output>,
     /// Why the file is cut, for every finish after the first.
     failure: Option<(String, io::Error)>,
 }
 
-struct Shared {
-    recording: Mutex<Box<Recording>>,
+struct SharedRecorder {
+    recording: Mutex<Box<RecorderState>>,
     stopping: AtomicBool,
     stop: Notifier,
 }
 
-impl Shared {
-    fn with<T>(&self, work: impl FnOnce(&mut Recording) -> T) -> T {
+impl SharedRecorder {
+    fn with<T>(&self, work: impl FnOnce(&mut RecorderState) -> T) -> T {
         let mut recording = lock(&self.recording);
         let result = work(&mut recording);
         recording.answer_askers();
@@ -94,13 +94,13 @@ impl Shared {
             if frames.as_mut().is_none_or(|frames| frames.wait().is_err()) {
                 self.stop.wait_until(FOLLOWING_PAUSE, stopping);
             }
-            self.with(Recording::keep_up);
+            self.with(RecorderState::keep_up);
         }
     }
 
     /// The listener's thread. It takes requests and notices deaths between frames, however far apart those are.
     fn listen(&self) {
-        let look = |recording: &mut Recording| {
+        let look = |recording: &mut RecorderState| {
             recording.sinks.take_requests();
             recording.set_pace();
             let next_ns = recording.sinks.merger.roll_call(now_ns());
@@ -121,19 +121,19 @@ impl Recorder {
         strangers::note(strangers, node, &mut plan.header);
         let doorbell = Arc::new(Doorbell::shared());
         let supply = Supply::for_plan(node, &mut plan, &doorbell)?;
-        let mut recording = Recording::new(node, plan.header, job, doorbell);
+        let mut recording = RecorderState::new(node, plan.header, job, doorbell);
         recording.supply = supply;
         Self::run(recording, file, true)
     }
 
     /// Starts the threads of a recording that has a supply or a search. If it `listens`, other processes can join it.
     pub(crate) fn run(
-        mut recording: Box<Recording>,
+        mut recording: Box<RecorderState>,
         destination: Option<Destination>,
         listens: bool,
     ) -> Result<Self> {
         let no_thread = |error| Error::System("cannot start the recorder's thread".into(), error);
-        let Recording { supply, sinks, doorbell, .. } = &mut *recording;
+        let RecorderState { supply, sinks, doorbell, .. } = &mut *recording;
         let frames = if let Supply::Sampling { frames, .. } = supply { Some(frames.clone()) } else { None };
         // Without a feed the processes sample for themselves, and still hand over their edges.
         let (feed, feed_file) = frames.as_ref().and_then(|_| Feed::new(&sinks.header).ok()).unzip();
@@ -144,7 +144,7 @@ impl Recorder {
             opened => sinks.server = opened.and_then(|server| server.ok()),
         }
         let address = sinks.server.as_ref().map(|server| server.address);
-        let mut running = Running::default();
+        let mut running = RecorderThreads::default();
         if let Some(Destination { file, traces }) = destination {
             let output = running.output.insert(Output::start(file, traces > 0).map_err(no_thread)?);
             sinks.trace = Some(Box::new(TraceSink::new(&sinks.header, traces, output.backlog.clone())));
@@ -152,7 +152,7 @@ impl Recorder {
         if recording.search.is_none() {
             recording.begin();
         }
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedRecorder {
             recording: recording.into(),
             stopping: false.into(),
             stop: Notifier::default(),
@@ -287,7 +287,7 @@ impl Recorder {
         })
     }
 
-    fn with_recording<T>(&self, work: impl FnOnce(&mut Recording) -> T) -> Result<T> {
+    fn with_recording<T>(&self, work: impl FnOnce(&mut RecorderState) -> T) -> Result<T> {
         self.refuse_if_forked()?;
         let _signals = BlockedSignals::new();
         Ok(self.shared.with(|recording| {

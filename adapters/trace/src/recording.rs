@@ -30,7 +30,7 @@ const SHORT_PERIOD_NS: u64 = 15_000_000;
 const SILENCE_NS: u64 = 500_000_000;
 
 /// The state of a recorder.
-pub struct Recording {
+pub struct RecorderState {
     node: Gpus,
     pub supply: Supply,
     /// The bell of its sampler, also if it starts one only later.
@@ -60,7 +60,7 @@ pub struct Sinks {
     pub ended: bool,
 }
 
-impl Recording {
+impl RecorderState {
     /// It has neither a supply nor a search yet.
     pub fn new(node: &Gpus, mut header: Header, job: Job, doorbell: Arc<Doorbell>) -> Box<Self> {
         strangers::note(Strangers::OtherUsers, node, &mut header);

@@ -15,16 +15,16 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub(super) const NEXT: usize = 0;
 const OLDER: usize = 1;
 const ID: usize = 2;
-/// The three words of the name's [`Key`].
+/// The three words of the name's [`NameKey`].
 const KEY: usize = 3;
 /// The name's bytes, eight to a word.
 const TEXT: usize = 6;
 
 /// A name's length and the bytes at its two ends. For most names that is all of it.
 #[derive(Clone, Copy)]
-struct Key([u64; 3]);
+struct NameKey([u64; 3]);
 
-impl Key {
+impl NameKey {
     const WHOLE_UP_TO: usize = 16;
 
     #[inline(always)]
@@ -102,13 +102,13 @@ impl<M: Memory> Log<M> {
     /// The id of a name. Only the log's own process may ask, because readers' memory allows only relaxed loads.
     #[inline(always)]
     pub(super) fn find_name(&self, name: &[u8]) -> Option<u32> {
-        let key = Key::of(name);
+        let key = NameKey::of(name);
         // Pairs with the fence in `list_in_chain`: whoever sees a record in a chain also sees its words, and may use its id.
         let mut place = self.word(key.chain(name))?.load(Acquire) as u32 as usize;
         while place != 0 {
             let record: &[AtomicU64; TEXT] = self.0.words(place, TEXT)?.first_chunk()?;
             if (0..3).all(|n| record[KEY + n].load(Relaxed) == key.0[n])
-                && (name.len() <= Key::WHOLE_UP_TO || self.has_words_of(place, name))
+                && (name.len() <= NameKey::WHOLE_UP_TO || self.has_words_of(place, name))
             {
                 return Some(record[ID].load(Relaxed) as u32);
             }
@@ -127,7 +127,7 @@ impl<M: Memory> Log<M> {
 
     /// Fills in a record that no list has yet.
     pub(super) fn write_record(&self, place: usize, name: &[u8], id: u32) -> Option<()> {
-        let (record, key) = (self.0.words(place, record_words(name))?, Key::of(name));
+        let (record, key) = (self.0.words(place, record_words(name))?, NameKey::of(name));
         let text =
             name.chunks(8).map(|bytes| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
         let values =
@@ -138,7 +138,7 @@ impl<M: Memory> Log<M> {
 
     /// Lets [`find_name`](Self::find_name) find the record that was written last.
     pub(super) fn list_in_chain(&self, place: usize, name: &[u8]) {
-        self.link(Key::of(name).chain(name), place);
+        self.link(NameKey::of(name).chain(name), place);
     }
 
     /// Stores the place of something that is whole.

@@ -4,22 +4,22 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 
-use super::spool::Span;
+use super::spool::SpooledCall;
 
 pub struct Edge {
     pub time_ns: u64,
     pub is_begin: bool,
-    pub span: Span,
+    pub span: SpooledCall,
 }
 
 pub struct Edges<'a> {
-    spans: Box<dyn Iterator<Item = io::Result<Span>> + 'a>,
-    next: Option<Span>,
-    open: BinaryHeap<Reverse<(u64, Span)>>,
+    spans: Box<dyn Iterator<Item = io::Result<SpooledCall>> + 'a>,
+    next: Option<SpooledCall>,
+    open: BinaryHeap<Reverse<(u64, SpooledCall)>>,
 }
 
 impl<'a> Edges<'a> {
-    pub fn new(mut spans: impl Iterator<Item = io::Result<Span>> + 'a) -> io::Result<Self> {
+    pub fn new(mut spans: impl Iterator<Item = io::Result<SpooledCall>> + 'a) -> io::Result<Self> {
         Ok(Self { next: spans.next().transpose()?, spans: Box::new(spans), open: BinaryHeap::new() })
     }
 

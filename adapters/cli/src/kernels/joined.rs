@@ -16,10 +16,10 @@ use smitap_trace::format::Writer;
 use smitap_trace::job::Job;
 
 use super::edges::Edges;
-use super::matching::{self, Hints, Match, Recording};
+use super::matching::{self, Hints, Match, MatchedTrace};
 use super::overlay::Overlay;
 use super::profiles::{Kind, Profiles};
-use super::spool::{Merge, Span};
+use super::spool::{Merge, SpooledCall};
 use super::totals::{KernelSummary, Occupancy, Total};
 use crate::trace_files::StoredTraces;
 
@@ -33,7 +33,7 @@ pub struct KernelReport {
 
 pub struct Kernels {
     profiles: Profiles,
-    recordings: Vec<Recording>,
+    recordings: Vec<MatchedTrace>,
     /// For each profile, unless it repeats an earlier one.
     matches: Vec<Option<Match>>,
     /// For each lane, its GPU's number in its profile, if that is known.
@@ -54,7 +54,7 @@ impl Kernels {
         files: &[PathBuf],
         summary: &mut Summary,
     ) -> Result<Self> {
-        let (recordings, mut matches) = (Recording::all(files), Vec::new());
+        let (recordings, mut matches) = (MatchedTrace::all(files), Vec::new());
         let (mut seen, mut inferred) = (HashSet::new(), HashMap::new());
         for (profile, hints) in profiles.files.iter().zip(hints) {
             let name = profile.path.display();
@@ -115,7 +115,7 @@ impl Kernels {
     }
 
     /// The recording and the GPU of a span.
-    fn place(&self, span: &Span) -> Option<(usize, &Gpu)> {
+    fn place(&self, span: &SpooledCall) -> Option<(usize, &Gpu)> {
         let lane = self.profiles.lane(span);
         let found = self.matches[lane.profile].as_ref().expect("only matched profiles give spans");
         Some((found.recording, &found.gpus[&self.lane_gpus[span.lane as usize]?]))
@@ -133,7 +133,7 @@ impl Kernels {
             let (span, lane) = (edge.span, self.profiles.lane(&edge.span));
             let Some((index, gpu)) = self.place(&span) else { continue };
             let total = &mut totals[span.name as usize];
-            let Recording { host, extent, .. } = &self.recordings[index];
+            let MatchedTrace { host, extent, .. } = &self.recordings[index];
             if lane.kind != Kind::Range {
                 packages.entry((host, gpu.package_owner)).or_default().push(&edge, total);
             }
@@ -157,7 +157,7 @@ impl Kernels {
         keeps_own: bool,
         title: impl Fn(u32) -> Option<String>,
     ) -> io::Result<Overlay<'_>> {
-        let Recording { header, extent, .. } = &self.recordings[index];
+        let MatchedTrace { header, extent, .. } = &self.recordings[index];
         let (mut tracks, mut numbers) = (Vec::new(), HashMap::new());
         for &(number, device) in &self.calls_on[&index] {
             let Some(name) = title(number) else { continue };
@@ -166,9 +166,9 @@ impl Kernels {
             let process = Some(Arc::new(RegionProcess { pid, rank, devices: vec![device], shares_gpus }));
             tracks.push(RegionTrack { name, process });
         }
-        let on_track = move |span: Span| {
+        let on_track = move |span: SpooledCall| {
             let name = *numbers.get(&(span.name, self.place(&span)?.1.device))?;
-            clipped(Span { name, ..span }, *extent)
+            clipped(SpooledCall { name, ..span }, *extent)
         };
         let spans = self.spans(Some(index))?.filter_map(move |span| span.map(&on_track).transpose());
         Ok(Overlay::new(tracks, Edges::new(spans)?, keeps_own))
@@ -238,9 +238,9 @@ impl Kernels {
 }
 
 /// The part of a span that lies within `extent`.
-fn clipped(span: Span, (first_ns, last_ns): (u64, u64)) -> Option<Span> {
+fn clipped(span: SpooledCall, (first_ns, last_ns): (u64, u64)) -> Option<SpooledCall> {
     let (begin_ns, end_ns) = (span.begin_ns.max(first_ns), span.end_ns.min(last_ns));
-    (begin_ns <= end_ns).then_some(Span { begin_ns, end_ns, ..span })
+    (begin_ns <= end_ns).then_some(SpooledCall { begin_ns, end_ns, ..span })
 }
 
 /// What a merge adds to one trace.
@@ -256,7 +256,7 @@ impl Addition<'_> {
     /// Writes the next kernel or copy, and tells whether there was one.
     pub fn write_next(&mut self, writer: &mut Writer) -> io::Result<bool> {
         let profiles = &self.kernels.profiles;
-        let shown = |span: Span| {
+        let shown = |span: SpooledCall| {
             let (_, gpu) = self.kernels.place(&span).filter(|_| profiles.lane(&span).kind != Kind::Range)?;
             Some((span, gpu.device))
         };

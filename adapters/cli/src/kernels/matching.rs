@@ -52,7 +52,7 @@ pub struct Hints<'a> {
 }
 
 /// One trace of smitap's.
-pub struct Recording {
+pub struct MatchedTrace {
     pub path: PathBuf,
     pub header: Header,
     pub host: String,
@@ -60,7 +60,7 @@ pub struct Recording {
     pub extent: (u64, u64),
 }
 
-impl Recording {
+impl MatchedTrace {
     /// Those that can be read. The summary names the others.
     pub fn all(files: &[PathBuf]) -> Vec<Self> {
         let (mut recordings, mut index) = (Vec::new(), TraceIndex::default());
@@ -161,7 +161,7 @@ pub struct Match {
     pub is_inferred: bool,
 }
 
-pub fn find(profile: &Profile, recordings: &[Recording], hints: Hints) -> Result<Match> {
+pub fn find(profile: &Profile, recordings: &[MatchedTrace], hints: Hints) -> Result<Match> {
     let candidates = candidates(profile, recordings, hints.rank)?;
     let found = |recording: usize, gpus, is_inferred| {
         Ok(Match { recording, shift_ns: recordings[recording].shift_ns(profile), gpus, is_inferred })
@@ -195,8 +195,8 @@ pub fn find(profile: &Profile, recordings: &[Recording], hints: Hints) -> Result
 }
 
 /// The recordings of the profile's time and rank. There is at least one.
-fn candidates(profile: &Profile, recordings: &[Recording], rank: Option<u32>) -> Result<Vec<usize>> {
-    let has_rank = |recording: &Recording| {
+fn candidates(profile: &Profile, recordings: &[MatchedTrace], rank: Option<u32>) -> Result<Vec<usize>> {
+    let has_rank = |recording: &MatchedTrace| {
         let launch = &recording.header.launch;
         match (rank, profile.rank, launch.rank.zip(launch.ranks)) {
             (Some(rank), ..) => launch.rank == Some(rank),
@@ -230,7 +230,7 @@ fn candidates(profile: &Profile, recordings: &[Recording], rank: Option<u32>) ->
     Ok(of_rank().filter(|&index| recordings[index].distance_ns(profile) <= 0).collect())
 }
 
-fn unmatched(profile: &Profile, recording: &Recording, has_map: bool) -> String {
+fn unmatched(profile: &Profile, recording: &MatchedTrace, has_map: bool) -> String {
     let describe = |gpu: &Gpu| {
         let node = gpu.kfd_node.map(|node| format!(", KFD node {node}")).unwrap_or_default();
         format!("{} ({}{node})", gpu.device, gpu.pci)

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexSet;
 use smitap::MAX_REGION_NAME_BYTES;
 
-use super::spool::{Merge, Run, Span, Spool};
+use super::spool::{Merge, Run, SpooledCall, Spool};
 
 const MAX_NAMES: usize = 1 << 18;
 const MAX_BYTES_OF_NAMES: usize = 256 << 20;
@@ -36,7 +36,7 @@ pub struct Lane {
 }
 
 /// What a reader has found.
-pub struct Call {
+pub struct ProfiledCall {
     pub kind: Kind,
     pub name: String,
     pub gpu: u64,
@@ -91,7 +91,7 @@ impl Profiles {
         self.files.last_mut().expect("a file has been begun")
     }
 
-    pub fn add(&mut self, Call { kind, name, gpu, stream, begin_ns, end_ns }: Call) -> Result<()> {
+    pub fn add(&mut self, ProfiledCall { kind, name, gpu, stream, begin_ns, end_ns }: ProfiledCall) -> Result<()> {
         ensure!(begin_ns <= end_ns, "a call ends before it begins");
         let limit = if kind == Kind::Range { MAX_REGION_NAME_BYTES } else { MAX_KERNEL_NAME_BYTES };
         let name = shortened(name, limit);
@@ -108,7 +108,7 @@ impl Profiles {
         file.gpus.extend((kind != Kind::Copy).then_some(gpu));
         (file.calls, file.extent) =
             (file.calls + 1, (file.extent.0.min(begin_ns), file.extent.1.max(end_ns)));
-        Ok(self.spool.push(Span { begin_ns, end_ns, name: name as u32, lane: lane as u32 })?)
+        Ok(self.spool.push(SpooledCall { begin_ns, end_ns, name: name as u32, lane: lane as u32 })?)
     }
 
     pub fn end(&mut self) -> io::Result<()> {
@@ -141,7 +141,7 @@ impl Profiles {
         self.lanes.iter().map(gpu).collect()
     }
 
-    pub fn lane(&self, span: &Span) -> Lane {
+    pub fn lane(&self, span: &SpooledCall) -> Lane {
         self.lanes[span.lane as usize]
     }
 

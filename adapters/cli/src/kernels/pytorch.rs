@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::profiles::{Call, Kind, Profiles, labelled_number};
+use super::profiles::{ProfiledCall, Kind, Profiles, labelled_number};
 use super::rocprof::WAY_TO_A_TABLE;
 
 /// The categories of what ran on a GPU. Older releases have the short ones, with a capital.
@@ -70,7 +70,7 @@ pub fn read(profiles: &mut Profiles, input: impl Read, next_record: &dyn Fn()) -
     // Older releases give no base, and count from 1970.
     profiles.current().base_ns = Some(0);
     let (mut json, mut trace) =
-        (serde_json::Deserializer::from_reader(input), Trace { profiles, next_record });
+        (serde_json::Deserializer::from_reader(input), FileVisitor { profiles, next_record });
     match json.deserialize_any(&mut trace) {
         Err(error) if error.is_eof() => bail!("it is cut short at line {}", error.line()),
         Err(error) if error.is_syntax() => bail!(
@@ -83,12 +83,12 @@ pub fn read(profiles: &mut Profiles, input: impl Read, next_record: &dyn Fn()) -
 }
 
 /// Visits the whole file, and also its list of events.
-struct Trace<'a> {
+struct FileVisitor<'a> {
     profiles: &'a mut Profiles,
     next_record: &'a dyn Fn(),
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Trace<'_> {
+impl<'de> DeserializeSeed<'de> for &mut FileVisitor<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -96,7 +96,7 @@ impl<'de> DeserializeSeed<'de> for &mut Trace<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Trace<'_> {
+impl<'de> Visitor<'de> for &mut FileVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -136,7 +136,7 @@ fn add(profiles: &mut Profiles, event: Event) -> Result<()> {
     let Some(&(_, kind)) = kind.filter(|_| event.ph.0 == "X") else { return Ok(()) };
     let arguments = event.args.unwrap_or_default();
     let begin_ns = nanoseconds(event.ts, "ts")?;
-    profiles.add(Call {
+    profiles.add(ProfiledCall {
         kind,
         name: event.name.0,
         gpu: number(&arguments.device).or(number(&event.pid)).context("a GPU's event has no device")?,

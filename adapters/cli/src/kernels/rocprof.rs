@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use smitap_core::formula::Value;
 
-use super::profiles::{Agent, Call, Kind, Profiles, labelled_number};
+use super::profiles::{Agent, ProfiledCall, Kind, Profiles, labelled_number};
 use crate::sheet::Sheet;
 
 pub const WAY_TO_A_TABLE: &str = "give the kernel_trace.csv that rocpd convert -i FILE.db --output-format csv \
@@ -26,7 +26,7 @@ pub fn read(profiles: &mut Profiles, path: &Path, input: impl Read, next_record:
         next_record();
         let label = sheet.text(agent);
         counts_gpus |= label.get(..3).is_some_and(|word| word.eq_ignore_ascii_case("GPU"));
-        let call = Call {
+        let call = ProfiledCall {
             kind: Kind::Kernel,
             name: sheet.text(name),
             gpu: labelled_number(&label)

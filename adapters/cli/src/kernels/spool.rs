@@ -17,14 +17,14 @@ const LEAST_BUFFERED_SPANS: usize = 32;
 
 /// One call of a kernel, a copy or a range. Its name and its lane are numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span {
+pub struct SpooledCall {
     pub begin_ns: u64,
     pub end_ns: u64,
     pub name: u32,
     pub lane: u32,
 }
 
-impl Span {
+impl SpooledCall {
     fn to_words(self) -> [[u8; 8]; 3] {
         [self.begin_ns, self.end_ns, u64::from(self.name) << 32 | u64::from(self.lane)].map(u64::to_ne_bytes)
     }
@@ -47,7 +47,7 @@ pub type Run = Range<usize>;
 pub struct Spool {
     file: RefCell<SpooledTempFile>,
     stored: usize,
-    pending: Vec<Span>,
+    pending: Vec<SpooledCall>,
     runs: Vec<Run>,
 }
 
@@ -59,7 +59,7 @@ impl Default for Spool {
 }
 
 impl Spool {
-    pub fn push(&mut self, span: Span) -> io::Result<()> {
+    pub fn push(&mut self, span: SpooledCall) -> io::Result<()> {
         self.pending.push(span);
         if self.pending.len() < RUN_SPANS { Ok(()) } else { self.store() }
     }
@@ -72,7 +72,7 @@ impl Spool {
 
     fn store(&mut self) -> io::Result<()> {
         self.pending.sort_unstable();
-        let words: Vec<_> = self.pending.drain(..).map(Span::to_words).collect();
+        let words: Vec<_> = self.pending.drain(..).map(SpooledCall::to_words).collect();
         let file = self.file.get_mut();
         file.seek(SeekFrom::End(0))?;
         file.write_all(words.as_flattened().as_flattened()).map_err(|error| {
@@ -105,7 +105,7 @@ pub struct Merge<'a> {
     spool: &'a Spool,
     buffered: usize,
     sources: Vec<Source>,
-    heads: BinaryHeap<Reverse<(Span, usize)>>,
+    heads: BinaryHeap<Reverse<(SpooledCall, usize)>>,
 }
 
 impl Merge<'_> {
@@ -120,13 +120,13 @@ impl Merge<'_> {
             buffer.reverse();
         }
         self.heads
-            .extend(buffer.pop().map(|words| Reverse((Span::from_words(words).shifted(*shift_ns), number))));
+            .extend(buffer.pop().map(|words| Reverse((SpooledCall::from_words(words).shifted(*shift_ns), number))));
         Ok(())
     }
 }
 
 impl Iterator for Merge<'_> {
-    type Item = io::Result<Span>;
+    type Item = io::Result<SpooledCall>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let Reverse((span, source)) = self.heads.pop()?;
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn spans_of_several_runs_come_back_whole_and_in_order() {
         let (mut spool, count) = (Spool::default(), 2 * RUN_SPANS as u64 + 1);
-        let span = |ns: u64| Span { begin_ns: ns, end_ns: ns + 5, name: ns as u32, lane: 7 };
+        let span = |ns: u64| SpooledCall { begin_ns: ns, end_ns: ns + 5, name: ns as u32, lane: 7 };
         // The step has no factor in common with the count, so each time comes once.
         (0..count).for_each(|n| spool.push(span(n * 65_537 % count)).unwrap());
         let runs: Vec<_> = spool.take_runs().unwrap().into_iter().map(|run| (run, 0)).collect();

@@ -8,21 +8,21 @@ use smitap_node::order::Order;
 
 use super::figures::ChargedCall;
 use super::spans::OPEN;
-use super::track::Owner;
+use super::track::TrackOwner;
 use crate::frame::Crowd;
 use crate::path_table::PathTable;
 
 /// A recording's number, and a call's number in that. A call's key is larger than its parent's.
-pub type Key = (usize, u64);
+pub type CallKey = (usize, u64);
 /// A time from one moment to another.
 pub type Window = (u64, u64);
 
 /// What a call or a crowd is, and what it has been charged so far.
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct CallCharge {
     pub region: usize,
     pub path: u32,
-    pub owner: Arc<Owner>,
+    pub owner: Arc<TrackOwner>,
     pub span: Window,
     pub calls: u64,
     pub work: Option<f64>,
@@ -32,8 +32,8 @@ pub struct Row {
     pub share: Option<f64>,
 }
 
-impl Row {
-    pub fn new(region: usize, path: u32, owner: Arc<Owner>, span: Window, calls: u64) -> Self {
+impl CallCharge {
+    pub fn new(region: usize, path: u32, owner: Arc<TrackOwner>, span: Window, calls: u64) -> Self {
         Self {
             region,
             path,
@@ -70,15 +70,15 @@ impl Row {
 }
 
 #[derive(Clone, Debug)]
-pub struct Call {
-    pub row: Row,
+pub struct LiveCall {
+    pub row: CallCharge,
     /// The times in which it had no open child, in order.
     pub leaf_spans: Vec<Window>,
-    parent: Option<Key>,
+    parent: Option<CallKey>,
     open_children: u32,
     /// The ancestor that gets its share when it retires, and how many calls will leave theirs to this one. Calls beyond
     /// the limit on depth skip one another, so that an endless chain of calls does not hold them all in memory.
-    pub heir: Option<Key>,
+    pub heir: Option<CallKey>,
     awaited: u32,
 }
 
@@ -91,12 +91,12 @@ pub struct Flood {
     pub within: Option<u32>,
     /// With no listed call around them, how many of them were open on average.
     pub weight: f64,
-    pub members: Vec<Member>,
+    pub members: Vec<CallMember>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Member {
-    pub row: Row,
+pub struct CallMember {
+    pub row: CallCharge,
     /// How many of its calls were open on average during the flood's spans.
     pub density: f64,
     /// The least and the most time for which one was open.
@@ -107,7 +107,7 @@ pub struct Member {
 
 #[derive(Clone, Debug, Default)]
 pub struct Calls {
-    pub live: BTreeMap<Key, Call>,
+    pub live: BTreeMap<CallKey, LiveCall>,
     pub floods: Vec<Flood>,
 }
 
@@ -120,7 +120,7 @@ pub fn length_ns(spans: impl IntoIterator<Item = Window>) -> u64 {
     spans.into_iter().fold(0, |sum, (from_ns, to_ns)| sum.saturating_add(to_ns - from_ns))
 }
 
-impl Call {
+impl LiveCall {
     fn end_leaf_span(&mut self, time_ns: u64) {
         if let Some(span) = self.leaf_spans.last_mut().filter(|span| span.1 == OPEN) {
             span.1 = time_ns.max(span.0);
@@ -135,7 +135,7 @@ impl Call {
 }
 
 impl Calls {
-    pub fn enter(&mut self, key: Key, parent: Option<Key>, row: Row) {
+    pub fn enter(&mut self, key: CallKey, parent: Option<CallKey>, row: CallCharge) {
         if self.live.contains_key(&key) {
             return;
         }
@@ -151,11 +151,11 @@ impl Calls {
         heir.and_then(|key| self.live.get_mut(&key)).into_iter().for_each(|heir| heir.awaited += 1);
         self.live.insert(
             key,
-            Call { leaf_spans: vec![row.span], row, parent, open_children: 0, heir, awaited: 0 },
+            LiveCall { leaf_spans: vec![row.span], row, parent, open_children: 0, heir, awaited: 0 },
         );
     }
 
-    pub fn exit(&mut self, key: Key, time_ns: u64, work: Option<f64>, unfinished: bool) {
+    pub fn exit(&mut self, key: CallKey, time_ns: u64, work: Option<f64>, unfinished: bool) {
         let Some(call) = self.live.get_mut(&key).filter(|call| call.row.span.1 == OPEN) else { return };
         let (time_ns, parent) = (time_ns.max(call.row.span.0).min(OPEN - 1), call.parent);
         (call.row.span.1, call.row.work, call.row.unfinished) = (time_ns, work, unfinished);
@@ -177,7 +177,7 @@ impl Calls {
     }
 
     /// Adds one process's crowds that lie within the same listed call.
-    pub fn add_flood(&mut self, within: Option<Key>, crowds: Vec<(Row, Crowd)>, paths: &PathTable) {
+    pub fn add_flood(&mut self, within: Option<CallKey>, crowds: Vec<(CallCharge, Crowd)>, paths: &PathTable) {
         let Some(owner) = crowds.first().map(|(row, _)| row.owner.clone()) else { return };
         let span =
             crowds.iter().fold((OPEN, 0), |span, (row, _)| (span.0.min(row.span.0), span.1.max(row.span.1)));
@@ -185,7 +185,7 @@ impl Calls {
         let mut own: Vec<_> = crowds.iter().map(|(row, _)| row.path).collect();
         own.order_by(|path| *path);
         let is_outermost =
-            |row: &Row| paths.outwards(row.path).skip(1).all(|path| own.binary_search(&path).is_err());
+            |row: &CallCharge| paths.outwards(row.path).skip(1).all(|path| own.binary_search(&path).is_err());
         let outermost = crowds.iter().filter(|(row, _)| is_outermost(row));
         let busy_ns = outermost.fold(0, |sum: u64, (_, crowd)| sum.saturating_add(crowd.ns));
         let spans = match around {
@@ -197,7 +197,7 @@ impl Calls {
         };
         let room_ns =
             length_ns(spans.iter().copied()).max(if around.is_some() { busy_ns } else { 0 }).max(1) as f64;
-        let member = |(row, crowd): (Row, Crowd)| Member {
+        let member = |(row, crowd): (CallCharge, Crowd)| CallMember {
             density: crowd.ns as f64 / room_ns,
             time_ns: (crowd.ns.saturating_sub(crowd.slack_ns), crowd.ns.saturating_add(crowd.slack_ns)),
             is_outermost: is_outermost(&row),
@@ -209,7 +209,7 @@ impl Calls {
     }
 
     /// The times within a window in which a process had no listed call open.
-    fn gaps(&self, owner: &Owner, window: Window) -> Vec<Window> {
+    fn gaps(&self, owner: &TrackOwner, window: Window) -> Vec<Window> {
         let own =
             self.live.range((owner.recording, 0)..=(owner.recording, u64::MAX)).map(|(_, call)| &call.row);
         let mut busy: Vec<_> = own
@@ -226,7 +226,7 @@ impl Calls {
     }
 
     /// Drops what has ended before a time, and shows each call and crowd to `visit`. A call waits for its descendants.
-    pub fn retire(&mut self, before_ns: u64, mut visit: impl FnMut(&Row)) {
+    pub fn retire(&mut self, before_ns: u64, mut visit: impl FnMut(&CallCharge)) {
         let mut ended = Vec::new();
         for (key, call) in &mut self.live {
             call.leaf_spans.drain(..call.leaf_spans.partition_point(|span| span.1 < before_ns));

@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, VecDeque};
 use smitap_core::energy::{Basis, Energy, Interval, Meter, MeterInput, MeterSpec};
 use smitap_node::source::cpu::domains::Domain;
 
-use super::history::History;
+use super::history::IntervalHistory;
 use super::incidents::Incidents;
 use super::spans::{Span, activity, covered_ns};
-use super::track::Owner;
+use super::track::TrackOwner;
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum CounterKind {
     /// A GPU package, with its reporting device, its model, and a bit for each of its devices and for each of the job's.
     Package { owner: usize, name: String, devices: u128, in_job: u128 },
     /// A counter of the host, with the CPUs and devices that it counts and that no recording has.
@@ -31,7 +31,7 @@ struct Watch {
 pub struct Counter {
     /// The package's PCI address, or the host counter's event.
     pub key: String,
-    pub kind: Kind,
+    pub kind: CounterKind,
     /// The recordings that have it, now or earlier.
     pub recordings: Vec<usize>,
     /// The recording whose samples the meter takes. Each moment's energy thus counts once, however many read it.
@@ -50,12 +50,12 @@ pub struct Counter {
     pub by_run: Vec<(usize, Energy)>,
     /// For how long it has not been known so far.
     unknown_ns: u64,
-    pub history: Option<History>,
+    pub history: Option<IntervalHistory>,
     pub incidents: Incidents,
 }
 
 impl Counter {
-    pub fn new(key: String, kind: Kind) -> Self {
+    pub fn new(key: String, kind: CounterKind) -> Self {
         Self {
             key,
             kind,
@@ -76,31 +76,31 @@ impl Counter {
 
     /// Whether a process's regions get its energy.
     #[inline]
-    pub fn serves(&self, process: &Owner) -> bool {
+    pub fn serves(&self, process: &TrackOwner) -> bool {
         match self.kind {
-            Kind::Package { devices, .. } => devices & process.devices != 0,
-            Kind::Host { .. } => self.recordings.contains(&process.recording),
+            CounterKind::Package { devices, .. } => devices & process.devices != 0,
+            CounterKind::Host { .. } => self.recordings.contains(&process.recording),
         }
     }
 
     /// Whether it is a package that counts towards the job's energy.
     pub fn is_the_jobs_package(&self) -> bool {
-        matches!(self.kind, Kind::Package { in_job, .. } if in_job != 0)
+        matches!(self.kind, CounterKind::Package { in_job, .. } if in_job != 0)
     }
 
     /// Whether it is a package of these devices that also has other devices, or other users.
     pub fn has_outsiders(&self, own: u128) -> bool {
-        matches!(self.kind, Kind::Package { devices, .. } if devices & own != 0 && (devices & !own != 0 || self.has_strangers))
+        matches!(self.kind, CounterKind::Package { devices, .. } if devices & own != 0 && (devices & !own != 0 || self.has_strangers))
     }
 
     /// Notes that these devices have a process outside the job.
     pub fn note_strangers(&mut self, used: u128) {
-        self.has_strangers |= matches!(self.kind, Kind::Package { devices, .. } if devices & used != 0);
+        self.has_strangers |= matches!(self.kind, CounterKind::Package { devices, .. } if devices & used != 0);
     }
 
     /// Whether it adds to this domain, and counts something that is not the job's.
     pub fn shares_domain(&self, wanted: Domain) -> bool {
-        matches!(&self.kind, Kind::Host { domain, outsiders, .. } if *domain == wanted && !outsiders.is_empty())
+        matches!(&self.kind, CounterKind::Host { domain, outsiders, .. } if *domain == wanted && !outsiders.is_empty())
     }
 
     pub fn begin_watch(&mut self, recording: usize, run: usize, time_ns: u64) {

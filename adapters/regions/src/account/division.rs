@@ -6,13 +6,13 @@
 use smitap_core::energy::{Activity, Energy, EnergyParts, Interval};
 use smitap_node::order::Order;
 
-use super::calls::{Calls, Flood, Key, Member, Window, clipped, length_ns};
+use super::calls::{Calls, Flood, CallKey, CallMember, Window, clipped, length_ns};
 use super::counter::Counter;
 use crate::path_table::PathTable;
 
 /// What one call without an open child gets in some time.
 #[derive(Clone, Copy, Default)]
-struct Part {
+struct LeafShare {
     microjoules: f64,
     /// The time, with each moment divided by the most and by the fewest calls that it can have had.
     least_ns: f64,
@@ -22,10 +22,10 @@ struct Part {
 pub struct Division<'a> {
     interval: &'a Interval,
     /// The times in which listed calls had no open child, in order of their beginnings, each with its call and path.
-    leaves: Vec<(Window, Key, u32)>,
+    leaves: Vec<(Window, CallKey, u32)>,
     /// The places of the floods that meet the interval.
     pub floods: Vec<usize>,
-    sums: Vec<(u64, Part)>,
+    sums: Vec<(u64, LeafShare)>,
     /// The fewest and the most calls that any moment can have had.
     crowding: (f64, f64),
 }
@@ -33,7 +33,7 @@ pub struct Division<'a> {
 /// What one path has of one interval.
 #[derive(Clone, Copy, Default)]
 pub struct PathPart {
-    part: Part,
+    part: LeafShare,
     /// For how long a call under it had no open child, and up to when that has been counted.
     pub active_ns: f64,
     counted_ns: u64,
@@ -59,7 +59,7 @@ impl std::fmt::Debug for PathParts {
 }
 
 impl PathParts {
-    fn add(&mut self, path: u32, more: Part, calls: (f64, f64)) -> &mut PathPart {
+    fn add(&mut self, path: u32, more: LeafShare, calls: (f64, f64)) -> &mut PathPart {
         self.parts.resize(self.parts.len().max(path as usize + 1), PathPart::default());
         let own = &mut self.parts[path as usize];
         self.used.extend((!std::mem::replace(&mut own.is_used, true)).then_some(path));
@@ -79,7 +79,7 @@ impl<'a> Division<'a> {
             leaves.extend(call.leaf_spans_in(window).map(|span| (span, *key, call.row.path)));
         }
         let meets =
-            |member: &Member| package.serves(&member.row.owner) && clipped(member.row.span, window).is_some();
+            |member: &CallMember| package.serves(&member.row.owner) && clipped(member.row.span, window).is_some();
         let floods: Vec<_> =
             (0..calls.floods.len()).filter(|place| calls.floods[*place].members.iter().any(meets)).collect();
         if leaves.is_empty() && floods.is_empty() {
@@ -101,7 +101,7 @@ impl<'a> Division<'a> {
         }
         changes.order_by(|change| change.0);
         let (mut sums, mut crowding) = (Vec::with_capacity(changes.len() + 1), (f64::INFINITY, 1f64));
-        let (mut from_ns, mut sum) = (window.0, Part::default());
+        let (mut from_ns, mut sum) = (window.0, LeafShare::default());
         sums.push((from_ns, sum));
         for (to_ns, counts) in changes {
             if to_ns > from_ns {
@@ -117,7 +117,7 @@ impl<'a> Division<'a> {
         Some(Self { interval, leaves, floods, sums, crowding })
     }
 
-    fn part(&self, (from_ns, to_ns): Window) -> Part {
+    fn part(&self, (from_ns, to_ns): Window) -> LeafShare {
         let until = |ns: u64| {
             let place = self.sums.partition_point(|sum| sum.0 < ns).min(self.sums.len() - 1);
             let ((before_ns, before), (after_ns, after)) =
@@ -129,14 +129,14 @@ impl<'a> Division<'a> {
             let of_time = (ns - before_ns) as f64 / (after_ns - before_ns) as f64;
             let of_energy =
                 self.interval.between(before_ns, ns) / self.interval.between(before_ns, after_ns).max(1e-9);
-            Part {
+            LeafShare {
                 microjoules: before.microjoules + of_energy * (after.microjoules - before.microjoules),
                 least_ns: before.least_ns + of_time * (after.least_ns - before.least_ns),
                 most_ns: before.most_ns + of_time * (after.most_ns - before.most_ns),
             }
         };
         let (from, to) = (until(from_ns), until(to_ns));
-        Part {
+        LeafShare {
             microjoules: to.microjoules - from.microjoules,
             least_ns: to.least_ns - from.least_ns,
             most_ns: to.most_ns - from.most_ns,
@@ -144,16 +144,16 @@ impl<'a> Division<'a> {
     }
 
     /// Each listed call's own microjoules. A call may come several times.
-    pub fn own_parts(&self) -> impl Iterator<Item = (Key, Option<f64>)> {
+    pub fn own_parts(&self) -> impl Iterator<Item = (CallKey, Option<f64>)> {
         self.leaves
             .iter()
             .map(|(span, key, _)| (*key, self.interval.microjoules.map(|_| self.part(*span).microjoules)))
     }
 
     /// What one call would get that was open throughout a flood's spans, and for how long that would be.
-    fn room(&self, flood: &Flood) -> (Part, f64) {
+    fn room(&self, flood: &Flood) -> (LeafShare, f64) {
         let spans = || spans_in(flood, self.interval.window());
-        let sum = spans().map(|span| self.part(span)).fold(Part::default(), |sum, more| Part {
+        let sum = spans().map(|span| self.part(span)).fold(LeafShare::default(), |sum, more| LeafShare {
             microjoules: sum.microjoules + more.microjoules,
             least_ns: sum.least_ns + more.least_ns,
             most_ns: sum.most_ns + more.most_ns,
@@ -162,7 +162,7 @@ impl<'a> Division<'a> {
     }
 
     /// The least and the most time for which one of a crowd's calls was open within the interval.
-    fn crowds_time(&self, member: &Member) -> (u64, u64) {
+    fn crowds_time(&self, member: &CallMember) -> (u64, u64) {
         let whole_ns = length_ns([member.row.span]);
         let inside_ns = length_ns(clipped(member.row.span, self.interval.window()));
         (member.time_ns.0.min(whole_ns).saturating_sub(whole_ns - inside_ns), member.time_ns.1.min(inside_ns))
@@ -202,7 +202,7 @@ impl<'a> Division<'a> {
             for member in &flood.members {
                 let ((least_ns, most_ns), microjoules) =
                     (self.crowds_time(member), member.density * room.microjoules);
-                let part = Part {
+                let part = LeafShare {
                     microjoules,
                     least_ns: least_ns as f64 / self.crowding.1,
                     most_ns: most_ns as f64,

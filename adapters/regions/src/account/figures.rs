@@ -12,6 +12,7 @@ use crate::frame::Column;
 
 /// The CPUs, the memory or the whole of a node.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct DomainSummary {
     /// Its node. In a region it is none, and the figure is the sum over all nodes.
     pub host: Option<String>,
@@ -33,6 +34,7 @@ pub fn add_domain(all: &mut Vec<DomainSummary>, more: DomainSummary) {
 
 /// One rank's part in a run or a region.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct RankSummary {
     /// Its node.
     pub host: String,

@@ -8,13 +8,13 @@ const RECENT: usize = 512;
 const AGE_PER_LENGTH: u64 = 64;
 
 #[derive(Clone, Debug, Default)]
-pub struct History {
+pub struct IntervalHistory {
     intervals: Vec<Interval>,
     /// How many were left by the last joining.
     kept: usize,
 }
 
-impl History {
+impl IntervalHistory {
     pub fn push(&mut self, interval: Interval) {
         // Room for weeks is taken at once, because each later move would leave a hole in the program's heap.
         self.intervals.reserve_exact(if self.intervals.len() == RECENT { 3 * RECENT } else { 0 });

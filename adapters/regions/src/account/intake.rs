@@ -6,14 +6,14 @@ use smitap_core::Status;
 use smitap_core::energy::Interval;
 use smitap_node::order::Order;
 
-use super::counter::{Counter, Kind};
+use super::counter::{Counter, CounterKind};
 use super::figures::ChargedCall;
 use super::gauges::Gauges;
-use super::history::History;
-use super::recording::Recording;
-use super::region::{Charge, Region};
+use super::history::IntervalHistory;
+use super::recording::RecordingAccount;
+use super::region::{Charge, RegionAccount};
 use super::spans::Span;
-use super::track::{Track, release_room};
+use super::track::{TrackAccount, release_room};
 use super::tree::Tree;
 use crate::frame::{Digest, Frame, Header, MarkKind, RegionTrack};
 
@@ -31,10 +31,10 @@ pub(super) struct RecentShare {
 #[derive(Clone, Debug, Default)]
 pub struct Account {
     pub(super) host: String,
-    pub(super) recordings: Vec<Recording>,
+    pub(super) recordings: Vec<RecordingAccount>,
     pub(super) counters: Vec<Counter>,
     pub(super) gauges: Gauges,
-    pub(super) regions: Vec<Region>,
+    pub(super) regions: Vec<RegionAccount>,
     pub(super) numbers: HashMap<String, usize>,
     pub(super) tree: Tree,
     pub(super) recent_shares: VecDeque<RecentShare>,
@@ -62,7 +62,7 @@ impl Account {
     /// Adds a recording, before its first frame, and gives its number.
     pub fn join(&mut self, header: &Header) -> usize {
         let number = self.recordings.len();
-        let mut recording = Recording::new(number, header, &self.host, &mut self.counters);
+        let mut recording = RecordingAccount::new(number, header, &self.host, &mut self.counters);
         let beside = self
             .recordings
             .iter()
@@ -81,8 +81,8 @@ impl Account {
     pub fn keep_history(&mut self) {
         self.tree.shares_calls = true;
         let packages =
-            self.counters.iter_mut().filter(|counter| matches!(counter.kind, Kind::Package { .. }));
-        packages.for_each(|package| _ = package.history.get_or_insert_with(History::default));
+            self.counters.iter_mut().filter(|counter| matches!(counter.kind, CounterKind::Package { .. }));
+        packages.for_each(|package| _ = package.history.get_or_insert_with(IntervalHistory::default));
     }
 
     /// Keeps each call until [`take_calls`](Self::take_calls).
@@ -202,12 +202,12 @@ impl Account {
     fn introduce(&mut self, number: usize, track: &RegionTrack) {
         let region = self.numbers.get(&track.name).copied().unwrap_or_else(|| {
             self.numbers.insert(track.name.clone(), self.regions.len());
-            self.regions.push(Region::new(&track.name));
+            self.regions.push(RegionAccount::new(&track.name));
             self.regions.len() - 1
         });
         let recording = &mut self.recordings[number];
         let owner = recording.owner(track.process.as_ref(), &self.host, &self.counters);
-        self.regions[region].add_track(Track::new(recording.regions.len() as u32, owner));
+        self.regions[region].add_track(TrackAccount::new(recording.regions.len() as u32, owner));
         recording.regions.push(region as u32);
     }
 
@@ -260,7 +260,7 @@ impl Account {
         let recording = &self.recordings[number];
         let is_free = |package: &Counter| {
             let is_over =
-                |earlier: &Recording| !earlier.is_active && earlier.reached_ns() < package.frontier_ns();
+                |earlier: &RecordingAccount| !earlier.is_active && earlier.reached_ns() < package.frontier_ns();
             package.source == Some(number)
                 && package.thinned_by.is_none_or(|earlier| is_over(&self.recordings[earlier]))
         };
@@ -303,7 +303,7 @@ impl Account {
     /// Charges the intervals for which every recording's edges are known, and adds up the calls that are then complete.
     fn settle(&mut self) {
         let active = self.recordings.iter().filter(|recording| recording.is_active);
-        let known_ns = active.map(Recording::reached_ns).min().unwrap_or(u64::MAX);
+        let known_ns = active.map(RecordingAccount::reached_ns).min().unwrap_or(u64::MAX);
         let mut charges = Vec::new();
         for (number, counter) in self.counters.iter_mut().enumerate() {
             while let Some(interval) = counter.next_before(known_ns) {
@@ -364,8 +364,8 @@ impl Account {
     }
 
     /// A region as it would be if the recording ended at a time, which `rest` reaches.
-    pub(super) fn completed(&self, mut region: Region, rest: &[Charge], until_ns: u64) -> Region {
-        if !region.tracks.iter().all(Track::is_idle) {
+    pub(super) fn completed(&self, mut region: RegionAccount, rest: &[Charge], until_ns: u64) -> RegionAccount {
+        if !region.tracks.iter().all(TrackAccount::is_idle) {
             region.tracks.iter_mut().for_each(|track| track.leave(until_ns));
             region.charge(&self.counters, rest, (self.timed_ns, u64::MAX), &mut Vec::new());
             region.retire(u64::MAX);
@@ -381,7 +381,7 @@ fn divided(
     edges: &VecDeque<(u64, u128)>,
     call: Option<[u64; 2]>,
 ) -> Interval {
-    let served = if let Kind::Package { devices, .. } = counter.kind { devices } else { u128::MAX };
+    let served = if let CounterKind::Package { devices, .. } = counter.kind { devices } else { u128::MAX };
     let first = edges.partition_point(|edge| edge.0 <= interval.from_ns);
     let inside = edges.range(first..edges.partition_point(|edge| edge.0 < interval.to_ns).max(first));
     let mut inside = inside.filter(|edge| edge.1 & served != 0).map(|edge| edge.0);

@@ -3,12 +3,12 @@
 use smitap_core::energy::Energy;
 use smitap_node::order::Order;
 
-use super::counter::{Counter, Kind};
+use super::counter::{Counter, CounterKind};
 use super::figures::{
     CallPackage, CallSummary, DomainSummary, PackageSummary, RegionSummary, Totals, add_domain,
 };
 use super::intake::Account;
-use super::region::Region;
+use super::region::RegionAccount;
 use crate::frame::{TrackSums, devices_of};
 
 impl Account {
@@ -22,13 +22,13 @@ impl Account {
     }
 
     /// These regions as they would be if the recordings ended at their latest frame.
-    fn so_far<'a>(&self, regions: impl Iterator<Item = &'a Region>) -> impl Iterator<Item = Region> {
+    fn so_far<'a>(&self, regions: impl Iterator<Item = &'a RegionAccount>) -> impl Iterator<Item = RegionAccount> {
         let until_ns = self.latest_ns();
         let rest = self.rest(until_ns);
         regions.map(move |region| self.completed(region.clone(), &rest, until_ns))
     }
 
-    fn summary(&self, region: Region) -> RegionSummary {
+    fn summary(&self, region: RegionAccount) -> RegionSummary {
         region.summary(&self.counters, self.recordings.len() == 1)
     }
 
@@ -59,7 +59,7 @@ impl Account {
     }
 
     fn packages(&self) -> impl Iterator<Item = &Counter> {
-        self.counters.iter().filter(|counter| matches!(counter.kind, Kind::Package { .. }))
+        self.counters.iter().filter(|counter| matches!(counter.kind, CounterKind::Package { .. }))
     }
 
     /// What each package has used since the first recording began, with the device that reports it.
@@ -67,7 +67,7 @@ impl Account {
         let first_ns =
             self.recordings.first().and_then(|first| first.totals.span_ns).map_or(0, |span| span.0);
         let so_far = |counter: &Counter| {
-            let Kind::Package { owner, .. } = counter.kind else { return None };
+            let CounterKind::Package { owner, .. } = counter.kind else { return None };
             let rest = counter
                 .rest(self.latest_ns())
                 .filter_map(|interval| interval.during(first_ns, self.latest_ns()));
@@ -95,7 +95,7 @@ impl Account {
         let is_partial = recording.totals.span_ns.is_none_or(|(first_ns, _)| begin_ns < first_ns)
             || !recording.is_active && end_ns > recording.latest_ns;
         for package in &self.counters {
-            let Kind::Package { in_job, .. } = package.kind else { continue };
+            let CounterKind::Package { in_job, .. } = package.kind else { continue };
             let past = package.history.iter().flat_map(|history| history.around(begin_ns, end_ns)).copied();
             let intervals = past.chain(self.rest_of(package, end_ns, Some([begin_ns, end_ns])));
             let energy: Energy =
@@ -127,7 +127,7 @@ impl Account {
         totals.warnings.extend(stalls);
         for counter in &self.counters {
             let subject = match &counter.kind {
-                &Kind::Package { owner, ref name, devices, in_job } if in_job != 0 => {
+                &CounterKind::Package { owner, ref name, devices, in_job } if in_job != 0 => {
                     counter.by_run.iter().for_each(|(run, energy)| {
                         totals.recordings[*run].energy.add(energy.shared(counter.has_strangers))
                     });
@@ -149,8 +149,8 @@ impl Account {
                     totals.warnings.extend(counter.has_strangers.then(used));
                     format!("the energy counter of GPU {owner}")
                 }
-                Kind::Package { .. } => continue,
-                &Kind::Host { domain, in_packages, .. } => {
+                CounterKind::Package { .. } => continue,
+                &CounterKind::Host { domain, in_packages, .. } => {
                     let (host, energy) =
                         (Some(self.host.clone()), counter.energy.shared(counter.shares_domain(domain)));
                     add_domain(&mut totals.domains, DomainSummary { host, domain, energy, in_packages });

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use smitap_core::Reading;
 use smitap_core::energy::{MeterInput, MeterSpec};
 
-use super::counter::{Counter, Kind};
+use super::counter::{Counter, CounterKind};
 use super::figures::{RankSummary, RecordingTotals};
 use super::gauges::Followed;
 use super::incidents::Incidents;
 use super::ratings;
-use super::track::Owner;
+use super::track::TrackOwner;
 use crate::frame::{Frame, Header, METERED_EVENTS, RegionProcess, device_bits, devices_of};
 
 /// A job, a step and a number of ranks, which the recordings of one run have in common.
@@ -35,7 +35,7 @@ impl Metered {
 }
 
 #[derive(Clone, Debug)]
-pub struct Recording {
+pub struct RecordingAccount {
     pub totals: RecordingTotals,
     pub run_key: RunKey,
     /// The first recording of its run that it overlaps in time, which may be itself.
@@ -50,8 +50,8 @@ pub struct Recording {
     pub hosts: Vec<Metered>,
     pub gauges: Vec<Followed>,
     /// The process that has recorded it, and the last other one that has had a new track.
-    pub own: Arc<Owner>,
-    other: Option<(Arc<RegionProcess>, Arc<Owner>)>,
+    pub own: Arc<TrackOwner>,
+    other: Option<(Arc<RegionProcess>, Arc<TrackOwner>)>,
     /// The region of each of its tracks.
     pub regions: Vec<u32>,
     /// The time of its latest frame of any kind.
@@ -59,10 +59,10 @@ pub struct Recording {
     pub stalls: Incidents,
 }
 
-impl Recording {
+impl RecordingAccount {
     /// Adds the header's counters to those of the account, in which it has this `number`.
     pub fn new(number: usize, header: &Header, host: &str, counters: &mut Vec<Counter>) -> Self {
-        let mut enter = |key: &str, kind: Kind| {
+        let mut enter = |key: &str, kind: CounterKind| {
             let place = counters
                 .iter()
                 .position(|known| known.key == key && known.recordings.last() != Some(&number))
@@ -71,8 +71,8 @@ impl Recording {
                     counters.len() - 1
                 });
             match (&mut counters[place].kind, kind) {
-                (Kind::Package { in_job, .. }, Kind::Package { in_job: more, .. }) => *in_job |= more,
-                (Kind::Host { outsiders, .. }, Kind::Host { outsiders: own, .. }) => {
+                (CounterKind::Package { in_job, .. }, CounterKind::Package { in_job: more, .. }) => *in_job |= more,
+                (CounterKind::Host { outsiders, .. }, CounterKind::Host { outsiders: own, .. }) => {
                     outsiders.retain(|n| own.contains(n))
                 }
                 _ => {}
@@ -90,7 +90,7 @@ impl Recording {
             let in_job = if header.regions_only { 0 } else { devices & own_devices };
             let counter = enter(
                 &owner.pci,
-                Kind::Package { owner: owner.device, name: owner.name.clone(), devices, in_job },
+                CounterKind::Package { owner: owner.device, name: owner.name.clone(), devices, in_job },
             );
             // The driver's stamp is left out on a simulated clock that is moved by hand, where neither stamp tells a time.
             let [energy, power, system, firmware] =
@@ -102,7 +102,7 @@ impl Recording {
         for counter in &header.host.counters {
             let Some((domain, energy)) = counter.domain.zip(column(&counter.event, None)) else { continue };
             let kind =
-                Kind::Host { domain, in_packages: counter.in_packages, outsiders: counter.outsiders.clone() };
+                CounterKind::Host { domain, in_packages: counter.in_packages, outsiders: counter.outsiders.clone() };
             let spec = ratings::of_recorded_host(header, counter);
             hosts.push(Metered {
                 counter: enter(&counter.event, kind),
@@ -127,7 +127,7 @@ impl Recording {
             packages,
             hosts,
             gauges: Vec::new(),
-            own: Owner { recording: number, pid: launch.pid, rank, devices: own_devices, is_sharing }.into(),
+            own: TrackOwner { recording: number, pid: launch.pid, rank, devices: own_devices, is_sharing }.into(),
             other: None,
             regions: Vec::new(),
             latest_ns: 0,
@@ -150,7 +150,7 @@ impl Recording {
         process: Option<&Arc<RegionProcess>>,
         host: &str,
         counters: &[Counter],
-    ) -> Arc<Owner> {
+    ) -> Arc<TrackOwner> {
         let Some(process) = process else { return self.own.clone() };
         self.other.take_if(|(known, _)| known != process);
         let new = || {
@@ -164,7 +164,7 @@ impl Recording {
                 || counters.iter().any(|counter| counter.has_outsiders(devices));
             (
                 process.clone(),
-                Arc::new(Owner {
+                Arc::new(TrackOwner {
                     recording: self.own.recording,
                     pid: process.pid,
                     rank,

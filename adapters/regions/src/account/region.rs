@@ -6,23 +6,23 @@ use std::sync::Arc;
 use smitap_core::energy::{Energy, EnergyParts, Interval};
 use smitap_node::order::Order;
 
-use super::counter::{Counter, Kind};
+use super::counter::{Counter, CounterKind};
 use super::figures::{DomainSummary, RegionSummary, add_domain};
 use super::spans::{Span, activity, covered_ns};
-use super::track::{Owner, Track};
+use super::track::{TrackOwner, TrackAccount};
 
 /// An interval, and the number of the counter that it belongs to.
 pub type Charge = (usize, Interval);
 
 #[derive(Clone, Debug, Default)]
-pub struct Region {
+pub struct RegionAccount {
     /// Its name, its energy so far, and the sums of the tracks that have ended.
     pub sums: RegionSummary,
     active_ns: f64,
     /// The devices of all its tracks so far, a bit for each.
     devices: u128,
     /// In order of their recordings and numbers.
-    pub tracks: Vec<Track>,
+    pub tracks: Vec<TrackAccount>,
     thinned: Vec<Thinned>,
     /// Whether it is among the account's live regions, and among those that have changed.
     pub is_live: bool,
@@ -55,7 +55,7 @@ impl Thinned {
     }
 }
 
-impl Region {
+impl RegionAccount {
     pub fn new(name: &str) -> Self {
         Self { sums: RegionSummary { name: name.into(), ..RegionSummary::default() }, ..Self::default() }
     }
@@ -64,7 +64,7 @@ impl Region {
         self.tracks.binary_search_by_key(&(recording, number), |track| (track.owner.recording, track.number))
     }
 
-    pub fn add_track(&mut self, track: Track) {
+    pub fn add_track(&mut self, track: TrackAccount) {
         self.devices |= track.owner.devices;
         // Most names have one track, and a program may have very many names.
         self.tracks.reserve_exact(usize::from(self.tracks.is_empty()));
@@ -72,12 +72,12 @@ impl Region {
         self.tracks.insert(place, track);
     }
 
-    pub fn track(&mut self, recording: usize, number: u32) -> Option<&mut Track> {
+    pub fn track(&mut self, recording: usize, number: u32) -> Option<&mut TrackAccount> {
         self.place(recording, number).ok().map(|place| &mut self.tracks[place])
     }
 
     /// The process of a track that has not ended.
-    pub fn owner(&self, recording: usize, number: u32) -> Option<&Arc<Owner>> {
+    pub fn owner(&self, recording: usize, number: u32) -> Option<&Arc<TrackOwner>> {
         let track = &self.tracks[self.place(recording, number).ok()?];
         (!track.is_gone).then_some(&track.owner)
     }
@@ -113,20 +113,20 @@ impl Region {
             {
                 let is_excluded = counter.thinned_by == Some(track.owner.recording);
                 spans.extend(track.spans(interval.window()).map(|span| Span { is_excluded, ..span }));
-                if matches!(counter.kind, Kind::Package { .. }) {
+                if matches!(counter.kind, CounterKind::Package { .. }) {
                     track.charge(interval);
                 }
             }
             match (&counter.kind, counter.thinned_by) {
                 _ if spans.is_empty() => {}
-                (Kind::Package { .. }, None) => self.sums.energy.add(part(spans)),
-                (Kind::Package { .. }, Some(recording)) => {
+                (CounterKind::Package { .. }, None) => self.sums.energy.add(part(spans)),
+                (CounterKind::Package { .. }, Some(recording)) => {
                     let thinned = self.thinned(recording);
                     thinned.of_others.add(part(spans));
                     spans.iter_mut().for_each(|span| span.is_excluded = false);
                     thinned.of_all.add(part(spans));
                 }
-                (&Kind::Host { domain, in_packages, .. }, _) => {
+                (&CounterKind::Host { domain, in_packages, .. }, _) => {
                     add_domain(
                         &mut self.sums.domains,
                         DomainSummary { host: None, domain, energy: part(spans), in_packages },
@@ -139,7 +139,7 @@ impl Region {
     /// Adds up the calls that have ended before a time, and tells whether any are left.
     pub fn retire(&mut self, before_ns: u64) -> bool {
         self.tracks.iter_mut().for_each(|track| track.retire(before_ns));
-        !self.tracks.iter().all(Track::is_idle)
+        !self.tracks.iter().all(TrackAccount::is_idle)
     }
 
     /// Keeps only the sums of the tracks that have ended.

@@ -10,14 +10,14 @@ use crate::frame::{MarkKind, TrackSums};
 
 /// A time in which at least one call was open, or the folded calls of one frame.
 #[derive(Clone, Debug)]
-struct Stretch {
+struct TrackStretch {
     span: Span,
     energy: Energy,
 }
 
 /// Whose a track is.
 #[derive(Clone, Debug, Default)]
-pub struct Owner {
+pub struct TrackOwner {
     /// Its recording's number in the account.
     pub recording: usize,
     pub pid: u32,
@@ -29,13 +29,13 @@ pub struct Owner {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Track {
+pub struct TrackAccount {
     /// Its number in its recording.
     pub number: u32,
-    pub owner: std::sync::Arc<Owner>,
+    pub owner: std::sync::Arc<TrackOwner>,
     /// Each list is in order, and no two calls of one list overlap.
-    listed: VecDeque<Stretch>,
-    folded: VecDeque<Stretch>,
+    listed: VecDeque<TrackStretch>,
+    folded: VecDeque<TrackStretch>,
     /// The calls that have left those lists, or all calls as far as counts and work go.
     pub sums: TrackSums,
     /// The sums that a thinned trace has stored, which come from every sample and so replace those above.
@@ -47,8 +47,8 @@ pub struct Track {
     pub is_marked: bool,
 }
 
-impl Track {
-    pub fn new(number: u32, owner: std::sync::Arc<Owner>) -> Self {
+impl TrackAccount {
+    pub fn new(number: u32, owner: std::sync::Arc<TrackOwner>) -> Self {
         Self { number, owner, ..Self::default() }
     }
 
@@ -57,7 +57,7 @@ impl Track {
         let begun = match kind {
             MarkKind::Begin if last_ns != OPEN => {
                 let span = Span::new(time_ns.max(last_ns), OPEN);
-                self.listed.push_back(Stretch { span, energy: Energy::default() });
+                self.listed.push_back(TrackStretch { span, energy: Energy::default() });
                 1
             }
             MarkKind::Begin | MarkKind::Call(_) => 0,
@@ -95,7 +95,7 @@ impl Track {
             let ns = ns.min(free_ns);
             let span =
                 Span { folded: Some((ns as f64 / free_ns.max(1) as f64, ns)), ..Span::new(frame.0, frame.1) };
-            self.folded.push_back(Stretch { span, energy: Energy::default() });
+            self.folded.push_back(TrackStretch { span, energy: Energy::default() });
         }
         self.is_marked = false;
     }
@@ -173,11 +173,11 @@ pub fn release_room<T>(queue: &mut VecDeque<T>) {
 }
 
 /// Where a list has the calls that meet a window.
-fn places(calls: &VecDeque<Stretch>, (start_ns, end_ns): (u64, u64)) -> std::ops::Range<usize> {
+fn places(calls: &VecDeque<TrackStretch>, (start_ns, end_ns): (u64, u64)) -> std::ops::Range<usize> {
     let first = calls.partition_point(|call| call.span.to_ns < start_ns);
     first..calls.partition_point(|call| call.span.from_ns < end_ns).max(first)
 }
 
-fn within(calls: &VecDeque<Stretch>, window: (u64, u64)) -> impl Iterator<Item = Span> {
+fn within(calls: &VecDeque<TrackStretch>, window: (u64, u64)) -> impl Iterator<Item = Span> {
     calls.range(places(calls, window)).filter_map(move |call| call.span.within(window))
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use smitap_core::energy::{Energy, Interval};
 use smitap_node::order::Order;
 
-use super::calls::{Calls, Key, Row, Window, clipped, length_ns};
+use super::calls::{Calls, CallKey, CallCharge, Window, clipped, length_ns};
 use super::counter::Counter;
 use super::division::{Division, PathPart, PathParts};
 use super::inference::Inference;
 use super::spans::OPEN;
-use super::track::Owner;
+use super::track::TrackOwner;
 use crate::frame::{CallMark, Crowd, Mark, MarkKind, PathDigest};
 use crate::path_table::PathTable;
 
@@ -56,7 +56,7 @@ pub struct PathSums {
 
 /// What the tree knows of one recording.
 #[derive(Clone, Debug, Default)]
-struct Source {
+struct PathSource {
     /// Whether it has marks of single calls, and the account's number for each of its paths.
     has_calls: bool,
     paths: Vec<u32>,
@@ -68,7 +68,7 @@ pub struct Tree {
     pub calls: Calls,
     pub paths: PathTable,
     pub sums: Vec<PathSums>,
-    sources: HashMap<usize, Source>,
+    sources: HashMap<usize, PathSource>,
     /// What thinned traces have stored, by recording and path.
     pub stored: HashMap<(usize, u32), PathDigest>,
     /// The paths that have changed, once a thinner has asked.
@@ -86,7 +86,7 @@ impl Tree {
         recording: usize,
         marks: &[Mark],
         frame: Window,
-        track: impl Fn(u32) -> Option<(usize, Arc<Owner>)>,
+        track: impl Fn(u32) -> Option<(usize, Arc<TrackOwner>)>,
     ) {
         if marks.is_empty() {
             return;
@@ -106,7 +106,7 @@ impl Tree {
         let mut crowds = HashMap::<_, Vec<_>>::new();
         for mark in wanted {
             let Some((region, owner)) = track(mark.region) else { continue };
-            let row = Row::new(region, 0, owner, (mark.time_ns.clamp(frame.0, frame.1), OPEN), 1);
+            let row = CallCharge::new(region, 0, owner, (mark.time_ns.clamp(frame.0, frame.1), OPEN), 1);
             let found = match mark.kind {
                 MarkKind::Call(mark) => self.take(&mut source.paths, mark, row),
                 _ => self.infer(&mut source.inference, mark, row, frame),
@@ -128,7 +128,7 @@ impl Tree {
     }
 
     /// Takes one mark, whose `row` begins at its time. It gives a crowd back.
-    fn take(&mut self, own_paths: &mut Vec<u32>, mark: CallMark, row: Row) -> Option<(Row, Crowd)> {
+    fn take(&mut self, own_paths: &mut Vec<u32>, mark: CallMark, row: CallCharge) -> Option<(CallCharge, Crowd)> {
         let (recording, own) = (row.owner.recording, |path: u32| own_paths.get(path as usize).copied());
         match mark {
             CallMark::Announce => {}
@@ -137,12 +137,12 @@ impl Tree {
                 own_paths.push(path);
             }
             CallMark::Enter { call, path, parent } => {
-                self.enter(call, parent, Row { path: own(path)?, ..row })
+                self.enter(call, parent, CallCharge { path: own(path)?, ..row })
             }
             CallMark::Exit { call, work, unfinished } => {
                 self.calls.exit((recording, call), row.span.0, work, unfinished)
             }
-            CallMark::Crowd(crowd) => return Some((Row { path: own(crowd.path)?, ..row }, crowd)),
+            CallMark::Crowd(crowd) => return Some((CallCharge { path: own(crowd.path)?, ..row }, crowd)),
         }
         None
     }
@@ -152,9 +152,9 @@ impl Tree {
         &mut self,
         inference: &mut Inference,
         mark: &Mark,
-        mut row: Row,
+        mut row: CallCharge,
         frame: Window,
-    ) -> Option<(Row, Crowd)> {
+    ) -> Option<(CallCharge, Crowd)> {
         let (recording, pid) = (row.owner.recording, row.owner.pid);
         let (calls, ns) = match mark.kind {
             MarkKind::End | MarkKind::Gone => {
@@ -194,13 +194,13 @@ impl Tree {
         path
     }
 
-    fn enter(&mut self, call: u64, parent: Option<u64>, row: Row) {
-        let key = |call| -> Key { (row.owner.recording, call) };
+    fn enter(&mut self, call: u64, parent: Option<u64>, row: CallCharge) {
+        let key = |call| -> CallKey { (row.owner.recording, call) };
         self.count(&row);
         self.calls.enter(key(call), parent.map(key), row);
     }
 
-    fn count(&mut self, row: &Row) -> &mut PathSums {
+    fn count(&mut self, row: &CallCharge) -> &mut PathSums {
         self.changed.iter_mut().for_each(|changed| _ = changed.insert(row.path));
         let sums = &mut self.sums[row.path as usize];
         (sums.calls, sums.devices) = (sums.calls.saturating_add(row.calls), sums.devices | row.owner.devices);

@@ -22,7 +22,7 @@ const ROLL_CALL_NS: u64 = 20_000_000;
 /// The logs of a recording.
 #[derive(Default)]
 pub struct Merger {
-    processes: Vec<Process>,
+    processes: Vec<MergedProcess>,
     batch: Batch,
     roll_call_ns: u64,
     logs: u32,
@@ -51,7 +51,7 @@ struct Batch {
     nester: Nester,
 }
 
-struct Process {
+struct MergedProcess {
     log: LogReader,
     /// Tells its log from the recording's others.
     number: u32,
@@ -60,7 +60,7 @@ struct Process {
     /// What has been read, but lies after the last frame.
     waiting: Vec<(u32, Change)>,
     steps: Vec<Step>,
-    regions: Vec<Region>,
+    regions: Vec<MergedRegion>,
     /// The regions that the current frame has changed.
     touched: Vec<u32>,
     /// How many more calls have begun than ended, in what has been read.
@@ -73,7 +73,7 @@ struct Process {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Region {
+struct MergedRegion {
     track: Option<u32>,
     /// An end can come before its begin if another thread was held up between its clock and its queue.
     open: i64,
@@ -98,7 +98,7 @@ impl Merger {
         let (waiting, steps, regions, touched) = Default::default();
         self.logs += 1;
         let identity = identity.map(Arc::new);
-        self.processes.push(Process {
+        self.processes.push(MergedProcess {
             log,
             number: self.logs,
             identity,
@@ -118,7 +118,7 @@ impl Merger {
         self.processes.iter().any(|process| process.identity.is_some() && process.log.is_silent())
     }
 
-    fn own_regions(&self) -> &[Region] {
+    fn own_regions(&self) -> &[MergedRegion] {
         self.processes.iter().find(|process| process.identity.is_none()).map_or(&[], |own| &own.regions)
     }
 
@@ -205,7 +205,7 @@ impl Batch {
     }
 }
 
-impl Process {
+impl MergedProcess {
     /// The id of another process that is not known to have ended.
     fn watched_pid(&self) -> Option<u32> {
         Some(self.identity.as_ref().filter(|_| self.died_ns.or(self.gone_ns).is_none())?.pid)
@@ -249,8 +249,8 @@ impl Process {
 
     fn mark(&mut self, batch: &mut Batch, closing: bool) {
         let Self { log, number, identity, waiting, steps, regions, touched, .. } = self;
-        regions.resize(log.names.len(), Region::default());
-        let track_of = |id: u32, region: &mut Region, batch: &mut Batch| {
+        regions.resize(log.names.len(), MergedRegion::default());
+        let track_of = |id: u32, region: &mut MergedRegion, batch: &mut Batch| {
             *region.track.get_or_insert_with(|| {
                 let name = log.names[id as usize].clone();
                 batch.nester.add_track(&name, *number, batch.from_ns);
@@ -285,7 +285,7 @@ impl Process {
     }
 }
 
-impl Region {
+impl MergedRegion {
     /// Tells whether a part of the change is left for later frames.
     fn apply(&mut self, change: &mut Change, track: u32, batch: &mut Batch, closing: bool) -> bool {
         let sums = self.in_frame.get_or_insert_default();

@@ -12,23 +12,23 @@ use crate::path_table::PathTable;
 /// fill the memory.
 pub const MAX_OPEN_CALLS: usize = 16_384;
 
-type Thread = (u32, u32);
+type NestedThread = (u32, u32);
 
 /// A call's entry among the stacks. It has the type of those in `by_begin`, so that the two sets share 7 KB of code.
-fn on_stack(thread: Thread, call: u64) -> (u32, u64, u64) {
+fn on_stack(thread: NestedThread, call: u64) -> (u32, u64, u64) {
     (thread.0, thread.1.into(), call)
 }
 
 struct OpenCall {
     track: u32,
     begin_ns: u64,
-    thread: Thread,
+    thread: NestedThread,
     path: u32,
     work: Option<f64>,
 }
 
 #[derive(Clone, Copy)]
-struct Track {
+struct NestedTrack {
     /// The number of its name, and of its process's log.
     name: u32,
     log: u32,
@@ -39,7 +39,7 @@ struct Track {
 #[derive(Default)]
 pub struct Nester {
     names: HashMap<String, u32>,
-    tracks: Vec<Track>,
+    tracks: Vec<NestedTrack>,
     paths: PathTable,
     /// The open calls by their numbers, the same by their tracks and begins, and those that can be parents by thread.
     open: BTreeMap<u64, OpenCall>,
@@ -55,7 +55,7 @@ impl Nester {
         self.mark(self.tracks.len() as u32, at_ns, CallMark::Announce);
         let next = self.names.len() as u32;
         let name = *self.names.entry(name.into()).or_insert(next);
-        self.tracks.push(Track { name, log, unmatched: 0 });
+        self.tracks.push(NestedTrack { name, log, unmatched: 0 });
     }
 
     /// Takes the next step in order of time. Its marks get the time `at_ns`.
@@ -131,7 +131,7 @@ impl Nester {
 
     /// The open call that began at a time, or else this thread's latest, or else the earliest of any thread. A call's
     /// recorded begin may differ from the program's in the exact mode, and after lost edges.
-    fn find(&self, track: u32, begin_ns: Option<u64>, thread: Thread) -> Option<u64> {
+    fn find(&self, track: u32, begin_ns: Option<u64>, thread: NestedThread) -> Option<u64> {
         let latest = match begin_ns {
             Some(begin_ns) => self.calls_of(track, begin_ns).next_back(),
             None => self.calls_of(track, u64::MAX).rfind(|call| self.open[call].thread == thread),

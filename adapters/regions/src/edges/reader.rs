@@ -13,12 +13,12 @@ use super::steps::{Step, StepKind};
 use crate::limits::Limits;
 
 /// Keeps a log's memory in place.
-enum Storage {
+enum LogMemory {
     Own(PageArc<ProcessLog>),
     Anothers(Box<Chunks>),
 }
 
-impl Memory for Storage {
+impl Memory for LogMemory {
     fn words(&self, place: usize, count: usize) -> Option<&[AtomicU64]> {
         match self {
             Self::Own(log) => log.log().memory().words(place, count),
@@ -35,11 +35,11 @@ impl Memory for Storage {
 
 /// Follows one [`ProcessLog`]. A log may have any number of readers.
 pub struct LogReader {
-    log: Log<Storage>,
+    log: Log<LogMemory>,
     /// The names so far, by their ids, and the place of the last.
     pub(super) names: Vec<String>,
     last_name: Option<usize>,
-    queues: Vec<Followed>,
+    queues: Vec<FollowedQueue>,
     looked_ns: u64,
     /// When it last finished taking missed edges from the totals. Of the edges up to then, some may be lacking.
     caught_up_ns: u64,
@@ -49,7 +49,7 @@ pub struct LogReader {
 
 /// What a reader knows of one queue.
 #[derive(Default)]
-struct Followed {
+struct FollowedQueue {
     /// How far it has been read.
     cursor: u64,
     /// The thread that wrote its latest entry, the time of its latest edge, and a note that awaits its edge.
@@ -60,7 +60,7 @@ struct Followed {
     seen: [Vec<Seen>; 2],
 }
 
-impl Followed {
+impl FollowedQueue {
     /// The slot must exist.
     fn seen(&mut self, slot: u32) -> &mut Seen {
         let (seen, place) = (&mut self.seen[slot as usize / MAX_NAMES], slot as usize % MAX_NAMES);
@@ -93,15 +93,15 @@ impl Followed {
 impl LogReader {
     /// Reads a log of this process. It gives nothing if the program has overwritten that.
     pub fn of_own(log: PageArc<ProcessLog>) -> Option<Self> {
-        Self::new(Storage::Own(log))
+        Self::new(LogMemory::Own(log))
     }
 
     /// Reads another process's log. It gives nothing if the memory does not hold a log of this release.
     pub fn of_anothers(memory: Chunks) -> Option<Self> {
-        Self::new(Storage::Anothers(memory.into()))
+        Self::new(LogMemory::Anothers(memory.into()))
     }
 
-    fn new(storage: Storage) -> Option<Self> {
+    fn new(storage: LogMemory) -> Option<Self> {
         let log = Log::new(storage)?;
         let (names, last_name, queues, caught_up_ns, edges) = Default::default();
         Some(Self { looked_ns: log.opened_ns(), log, names, last_name, queues, caught_up_ns, edges })
@@ -133,7 +133,7 @@ impl LogReader {
     /// The limits that the log's process has met, and any that has kept this reader from following it.
     pub(super) fn limits(&self) -> Limits {
         let mut limits = Limits::from_bits(self.log.limits());
-        if let Storage::Anothers(chunks) = self.log.memory() {
+        if let LogMemory::Anothers(chunks) = self.log.memory() {
             limits |= chunks.refusal().map_or(Limits::NONE, Limits::of);
         }
         limits
@@ -159,7 +159,7 @@ impl LogReader {
         let looked_ns = std::mem::replace(&mut self.looked_ns, now_ns());
         let mut lapped = last;
         self.edges.clear();
-        self.queues.resize_with(self.queues.len().max(self.log.queues()), Followed::default);
+        self.queues.resize_with(self.queues.len().max(self.log.queues()), FollowedQueue::default);
         for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {
             let (queue, before, mut cursor) =
                 (self.log.part(number)?.queue(), self.edges.len(), followed.cursor);
@@ -174,10 +174,10 @@ impl LogReader {
         // An edge follows its name and its owner's queue, so these include all that the edges need.
         self.read_names()?;
         let (log, latest_ns, regions) = (&self.log, now_ns(), self.names.len() as u32);
-        if !log.is_signed() || !Log::<Storage>::could_hold(log.queues(), self.names.len()) {
+        if !log.is_signed() || !Log::<LogMemory>::could_hold(log.queues(), self.names.len()) {
             return None;
         }
-        self.queues.resize_with(self.queues.len().max(log.queues()), Followed::default);
+        self.queues.resize_with(self.queues.len().max(log.queues()), FollowedQueue::default);
         self.edges.order_by(|(edge, ..)| edge.time_ns);
         for &(edge, thread, kind) in &self.edges {
             let part = log.part(edge.owner).filter(|_| edge.time_ns <= latest_ns)?;
@@ -218,18 +218,18 @@ impl LogReader {
 }
 
 /// The regions around a slot, the outermost first, unless one of them is not among the first `regions`.
-fn ancestors(part: Part<Storage>, slot: u32, regions: u32) -> Option<Box<[u32]>> {
+fn ancestors(part: Part<LogMemory>, slot: u32, regions: u32) -> Option<Box<[u32]>> {
     let known = part.outwards(Some(slot)).skip(1).map(|(_, region)| Some(region).filter(|id| *id < regions));
     let mut ancestors: Box<[u32]> = known.collect::<Option<_>>()?;
     ancestors.reverse();
     Some(ancestors)
 }
 
-impl Followed {
+impl FollowedQueue {
     /// Takes from the totals of each slot all that has been missed since the look at `looked_ns`.
     fn catch_up(
         &mut self,
-        part: Part<Storage>,
+        part: Part<LogMemory>,
         regions: u32,
         looked_ns: u64,
         steps: &mut Vec<Step>,

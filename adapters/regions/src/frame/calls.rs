@@ -40,7 +40,7 @@ pub struct Crowd {
 }
 
 /// A call that begins among the marks that are being folded.
-struct Candidate {
+struct ListedCandidate {
     call: u64,
     path: u32,
     parent: Option<u64>,
@@ -61,7 +61,7 @@ pub fn fold_calls(marks: &mut Vec<Mark>, in_all: usize, for_each_path: usize) {
         let more = match mark.kind {
             MarkKind::Call(CallMark::Enter { call, .. }) => return folded(call).is_none(),
             MarkKind::Call(CallMark::Exit { call, work, .. }) => {
-                let Some(&Candidate { path, parent, within, begin_ns, .. }) = folded(call) else {
+                let Some(&ListedCandidate { path, parent, within, begin_ns, .. }) = folded(call) else {
                     return true;
                 };
                 let span_ns = mark.time_ns.saturating_sub(begin_ns);
@@ -92,11 +92,11 @@ pub fn fold_calls(marks: &mut Vec<Mark>, in_all: usize, for_each_path: usize) {
     }));
 }
 
-fn place_of(candidates: &[Candidate], call: u64) -> Option<usize> {
+fn place_of(candidates: &[ListedCandidate], call: u64) -> Option<usize> {
     candidates.binary_search_by_key(&call, |candidate| candidate.call).ok()
 }
 
-fn choose(marks: &[Mark], in_all: usize, for_each_path: usize) -> Vec<Candidate> {
+fn choose(marks: &[Mark], in_all: usize, for_each_path: usize) -> Vec<ListedCandidate> {
     let (mut candidates, mut listed) = (Vec::new(), HashMap::<u32, usize>::new());
     for mark in marks {
         match mark.kind {
@@ -104,7 +104,7 @@ fn choose(marks: &[Mark], in_all: usize, for_each_path: usize) -> Vec<Candidate>
                 let of_path = listed.entry(path).and_modify(|count| *count += 1).or_insert(1);
                 let (begin_ns, is_kept) =
                     (mark.time_ns, candidates.len() < in_all || *of_path <= for_each_path);
-                candidates.push(Candidate {
+                candidates.push(ListedCandidate {
                     call,
                     path,
                     parent,

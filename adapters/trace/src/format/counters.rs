@@ -7,7 +7,7 @@ use smitap_core::{Reading, Status};
 use super::packets::{Band, Packets};
 use super::proto::{CounterDescriptor, Dict, Origin, Packet, Track};
 use super::tracks::{Rate, TrackStyle};
-use super::values::{GROUP_SIZE, Point, Scale, Sequence, Value};
+use super::values::{GROUP_SIZE, Point, TrackScale, Sequence, TrackValue};
 use smitap_regions::frame::Column;
 
 /// The counter tracks of a trace.
@@ -32,7 +32,7 @@ struct ColumnGroup {
 struct ColumnState {
     index: usize,
     name: String,
-    scale: Scale,
+    scale: TrackScale,
     /// Energy is shown from zero, so its first value becomes the origin.
     awaits_origin: bool,
     last: Reading,
@@ -77,7 +77,7 @@ impl Counters {
                 let (TrackStyle { name, unit, divisor }, rises) = (TrackStyle::of(column), column.rises());
                 let band = if column.detail { Band::Details } else { Band::Columns };
                 packets.counter(&sequence, Track::Column(index), band, &name, counter(&unit, rises));
-                let (scale, awaits_origin) = (Scale::new(divisor, rises), column.is_energy());
+                let (scale, awaits_origin) = (TrackScale::new(divisor, rises), column.is_energy());
                 ColumnState { index, name, scale, awaits_origin, last: Reading::PENDING }
             };
             let members = group.into_iter().map(member).collect();
@@ -117,7 +117,7 @@ impl Counters {
 
     /// Ends a frame with the count of samples that it stands for, which is over 1 in a thinned trace.
     pub fn close_frame(&mut self, packets: &mut Packets, time_ns: u64, samples: u64) {
-        let (track, value) = (Track::Samples.uuid(packets.part), Value::Integer(samples as i64));
+        let (track, value) = (Track::Samples.uuid(packets.part), TrackValue::Integer(samples as i64));
         write(packets, &mut self.samples, time_ns, &mut [Point { track, value, shown: value }]);
         packets.blocks.close_if_full();
     }
@@ -188,7 +188,7 @@ impl RateGroup {
             }
             changed |= shown.replace(value) != Some(value) || rate.is_power;
             let track = Track::Derived(*index).uuid(packets.part);
-            let value = Value::Double(value);
+            let value = TrackValue::Double(value);
             values.push(Point { track, value, shown: value });
         }
         write(packets, &mut self.sequence, from_ns, if changed { values } else { &mut [] });

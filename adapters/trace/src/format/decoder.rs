@@ -9,7 +9,7 @@ use super::marks::{FOR_VIEWERS, MarkCodec};
 use super::packets::SEQUENCES;
 use super::proto::{self, Lookup, Packet, Track, TrackEvent, TrackEventDefaults};
 use super::slices::mark_kind;
-use super::values::{Scale, Value, ValuePacket};
+use super::values::{TrackScale, TrackValue, ValuePacket};
 use smitap_regions::frame::{Digest, Ending, Frame, Header, Mark, RegionProcess, RegionTrack};
 use smitap_regions::limits::Limits;
 
@@ -24,9 +24,9 @@ pub enum Decoded {
 
 /// The state of a trace that is being read. Its methods give `None` for what smitap cannot have written.
 #[derive(Default)]
-pub struct Decoder {
+pub struct TraceDecoder {
     shift_ns: u64,
-    scales: Vec<Scale>,
+    scales: Vec<TrackScale>,
     /// For each packet sequence, the tracks of its values, without those that readers ignore.
     sequences: Vec<Vec<Track>>,
     regions: usize,
@@ -42,7 +42,7 @@ pub struct Decoder {
     digest: Option<Digest>,
 }
 
-impl Decoder {
+impl TraceDecoder {
     /// `stored` is what `header` was loaded from.
     pub fn new(header: &Header, stored: Lookup, format: u64) -> Option<Self> {
         let divisors = stored.list("columns", |column| column.number::<u64>("divisor"))?;
@@ -50,7 +50,7 @@ impl Decoder {
         Some(Self {
             shift_ns: stored.number("shift_ns")?,
             scales: scales
-                .map(|(divisor, column)| Scale::new(*divisor, format > 1 && column.rises()))
+                .map(|(divisor, column)| TrackScale::new(*divisor, format > 1 && column.rises()))
                 .collect(),
             readings: vec![Reading::PENDING; header.columns.len()],
             ..Self::default()
@@ -81,7 +81,7 @@ impl Decoder {
                 (Track::Column(index), value) => {
                     set(self.readings.get_mut(index)?, &mut self.scales[index], value)
                 }
-                (_, Value::Integer(samples)) => {
+                (_, TrackValue::Integer(samples)) => {
                     return self.close_frame(packet.timestamp()?, samples.try_into().ok()?);
                 }
                 _ => return None,
@@ -132,7 +132,7 @@ impl Decoder {
         self.sequences[number] = tracks.filter_map(Track::from_uuid).filter(is_read).collect();
         for track in &self.sequences[number] {
             if let Track::Column(index) = track {
-                self.scales.get_mut(*index).map(Scale::restart);
+                self.scales.get_mut(*index).map(TrackScale::restart);
             }
         }
     }
@@ -155,7 +155,7 @@ impl Decoder {
                 let scale = self.scales.get_mut(index)?;
                 scale.origin = notes.number::<u64>("origin").map_or(scale.origin, |origin| origin as i64);
                 let value =
-                    event.counter_value.map(Value::Integer).or(event.double_counter_value.map(Value::Double));
+                    event.counter_value.map(TrackValue::Integer).or(event.double_counter_value.map(TrackValue::Double));
                 set(&mut self.readings[index], scale, value?);
             }
             Some(Track::Notes) if event.name == proto::ENDING_EVENT => {
@@ -189,7 +189,7 @@ impl Decoder {
 }
 
 #[inline]
-fn set(reading: &mut Reading, scale: &mut Scale, value: Value) {
+fn set(reading: &mut Reading, scale: &mut TrackScale, value: TrackValue) {
     let (number, estimated) = (scale.decode(value), reading.status() == Status::Estimated);
     *reading = if estimated { Reading::estimated(number) } else { Reading::ok(number) };
 }

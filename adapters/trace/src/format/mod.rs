@@ -31,6 +31,7 @@ pub const FORMAT_VERSION: u64 = 3;
 
 /// Why a file, or the rest of it, cannot be read.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ReadError {
     /// The system refused.
     #[error(transparent)]

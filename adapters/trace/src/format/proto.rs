@@ -48,7 +48,7 @@ pub enum Track {
 impl Track {
     const FIXED: [Self; 4] = [Self::Root, Self::Notes, Self::Samples, Self::Regions];
 
-    /// The upper half of a uuid tells the traces of one file apart.
+    /// The track's uuid. `part` goes into the upper half, and tells apart the traces that share one file.
     pub fn uuid(self, part: u32) -> u64 {
         let (index, class) = match self {
             Self::Root => (1, 0),
@@ -151,7 +151,7 @@ pub struct Packet {
     #[prost(message, optional, tag = "3003")]
     pub origin: Option<Origin>,
     #[prost(message, optional, boxed, tag = "3004")]
-    pub process: Option<Box<Process>>,
+    pub process: Option<Box<ProcessIdentity>>,
     #[prost(message, optional, boxed, tag = "3005")]
     pub digest: Option<Box<StoredDigest>>,
     #[prost(message, optional, tag = "3010")]
@@ -184,7 +184,7 @@ pub struct Origin {
 
 /// The process of the region that the same packet describes.
 #[derive(Message)]
-pub struct Process {
+pub struct ProcessIdentity {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint32, optional, tag = "2")]

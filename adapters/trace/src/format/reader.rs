@@ -5,7 +5,7 @@ use std::io::Read;
 use prost::Message;
 
 use super::blocks::PacketReader;
-use super::decoder::{Decoded, Decoder};
+use super::decoder::{Decoded, TraceDecoder};
 use super::proto::{self, Lookup, Packet, Track, TrackEvent};
 use super::values::ValuePacket;
 use super::{FORMAT_VERSION, ReadError};
@@ -26,7 +26,7 @@ pub struct Reader<R> {
     input: PacketReader<R>,
     traces: usize,
     stuck: bool,
-    decoder: Decoder,
+    decoder: TraceDecoder,
     outcome: Option<Result<Ending, ReadError>>,
 }
 
@@ -37,7 +37,7 @@ impl<R: Read> Reader<R> {
             input: PacketReader::new(input),
             traces: 0,
             stuck: false,
-            decoder: Decoder::default(),
+            decoder: TraceDecoder::default(),
             outcome: None,
         }
     }
@@ -57,7 +57,7 @@ impl<R: Read> Reader<R> {
         }
         let stored = Lookup(&event.debug_annotations);
         let header = super::header::load(stored).ok_or(ReadError::Foreign)?;
-        self.decoder = Decoder::new(&header, stored, format.min(FORMAT_VERSION)).ok_or(ReadError::Foreign)?;
+        self.decoder = TraceDecoder::new(&header, stored, format.min(FORMAT_VERSION)).ok_or(ReadError::Foreign)?;
         (self.traces, self.stuck, self.outcome) = (self.traces + 1, false, None);
         Ok(Some(header))
     }

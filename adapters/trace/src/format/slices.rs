@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::lanes::{Lane, Lanes};
 use super::marks::{MarkCodec, StoredMark};
 use super::packets::{Band, Packets};
-use super::proto::{self, Dict, Lookup, Packet, Process, Track, TrackEvent};
+use super::proto::{self, Dict, Lookup, Packet, ProcessIdentity, Track, TrackEvent};
 use smitap_regions::frame::{CallMark, Mark, MarkKind, RegionProcess, RegionTrack};
 
 /// The region tracks of a trace.
@@ -40,7 +40,7 @@ impl Slices {
         let parent = track.process.as_ref().map_or(Track::Regions, |process| self.group(packets, process));
         let process = track.process.as_ref().map(|process| {
             let devices = process.devices.iter().map(|&device| device as u64).collect();
-            Box::new(Process {
+            Box::new(ProcessIdentity {
                 pid: process.pid,
                 rank: process.rank,
                 devices,
@@ -173,8 +173,8 @@ pub fn mark_kind(event: &TrackEvent) -> Option<MarkKind> {
     }
 }
 
-impl From<Process> for RegionProcess {
-    fn from(Process { pid, rank, devices, shares_gpus }: Process) -> Self {
+impl From<ProcessIdentity> for RegionProcess {
+    fn from(ProcessIdentity { pid, rank, devices, shares_gpus }: ProcessIdentity) -> Self {
         Self { pid, rank, devices: devices.into_iter().map(|device| device as usize).collect(), shares_gpus }
     }
 }

@@ -29,7 +29,7 @@ const TIMESTAMP_TAG: u8 = 0x40;
 
 /// A number as a counter track holds it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Value {
+pub enum TrackValue {
     Integer(i64),
     Double(f64),
 }
@@ -39,20 +39,20 @@ pub enum Value {
 pub struct Point {
     /// The uuid of its track.
     pub track: u64,
-    pub value: Value,
+    pub value: TrackValue,
     /// What the track then shows. It is the value, unless that is a difference.
-    pub shown: Value,
+    pub shown: TrackValue,
 }
 
 impl Point {
     fn is_zero(&self) -> bool {
-        matches!(self.shown, Value::Integer(0) | Value::Double(0.0))
+        matches!(self.shown, TrackValue::Integer(0) | TrackValue::Double(0.0))
     }
 }
 
 /// Converts between a column's readings and its track's values. Writer and reader keep the same state.
 #[derive(Clone, Copy, Debug)]
-pub struct Scale {
+pub struct TrackScale {
     divisor: i64,
     /// Whether each value is the difference from the one before.
     incremental: bool,
@@ -62,7 +62,7 @@ pub struct Scale {
     doubles: f64,
 }
 
-impl Scale {
+impl TrackScale {
     pub fn new(divisor: u64, incremental: bool) -> Self {
         Self { divisor: divisor as i64, incremental, origin: 0, integers: 0, doubles: 0.0 }
     }
@@ -73,22 +73,22 @@ impl Scale {
     }
 
     /// The next value for a reading. A double may be inexact, which the caller makes up for with the origin.
-    pub fn encode(&self, reading: i64, whole: bool) -> Value {
+    pub fn encode(&self, reading: i64, whole: bool) -> TrackValue {
         let risen = reading.wrapping_sub(self.origin);
         let shown = risen as f64 / self.divisor as f64;
         match (whole, self.incremental) {
-            (true, _) => Value::Integer((risen / self.divisor).wrapping_sub(self.integers)),
-            (false, true) => Value::Double((shown * GRID).round() / GRID - self.doubles),
-            (false, false) => Value::Double(shown),
+            (true, _) => TrackValue::Integer((risen / self.divisor).wrapping_sub(self.integers)),
+            (false, true) => TrackValue::Double((shown * GRID).round() / GRID - self.doubles),
+            (false, false) => TrackValue::Double(shown),
         }
     }
 
     /// What the track shows after a value that has just been decoded.
-    pub fn shown(&self, value: Value) -> Value {
+    pub fn shown(&self, value: TrackValue) -> TrackValue {
         match value {
             _ if !self.incremental => value,
-            Value::Integer(_) => Value::Integer(self.integers),
-            Value::Double(_) => Value::Double(self.doubles),
+            TrackValue::Integer(_) => TrackValue::Integer(self.integers),
+            TrackValue::Double(_) => TrackValue::Double(self.doubles),
         }
     }
 
@@ -99,14 +99,14 @@ impl Scale {
 
     /// The reading that the track's next value stands for.
     #[inline]
-    pub fn decode(&mut self, value: Value) -> i64 {
+    pub fn decode(&mut self, value: TrackValue) -> i64 {
         let risen = match value {
-            Value::Integer(more) => {
+            TrackValue::Integer(more) => {
                 let shown = self.integers.wrapping_add(more);
                 self.integers = if self.incremental { shown } else { 0 };
                 shown.wrapping_mul(self.divisor)
             }
-            Value::Double(more) => {
+            TrackValue::Double(more) => {
                 let shown = self.doubles + more;
                 self.doubles = if self.incremental { shown } else { 0.0 };
                 (shown * self.divisor as f64).round() as i64
@@ -133,7 +133,7 @@ impl Sequence {
     /// Writes values of one type.
     pub fn write(&mut self, out: &mut Vec<u8>, timestamp: u64, points: &mut [Point]) {
         let Some(first) = points.first() else { return };
-        let doubles = matches!(first.value, Value::Double(_));
+        let doubles = matches!(first.value, TrackValue::Double(_));
         let is_in_order = |points: &[Point]| points.iter().map(|point| &point.track).eq(&self.tracks);
         if !is_in_order(points) {
             sort(points, |point| self.tracks.iter().position(|track| *track == point.track).unwrap_or(0));
@@ -159,8 +159,8 @@ impl Sequence {
         for (place, point) in points.iter().enumerate() {
             out.extend(if doubles { DOUBLE_TAGS } else { INTEGER_TAGS }[place.min(1)]);
             match point.value {
-                Value::Integer(number) => encode_varint(number as u64, out),
-                Value::Double(number) => out.extend(number.to_le_bytes()),
+                TrackValue::Integer(number) => encode_varint(number as u64, out),
+                TrackValue::Double(number) => out.extend(number.to_le_bytes()),
             }
         }
         out[event] = (out.len() - event - 1) as u8;
@@ -225,17 +225,17 @@ impl<'a> ValuePacket<'a> {
 }
 
 impl Iterator for ValuePacket<'_> {
-    type Item = Value;
+    type Item = TrackValue;
 
     #[inline]
-    fn next(&mut self) -> Option<Value> {
+    fn next(&mut self) -> Option<TrackValue> {
         // The low bits of a tag tell a varint from a double.
         let is_double = decode_varint(&mut self.values).ok()? & 7 == 1;
         if is_double {
             let (bytes, rest) = self.values.split_first_chunk()?;
             self.values = rest;
-            return Some(Value::Double(f64::from_le_bytes(*bytes)));
+            return Some(TrackValue::Double(f64::from_le_bytes(*bytes)));
         }
-        Some(Value::Integer(decode_varint(&mut self.values).ok()? as i64))
+        Some(TrackValue::Integer(decode_varint(&mut self.values).ok()? as i64))
     }
 }

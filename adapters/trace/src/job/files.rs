@@ -2,11 +2,11 @@
 
 use smitap_regions::frame::Header;
 
-use super::frames::{self, Decoders, Frames};
+use super::frames::{self, Decoders, DecodedFrames};
 use super::node::{FrameFilter, NodeReader, Onlooker, Opener};
-use super::step::Step;
+use super::step::ReplayStep;
 use super::summary::Summary;
-use super::survey::{Entry, Node, Survey, scan};
+use super::survey::{Entry, NodeTraces, Survey, scan};
 use super::totals::Job;
 use super::trace_file::TraceFile;
 use super::trace_index::Placement;
@@ -68,7 +68,7 @@ impl Job {
     pub fn compact(files: &[impl TraceFile + Sync], threads: usize) -> Self {
         let (mut job, mut domains, mut hosts, mut latest) = (Self::default(), Vec::new(), 0, None);
         read_on_threads(files, threads, &mut |step| {
-            if let Step::Header(_, host) = &step
+            if let ReplayStep::Header(_, host) = &step
                 && latest.replace(host.clone()).as_ref() != Some(host)
             {
                 hosts += 1;
@@ -88,13 +88,13 @@ impl Job {
     pub fn in_parts(files: &[impl TraceFile + Sync], threads: usize, mut show: impl FnMut(Part)) -> Self {
         let (mut faults, mut part, mut headers) = (Self::default(), Self::default(), Vec::new());
         read_on_threads(files, threads, &mut |step| match step {
-            Step::Warning(_) | Step::Lack(_) => faults.take(step),
-            Step::Header(header, host) => {
+            ReplayStep::Warning(_) | ReplayStep::Lack(_) => faults.take(step),
+            ReplayStep::Header(header, host) => {
                 part.note_header(&header, &host);
                 headers.push(Header { columns: Vec::new(), ..*header });
             }
-            Step::Ending(_) => part.take(step),
-            Step::Totals(totals, mut traces) => {
+            ReplayStep::Ending(_) => part.take(step),
+            ReplayStep::Totals(totals, mut traces) => {
                 traces.iter_mut().for_each(|trace| trace.file = None);
                 part.add(*totals, traces);
                 show(Part { summary: std::mem::take(&mut part).into_summary(), headers: &headers });
@@ -130,13 +130,13 @@ impl Job {
         job
     }
 
-    fn take(&mut self, step: Step) {
+    fn take(&mut self, step: ReplayStep) {
         match step {
-            Step::Warning(warning) => self.warn(warning),
-            Step::Lack(reason) => self.lacks(reason),
-            Step::Header(header, host) => self.note_header(&header, &host),
-            Step::Ending(ending) => self.note_ending(ending),
-            Step::Totals(totals, traces) => self.add(*totals, traces),
+            ReplayStep::Warning(warning) => self.warn(warning),
+            ReplayStep::Lack(reason) => self.lacks(reason),
+            ReplayStep::Header(header, host) => self.note_header(&header, &host),
+            ReplayStep::Ending(ending) => self.note_ending(ending),
+            ReplayStep::Totals(totals, traces) => self.add(*totals, traces),
         }
     }
 }
@@ -145,8 +145,8 @@ impl Job {
 fn survey_on_threads(
     files: &[impl TraceFile + Sync],
     threads: usize,
-    take: &mut dyn FnMut(Step),
-) -> Vec<Node> {
+    take: &mut dyn FnMut(ReplayStep),
+) -> Vec<NodeTraces> {
     let mut survey = Survey::default();
     in_order(
         threads,
@@ -160,10 +160,10 @@ fn survey_on_threads(
 }
 
 /// Each thread reads whole nodes.
-fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut dyn FnMut(Step)) {
+fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut dyn FnMut(ReplayStep)) {
     let nodes = survey_on_threads(files, threads, take);
     let decoders = Decoders::beside(nodes.len(), threads);
-    let read = |number: usize, take: &mut dyn FnMut(Step)| {
+    let read = |number: usize, take: &mut dyn FnMut(ReplayStep)| {
         std::thread::scope(|scope| {
             let open =
                 &mut |entry: &Entry| Ok(Some((decoders.open(scope, &files[entry.file], *entry)?, None)));
@@ -179,7 +179,7 @@ fn read_on_threads(files: &[impl TraceFile + Sync], threads: usize, take: &mut d
 pub fn each_trace<T: Send>(
     files: &[impl TraceFile + Sync],
     threads: usize,
-    work: impl Fn(&Header, &Placement, &mut dyn Frames) -> T + Sync,
+    work: impl Fn(&Header, &Placement, &mut dyn DecodedFrames) -> T + Sync,
     mut take: impl FnMut(T),
 ) {
     let nodes = survey_on_threads(files, threads, &mut drop);

@@ -18,7 +18,7 @@ const BATCH_ITEMS: usize = 1 << 14;
 const WORTH_A_THREAD_BYTES: u64 = 1 << 16;
 
 /// The frames of one trace.
-pub trait Frames {
+pub trait DecodedFrames {
     /// Moves to the next frame, and gives its time.
     fn advance(&mut self) -> Option<u64>;
     /// The frame that it has moved to.
@@ -28,7 +28,7 @@ pub trait Frames {
 }
 
 /// A trace at its start.
-pub type Opened<'a> = (Header, Box<dyn Frames + 'a>);
+pub type Opened<'a> = (Header, Box<dyn DecodedFrames + 'a>);
 
 pub fn open<'a>(file: &'a dyn TraceFile, entry: &Entry) -> Result<Opened<'a>, ReadError> {
     let mut reader = Reader::new(file.decode(entry.offset)?.take(entry.end - entry.offset));
@@ -39,7 +39,7 @@ pub fn header(file: &dyn TraceFile, entry: &Entry) -> Result<Header, ReadError> 
     Reader::new(file.open(entry.offset)?).next_trace()?.ok_or(ReadError::Foreign)
 }
 
-impl<R: Read> Frames for Reader<R> {
+impl<R: Read> DecodedFrames for Reader<R> {
     fn advance(&mut self) -> Option<u64> {
         self.next_frame().map(|frame| frame.time_ns)
     }
@@ -64,14 +64,14 @@ struct OwnedFrame {
 
 /// Some frames, whose readings follow one another in one list. The last batch has the trace's ending too.
 #[derive(Default)]
-struct Batch {
+struct FrameBatch {
     frames: Vec<OwnedFrame>,
     readings: Vec<Reading>,
     ending: Option<Result<Ending, ReadError>>,
 }
 
-impl Batch {
-    fn next_of(frames: &mut dyn Frames) -> Self {
+impl FrameBatch {
+    fn next_of(frames: &mut dyn DecodedFrames) -> Self {
         let (mut batch, mut items) =
             (Self { readings: Vec::with_capacity(2 * BATCH_ITEMS), ..Self::default() }, 0);
         while items < BATCH_ITEMS {
@@ -91,8 +91,8 @@ impl Batch {
 
 /// The frames that another thread decodes.
 struct Ahead {
-    batches: Receiver<Batch>,
-    batch: Batch,
+    batches: Receiver<FrameBatch>,
+    batch: FrameBatch,
     /// How many frames of the batch it has moved to.
     taken: usize,
 }
@@ -134,22 +134,22 @@ fn open_ahead<'scope>(
     let decode = move || {
         match open(file, &entry) {
             Ok((_, mut frames)) => loop {
-                let batch = Batch::next_of(&mut *frames);
+                let batch = FrameBatch::next_of(&mut *frames);
                 if batch.ending.is_some() | sender.send(batch).is_err() {
                     break;
                 }
             },
-            Err(error) => drop(sender.send(Batch { ending: Some(Err(error)), ..Batch::default() })),
+            Err(error) => drop(sender.send(FrameBatch { ending: Some(Err(error)), ..FrameBatch::default() })),
         }
         done();
     };
     match std::thread::Builder::new().spawn_scoped(scope, decode) {
-        Ok(_) => Ok((header, Box::new(Ahead { batches, batch: Batch::default(), taken: 0 }))),
+        Ok(_) => Ok((header, Box::new(Ahead { batches, batch: FrameBatch::default(), taken: 0 }))),
         Err(_) => open(file, &entry),
     }
 }
 
-impl Frames for Ahead {
+impl DecodedFrames for Ahead {
     fn advance(&mut self) -> Option<u64> {
         while self.taken >= self.batch.frames.len() && self.batch.ending.is_none() {
             (self.batch, self.taken) = (self.batches.recv().ok()?, 0);

@@ -24,7 +24,7 @@ mod workers;
 
 pub use annotations::AnnotationCounter;
 pub use files::{Part, each_trace};
-pub use frames::Frames;
+pub use frames::DecodedFrames;
 pub use node::FrameFilter;
 pub use rows::{CallRow, Rows, SampleRow};
 pub use smitap_node::os::launch::Launch;

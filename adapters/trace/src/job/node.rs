@@ -6,10 +6,10 @@ use std::collections::{BinaryHeap, HashSet};
 use smitap_regions::account::Account;
 use smitap_regions::frame::{Frame, Header};
 
-use super::frames::{self, Frames, Opened};
-use super::runs::Trace;
-use super::step::Step;
-use super::survey::{Entry, Node};
+use super::frames::{self, DecodedFrames, Opened};
+use super::runs::TraceTotals;
+use super::step::ReplayStep;
+use super::survey::{Entry, NodeTraces};
 use super::trace_file::{TraceFile, read_at};
 use crate::format::ReadError;
 use crate::format::totals::{self, Stored};
@@ -22,8 +22,8 @@ pub type FrameFilter<'a> = Box<dyn FnMut(&Frame, &mut dyn FnMut(&Frame)) + 'a>;
 pub type Onlooker<'a> = &'a mut dyn FnMut(&mut Account, &[Header], u64) -> bool;
 
 /// A trace that is being read, at its next frame.
-struct Open<'a> {
-    frames: Box<dyn Frames + 'a>,
+struct OpenTrace<'a> {
+    frames: Box<dyn DecodedFrames + 'a>,
     header: Header,
     filter: Option<FrameFilter<'a>>,
     name: String,
@@ -37,10 +37,10 @@ pub type Opener<'a, 'f> =
 
 pub struct NodeReader<'a, 'f, F> {
     pub files: &'a [F],
-    pub node: &'a Node,
+    pub node: &'a NodeTraces,
     pub open: Opener<'a, 'f>,
     pub uses_stored_totals: bool,
-    pub take: &'a mut dyn FnMut(Step),
+    pub take: &'a mut dyn FnMut(ReplayStep),
     /// With one, the accounts keep their calls.
     pub onlooker: Option<Onlooker<'a>>,
 }
@@ -71,7 +71,7 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
                 Stored::Damaged => {
                     let warning =
                         format!("{}: its stored totals are damaged, so its samples are read", file.name());
-                    (self.take)(Step::Warning(warning));
+                    (self.take)(ReplayStep::Warning(warning));
                     return None;
                 }
             };
@@ -93,11 +93,11 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
             let file = &self.files[entry.file];
             file.pass_over(entry.end - entry.offset);
             totals.name_host(&placement.host);
-            let mut trace = Trace::new(&header, placement, Some(&file.name()));
+            let mut trace = TraceTotals::new(&header, placement, Some(&file.name()));
             trace.exit_status = ending.exit_status;
-            (self.take)(Step::Header(header.into(), placement.host.clone()));
-            (self.take)(Step::Ending(ending));
-            (self.take)(Step::Totals(totals.into(), vec![trace]));
+            (self.take)(ReplayStep::Header(header.into(), placement.host.clone()));
+            (self.take)(ReplayStep::Ending(ending));
+            (self.take)(ReplayStep::Totals(totals.into(), vec![trace]));
         }
         Some(count)
     }
@@ -118,20 +118,20 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
                 match (self.open)(entry) {
                     Ok(Some(((header, mut frames), filter))) => {
                         due.push(Reverse((frames.advance().unwrap_or(entry.start_ns), opened.len())));
-                        opened.push(Some(Box::new(Open { frames, header, filter, name, number: None })));
+                        opened.push(Some(Box::new(OpenTrace { frames, header, filter, name, number: None })));
                     }
                     Ok(None) => {}
-                    Err(error) => (self.take)(Step::Lack(format!("{name}: {error}"))),
+                    Err(error) => (self.take)(ReplayStep::Lack(format!("{name}: {error}"))),
                 }
                 begun += 1;
             }
             let Some(Reverse((_, place))) = due.pop() else { return begun };
-            let Some(Open { frames, header, filter, name, number }) = opened[place].as_deref_mut() else {
+            let Some(OpenTrace { frames, header, filter, name, number }) = opened[place].as_deref_mut() else {
                 continue;
             };
             let number = *number.get_or_insert_with(|| {
-                traces.push(Trace::new(header, placement, Some(name)));
-                (self.take)(Step::Header(header.clone().into(), placement.host.clone()));
+                traces.push(TraceTotals::new(header, placement, Some(name)));
+                (self.take)(ReplayStep::Header(header.clone().into(), placement.host.clone()));
                 if self.onlooker.is_some() {
                     headers.push(header.clone());
                     account.keep_calls();
@@ -154,15 +154,15 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
                 Ok(ending) => {
                     account.note_strangers(ending.strangers);
                     traces[number].exit_status = ending.exit_status;
-                    Step::Ending(ending)
+                    ReplayStep::Ending(ending)
                 }
                 Err(error) if header.regions_only => {
                     let pid = header.launch.pid;
-                    Step::Warning(format!("{name}: the record of process {pid}'s regions is {error}"))
+                    ReplayStep::Warning(format!("{name}: the record of process {pid}'s regions is {error}"))
                 }
                 Err(error) => {
                     traces[number].is_cut = true;
-                    Step::Lack(format!("{name}: {error}"))
+                    ReplayStep::Lack(format!("{name}: {error}"))
                 }
             });
             opened[place] = None;
@@ -171,7 +171,7 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
             if !account.is_active() {
                 headers.clear();
                 let finished = std::mem::replace(&mut account, Account::new(&placement.host));
-                (self.take)(Step::Totals(finished.totals().into(), std::mem::take(&mut traces)));
+                (self.take)(ReplayStep::Totals(finished.totals().into(), std::mem::take(&mut traces)));
             }
         }
     }

@@ -13,7 +13,7 @@ use super::trace_index::Placement;
 
 /// What a job keeps of each of its traces.
 #[derive(Clone)]
-pub struct Trace {
+pub struct TraceTotals {
     launch: Launch,
     pub rank: RankSummary,
     command: Option<String>,
@@ -35,7 +35,7 @@ pub struct Trace {
     energy: Energy,
 }
 
-impl Trace {
+impl TraceTotals {
     pub fn new(header: &Header, placement: &Placement, file: Option<&str>) -> Self {
         let outsiders = |owner: &Gpu| {
             let others = header.gpus.iter().filter(|gpu| gpu.package_owner == owner.device && !gpu.in_job);
@@ -76,12 +76,12 @@ impl Trace {
 
 /// The first and the last sample of some traces, and the seconds in which at least one of them was recording.
 /// Those are of the node where they were most, so that they do not depend on the nodes' clocks agreeing.
-pub fn extent<'a>(traces: impl Iterator<Item = &'a Trace>) -> ((u64, u64), f64) {
+pub fn extent<'a>(traces: impl Iterator<Item = &'a TraceTotals>) -> ((u64, u64), f64) {
     let mut traces: Vec<_> = traces.collect();
     traces.order_by(|trace| &trace.rank.host);
     let spans = || traces.iter().map(|trace| trace.span_ns);
     let ends = spans().map(|span| span.0).min().zip(spans().map(|span| span.1).max());
-    let covered = |own: &[&Trace]| {
+    let covered = |own: &[&TraceTotals]| {
         covered_ns(&own.iter().map(|trace| Span::new(trace.span_ns.0, trace.span_ns.1)).collect::<Vec<_>>())
     };
     let longest_ns = traces.chunk_by(|a, b| a.rank.host == b.rank.host).map(covered).fold(0.0, f64::max);
@@ -89,14 +89,14 @@ pub fn extent<'a>(traces: impl Iterator<Item = &'a Trace>) -> ((u64, u64), f64) 
 }
 
 /// Whether all these traces come from one rank, whose GPUs other ranks use too.
-pub fn is_one_sharing_rank<'a>(mut traces: impl Iterator<Item = &'a Trace>) -> bool {
+pub fn is_one_sharing_rank<'a>(mut traces: impl Iterator<Item = &'a TraceTotals>) -> bool {
     traces.next().is_some_and(|first| {
         first.shares_gpus && traces.all(|trace| trace.shares_gpus && trace.launch.rank == first.launch.rank)
     })
 }
 
 /// The runs, the earliest first.
-pub fn summaries(traces: &[Trace]) -> Vec<RunSummary> {
+pub fn summaries(traces: &[TraceTotals]) -> Vec<RunSummary> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for trace in traces {
         groups.entry((&trace.launch.job, &trace.launch.step, trace.launch.ranks)).or_default().push(trace);
@@ -108,7 +108,7 @@ pub fn summaries(traces: &[Trace]) -> Vec<RunSummary> {
 
 /// Divides the traces of one job, step and size. A parallel launch with a name is one run. Otherwise a run ends where, after all its traces have ended,
 /// another process comes with a rank that it has already.
-fn runs_of(mut traces: Vec<&Trace>) -> Vec<Vec<&Trace>> {
+fn runs_of(mut traces: Vec<&TraceTotals>) -> Vec<Vec<&TraceTotals>> {
     let is_named = traces.iter().any(|trace| trace.launch.job.is_some() && trace.launch.is_parallel());
     traces.order_by(|trace| trace.span_ns);
     let (mut runs, mut end_ns) = (Vec::<Vec<_>>::new(), 0);
@@ -131,8 +131,8 @@ fn runs_of(mut traces: Vec<&Trace>) -> Vec<Vec<&Trace>> {
 }
 
 /// `traces` has at least one, and the earliest first.
-fn summary(traces: &[&Trace]) -> RunSummary {
-    let Trace { launch, command, argv, version, driver, span_ns, .. } = traces[0];
+fn summary(traces: &[&TraceTotals]) -> RunSummary {
+    let TraceTotals { launch, command, argv, version, driver, span_ns, .. } = traces[0];
     let mut outsiders = HashMap::<_, BTreeSet<usize>>::new();
     for (trace, (pci, own)) in
         traces.iter().flat_map(|trace| trace.outsiders.iter().map(move |package| (trace, package)))

@@ -3,10 +3,10 @@
 use smitap_regions::account::Totals;
 use smitap_regions::frame::{Ending, Header};
 
-use super::runs::Trace;
+use super::runs::TraceTotals;
 
 /// What a job learns from its files, in the order in which it is to take it.
-pub enum Step {
+pub enum ReplayStep {
     Warning(String),
     /// Something is missing, for this reason.
     Lack(String),
@@ -14,5 +14,5 @@ pub enum Step {
     Header(Box<Header>, String),
     Ending(Ending),
     /// The totals of the traces whose headers have come since the last totals.
-    Totals(Box<Totals>, Vec<Trace>),
+    Totals(Box<Totals>, Vec<TraceTotals>),
 }

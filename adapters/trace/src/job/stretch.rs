@@ -19,9 +19,9 @@ pub struct Stretch {
     pub samples: u64,
     /// The last sample's time.
     pub time_ns: u64,
-    columns: Vec<Column>,
+    columns: Vec<ThinnedColumn>,
     new_regions: Vec<RegionTrack>,
-    tracks: BTreeMap<u32, Track>,
+    tracks: BTreeMap<u32, ThinnedTrack>,
     /// How many marks each track may list, and the same for each path.
     quota: usize,
     path_quota: usize,
@@ -31,7 +31,7 @@ pub struct Stretch {
 }
 
 /// Most columns seldom change, so a reading is only counted until another follows.
-struct Column {
+struct ThinnedColumn {
     earlier: ColumnDigest,
     reading: Reading,
     repeats: u64,
@@ -39,7 +39,7 @@ struct Column {
 
 /// What one region track did. The calls beyond the quota are folded, but never one that crosses a stored frame.
 #[derive(Default)]
-struct Track {
+struct ThinnedTrack {
     listed: Vec<Mark>,
     /// A begin that is listed only if its call is still open at the stored frame.
     open_ns: Option<u64>,
@@ -72,7 +72,7 @@ impl Stretch {
         }
         if self.samples == 0 {
             let column =
-                |(index, &reading)| Column { earlier: ColumnDigest::empty(index), reading, repeats: 0 };
+                |(index, &reading)| ThinnedColumn { earlier: ColumnDigest::empty(index), reading, repeats: 0 };
             self.columns = frame.readings.iter().enumerate().map(column).collect();
         }
         for (column, &reading) in self.columns.iter_mut().zip(frame.readings) {
@@ -87,7 +87,7 @@ impl Stretch {
 
     /// Writes all of it as one frame, whose digest has these `gains` of the account.
     pub fn write(&self, writer: &mut Writer, gains: Digest) {
-        let whole = |column: &Column| {
+        let whole = |column: &ThinnedColumn| {
             let mut digest = column.earlier;
             digest.add(column.reading, column.repeats);
             digest
@@ -108,7 +108,7 @@ impl Stretch {
     }
 }
 
-impl Track {
+impl ThinnedTrack {
     fn push(&mut self, mark: &Mark, quota: usize) {
         match (mark.kind, self.open_ns) {
             (MarkKind::Begin, _) if self.listed.len() >= quota => self.open_ns = Some(mark.time_ns),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use smitap_regions::frame::Header;
 
-use super::step::Step;
+use super::step::ReplayStep;
 use super::trace_file::{TraceFile, read_at};
 use super::trace_index::{Placement, TraceIndex};
 use crate::format::totals::trace_starts;
@@ -21,7 +21,7 @@ pub struct Entry {
 }
 
 /// The traces whose times are by one clock, the earliest first.
-pub struct Node {
+pub struct NodeTraces {
     pub placement: Placement,
     pub entries: Vec<Entry>,
 }
@@ -62,31 +62,31 @@ pub fn scan(input: &dyn TraceFile, file: usize, show: &mut dyn FnMut(Found)) {
 #[derive(Default)]
 pub struct Survey {
     index: TraceIndex,
-    nodes: Vec<Node>,
+    nodes: Vec<NodeTraces>,
     numbers: HashMap<(String, u64, bool), usize>,
 }
 
 impl Survey {
     /// Enters a trace of the file with this name, or says why it does not count.
-    pub fn enter(&mut self, name: &str, found: Found) -> Option<Step> {
+    pub fn enter(&mut self, name: &str, found: Found) -> Option<ReplayStep> {
         let (entry, header) = match found {
             Ok(found) => found,
-            Err(error) => return Some(Step::Lack(format!("{name}: {error}"))),
+            Err(error) => return Some(ReplayStep::Lack(format!("{name}: {error}"))),
         };
         let Some(placement) = self.index.admit(&header) else {
-            return Some(Step::Warning(format!("{name}: the trace of {} counts only once", header.launch)));
+            return Some(ReplayStep::Warning(format!("{name}: the trace of {} counts only once", header.launch)));
         };
         let key = (placement.host.clone(), placement.shift_ns, header.simulated);
         let node = *self.numbers.entry(key).or_insert(self.nodes.len());
         if node == self.nodes.len() {
-            self.nodes.push(Node { placement, entries: Vec::new() });
+            self.nodes.push(NodeTraces { placement, entries: Vec::new() });
         }
         self.nodes[node].entries.push(entry);
         None
     }
 
     /// The nodes in order of first appearance, with the boots of one host together.
-    pub fn nodes(mut self) -> Vec<Node> {
+    pub fn nodes(mut self) -> Vec<NodeTraces> {
         let mut firsts = HashMap::new();
         for (number, node) in self.nodes.iter_mut().enumerate() {
             firsts.entry(node.placement.host.clone()).or_insert(number);

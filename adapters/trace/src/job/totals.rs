@@ -13,7 +13,7 @@ use smitap_regions::limits::Limits;
 
 use super::annotations::AnnotationCounter;
 use super::packed_events::PackedEvents;
-use super::runs::{self, Trace};
+use super::runs::{self, TraceTotals};
 use super::summary::Summary;
 use super::trace_index::TraceIndex;
 
@@ -34,7 +34,7 @@ pub struct Job {
     /// Processes that used regions, and whose calls are not all here.
     lost_processes: u64,
     limits: Limits,
-    traces: Vec<Trace>,
+    traces: Vec<TraceTotals>,
     /// By host, device, address and whether they are simulated.
     packages: BTreeMap<(String, usize, String, bool), PackageSummary>,
     event_numbers: HashMap<(String, Option<usize>, String), usize>,
@@ -47,10 +47,10 @@ pub struct Job {
     incidents: Vec<(String, String)>,
     /// A live recording's account, and its trace until it ends.
     live: Account,
-    live_trace: Option<Trace>,
+    live_trace: Option<TraceTotals>,
     /// Live recordings that have ended. They are added up only for a summary, so that a program which asks for none
     /// links none of that code.
-    ended: Vec<(Totals, Trace)>,
+    ended: Vec<(Totals, TraceTotals)>,
     /// The samples that thinning has kept out of their traces.
     left_out: u64,
 }
@@ -95,7 +95,7 @@ impl Job {
         let placement = TraceIndex::default().admit(header).expect("a new index has no trace");
         self.note_header(header, &placement.host);
         (self.live, self.live_trace) =
-            (Account::new(&placement.host), Some(Trace::new(header, &placement, None)));
+            (Account::new(&placement.host), Some(TraceTotals::new(header, &placement, None)));
         self.live.join(header);
     }
 
@@ -176,7 +176,7 @@ impl Job {
     }
 
     /// Adds the totals of one account, whose recordings were these traces.
-    pub(super) fn add(&mut self, totals: Totals, traces: Vec<Trace>) {
+    pub(super) fn add(&mut self, totals: Totals, traces: Vec<TraceTotals>) {
         let Some((host, simulated)) = traces.first().map(|trace| (trace.rank.host.clone(), trace.simulated))
         else {
             return;

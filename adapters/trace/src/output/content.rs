@@ -76,12 +76,12 @@ impl Content {
         matches!(self, Self::Table | Self::Json | Self::Csv)
     }
 
-    /// Whether the name promises no other format.
+    /// Whether the path's extension fits this content, or stands for no known format.
     pub fn suits(self, path: &Path) -> bool {
         has_extension(path, self.row().1) || !has_extension(path, KNOWN_EXTENSIONS)
     }
 
-    /// The end of a refusal: what to type in place of `path`.
+    /// The advice that ends an error message: which name to type in place of `path`.
     pub(super) fn advice(self, path: &Path) -> String {
         let usual = self.row().1.split(' ').next().unwrap_or_default();
         let is_plain = !is_stream(path) && !path.is_dir();
@@ -92,7 +92,7 @@ impl Content {
         format!("write to {} instead", name.display())
     }
 
-    /// The command that writes the format which the name promises.
+    /// The command that does write the format for which the path's extension stands.
     pub(super) fn way_to(self, path: &Path) -> &'static str {
         let is = |list| has_extension(path, list);
         match self {
@@ -122,7 +122,7 @@ pub(super) fn recording_in(file: &File) -> io::Result<Option<Content>> {
         .ok()
         .filter(|packet| packet.trusted_packet_sequence_id != 0);
     Ok(first.map(|packet| match packet.clock_snapshot.as_ref().map(|snapshot| &snapshot.clocks[..]) {
-        // A merge moves its traces onto the time of day.
+        // A merge has moved its traces onto the time of day, so its two clocks show the same time.
         Some([boot, day]) if boot.timestamp == day.timestamp => Content::Merge,
         _ => Content::Trace,
     }))

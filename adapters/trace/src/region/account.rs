@@ -19,7 +19,7 @@ use super::own_trace;
 use crate::job::Job;
 use crate::plan::{Depth, RecordingPlan, default_period, describe};
 use crate::recorder::{Destination, Recorder};
-use crate::recording::Recording;
+use crate::recording::RecorderState;
 use crate::search::FeedSearch;
 use crate::supply::Supply;
 
@@ -27,13 +27,13 @@ use crate::supply::Supply;
 const FIRST_PATIENCE: Duration = Duration::from_millis(10);
 
 /// A forked child makes its own, and never drops its parent's.
-pub struct Account {
+pub struct ProcessAccount {
     pub generation: u32,
     pub recorder: Arc<Recorder>,
 }
 
 /// What an account starts from.
-pub struct Start<'a> {
+pub struct AccountSetup<'a> {
     pub gpus: &'a Gpus,
     pub options: &'a RegionOptions,
     pub log: PageArc<ProcessLog>,
@@ -41,7 +41,7 @@ pub struct Start<'a> {
     pub around: &'a [Address],
     pub is_recorded: bool,
     /// The parent's account, for a forked child that has made edges before it starts its own.
-    pub late_after: Option<&'a Account>,
+    pub late_after: Option<&'a ProcessAccount>,
 }
 
 /// Checks the options and describes the recording, without touching a file or a table.
@@ -59,9 +59,9 @@ pub fn identity(header: &Header) -> Identity {
 }
 
 // The steps are functions of their own so that their large values are not on a small stack all at once.
-impl Start<'_> {
+impl AccountSetup<'_> {
     /// Starts an account that writes a trace if it has a destination.
-    pub fn account(self, header: Box<Header>, destination: Option<Destination>) -> Result<Account> {
+    pub fn account(self, header: Box<Header>, destination: Option<Destination>) -> Result<ProcessAccount> {
         // Only a trace takes in the regions of other processes, which must then reach its bell.
         let is_traced = destination.is_some();
         let doorbell = Arc::new(if is_traced { Doorbell::shared() } else { Doorbell::private() });
@@ -84,7 +84,7 @@ impl Start<'_> {
         if is_traced {
             own_trace::finish_at_exit(&recorder);
         }
-        Ok(Account { generation: fork_generation(), recorder })
+        Ok(ProcessAccount { generation: fork_generation(), recorder })
     }
 
     /// A simulated clock that is moved by hand is this process's alone. A read just after an edge would race with it.
@@ -94,7 +94,7 @@ impl Start<'_> {
 
     /// A trace needs more events than a feed has.
     #[inline(never)]
-    fn sample_for_a_trace(&self, recording: &mut Recording) -> Result<()> {
+    fn sample_for_a_trace(&self, recording: &mut RecorderState) -> Result<()> {
         let (list, chosen) = (&self.options.gpus, self.options.chosen_period()?);
         let period = chosen.unwrap_or(default_period(Depth::Timeline));
         let mut plan = RecordingPlan::new(self.gpus, list.as_deref(), Depth::Timeline, &[], period)?;
@@ -107,7 +107,7 @@ impl Start<'_> {
     }
 
     #[inline(never)]
-    fn search_for_frames(&self, recording: &mut Recording, since_ns: u64) -> Result<()> {
+    fn search_for_frames(&self, recording: &mut RecorderState, since_ns: u64) -> Result<()> {
         let follows = !self.has_stopped_clock();
         let around = if follows { self.around } else { &[] };
         let mut search = Box::new(FeedSearch::start(around, self.gpus, self.options.gpus.clone(), since_ns));
@@ -124,6 +124,6 @@ impl Start<'_> {
 }
 
 #[inline(never)]
-fn empty_recording(gpus: &Gpus, header: Box<Header>, doorbell: Arc<Doorbell>) -> Box<Recording> {
-    Recording::new(gpus, *header, Job::default(), doorbell)
+fn empty_recording(gpus: &Gpus, header: Box<Header>, doorbell: Arc<Doorbell>) -> Box<RecorderState> {
+    RecorderState::new(gpus, *header, Job::default(), doorbell)
 }

@@ -18,7 +18,7 @@ use smitap_node::os::signals::{BlockedSignals, ForkSafeLock};
 use smitap_regions::edges::{Identity, ProcessLog};
 use smitap_regions::handover::{Address, Joined, join};
 
-use super::account::{self, Account, Start};
+use super::account::{self, ProcessAccount, AccountSetup};
 use super::options::RegionOptions;
 use super::own_trace;
 use crate::recorder::Recorder;
@@ -35,7 +35,7 @@ pub struct Attached {
     /// From [`PageArc::into_raw`].
     log: AtomicPtr<ProcessLog>,
     /// A box, or null.
-    account: AtomicPtr<Account>,
+    account: AtomicPtr<ProcessAccount>,
     /// The last fork generation that has all that it needs.
     ready_in: AtomicU32,
     is_recorded: AtomicBool,
@@ -80,7 +80,7 @@ impl Attached {
             options: RegionOptions { output: None, ..options.clone() },
         };
         if own_totals == OwnTotals::Kept || destination.is_some() {
-            let start = Start { gpus, options, log, around: &attached.around, is_recorded, late_after: None };
+            let start = AccountSetup { gpus, options, log, around: &attached.around, is_recorded, late_after: None };
             let account = Box::new(start.account(header, destination)?);
             attached.around.splice(..0, account.recorder.address());
             *attached.account.get_mut() = Box::into_raw(account);
@@ -95,7 +95,7 @@ impl Attached {
         unsafe { &*self.log.load(Acquire) }
     }
 
-    fn latest_account(&self) -> Option<&Account> {
+    fn latest_account(&self) -> Option<&ProcessAccount> {
         // SAFETY: it is null, or a box that is dropped only with `self`.
         unsafe { self.account.load(Acquire).as_ref() }
     }
@@ -155,7 +155,7 @@ impl Attached {
                 PageArc::clone(&ManuallyDrop::new(unsafe { PageArc::from_raw(self.log.load(Acquire)) }));
             let (is_recorded, late_after) =
                 (self.is_recorded.load(Relaxed), self.latest_account().filter(|_| is_late));
-            let start = Start {
+            let start = AccountSetup {
                 gpus: &self.gpus,
                 options: &self.options,
                 log,

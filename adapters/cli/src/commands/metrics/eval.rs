@@ -10,7 +10,7 @@ use super::names;
 use super::names::{DENOMINATOR, Normalisation};
 use super::panel::Metric;
 use super::program::{Column, Own, Program};
-use super::recording::{MAIN, Recording};
+use super::recording::{MAIN, CounterRecording};
 use super::yaml::Formula;
 
 /// What there is to say about how a metric's names were found.
@@ -35,7 +35,7 @@ pub struct Outcome {
 }
 
 struct Linker<'a> {
-    recording: &'a mut Recording,
+    recording: &'a mut CounterRecording,
     denominator: &'a Formula,
     program: Program,
     notes: Notes,
@@ -150,7 +150,7 @@ impl Linker<'_> {
 
 pub fn evaluate(
     metrics: Vec<Metric>,
-    recording: &mut Recording,
+    recording: &mut CounterRecording,
     normalisation: Normalisation,
 ) -> Result<Vec<Outcome>> {
     let denominator = &normalisation.formula();

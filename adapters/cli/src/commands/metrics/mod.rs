@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use counters::Definitions;
 use names::Normalisation;
-use recording::Recording;
+use recording::CounterRecording;
 
 use crate::global::{Global, Usage};
 use crate::render::text::plain;
@@ -115,7 +115,7 @@ fn execute(command: Command, json: bool) -> Result<ExitCode> {
         }
         Command::Eval { counters, data, arch, normal_unit, panels } => {
             let metrics = panel::read_all(&panels)?;
-            let mut recording = Recording::open(&data)?;
+            let mut recording = CounterRecording::open(&data)?;
             let definitions = counters.as_deref().map(Definitions::read).transpose()?;
             let known = definitions.as_ref().zip(arch.or(recording.architecture()?));
             let counters = known.map(|(definitions, arch)| definitions.architecture(&arch)).transpose()?;

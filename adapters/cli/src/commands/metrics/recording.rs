@@ -40,7 +40,7 @@ impl Dispatches {
     }
 }
 
-pub struct Recording {
+pub struct CounterRecording {
     folder: PathBuf,
     /// Stays at its one row.
     system: Sheet,
@@ -49,7 +49,7 @@ pub struct Recording {
     pub dispatches: u64,
 }
 
-impl Recording {
+impl CounterRecording {
     pub fn open(folder: &Path) -> Result<Self> {
         if !folder.is_dir() {
             bail!(
