@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::Command;
 use std::time::Instant;
 
+use smitap_node::literal;
 use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind};
 use smitap_tests::{NoisyNode, smitap_bin};
 use smitap_trace::job::{Budget, Job, Thinner};
@@ -16,7 +17,7 @@ const SAMPLES_A_DAY: u64 = 8_640_000;
 /// Gives the trace's values, and the energy of all GPUs by their counters.
 fn record(thins: bool, samples: u64, calls: u64, mut keep: impl FnMut(&mut Vec<u8>)) -> (u64, f64) {
     let mut node = NoisyNode::default();
-    let mut thinner = Thinner::new(&Header { thins, ..node.header.clone() }, 0, Budget::default());
+    let mut thinner = Thinner::new(&literal!(Header { thins, ..node.header.clone() }), 0, Budget::default());
     let (mut tracks, mut marks, mut first) = (vec!["step".into()], Vec::new(), None);
     let joules = |node: &NoisyNode| {
         let totals = node.header.columns.iter().zip(&node.readings).filter(|(column, _)| column.is_energy());

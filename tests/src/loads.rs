@@ -4,6 +4,7 @@
 //! of the driver's caches makes the tables. The edges go through the real log and merger, and the frames into a real job.
 
 use smitap::{Energy, Reading};
+use smitap_node::literal;
 use smitap_node::os::chunks::Chunks;
 use smitap_regions::edges::{Action, LogReader, Merger, ProcessLog};
 use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header};
@@ -239,10 +240,9 @@ impl Scene {
 
     fn header(&self) -> Header {
         let events = ["energy", "power", "energy_timestamp", "firmware_timestamp"];
-        let columns =
-            events.map(|event| Column { event: event.into(), device: Some(0), ..Column::default() }).into();
-        let gpus = vec![Gpu { in_job: true, rated_watts: RATED_WATTS, ..Gpu::default() }];
-        Header { period_ns: self.period_ns, start_ns: START_NS, gpus, columns, ..Header::default() }
+        let columns = events.map(|event| literal!(Column { event: event.into(), device: Some(0) })).into();
+        let gpus = vec![literal!(Gpu { in_job: true, rated_watts: RATED_WATTS })];
+        literal!(Header { period_ns: self.period_ns, start_ns: START_NS, gpus, columns })
     }
 
     /// What a read shows, if the driver asked the firmware at `built_ns`.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use smitap::Reading;
+use smitap_node::literal;
 use smitap_regions::frame::Header;
 use smitap_trace::plan::Depth;
 use smitap_trace::plan::RecordingPlan;
@@ -72,7 +73,7 @@ impl Default for NoisyNode {
     fn default() -> Self {
         let (_, node) = simulated("mi300x:8");
         let plan = RecordingPlan::new(&node, None, Depth::Timeline, &[], Duration::from_millis(10));
-        let mut header = Header { start_ns: 3_000_000_000_000_000, ..plan.expect("a plan").header };
+        let mut header = literal!(Header { start_ns: 3_000_000_000_000_000, ..plan.expect("a plan").header });
         // A simulation whose clock is moved by hand leaves these out.
         if !header.columns.iter().any(|column| column.event == "energy_timestamp") {
             let clocks = header.columns.iter().filter(|column| column.event == "firmware_timestamp");

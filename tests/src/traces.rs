@@ -6,6 +6,7 @@ use std::path::Path;
 
 use smitap::Reading;
 use smitap::job::Launch;
+use smitap_node::literal;
 use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_trace::format::Writer;
 
@@ -18,18 +19,16 @@ const PERIOD_NS: u64 = 10_000_000;
 pub fn write_steady_trace(path: &Path, rank: u32, frames: u64, watts: i64) {
     let (node, device) = (u64::from(rank / 8), rank as usize % 8);
     let (owner, start_ns) = (device & !1, (node + 1) * 3_600_000_000_000);
-    let gpu = |die: usize| Gpu {
-        device: die,
-        pci: format!("0000:{die:02x}:00.0"),
-        package_owner: owner,
-        in_job: die == device,
-        ..Gpu::default()
+    let gpu = |die: usize| {
+        literal!(Gpu {
+            device: die,
+            pci: format!("0000:{die:02x}:00.0"),
+            package_owner: owner,
+            in_job: die == device
+        })
     };
-    let column = |(event, unit, device): (&str, &str, usize)| Column {
-        event: event.into(),
-        unit: unit.into(),
-        device: Some(device),
-        ..Column::default()
+    let column = |(event, unit, device): (&str, &str, usize)| {
+        literal!(Column { event: event.into(), unit: unit.into(), device: Some(device) })
     };
     let columns = [
         ("energy", "uJ", owner),
@@ -37,22 +36,16 @@ pub fn write_steady_trace(path: &Path, rank: u32, frames: u64, watts: i64) {
         ("gfx_activity", "%", device),
         ("temperature", "mdegC", device),
     ];
-    let header = Header {
-        launch: Launch {
-            host: format!("node{node}"),
-            pid: 1000 + rank,
-            rank: Some(rank),
-            ..Launch::default()
-        },
+    let header = literal!(Header {
+        launch: literal!(Launch { host: format!("node{node}"), pid: 1000 + rank, rank: Some(rank) }),
         machine: format!("boot{node}"),
         simulated: true,
         period_ns: PERIOD_NS,
         start_ns,
         realtime_ns: 1_800_000_000_000_000_000,
         gpus: vec![gpu(owner), gpu(owner + 1)],
-        columns: columns.map(column).into(),
-        ..Header::default()
-    };
+        columns: columns.map(column).into()
+    });
     let (mut file, mut writer) = (File::create(path).expect("a new trace"), Writer::new(&header, 0, 0));
     let mut new_regions = vec!["solve".into()];
     for n in 0..frames {
@@ -85,22 +78,21 @@ pub const MS: u64 = 1_000_000;
 pub fn header(host: &str, rank: u32, devices: &[usize]) -> Header {
     let mut owners: Vec<_> = devices.iter().map(|device| device & !1).collect();
     owners.dedup();
-    let gpu = |device: usize| Gpu {
-        device,
-        pci: format!("0000:{device:02x}:00.0"),
-        package_owner: device & !1,
-        in_job: devices.contains(&device),
-        ..Gpu::default()
+    let gpu = |device: usize| {
+        literal!(Gpu {
+            device,
+            pci: format!("0000:{device:02x}:00.0"),
+            package_owner: device & !1,
+            in_job: devices.contains(&device)
+        })
     };
-    let column =
-        |event: &str, device| Column { event: event.into(), device: Some(device), ..Column::default() };
-    Header {
-        launch: Launch { host: host.into(), pid: 100 + rank, rank: Some(rank), ..Launch::default() },
+    let column = |event: &str, device| literal!(Column { event: event.into(), device: Some(device) });
+    literal!(Header {
+        launch: literal!(Launch { host: host.into(), pid: 100 + rank, rank: Some(rank) }),
         machine: format!("boot of {host}"),
         period_ns: 10 * MS,
         realtime_ns: 1_700_000_000_000 * MS,
         gpus: owners.iter().flat_map(|&owner| [gpu(owner), gpu(owner + 1)]).collect(),
-        columns: owners.iter().flat_map(|&owner| [column("energy", owner), column("power", owner)]).collect(),
-        ..Header::default()
-    }
+        columns: owners.iter().flat_map(|&owner| [column("energy", owner), column("power", owner)]).collect()
+    })
 }

@@ -1,6 +1,7 @@
 //! The truth lies within every figure's bounds, and the verdict follows from them.
 
 use smitap::{Energy, Reading};
+use smitap_node::literal;
 use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind};
 use smitap_tests::loads::{Cache, Judged, Scene};
 use smitap_tests::traces::{MS, header};
@@ -117,7 +118,7 @@ fn a_passing_fault_widens_the_bounds_and_a_warning_says_when_it_was() {
 
 #[test]
 fn a_rank_that_shares_its_gpu_is_told_so_in_its_totals_and_in_its_rows() {
-    let sharing = Header { shares_gpus: true, ..header("a", 0, &[0, 1]) };
+    let sharing = literal!(Header { shares_gpus: true, ..header("a", 0, &[0, 1]) });
     let trace = steady(&sharing, (50..2000).step_by(10), &[(100_000, 1_900_000)], 0);
     assert_eq!(
         [summary(&trace).regions[0].energy, rows(&trace)[0]].map(|energy| energy.quality()),

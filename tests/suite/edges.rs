@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smitap_core::Reading;
 use smitap_core::region::Memory;
+use smitap_node::literal;
 use smitap_node::os::chunks::Chunks;
 use smitap_node::os::pages::PageArc;
 use smitap_regions::edges::{Action, LogReader, Merger, ProcessLog};
@@ -25,7 +26,7 @@ impl Recording {
         names.iter().for_each(|name| assert!(log.add_name(name.as_bytes()).is_ok()));
         let (mut merger, mut job) = (Merger::default(), Job::default());
         merger.add(LogReader::of_own(log.clone()).unwrap(), None);
-        job.begin(&Header { period_ns, ..header("a", 0, &[0, 1]) });
+        job.begin(&literal!(Header { period_ns, ..header("a", 0, &[0, 1]) }));
         job.measure_calls();
         let mut recording = Self { log, merger, job };
         recording.frame(0, 0);

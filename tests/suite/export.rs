@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use smitap::Reading;
 use smitap::job::Launch;
+use smitap_node::literal;
 use smitap_regions::frame::{Column, Frame, Gpu, Header, Mark, MarkKind, RegionProcess, RegionTrack};
 use smitap_tests::{stdout_of, workspace, write_steady_trace};
 use smitap_trace::format::Writer;
@@ -38,17 +39,15 @@ fn samples_of_a_part_of_two_hosts_come_as_csv() {
 
 /// One second, cut short, of two GPUs at 100 W and 300 W. The second is rank 5's.
 fn write_calls(path: &Path) {
-    let gpu =
-        |device| Gpu { device, package_owner: device, in_job: true, rated_watts: 300, ..Gpu::default() };
-    let column = |device| Column { event: "energy".into(), device: Some(device), ..Column::default() };
-    let header = Header {
-        launch: Launch { host: "n".into(), pid: 1, ..Launch::default() },
+    let gpu = |device| literal!(Gpu { device, package_owner: device, in_job: true, rated_watts: 300 });
+    let column = |device| literal!(Column { event: "energy".into(), device: Some(device) });
+    let header = literal!(Header {
+        launch: literal!(Launch { host: "n".into(), pid: 1 }),
         simulated: true,
         period_ns: 10 * MS,
         gpus: vec![gpu(0), gpu(1)],
-        columns: vec![column(0), column(1)],
-        ..Header::default()
-    };
+        columns: vec![column(0), column(1)]
+    });
     let process = RegionProcess { pid: 9, rank: Some(5), devices: vec![1], shares_gpus: false };
     let mut tracks =
         vec!["=1+1,\"a\"\n".into(), RegionTrack { name: "step".into(), process: Some(process.into()) }];

@@ -8,6 +8,7 @@ use smitap::findings::{FindingKind, GpuFigures, of_gpus};
 use smitap::job::Launch;
 use smitap::{Field, Reading};
 use smitap_core::stats::Running;
+use smitap_node::literal;
 use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_tests::{Rig, json_of, read_once, recordings, simulated, smitap_bin, stdout_of};
 use smitap_trace::format::Writer;
@@ -125,12 +126,11 @@ fn write_always_throttled(path: &Path, [activity, watts, junction, memory]: [i64
         "socket_thrm_violation_acc",
         "hbm_thrm_violation_acc",
     ];
-    let column =
-        |event: &str, counter| Column { event: event.into(), device: Some(0), counter, ..Column::default() };
+    let column = |event: &str, counter| literal!(Column { event: event.into(), device: Some(0), counter });
     let columns =
         gauges.iter().map(|(event, _)| column(event, false)).chain(counters.map(|event| column(event, true)));
-    let gpus = vec![Gpu { in_job: true, ..Gpu::default() }];
-    let header = Header { period_ns: 100_000_000, gpus, columns: columns.collect(), ..Header::default() };
+    let gpus = vec![literal!(Gpu { in_job: true })];
+    let header = literal!(Header { period_ns: 100_000_000, gpus, columns: columns.collect() });
     let mut writer = Writer::new(&header, 0, 0);
     for n in 0..10 {
         let readings: Vec<_> =
@@ -176,14 +176,13 @@ fn a_gpu_that_fails_is_an_error() {
 
 /// The trace of a rank on a host of its own, which lasts and spends in `solve` these many tenths of a second.
 fn write_rank(path: &Path, rank: u32, lasts: u64, solves: u64, activity: i64) {
-    let column = |event: &str| Column { event: event.into(), device: Some(0), ..Column::default() };
-    let header = Header {
-        launch: Launch { host: format!("node{rank}"), rank: Some(rank), ..Launch::default() },
+    let column = |event: &str| literal!(Column { event: event.into(), device: Some(0) });
+    let header = literal!(Header {
+        launch: literal!(Launch { host: format!("node{rank}"), rank: Some(rank) }),
         period_ns: 100_000_000,
-        gpus: vec![Gpu { in_job: true, ..Gpu::default() }],
-        columns: ["energy", "activity"].map(column).into(),
-        ..Header::default()
-    };
+        gpus: vec![literal!(Gpu { in_job: true })],
+        columns: ["energy", "activity"].map(column).into()
+    });
     let (mut writer, mut names) = (Writer::new(&header, 0, 0), vec!["solve".into()]);
     for n in 0..=lasts {
         let (time_ns, readings) = (n * header.period_ns, [n as i64 * 30_000_000, activity].map(Reading::ok));

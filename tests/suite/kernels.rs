@@ -8,6 +8,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use smitap::Reading;
 use smitap::job::Launch;
+use smitap_node::literal;
 use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_tests::{json_of, perfetto_rows, recordings, stdout_of};
 use smitap_trace::job::{Budget, Thinner};
@@ -22,28 +23,28 @@ const BASE_NS: u64 = 1_798_746_264_000_000_000;
 const START_US: u64 = 7_000_000_000_000;
 
 fn header(gpus: usize) -> Header {
-    let gpu = |device| Gpu {
-        device,
-        pci: format!("0000:{:02x}:00.0", 0x10 + device),
-        // The compute driver's order need not be that of the addresses.
-        kfd_node: Some(9 - device as u32),
-        package_owner: device,
-        in_job: true,
-        rated_watts: 560,
-        ..Gpu::default()
+    let gpu = |device| {
+        literal!(Gpu {
+            device,
+            pci: format!("0000:{:02x}:00.0", 0x10 + device),
+            // The compute driver's order need not be that of the addresses.
+            kfd_node: Some(9 - device as u32),
+            package_owner: device,
+            in_job: true,
+            rated_watts: 560
+        })
     };
-    let column = |device| Column { event: "energy".into(), device: Some(device), ..Column::default() };
-    Header {
-        launch: Launch { host: "n".into(), pid: 1, ..Launch::default() },
+    let column = |device| literal!(Column { event: "energy".into(), device: Some(device) });
+    literal!(Header {
+        launch: literal!(Launch { host: "n".into(), pid: 1 }),
         // Its tables are exact at their frames.
         simulated: true,
         period_ns: 10 * MS,
         start_ns: BOOT_NS,
         realtime_ns: BASE_NS + START_US * 1000,
         gpus: (0..gpus).map(gpu).collect(),
-        columns: (0..gpus).map(column).collect(),
-        ..Header::default()
-    }
+        columns: (0..gpus).map(column).collect()
+    })
 }
 
 /// Records so many seconds, with the region `host` from 0.5 s to 1.5 s. GPU 0 draws 100 W for a second and then
@@ -186,7 +187,7 @@ fn ranges_become_regions_and_only_long_lone_kernels_get_joules() {
 #[test]
 fn a_merge_keeps_both_kinds_of_region_also_where_the_trace_is_thinned() {
     let folder = tempfile::tempdir().unwrap();
-    record(&folder.path().join("run"), &Header { thins: true, ..header(2) }, 30);
+    record(&folder.path().join("run"), &literal!(Header { thins: true, ..header(2) }), 30);
     write(&folder, "k.json", pytorch(&[("kernel", "k", 0, 20e3, 5e3), (RANGE, "step", 0, 20e3, 5e3)]));
     let first = json_of(&mut report(&folder, "run --json --kernels k.json --kernel-gpus 0=1 --merge all"));
     let again = json_of(&mut report(&folder, "all --json"));
@@ -268,11 +269,11 @@ fn rocprofs_agents_are_matched_by_their_addresses() {
 fn each_ranks_kernels_go_to_its_own_trace() {
     let folder = tempfile::tempdir().unwrap();
     for rank in 0..2 {
-        let launch =
-            Launch { host: format!("n{rank}"), rank: Some(rank), ranks: Some(2), ..Launch::default() };
+        let launch = literal!(Launch { host: format!("n{rank}"), rank: Some(rank), ranks: Some(2) });
         // The second host booted an hour earlier, and begins to record a second later.
         let (start_ns, later_ns) = (BOOT_NS + u64::from(rank) * 3_600_000 * MS, u64::from(rank) * 1000 * MS);
-        let header = Header { launch, start_ns, realtime_ns: header(1).realtime_ns + later_ns, ..header(1) };
+        let header =
+            literal!(Header { launch, start_ns, realtime_ns: header(1).realtime_ns + later_ns, ..header(1) });
         record(&folder.path().join(format!("run{rank}")), &header, 4);
     }
     let mut profile = pytorch(&[("kernel", "k", 2, 1200.0, 500.0), (RANGE, "step", 2, 1200.0, 500.0)]);
@@ -348,7 +349,7 @@ fn names_stay_text_in_every_output() {
 
 /// A recording that begins a second before the first kernel of a real trace, which is copied to `k`.
 fn around_real(file: &str, start_ns: u64, realtime_ns: u64) -> TempDir {
-    let folder = folder_with(&Header { start_ns, realtime_ns, ..header(1) });
+    let folder = folder_with(&literal!(Header { start_ns, realtime_ns, ..header(1) }));
     fs::copy(recordings().join("kernels").join(file), folder.path().join("k")).unwrap();
     folder
 }

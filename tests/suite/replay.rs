@@ -6,6 +6,7 @@ use smitap_core::ring::{self, Shape, Word};
 use smitap_core::{
     Backend, Fixed, Gap, Key, Pace, Plan, Reading, Response, Sampler, TableTraits, table_extractors,
 };
+use smitap_node::literal;
 use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_tests::recordings;
 use smitap_trace::format::Writer;
@@ -57,9 +58,9 @@ fn regions(samples: &[(u64, u64, u16)], windows: &[(u64, u64)], counts_energy: b
     let mut sampler =
         Sampler::new(plan, ring::Writer::new(&words[..], shape).unwrap(), Pace::new(0, 1_000_000));
 
-    let gpus = vec![Gpu { name: "AMD Instinct MI300A".into(), in_job: true, ..Gpu::default() }];
-    let columns = vec![Column { event: "energy".into(), device: Some(0), ..Column::default() }];
-    let mut writer = Writer::new(&Header { period_ns: 4_000_000, gpus, columns, ..Header::default() }, 0, 0);
+    let gpus = vec![literal!(Gpu { name: "AMD Instinct MI300A".into(), in_job: true })];
+    let columns = vec![literal!(Column { event: "energy".into(), device: Some(0) })];
+    let mut writer = Writer::new(&literal!(Header { period_ns: 4_000_000, gpus, columns }), 0, 0);
     let edges = (0..).zip(windows).flat_map(|(region, &(from_ns, to_ns))| {
         [(from_ns, MarkKind::Begin), (to_ns, MarkKind::End)].map(|(time_ns, kind)| Mark {
             time_ns,

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use smitap::job::Summary;
 use smitap::{Gap, Reading};
+use smitap_node::literal;
 use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind, RegionProcess, RegionTrack};
 use smitap_tests::{NoisyNode, perfetto_tracks, stdout_of, workspace};
 use smitap_trace::format::Reader;
@@ -26,7 +27,8 @@ fn record(rank: u32, range: std::ops::Range<u64>, thins: bool, hot: bool, cut: b
         (0..node.readings.len()).filter(|&n| !node.header.columns[n].event.contains("engine")).collect();
     let columns = kept.iter().map(|&n| node.header.columns[n].clone()).collect();
     let (start_ns, realtime_ns) = (node.header.start_ns + range.start * 10 * MS, range.start * 10 * MS);
-    let mut header = Header { thins, command: None, columns, start_ns, realtime_ns, ..node.header.clone() };
+    let mut header =
+        literal!(Header { thins, command: None, columns, start_ns, realtime_ns, ..node.header.clone() });
     (header.launch.host, header.machine, header.launch.rank, header.launch.pid) =
         ("n".into(), "m".into(), Some(rank), rank);
     let process = RegionProcess { pid: 9, rank: Some(rank), devices: vec![0, 1], shares_gpus: false };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use smitap::Reading;
 use smitap::job::{PathSummary, Rows, Summary};
+use smitap_node::literal;
 use smitap_node::os::chunks::Chunks;
 use smitap_node::os::pages::PageArc;
 use smitap_regions::edges::{Action, LogReader, Merger, Parent, ProcessLog};
@@ -37,7 +38,7 @@ impl Recording {
         let (log, mut merger) =
             (ProcessLog::open(Chunks::private().unwrap(), None, None, 0).unwrap(), Merger::default());
         merger.add(LogReader::of_own(log.clone()).unwrap(), None);
-        let mut header = Header { thins: budget.is_some(), ..header("a", rank, &[0, 1]) };
+        let mut header = literal!(Header { thins: budget.is_some(), ..header("a", rank, &[0, 1]) });
         (header.launch.pid, header.gpus[0].rated_watts) = (rank, 700);
         Self {
             log,

@@ -40,7 +40,7 @@ pub enum Key {
     KokkosFence,
 }
 
-impl From<Key> for stack::Key {
+impl From<Key> for stack::StackKey {
     #[inline(always)]
     fn from(key: Key) -> Self {
         match key {

@@ -28,7 +28,8 @@ pub use smitap_core::energy::{Energy, EnergyParts, Verdict};
 pub use smitap_core::ring::Stamp;
 pub use smitap_core::stats::{Running, RunningParts, Sparkline};
 pub use smitap_core::{
-    Axis, Category, Code, Expansion, Gap, Key, Kind, Metric, NO_VALUE, NameError, PciAddress, Raw, Reading, Row, Scope, Status, Unit,
+    Axis, Category, Code, Expansion, Gap, Key, Kind, Metric, NO_VALUE, NameError, PciAddress, Raw, Reading,
+    Row, Scope, Status, Unit,
 };
 pub use smitap_node::device::Device;
 pub use smitap_node::error::{Error, ErrorKind, RegionError, Result};

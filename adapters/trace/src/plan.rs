@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use smitap_core::{DeviceMask, Kind, Scope};
+use smitap_node::literal;
 
 use crate::command_line::without_secrets;
 use crate::format::tracks::ENGINES;
@@ -149,7 +150,10 @@ impl RecordingPlan {
             settings.map(move |(event, value)| Setting { device, event, value: value.unsigned_abs() })
         };
         let settings = reporters[Scope::Device as usize].iter().flat_map(in_force).collect();
-        Ok(Self { header: Header { columns, host, settings, ..describe(names, &job, period) }, events })
+        Ok(Self {
+            header: literal!(Header { columns, host, settings, ..describe(names, &job, period) }),
+            events,
+        })
     }
 }
 
@@ -159,7 +163,7 @@ pub(super) fn describe(names: &Names, job: &[usize], period: Duration) -> Header
     let owners: DeviceMask = job.iter().map(|&n| devices[n].package_owner).collect();
     let gpus = devices.iter().filter(|device| owners.contains(device.package_owner));
     let (launch, realtime) = (Launch::current(), clock_gettime(ClockId::Realtime));
-    Header {
+    literal!(Header {
         start_ns: now_ns(),
         realtime_ns: realtime.tv_sec as u64 * 1_000_000_000 + realtime.tv_nsec as u64,
         machine: machine(names, &launch.host).unwrap_or_default(),
@@ -171,9 +175,8 @@ pub(super) fn describe(names: &Names, job: &[usize], period: Duration) -> Header
         driver: names.node.driver_version(),
         simulated: names.node.is_simulated(),
         period_ns: period.as_nanos().try_into().unwrap_or(u64::MAX),
-        gpus: gpus.map(|device| gpu(names, device, job.contains(&device.index))).collect(),
-        ..Header::default()
-    }
+        gpus: gpus.map(|device| gpu(names, device, job.contains(&device.index))).collect()
+    })
 }
 
 /// Whether a gauge is to be left out on this device, because it would pass for the job's activity or memory and is not.
@@ -187,7 +190,7 @@ fn misleads(event: &str, device: &Device) -> bool {
 }
 
 pub(super) fn column(event: &Event) -> Column {
-    Column {
+    literal!(Column {
         event: event.name().into(),
         device: event.device(),
         unit: event.unit().into(),
@@ -195,11 +198,11 @@ pub(super) fn column(event: &Event) -> Column {
         source: None,
         counter: event.kind() == Kind::Counter,
         detail: false,
-    }
+    })
 }
 
 fn gpu(names: &Names, device: &Device, in_job: bool) -> Gpu {
-    Gpu {
+    literal!(Gpu {
         device: device.index,
         pci: device.pci.to_string(),
         name: device.name.clone(),
@@ -210,7 +213,7 @@ fn gpu(names: &Names, device: &Device, in_job: bool) -> Gpu {
         rated_watts: rated_watts(&names.node.files, device).unwrap_or(0),
         in_job,
         has_strangers: false,
-    }
+    })
 }
 
 /// An id for this machine, made of the boot's id and its tree of devices. Containers of one node differ in their host

@@ -1,6 +1,7 @@
 //! The columns that are read only at a recording's start and end, because they cost too much or never change.
 
 use smitap_core::{Reading, Status};
+use smitap_node::literal;
 
 use super::plan::column;
 use crate::rules::{self, GpuFigures, LINK_STATES, RUN_LIMITS};
@@ -56,7 +57,7 @@ impl RareColumns {
             };
             events.extend(own.into_iter().filter(|event| !is_sampled(event)));
         }
-        header.columns.extend(events.iter().map(|event| Column { detail: true, ..column(event) }));
+        header.columns.extend(events.iter().map(|event| literal!(Column { detail: true, ..column(event) })));
         if events.is_empty() {
             return Ok(Self::default());
         }

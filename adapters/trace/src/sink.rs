@@ -72,7 +72,10 @@ mod tests {
     #[test]
     fn the_file_of_a_thinned_recording_is_never_more_than_a_tenth_of_a_second_behind() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, header) = (folder.path().join("run"), Header { thins: true, ..header("n1", 0, &[0, 1]) });
+        let (path, header) = (
+            folder.path().join("run"),
+            smitap_node::literal!(Header { thins: true, ..header("n1", 0, &[0, 1]) }),
+        );
         let output = Output::start(PendingFile::new(&path).unwrap(), false).unwrap();
         output.commit();
         let budget = Budget { values: [100.0, 3000.0], ..Budget::default() };

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smitap::Reading;
 use smitap_core::region::{CHUNK_WORDS, Memory};
+use smitap_node::literal;
 use smitap_node::os::chunks::Chunks;
 use smitap_regions::edges::{Action, Identity, LogReader, Merger, ProcessLog};
 use smitap_regions::feed::{Feed, Follower, map_feed};
@@ -23,12 +24,11 @@ pub fn check(bytes: &[u8]) {
     let overwrites = bytes.as_chunks::<10>().0.iter().take(64).map(|&[low, high, ref value @ ..]| {
         (usize::from(u16::from_le_bytes([low, high])), u64::from_le_bytes(*value))
     });
-    let header = Header {
+    let header = literal!(Header {
         period_ns: PERIOD_NS,
-        gpus: vec![Gpu { in_job: true, ..Gpu::default() }],
-        columns: vec![Column { event: "energy".into(), device: Some(0), ..Column::default() }],
-        ..Header::default()
-    };
+        gpus: vec![literal!(Gpu { in_job: true })],
+        columns: vec![literal!(Column { event: "energy".into(), device: Some(0) })]
+    });
     check_log(&header, overwrites.clone());
     check_feed(&header, overwrites);
 }

@@ -6,6 +6,7 @@
 use smitap::Reading;
 use smitap::job::Rows;
 use smitap_core::Gap;
+use smitap_node::literal;
 use smitap_regions::frame::{Column, Ending, Frame, Gpu, Header, Mark, MarkKind};
 use smitap_trace::format::Reader;
 use smitap_trace::job::{Budget, Job, Thinner};
@@ -16,14 +17,13 @@ const PLAIN_PACKETS: usize = 4;
 const MS: u64 = 1_000_000;
 
 fn recording() -> Vec<u8> {
-    let column = |event: &str| Column { event: event.into(), device: Some(0), ..Column::default() };
-    let header = Header {
+    let column = |event: &str| literal!(Column { event: event.into(), device: Some(0) });
+    let header = literal!(Header {
         period_ns: 50 * MS,
         thins: true,
-        gpus: vec![Gpu { in_job: true, ..Gpu::default() }],
-        columns: vec![Column { counter: true, ..column("energy") }, column("power")],
-        ..Header::default()
-    };
+        gpus: vec![literal!(Gpu { in_job: true })],
+        columns: vec![literal!(Column { counter: true, ..column("energy") }), column("power")]
+    });
     let folded = MarkKind::Folded { stretches: 2, ns: 9 };
     let kinds = [MarkKind::Begin, MarkKind::Joined(2), MarkKind::End, folded, MarkKind::Work(1.5)];
     let mut thinner = Thinner::new(&header, 0, Budget { values: [12.0, 9000.0], ..Budget::default() });

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use smitap::PciAddress;
+use smitap_node::literal;
 use smitap_regions::frame::{Gpu, Header};
 use smitap_trace::format::Reader;
 use smitap_trace::job::TraceIndex;
@@ -75,7 +76,7 @@ impl MatchedTrace {
                 }
                 let placement = index.admit(&header).filter(|_| !header.regions_only);
                 if let Some((placement, extent)) = placement.zip(extent) {
-                    let header = Header { columns: Vec::new(), ..header };
+                    let header = literal!(Header { columns: Vec::new(), ..header });
                     recordings.push(Self { path: path.clone(), header, host: placement.host, extent });
                 }
             }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexSet;
 use smitap::MAX_REGION_NAME_BYTES;
 
-use super::spool::{Merge, Run, SpooledCall, Spool};
+use super::spool::{Merge, Run, Spool, SpooledCall};
 
 const MAX_NAMES: usize = 1 << 18;
 const MAX_BYTES_OF_NAMES: usize = 256 << 20;
@@ -91,7 +91,10 @@ impl Profiles {
         self.files.last_mut().expect("a file has been begun")
     }
 
-    pub fn add(&mut self, ProfiledCall { kind, name, gpu, stream, begin_ns, end_ns }: ProfiledCall) -> Result<()> {
+    pub fn add(
+        &mut self,
+        ProfiledCall { kind, name, gpu, stream, begin_ns, end_ns }: ProfiledCall,
+    ) -> Result<()> {
         ensure!(begin_ns <= end_ns, "a call ends before it begins");
         let limit = if kind == Kind::Range { MAX_REGION_NAME_BYTES } else { MAX_KERNEL_NAME_BYTES };
         let name = shortened(name, limit);

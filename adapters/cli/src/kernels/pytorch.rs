@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::profiles::{ProfiledCall, Kind, Profiles, labelled_number};
+use super::profiles::{Kind, ProfiledCall, Profiles, labelled_number};
 use super::rocprof::WAY_TO_A_TABLE;
 
 /// The categories of what ran on a GPU. Older releases have the short ones, with a capital.

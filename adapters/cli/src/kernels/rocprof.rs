@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use smitap_core::formula::Value;
 
-use super::profiles::{Agent, ProfiledCall, Kind, Profiles, labelled_number};
+use super::profiles::{Agent, Kind, ProfiledCall, Profiles, labelled_number};
 use crate::sheet::Sheet;
 
 pub const WAY_TO_A_TABLE: &str = "give the kernel_trace.csv that rocpd convert -i FILE.db --output-format csv \

@@ -119,8 +119,9 @@ impl Merge<'_> {
             rest.start += buffer.len();
             buffer.reverse();
         }
-        self.heads
-            .extend(buffer.pop().map(|words| Reverse((SpooledCall::from_words(words).shifted(*shift_ns), number))));
+        self.heads.extend(
+            buffer.pop().map(|words| Reverse((SpooledCall::from_words(words).shifted(*shift_ns), number))),
+        );
         Ok(())
     }
 }

@@ -105,16 +105,13 @@ mod tests {
 
     #[test]
     fn cycles_of_heat_are_drawn_only_while_the_gpu_is_hot() {
-        let column = |(event, counter): (&str, bool)| Column {
-            event: event.into(),
-            device: Some(0),
-            counter,
-            ..Column::default()
+        let column = |(event, counter): (&str, bool)| {
+            smitap_node::literal!(Column { event: event.into(), device: Some(0), counter })
         };
         let columns =
             [(CYCLES, true), ("socket_thrm_violation_acc", true), ("temperature", false)].map(column);
         let mut throttling =
-            Throttling::of(&Header { columns: columns.into(), ..Header::default() }, &Gpu::default())
+            Throttling::of(&smitap_node::literal!(Header { columns: columns.into() }), &Gpu::default())
                 .unwrap();
         let frames = [[0, 0, 42_000], [100, 100, 42_000], [200, 180, 99_000]];
         let drawn = frames.map(|frame| throttling.next(&frame.map(Reading::ok)).and_then(Reading::value));

@@ -8,7 +8,7 @@ use smitap::job::Summary;
 use smitap_core::scale;
 use smitap_core::stats::{Running, RunningParts};
 use smitap_regions::frame::{ColumnDigest, Header};
-use smitap_trace::job::{Frames, Placement, TraceFile, each_trace};
+use smitap_trace::job::{DecodedFrames, Placement, TraceFile, each_trace};
 
 use super::shading::{RegionRow, Shading};
 use super::summary::regions::{in_order, largest};
@@ -165,7 +165,7 @@ impl Timeline {
         Drawn { panels: Default::default(), regions: self.regions.clone() }
     }
 
-    fn draw(&self, header: &Header, placement: &Placement, frames: &mut dyn Frames) -> Drawn {
+    fn draw(&self, header: &Header, placement: &Placement, frames: &mut dyn DecodedFrames) -> Drawn {
         let has_activity = header.columns.iter().any(|column| column.event == "activity");
         let columns = header.columns.iter().enumerate().filter(|_| !header.regions_only);
         let lines = |device| {
@@ -191,7 +191,7 @@ impl Timeline {
         self.draw_frames(frames, placement.shift_ns, &mut series)
     }
 
-    fn draw_frames(&self, frames: &mut dyn Frames, shift_ns: u64, series: &mut [Series]) -> Drawn {
+    fn draw_frames(&self, frames: &mut dyn DecodedFrames, shift_ns: u64, series: &mut [Series]) -> Drawn {
         let mut drawn = self.blank();
         let (start_ns, end_ns) = self.span_ns;
         let bins_per_ns = BINS as f64 / end_ns.saturating_sub(start_ns).max(1) as f64;

@@ -4,6 +4,7 @@ use std::fmt;
 
 /// Where a process runs, and as what part of a parallel job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Launch {
     /// The host's name.
     pub host: String,

@@ -177,7 +177,12 @@ impl Calls {
     }
 
     /// Adds one process's crowds that lie within the same listed call.
-    pub fn add_flood(&mut self, within: Option<CallKey>, crowds: Vec<(CallCharge, Crowd)>, paths: &PathTable) {
+    pub fn add_flood(
+        &mut self,
+        within: Option<CallKey>,
+        crowds: Vec<(CallCharge, Crowd)>,
+        paths: &PathTable,
+    ) {
         let Some(owner) = crowds.first().map(|(row, _)| row.owner.clone()) else { return };
         let span =
             crowds.iter().fold((OPEN, 0), |span, (row, _)| (span.0.min(row.span.0), span.1.max(row.span.1)));

@@ -95,7 +95,8 @@ impl Counter {
 
     /// Notes that these devices have a process outside the job.
     pub fn note_strangers(&mut self, used: u128) {
-        self.has_strangers |= matches!(self.kind, CounterKind::Package { devices, .. } if devices & used != 0);
+        self.has_strangers |=
+            matches!(self.kind, CounterKind::Package { devices, .. } if devices & used != 0);
     }
 
     /// Whether it adds to this domain, and counts something that is not the job's.

@@ -6,7 +6,7 @@
 use smitap_core::energy::{Activity, Energy, EnergyParts, Interval};
 use smitap_node::order::Order;
 
-use super::calls::{Calls, Flood, CallKey, CallMember, Window, clipped, length_ns};
+use super::calls::{CallKey, CallMember, Calls, Flood, Window, clipped, length_ns};
 use super::counter::Counter;
 use crate::path_table::PathTable;
 
@@ -78,8 +78,9 @@ impl<'a> Division<'a> {
         for (key, call) in calls.live.iter().filter(|(_, call)| package.serves(&call.row.owner)) {
             leaves.extend(call.leaf_spans_in(window).map(|span| (span, *key, call.row.path)));
         }
-        let meets =
-            |member: &CallMember| package.serves(&member.row.owner) && clipped(member.row.span, window).is_some();
+        let meets = |member: &CallMember| {
+            package.serves(&member.row.owner) && clipped(member.row.span, window).is_some()
+        };
         let floods: Vec<_> =
             (0..calls.floods.len()).filter(|place| calls.floods[*place].members.iter().any(meets)).collect();
         if leaves.is_empty() && floods.is_empty() {

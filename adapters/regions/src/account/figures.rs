@@ -24,6 +24,11 @@ pub struct DomainSummary {
     pub in_packages: bool,
 }
 
+/// A domain of one host with no energy yet. It is a function, so that it is no part of the users' interface.
+pub fn empty_domain(host: String, domain: Domain, in_packages: bool) -> DomainSummary {
+    DomainSummary { host: Some(host), domain, energy: Energy::default(), in_packages }
+}
+
 /// Adds a figure to the entry of a list that has the same host and domain, or else to the list's end.
 pub fn add_domain(all: &mut Vec<DomainSummary>, more: DomainSummary) {
     match all.iter_mut().rfind(|known| (&known.host, known.domain) == (&more.host, more.domain)) {

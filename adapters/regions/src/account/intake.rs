@@ -259,8 +259,9 @@ impl Account {
     fn begin_thinning(&mut self, number: usize) {
         let recording = &self.recordings[number];
         let is_free = |package: &Counter| {
-            let is_over =
-                |earlier: &RecordingAccount| !earlier.is_active && earlier.reached_ns() < package.frontier_ns();
+            let is_over = |earlier: &RecordingAccount| {
+                !earlier.is_active && earlier.reached_ns() < package.frontier_ns()
+            };
             package.source == Some(number)
                 && package.thinned_by.is_none_or(|earlier| is_over(&self.recordings[earlier]))
         };
@@ -364,7 +365,12 @@ impl Account {
     }
 
     /// A region as it would be if the recording ended at a time, which `rest` reaches.
-    pub(super) fn completed(&self, mut region: RegionAccount, rest: &[Charge], until_ns: u64) -> RegionAccount {
+    pub(super) fn completed(
+        &self,
+        mut region: RegionAccount,
+        rest: &[Charge],
+        until_ns: u64,
+    ) -> RegionAccount {
         if !region.tracks.iter().all(TrackAccount::is_idle) {
             region.tracks.iter_mut().for_each(|track| track.leave(until_ns));
             region.charge(&self.counters, rest, (self.timed_ns, u64::MAX), &mut Vec::new());

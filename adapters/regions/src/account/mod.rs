@@ -26,7 +26,7 @@ mod tree_queries;
 
 pub use figures::{
     CallPackage, CallSummary, ChargedCall, DomainSummary, EventSummary, PackageSummary, RankSummary,
-    RecordingTotals, RegionSummary, Totals, add_domain,
+    RecordingTotals, RegionSummary, Totals, add_domain, empty_domain,
 };
 pub use gauges::event_summary;
 pub use intake::Account;

@@ -22,7 +22,10 @@ impl Account {
     }
 
     /// These regions as they would be if the recordings ended at their latest frame.
-    fn so_far<'a>(&self, regions: impl Iterator<Item = &'a RegionAccount>) -> impl Iterator<Item = RegionAccount> {
+    fn so_far<'a>(
+        &self,
+        regions: impl Iterator<Item = &'a RegionAccount>,
+    ) -> impl Iterator<Item = RegionAccount> {
         let until_ns = self.latest_ns();
         let rest = self.rest(until_ns);
         regions.map(move |region| self.completed(region.clone(), &rest, until_ns))

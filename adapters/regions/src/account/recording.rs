@@ -71,7 +71,9 @@ impl RecordingAccount {
                     counters.len() - 1
                 });
             match (&mut counters[place].kind, kind) {
-                (CounterKind::Package { in_job, .. }, CounterKind::Package { in_job: more, .. }) => *in_job |= more,
+                (CounterKind::Package { in_job, .. }, CounterKind::Package { in_job: more, .. }) => {
+                    *in_job |= more
+                }
                 (CounterKind::Host { outsiders, .. }, CounterKind::Host { outsiders: own, .. }) => {
                     outsiders.retain(|n| own.contains(n))
                 }
@@ -101,8 +103,11 @@ impl RecordingAccount {
         let mut hosts = Vec::new();
         for counter in &header.host.counters {
             let Some((domain, energy)) = counter.domain.zip(column(&counter.event, None)) else { continue };
-            let kind =
-                CounterKind::Host { domain, in_packages: counter.in_packages, outsiders: counter.outsiders.clone() };
+            let kind = CounterKind::Host {
+                domain,
+                in_packages: counter.in_packages,
+                outsiders: counter.outsiders.clone(),
+            };
             let spec = ratings::of_recorded_host(header, counter);
             hosts.push(Metered {
                 counter: enter(&counter.event, kind),
@@ -127,7 +132,8 @@ impl RecordingAccount {
             packages,
             hosts,
             gauges: Vec::new(),
-            own: TrackOwner { recording: number, pid: launch.pid, rank, devices: own_devices, is_sharing }.into(),
+            own: TrackOwner { recording: number, pid: launch.pid, rank, devices: own_devices, is_sharing }
+                .into(),
             other: None,
             regions: Vec::new(),
             latest_ns: 0,

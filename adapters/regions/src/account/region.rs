@@ -9,7 +9,7 @@ use smitap_node::order::Order;
 use super::counter::{Counter, CounterKind};
 use super::figures::{DomainSummary, RegionSummary, add_domain};
 use super::spans::{Span, activity, covered_ns};
-use super::track::{TrackOwner, TrackAccount};
+use super::track::{TrackAccount, TrackOwner};
 
 /// An interval, and the number of the counter that it belongs to.
 pub type Charge = (usize, Interval);

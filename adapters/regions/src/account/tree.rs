@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smitap_core::energy::{Energy, Interval};
 use smitap_node::order::Order;
 
-use super::calls::{Calls, CallKey, CallCharge, Window, clipped, length_ns};
+use super::calls::{CallCharge, CallKey, Calls, Window, clipped, length_ns};
 use super::counter::Counter;
 use super::division::{Division, PathPart, PathParts};
 use super::inference::Inference;
@@ -128,7 +128,12 @@ impl Tree {
     }
 
     /// Takes one mark, whose `row` begins at its time. It gives a crowd back.
-    fn take(&mut self, own_paths: &mut Vec<u32>, mark: CallMark, row: CallCharge) -> Option<(CallCharge, Crowd)> {
+    fn take(
+        &mut self,
+        own_paths: &mut Vec<u32>,
+        mark: CallMark,
+        row: CallCharge,
+    ) -> Option<(CallCharge, Crowd)> {
         let (recording, own) = (row.owner.recording, |path: u32| own_paths.get(path as usize).copied());
         match mark {
             CallMark::Announce => {}

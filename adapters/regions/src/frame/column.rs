@@ -5,6 +5,7 @@ pub const METERED_EVENTS: [&str; 4] = ["energy", "power", "energy_timestamp", "f
 
 /// An event that every frame has a reading of.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Column {
     /// Its name, without qualifier.
     pub event: String,

@@ -6,6 +6,7 @@ use smitap_node::source::cpu::domains::HostCounters;
 
 /// The description at the start of a recording.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Header {
     /// The host, rank and job.
     pub launch: Launch,
@@ -45,6 +46,7 @@ pub struct Header {
 
 /// A device of the recorded node.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Gpu {
     /// Its number, as in `:device=`.
     pub device: usize,

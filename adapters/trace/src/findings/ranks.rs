@@ -59,7 +59,7 @@ impl Slow<'_> {
     }
 
     fn finding(&self, region: Option<&String>) -> Finding {
-        let (Self { number, median_s, .. }, RankSummary { host, devices, seconds }) = (self, self.rank);
+        let (Self { number, median_s, .. }, RankSummary { host, devices, seconds, .. }) = (self, self.rank);
         let took = match region {
             Some(name) => format!("spent {seconds:.2} s in the region {name}"),
             None => format!("ran for {seconds:.2} s"),

@@ -7,7 +7,7 @@ use smitap_core::{Reading, Status};
 use super::packets::{Band, Packets};
 use super::proto::{CounterDescriptor, Dict, Origin, Packet, Track};
 use super::tracks::{Rate, TrackStyle};
-use super::values::{GROUP_SIZE, Point, TrackScale, Sequence, TrackValue};
+use super::values::{GROUP_SIZE, Point, Sequence, TrackScale, TrackValue};
 use smitap_regions::frame::Column;
 
 /// The counter tracks of a trace.

@@ -154,8 +154,10 @@ impl TraceDecoder {
             Some(Track::Column(index)) => {
                 let scale = self.scales.get_mut(index)?;
                 scale.origin = notes.number::<u64>("origin").map_or(scale.origin, |origin| origin as i64);
-                let value =
-                    event.counter_value.map(TrackValue::Integer).or(event.double_counter_value.map(TrackValue::Double));
+                let value = event
+                    .counter_value
+                    .map(TrackValue::Integer)
+                    .or(event.double_counter_value.map(TrackValue::Double));
                 set(&mut self.readings[index], scale, value?);
             }
             Some(Track::Notes) if event.name == proto::ENDING_EVENT => {

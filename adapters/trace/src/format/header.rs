@@ -71,7 +71,7 @@ pub(super) fn store(header: &Header, shift_ns: u64) -> Dict {
 
 pub(super) fn load(stored: Lookup) -> Option<Header> {
     let gpu = |stored: Lookup| {
-        Some(Gpu {
+        Some(literal!(Gpu {
             device: stored.number("device")?,
             pci: stored.text("pci")?,
             name: stored.text("name")?,
@@ -82,10 +82,10 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
             rated_watts: stored.number("rated_watts").unwrap_or(0),
             in_job: stored.flag("in_job"),
             has_strangers: stored.flag("has_strangers"),
-        })
+        }))
     };
     let column = |stored: Lookup| {
-        Some(Column {
+        Some(literal!(Column {
             event: stored.text("event")?,
             device: stored.number("device"),
             unit: stored.text("unit")?,
@@ -93,7 +93,7 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
             source: stored.text("source"),
             counter: stored.flag("counter"),
             detail: stored.flag("detail"),
-        })
+        }))
     };
     let setting = |stored: Lookup| {
         Some(Setting {
@@ -102,8 +102,8 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
             value: stored.number("value")?,
         })
     };
-    Some(Header {
-        launch: Launch {
+    Some(literal!(Header {
+        launch: literal!(Launch {
             host: stored.text("host")?,
             pid: stored.number("pid")?,
             rank: stored.number("rank"),
@@ -113,7 +113,7 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
             local_ranks: stored.number("local_ranks"),
             job: stored.text("job"),
             step: stored.text("step"),
-        },
+        }),
         machine: stored.text("machine")?,
         command: stored.text("command"),
         argv: stored.list("argv", |stored| stored.text("word")).unwrap_or_default(),
@@ -133,5 +133,5 @@ pub(super) fn load(stored: Lookup) -> Option<Header> {
             notice: stored.text("host_notice"),
         }),
         columns: stored.list("columns", column)?,
-    })
+    }))
 }

@@ -57,7 +57,8 @@ impl<R: Read> Reader<R> {
         }
         let stored = Lookup(&event.debug_annotations);
         let header = super::header::load(stored).ok_or(ReadError::Foreign)?;
-        self.decoder = TraceDecoder::new(&header, stored, format.min(FORMAT_VERSION)).ok_or(ReadError::Foreign)?;
+        self.decoder =
+            TraceDecoder::new(&header, stored, format.min(FORMAT_VERSION)).ok_or(ReadError::Foreign)?;
         (self.traces, self.stuck, self.outcome) = (self.traces + 1, false, None);
         Ok(Some(header))
     }

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use smitap_core::{Gap, Status};
+use smitap_node::literal;
 
 use super::*;
 use smitap_core::Reading;
@@ -15,34 +16,33 @@ pub const MS: u64 = 1_000_000;
 pub fn header(host: &str, rank: u32, devices: &[usize]) -> Header {
     let mut owners: Vec<_> = devices.iter().map(|device| device & !1).collect();
     owners.dedup();
-    let gpu = |device: usize| Gpu {
-        device,
-        pci: format!("0000:{device:02x}:00.0"),
-        package_owner: device & !1,
-        rated_watts: 100,
-        in_job: devices.contains(&device),
-        ..Gpu::default()
+    let gpu = |device: usize| {
+        literal!(Gpu {
+            device,
+            pci: format!("0000:{device:02x}:00.0"),
+            package_owner: device & !1,
+            rated_watts: 100,
+            in_job: devices.contains(&device)
+        })
     };
-    let column =
-        |event: &str, device| Column { event: event.into(), device: Some(device), ..Column::default() };
-    Header {
-        launch: Launch { host: host.into(), pid: 100 + rank, rank: Some(rank), ..Launch::default() },
+    let column = |event: &str, device| literal!(Column { event: event.into(), device: Some(device) });
+    literal!(Header {
+        launch: literal!(Launch { host: host.into(), pid: 100 + rank, rank: Some(rank) }),
         machine: format!("boot of {host}"),
         argv: vec!["app".into(), String::new(), "two words".into()],
         version: Some("0.0.9".into()),
         period_ns: 10 * MS,
         realtime_ns: 1_700_000_000_000 * MS,
         gpus: owners.iter().flat_map(|&owner| [gpu(owner), gpu(owner + 1)]).collect(),
-        columns: owners.iter().flat_map(|&owner| [column("energy", owner), column("power", owner)]).collect(),
-        ..Header::default()
-    }
+        columns: owners.iter().flat_map(|&owner| [column("energy", owner), column("power", owner)]).collect()
+    })
 }
 
 type Owned = (u64, Vec<Reading>, Vec<RegionTrack>, Vec<Mark>, bool);
 
 fn sample() -> (Header, Vec<Owned>) {
     let mut header = header("n1", 0, &[1]);
-    header.columns.push(Column { event: "jpeg_activity_engine=3".into(), detail: true, ..Column::default() });
+    header.columns.push(literal!(Column { event: "jpeg_activity_engine=3".into(), detail: true }));
     let (ok, estimated, lost) = (Reading::ok, Reading::estimated, Reading::missing(Gap::Lost));
     let mark = |time_ns, region, kind| Mark { time_ns, region, kind };
     let marks = vec![
@@ -199,9 +199,9 @@ proptest! {
     fn any_readings_come_back_exactly(rows in prop::collection::vec(prop::collection::vec(any_reading(), 40), 1..9)) {
         let column = |n: usize| {
             let event = ["energy", "power", "temperature", "firmware_timestamp"][n % 4].into();
-            Column { event, device: Some(n / 4), counter: n % 4 == 3, ..Column::default() }
+            literal!(Column { event, device: Some(n / 4), counter: n % 4 == 3 })
         };
-        let header = Header { columns: (0..40).map(column).collect(), ..Header::default() };
+        let header = literal!(Header { columns: (0..40).map(column).collect() });
         let rows = rows.iter().flat_map(|row| [row, row]);
         let expected: Vec<_> = rows.zip(0..).map(|(row, n)| (n << 59, row.clone(), vec![], vec![], false)).collect();
         prop_assert_eq!(&contents(&write(&header, &expected, 3, 0).0).unwrap()[0].1, &expected);
@@ -219,7 +219,7 @@ fn a_newer_format_is_refused_by_its_number() {
 #[test]
 fn rates_skip_repeated_tables_and_use_the_firmware_clock() {
     let columns = ["energy", "firmware_timestamp", "ppt_pwr_violation_acc", "accumulation_counter"]
-        .map(|event| Column { event: event.into(), device: Some(2), ..Column::default() });
+        .map(|event| literal!(Column { event: event.into(), device: Some(2) }));
     let mut rates = tracks::Rate::all(&columns);
     assert_eq!(rates[0].name, "GPU Power from Energy [2] (S)");
     let mut push = |time_ns, values: [i64; 4]| -> Vec<_> {

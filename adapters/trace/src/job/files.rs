@@ -1,8 +1,9 @@
 //! Reads stored traces into a job, node by node.
 
+use smitap_node::literal;
 use smitap_regions::frame::Header;
 
-use super::frames::{self, Decoders, DecodedFrames};
+use super::frames::{self, DecodedFrames, Decoders};
 use super::node::{FrameFilter, NodeReader, Onlooker, Opener};
 use super::step::ReplayStep;
 use super::summary::Summary;
@@ -91,7 +92,7 @@ impl Job {
             ReplayStep::Warning(_) | ReplayStep::Lack(_) => faults.take(step),
             ReplayStep::Header(header, host) => {
                 part.note_header(&header, &host);
-                headers.push(Header { columns: Vec::new(), ..*header });
+                headers.push(literal!(Header { columns: Vec::new(), ..*header }));
             }
             ReplayStep::Ending(_) => part.take(step),
             ReplayStep::Totals(totals, mut traces) => {

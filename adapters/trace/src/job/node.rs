@@ -126,7 +126,8 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
                 begun += 1;
             }
             let Some(Reverse((_, place))) = due.pop() else { return begun };
-            let Some(OpenTrace { frames, header, filter, name, number }) = opened[place].as_deref_mut() else {
+            let Some(OpenTrace { frames, header, filter, name, number }) = opened[place].as_deref_mut()
+            else {
                 continue;
             };
             let number = *number.get_or_insert_with(|| {

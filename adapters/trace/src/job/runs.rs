@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use smitap_core::energy::Energy;
+use smitap_node::literal;
 use smitap_node::order::Order;
 use smitap_node::os::launch::Launch;
 use smitap_regions::account::{RankSummary, RecordingTotals, Span, covered_ns};
@@ -42,7 +43,7 @@ impl TraceTotals {
             (owner.pci.clone(), others.map(|gpu| gpu.device).collect())
         };
         let devices = header.gpus.iter().filter(|gpu| gpu.in_job).map(|gpu| gpu.device).collect();
-        let rank = RankSummary { host: placement.host.clone(), devices, seconds: 0.0 };
+        let rank = literal!(RankSummary { host: placement.host.clone(), devices, seconds: 0.0 });
         let start_ns = header.start_ns.wrapping_add(placement.shift_ns);
         Self {
             launch: header.launch.clone(),

@@ -71,8 +71,11 @@ impl Stretch {
             return;
         }
         if self.samples == 0 {
-            let column =
-                |(index, &reading)| ThinnedColumn { earlier: ColumnDigest::empty(index), reading, repeats: 0 };
+            let column = |(index, &reading)| ThinnedColumn {
+                earlier: ColumnDigest::empty(index),
+                reading,
+                repeats: 0,
+            };
             self.columns = frame.readings.iter().enumerate().map(column).collect();
         }
         for (column, &reading) in self.columns.iter_mut().zip(frame.readings) {

@@ -74,7 +74,10 @@ impl Survey {
             Err(error) => return Some(ReplayStep::Lack(format!("{name}: {error}"))),
         };
         let Some(placement) = self.index.admit(&header) else {
-            return Some(ReplayStep::Warning(format!("{name}: the trace of {} counts only once", header.launch)));
+            return Some(ReplayStep::Warning(format!(
+                "{name}: the trace of {} counts only once",
+                header.launch
+            )));
         };
         let key = (placement.host.clone(), placement.shift_ns, header.simulated);
         let node = *self.numbers.entry(key).or_insert(self.nodes.len());

@@ -1,6 +1,7 @@
 //! Made-up ranks on packages that draw a steady 100 W, so that a millisecond is 0.1 J.
 
 use smitap_core::Reading;
+use smitap_node::literal;
 
 use super::*;
 use crate::format::Writer;
@@ -10,7 +11,7 @@ use smitap_regions::frame::{Ending, Frame, Header, Mark, MarkKind};
 /// A trace from `from_ms` to `to_ms`, with the region `solve` active during each of `calls`.
 fn trace(header: &Header, (from_ms, to_ms): (u64, u64), calls: &[(u64, u64)]) -> Vec<u8> {
     // A simulated table without stamps is exact at its frame.
-    let mut writer = Writer::new(&Header { simulated: true, ..header.clone() }, 0, 0);
+    let mut writer = Writer::new(&literal!(Header { simulated: true, ..header.clone() }), 0, 0);
     let edges = calls.iter().flat_map(|&(begin, end)| [(begin, MarkKind::Begin), (end, MarkKind::End)]);
     let mut marks: Vec<_> = edges.map(|(ms, kind)| Mark { time_ns: ms * MS, region: 0, kind }).collect();
     let mut names = vec!["solve".into()];
@@ -120,7 +121,8 @@ fn a_repeat_counts_once_and_an_absent_rank_is_named() {
 fn rank_of(job: Option<&str>, step: &str, rank: u32, span_ms: (u64, u64)) -> Vec<u8> {
     let mut header = header("a", rank, &[0, 1]);
     let (job, step) = (job.map(String::from), job.map(|_| step.to_owned()));
-    header.launch = Launch { job, step, ranks: Some(2), pid: span_ms.0 as u32 + rank, ..header.launch };
+    header.launch =
+        literal!(Launch { job, step, ranks: Some(2), pid: span_ms.0 as u32 + rank, ..header.launch });
     (header.start_ns, header.shares_gpus) = (span_ms.0 * MS, true);
     header.realtime_ns += header.start_ns;
     trace(&header, span_ms, &[(span_ms.0 + 10, span_ms.0 + 60)])

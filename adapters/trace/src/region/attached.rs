@@ -18,7 +18,7 @@ use smitap_node::os::signals::{BlockedSignals, ForkSafeLock};
 use smitap_regions::edges::{Identity, ProcessLog};
 use smitap_regions::handover::{Address, Joined, join};
 
-use super::account::{self, ProcessAccount, AccountSetup};
+use super::account::{self, AccountSetup, ProcessAccount};
 use super::options::RegionOptions;
 use super::own_trace;
 use crate::recorder::Recorder;
@@ -80,7 +80,8 @@ impl Attached {
             options: RegionOptions { output: None, ..options.clone() },
         };
         if own_totals == OwnTotals::Kept || destination.is_some() {
-            let start = AccountSetup { gpus, options, log, around: &attached.around, is_recorded, late_after: None };
+            let start =
+                AccountSetup { gpus, options, log, around: &attached.around, is_recorded, late_after: None };
             let account = Box::new(start.account(header, destination)?);
             attached.around.splice(..0, account.recorder.address());
             *attached.account.get_mut() = Box::into_raw(account);

@@ -74,12 +74,8 @@ pub fn end(node: &Smitap, begins: &[HostBegin]) -> (Vec<DomainSummary>, Vec<Stri
         if energy.joules().is_none() {
             warnings.push(format!("{} has no joules: it has stopped, restarted or jumped", begin.event));
         }
-        let new = || DomainSummary {
-            host: Some(Launch::current().host),
-            domain,
-            energy: Energy::default(),
-            in_packages: counter.in_packages,
-        };
+        let new =
+            || smitap_regions::account::empty_domain(Launch::current().host, domain, counter.in_packages);
         domains.entry(domain).or_insert_with(new).energy.add(energy.shared(begin.shared));
     }
     domains.retain(|domain, _| !unknowable.contains(domain));

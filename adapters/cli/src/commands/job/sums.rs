@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smitap::findings::{CYCLES, is_throttle_event};
 use smitap::job::{EventSummary, Launch};
 use smitap::{Kind, Smitap, Status};
+use smitap_node::literal;
 use smitap_regions::account::event_summary;
 use smitap_regions::frame::Column;
 
@@ -87,7 +88,7 @@ pub fn events(node: &Smitap, begin: &Sums, end: &Sums, ns: u64) -> Vec<EventSumm
 
 fn empty(node: &Smitap, name: &str, device: usize) -> Option<EventSummary> {
     let event = node.event(&format!("{name}:device={device}")).ok()?;
-    let column = Column {
+    let column = literal!(Column {
         event: name.into(),
         device: Some(device),
         unit: event.unit().into(),
@@ -95,6 +96,6 @@ fn empty(node: &Smitap, name: &str, device: usize) -> Option<EventSummary> {
         source: None,
         counter: event.kind() == Kind::Counter,
         detail: true,
-    };
+    });
     Some(event_summary(&Launch::current().host, column))
 }

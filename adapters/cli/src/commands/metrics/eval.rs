@@ -10,7 +10,7 @@ use super::names;
 use super::names::{DENOMINATOR, Normalisation};
 use super::panel::Metric;
 use super::program::{Column, Own, Program};
-use super::recording::{MAIN, CounterRecording};
+use super::recording::{CounterRecording, MAIN};
 use super::yaml::Formula;
 
 /// What there is to say about how a metric's names were found.
