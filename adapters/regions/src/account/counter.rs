@@ -1,6 +1,6 @@
 //! One energy counter of a node: a GPU package's, or one of the host's.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use smitap_core::energy::{Basis, Energy, Interval, Meter, MeterInput, MeterSpec};
 use smitap_node::source::cpu::domains::Domain;
@@ -14,8 +14,8 @@ use super::track::TrackOwner;
 pub enum CounterKind {
     /// A GPU package, with its reporting device, its model, and a bit for each of its devices and for each of the job's.
     Package { owner: usize, name: String, devices: u128, in_job: u128 },
-    /// A counter of the host, with the CPUs and devices that it counts and that no recording has.
-    Host { domain: Domain, in_packages: bool, outsiders: BTreeSet<usize> },
+    /// A counter of the host, with the CPUs and devices that it counts and that no recording has, in rising order.
+    Host { domain: Domain, in_packages: bool, outsiders: Vec<usize> },
 }
 
 /// The time for which one recording has watched a counter.

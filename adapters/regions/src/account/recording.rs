@@ -75,7 +75,7 @@ impl RecordingAccount {
                     *in_job |= more
                 }
                 (CounterKind::Host { outsiders, .. }, CounterKind::Host { outsiders: own, .. }) => {
-                    outsiders.retain(|n| own.contains(n))
+                    outsiders.retain(|n| own.binary_search(n).is_ok())
                 }
                 _ => {}
             }
@@ -106,7 +106,7 @@ impl RecordingAccount {
             let kind = CounterKind::Host {
                 domain,
                 in_packages: counter.in_packages,
-                outsiders: counter.outsiders.clone(),
+                outsiders: counter.outsiders.iter().copied().collect(),
             };
             let spec = ratings::of_recorded_host(header, counter);
             hosts.push(Metered {
