@@ -108,7 +108,7 @@ fn a_passing_fault_widens_the_bounds_and_a_warning_says_when_it_was() {
         "the energy counter of GPU 0 failed a check for 0.02 s, 19.98 s after the start",
     ];
     assert_eq!(run.warnings, told);
-    let slow = Header { period_ns: 250 * MS, ..header("a", 0, &[0, 1]) };
+    let slow = literal!(Header { period_ns: 250 * MS, ..header("a", 0, &[0, 1]) });
     let stopped = (1000..=11_000).step_by(250).chain((12_250..=31_000).step_by(250));
     assert_eq!(
         summary(&steady(&slow, stopped, &[], 0)).warnings,

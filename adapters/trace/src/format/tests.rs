@@ -212,8 +212,8 @@ proptest! {
 fn a_newer_format_is_refused_by_its_number() {
     let (mut bytes, _) = write(&sample().0, &[], 0, 0);
     let name = bytes.windows(6).position(|window| window == b"format").unwrap();
-    bytes[name - 3] = 3;
-    assert!(matches!(Reader::new(&bytes[..]).next_trace(), Err(ReadError::Newer(3))));
+    bytes[name - 3] = 99;
+    assert!(matches!(Reader::new(&bytes[..]).next_trace(), Err(ReadError::Newer(99))));
 }
 
 #[test]
