@@ -10,6 +10,7 @@ from ._records import Device, Frame, Process, Reading, Total
 
 __all__ = [
     "VERSION",
+    "Bench",
     "Event",
     "EventSet",
     "Guard",
@@ -19,15 +20,18 @@ __all__ = [
     "TraceFiles",
     "after_fork",
     "array_capsules",
+    "bench",
     "command",
     "finish",
     "open",
     "packages_used",
     "region",
+    "simulate_load",
     "start_on_gpus",
     "stream_capsule",
     "summary_json",
     "totals",
+    "true_joules",
     "worker_variables",
 ]
 

@@ -105,6 +105,8 @@ def load(
         raise InvalidError("there is no trace to load: no path was given")
     summaries = [name for name, content in files if _is_json(content)]
     if not summaries:
+        if len(files) == 1 and not files[0][1].startswith(b"\n"):
+            raise TraceError(f"{files[0][0]}: it is not a trace, and not a JSON summary in UTF-8")
         return _of_traces(TraceFiles(files), partial, pue, carbon)
     if len(files) > 1 or (pue, carbon) != (None, None):
         raise InvalidError(f"{summaries[0]} is a finished summary, so load it alone and without pue or carbon")
