@@ -25,7 +25,7 @@ impl Words {
     }
 
     fn end_any(&self) -> bool {
-        Totals::end_any(self.totals.iter().map(Totals), || 0).is_some()
+        Totals::end_any(self.totals.iter().map(Totals).enumerate(), || 0).is_some()
     }
 }
 
@@ -98,7 +98,8 @@ fn no_time_is_lost_or_invented_when_another_thread_ends_a_call() {
         let others_clock = clock.clone();
         totals.begin(10);
         let other = loom::thread::spawn(move || {
-            Totals::end_any([Totals(&shared.totals[0])].into_iter(), || others_clock.load(Relaxed)).is_some()
+            Totals::end_any([(0, Totals(&shared.totals[0]))].into_iter(), || others_clock.load(Relaxed))
+                .is_some()
         });
         let mut own_ends = u64::from(totals.end_own(20).is_some());
         for (begin_ns, end_ns) in [(100, 300), (1000, 5000)] {
