@@ -37,7 +37,8 @@ fn a_region_allocates_nothing_once_its_name_is_known() {
     let (_, node) = simulated("mi300x:1");
     let regions = node.regions().unwrap();
     let call = || [regions.enter("a").unwrap(), regions.enter("a").unwrap(), regions.enter("b").unwrap()];
-    assert!(allocations(|| drop(call())) > 0);
+    drop(call());
+    assert!(allocations(|| drop(regions.totals())) > 0);
     assert_eq!(allocations(|| (0..100_000).for_each(|_| drop(call()))), 0);
 }
 
@@ -78,6 +79,8 @@ fn a_direct_read_is_16_preads_and_a_sampled_read_is_no_system_call() {
         let mut set = node.set(&standard_set(8)).unwrap();
         let (sampler, seen) =
             (node.sampler(&standard_set(8), Duration::from_millis(1)).unwrap(), calls.clone());
+        // In a process that has other threads, the first read checks each descriptor.
+        set.read();
         let reads = move || {
             intercept(&[], move |call| (seen.lock().unwrap().push(call.number), Verdict::Allow).1);
             // `getppid` marks the ends of each read.

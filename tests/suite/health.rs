@@ -40,7 +40,8 @@ fn dump_of(model: &str, damage: impl FnOnce(&Simulation)) -> tempfile::NamedTemp
 }
 
 fn damaged(model: &str, damage: impl FnOnce(&Simulation)) -> (i32, Vec<Value>) {
-    health(on(dump_of(model, damage)), &[])
+    let dump = dump_of(model, damage);
+    health(on(dump.path()), &[])
 }
 
 /// The rows that warn or fail, as [`with`] gives them, from the page of `serve`.

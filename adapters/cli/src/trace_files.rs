@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use smitap_trace::job::TraceFile;
 use smitap_trace::output::content::Content;
@@ -69,7 +70,7 @@ impl<'a> StoredTraces<'a> {
         if let Some(copy) = self.copy.get() {
             return Ok(copy.clone());
         }
-        let file = File::open(self.path)?;
+        let file = open(self.path)?;
         let kind = file.metadata()?;
         if kind.is_file() {
             return Ok(file.into());
@@ -79,6 +80,19 @@ impl<'a> StoredTraces<'a> {
         }
         copy_of(file).map(|copy| self.copy.get_or_init(|| copy).clone())
     }
+}
+
+/// Each thread holds a descriptor only for a moment, so one that finds none free waits for another thread's.
+fn open(path: &Path) -> io::Result<File> {
+    for _ in 0..1000 {
+        match File::open(path) {
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            opened => return opened,
+        }
+    }
+    File::open(path)
 }
 
 fn copy_of(mut input: impl Read) -> io::Result<Arc<File>> {

@@ -350,6 +350,8 @@ impl Meter {
 
     /// The interval from a date to a table. `guess` is the power to assume if the counter's rise is not known.
     fn interval(&self, from: Date, to: &DatedTable, guess: Option<f32>) -> Interval {
+        // A table that is out of pace came after the one before it was read, however old that one was.
+        let from = Date { early_ns: if to.is_out_of_pace { 0 } else { from.early_ns }, ..from };
         let length_ns = to.date.ns.saturating_sub(from.ns);
         let window_ns = length_ns.saturating_add(from.early_ns).saturating_add(to.date.late_ns);
         let sensor_watts = 1.5 * f64::from(to.sensor_watts.unwrap_or(0.0));

@@ -135,6 +135,12 @@ impl Totals<'_> {
         f64::from_bits(self.0[WORK].load(Relaxed))
     }
 
+    /// When its last call ended, or `u64::MAX` while one is open.
+    pub fn last_end_ns(&self) -> u64 {
+        let now = self.snapshot();
+        if now.begun > now.ended { u64::MAX } else { now.until_ns }
+    }
+
     pub(super) fn snapshot(&self) -> Snapshot {
         let ended = self.0[ENDED].load(Relaxed);
         fence(Acquire);

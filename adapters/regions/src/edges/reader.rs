@@ -254,7 +254,10 @@ impl FollowedQueue {
                 let (begin_ns, is_unlisted) = of_slot.get(&outer).copied().unwrap_or_default();
                 (since_ns, listed) = if is_unlisted { (0, depth) } else { (since_ns.max(begin_ns), listed) };
             }
-            let (is_recursive, first) = (ancestors.contains(&region), steps.len());
+            // An outer call of the same region holds this slot's time, unless it has ended out of order and so earlier.
+            let end_ns = |slot| part.slot_totals(slot).map(|totals| totals.last_end_ns());
+            let holds = |(outer, of): (u32, u32)| of == region && end_ns(outer) >= end_ns(slot);
+            let (is_recursive, first) = (part.outwards(Some(slot)).skip(1).any(holds), steps.len());
             let (thread, ancestors) = ((0, self.thread), Some(ancestors));
             Step { time_ns: 0, thread, region, kind: StepKind::Gone, ancestors }.extend(&changes, steps);
             let own = of_slot.entry(slot).or_default();

@@ -210,16 +210,20 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         file.kept().inspect(|kept| warn(&format!("the earlier merge is now {}", kept.display())));
     }
     if let Some(file) = plot {
-        let mut timeline = Timeline::new(&summary);
-        if report.as_ref().is_some_and(|report| report.ranges > 0) {
-            // A merge has the ranges as regions.
+        let timeline = if report.as_ref().is_some_and(|report| report.ranges > 0) {
+            // Only a merge has the ranges as regions, and so in its tree.
             let mut file = tempfile::NamedTempFile::new()?;
             merge(files, kernels.as_ref(), Merged { output: &mut file, traces: 0, shows_kernels: false })?;
-            timeline.add(&[StoredTraces::new(file.path(), None)], threads());
+            let (merged, mut with_ranges) = ([StoredTraces::new(file.path(), None)], summary.clone());
+            with_ranges.tree = Job::of(&merged).summary().tree;
+            let mut timeline = Timeline::new(&with_ranges);
+            timeline.add(&merged, threads());
+            timeline
         } else {
-            let progress = Progress::new("plotting", files);
+            let (mut timeline, progress) = (Timeline::new(&summary), Progress::new("plotting", files));
             timeline.add(&StoredTraces::all(files, &progress), threads());
-        }
+            timeline
+        };
         file.write_whole(plot::render(&summary, &timeline)?.as_bytes())?;
     }
     if format.is_table(global) {
