@@ -1,6 +1,6 @@
 //! The energy readings that a recorder publishes, so that the processes of its job need read no table.
 //!
-//! The words are a header, a key and a mask of [`METERED_EVENTS`] for each package, and the [`RINGS`] of frames. Frames
+//! The words are a header, a key and a mask of [`METERED_EVENTS`] for each package, and the `RINGS` of frames. Frames
 //! are numbered from 1, and a ring with a stride of N has the frames 1, N + 1, 2N + 1 and so on.
 
 use std::ops::{Deref, RangeInclusive};

@@ -22,7 +22,7 @@ enum Origin {
 }
 use Origin::{Catalog, Derived};
 
-/// A name on a device, or on the node. [`Smitap::event`](crate::Smitap::event) makes one.
+/// A name on a device, or on the node. `Smitap::event` makes one.
 #[derive(Clone, Debug)]
 pub struct Event {
     origin: Origin,
@@ -106,7 +106,7 @@ impl Event {
         self.key().is_some_and(|key| key.metric().is_writable())
     }
 
-    /// Its number in this release. [`Smitap::event_of`](crate::Smitap::event_of) is the way back.
+    /// Its number in this release. `Smitap::event_of` is the way back.
     pub fn code(&self) -> Option<Code> {
         let device = self.device.map(|device| device as u8);
         match &self.origin {

@@ -74,7 +74,7 @@ impl Settings {
         settings.refuse_contradiction().map(|()| settings)
     }
 
-    /// Each control on each GPU, with its value in the event's unit or [`DEFAULT`](crate::read::control::DEFAULT).
+    /// Each control on each GPU, with its value in the event's unit or [`DEFAULT`].
     pub fn values(&self) -> impl Iterator<Item = (&Event, i64)> {
         self.targets.iter().map(|target| (&target.event, target.value.unwrap_or(DEFAULT)))
     }

@@ -154,7 +154,7 @@ impl EventSet {
     /// Sets the control that is the set's `index`th event, in the event's unit, and claims its GPU until the
     /// set stops or is dropped. The setting outlasts the process. A refused write changes nothing.
     ///
-    /// [`DEFAULT`](crate::DEFAULT) gives the control back to the driver, and [`Smitap::setting`](crate::Smitap::setting) takes names.
+    /// `DEFAULT` gives the control back to the driver, and `Smitap::setting` takes names.
     pub fn write(&mut self, index: usize, value: i64) -> Result<()> {
         let event =
             self.events.get(index).ok_or_else(|| Error::Option(format!("the set has no event {index}")))?;

@@ -1,6 +1,6 @@
 //! What a trace says about one of its events.
 
-/// The events that make a [`MeterInput`], in the order of its fields.
+/// The events that make a `MeterInput`, in the order of its fields.
 pub const METERED_EVENTS: [&str; 4] = ["energy", "power", "energy_timestamp", "firmware_timestamp"];
 
 /// An event that every frame has a reading of.

@@ -1,7 +1,7 @@
 //! The backend that reads through AMD's `libamd_smi.so`, in any release from ROCm 6.3.
 //!
 //! `rows` binds a metric to one of the `functions` and to a member of its struct, which `structs` places
-//! for the library's `release`. A [`LibraryCall`] runs it, behind one of the `guards`, through `library`.
+//! for the library's `release`. A `LibraryCall` runs it, behind one of the `guards`, through `library`.
 
 mod call;
 mod counting;
