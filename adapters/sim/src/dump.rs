@@ -108,7 +108,7 @@ fn entry(line: &str) -> Option<(&str, FileContent)> {
 }
 
 impl Simulation {
-    /// A node whose files are those of a [dump](crate::Smitap::dump). Its values stand still.
+    /// A node whose files are those of a dump, as `smitap dump` writes one. Its values stand still.
     pub fn from_dump(text: &str) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
