@@ -88,9 +88,8 @@ resolver = "3"
 members = ["smitap-*"]
 
 [patch.crates-io]
-smitap = { path = "$(echo smitap-[0-9]*)" }
-smitap-core = { path = "$(echo smitap-core-*)" }
 EOF
+for crate in smitap-*; do echo "${crate%-*} = { path = \"$crate\" }"; done >>Cargo.toml
 cp "$root/Cargo.lock" .
 cargo build --quiet --lib --bins --examples
 reads_power "$work/target/debug/smitap" read power
