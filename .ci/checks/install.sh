@@ -46,7 +46,7 @@ SMITAP_SOURCE=amdsmi "$root/tests/rig/rig" run "$work/node" -- ./small-stack who
 reads_power "$prefix/bin/smitap" read power
 roctx=$("$root/tests/rig/rig" roctx)
 cc "$root/tests/annotations/ranges.c" -I"$roctx/include" -L"$roctx/lib" -Wl,-rpath,"$roctx/lib" -lroctx64 -o annotated
-"$prefix/bin/smitap" --sim mi300x:1 stat -o - --annotations roctx -- ./annotated phases | grep '^inner '
+"$prefix/bin/smitap" --sim mi300x:1 stat -o - --annotations roctx -- ./annotated phases | grep '^  *inner '
 gfortran -c "$prefix/include/smitap.f90"
 grep -q 'smitap\\-watch' "$prefix/share/man/man1/smitap.1"
 bash -c 'source "$0"; COMP_WORDS=(smitap wat) COMP_CWORD=1; _smitap smitap wat smitap; [ "${COMPREPLY[*]}" = watch ]' \

@@ -9,8 +9,13 @@ const MS: u64 = 1_000_000;
 
 pub fn seeded_loads() {
     let (mut figures, mut misses) = (0, 0);
-    for judged in (0..LOADS).flat_map(|seed| Scene::random(seed).play()) {
-        (figures, misses) = (figures + 1, misses + u32::from(!judged.holds()));
+    for seed in 0..LOADS {
+        let judged = Scene::random(seed).play();
+        figures += judged.len();
+        for miss in judged.iter().filter(|judged| !judged.holds()) {
+            println!("  seed {seed}: {miss:?}");
+            misses += 1_u32;
+        }
     }
     let what = format!("figures whose bounds miss the truth, of {LOADS} loads");
     ratio(&what, &format!("{misses} of {figures}"), misses.into(), "one", Target::AtMost(0.0));
@@ -19,7 +24,7 @@ pub fn seeded_loads() {
     for (name, cache) in ["no", "a 6 ms", "a 12 ms"].into_iter().zip(Cache::ALL) {
         let widths = [250, 10].map(|period_ms| {
             let is_call = |judged: &Judged| judged.what == "a call";
-            let calls = Scene::steps(100 * MS, 500, cache, period_ms * MS).play().into_iter().filter(is_call);
+            let calls = Scene::steps(100 * MS, 100, cache, period_ms * MS).play().into_iter().filter(is_call);
             100.0 * median(calls.filter_map(|call| call.energy.uncertainty()).collect())
         });
         figure(

@@ -437,3 +437,46 @@ fn calls_beyond_the_depth_are_joined_under_their_parent_and_counted() {
     assert_near(summary.tree[0].share.joules(), 7.999, 1e-6);
     assert!(summary.warnings.iter().any(|warning| warning.starts_with("1952 calls lie deeper than 48")));
 }
+
+#[test]
+fn paths_beyond_the_limit_are_joined_under_their_parent_and_counted() {
+    let mut recording = Recording::new(0, &[100; 30_200], None);
+    for outer in 0..300 {
+        let (name, begin_ns) = (format!("outer {outer}"), (outer + 1) * 10 * MS);
+        recording.reach(begin_ns);
+        recording.edge(&name, Action::Begin, begin_ns + MS);
+        for inner in 0..255 {
+            let (name, begin_ns) = (format!("inner {inner}"), begin_ns + 2 * MS + inner * 20_000);
+            recording.edge(&name, Action::Begin, begin_ns);
+            recording.edge(&name, Action::End, begin_ns + 10_000);
+        }
+        recording.edge(&name, Action::End, begin_ns + 9 * MS);
+    }
+    let summary = summary(&[recording.trace()]);
+    let (joined, named): (Vec<_>, Vec<_>) =
+        counts(&summary).into_iter().partition(|(path, _)| path.ends_with("(other paths)"));
+    let beyond = 300 * 256 - 65_536;
+    assert_eq!((named.len(), joined.iter().map(|(_, calls)| calls).sum::<u64>()), (65_536, beyond));
+    // The outer calls last 8 ms each, at 100 W.
+    assert_near(summary.tree.iter().map(|root| root.share.joules()).sum(), 300.0 * 0.8, 1e-6);
+    assert!(
+        summary.warnings.iter().any(|warning| warning.starts_with(&format!("{beyond} calls lie deeper")))
+    );
+}
+
+#[test]
+fn more_open_calls_than_the_limit_are_counted_and_add_up() {
+    let mut recording = Recording::new(0, &[100; 5000], None);
+    let begin_ns = |call: u64| 10 * MS + call * 10_000;
+    for call in 0..20_000 {
+        recording.reach(begin_ns(call) - 1);
+        recording.edge("request", Action::BeginUnder(Parent::None), begin_ns(call));
+    }
+    for call in 0..20_000 {
+        recording.reach(begin_ns(call) + 250 * MS - 1);
+        recording.edge("request", Action::EndOf(begin_ns(call)), begin_ns(call) + 250 * MS);
+    }
+    let summary = summary(&[recording.trace()]);
+    assert_eq!(counts(&summary), [("request".into(), 20_000)]);
+    assert_near(summary.tree[0].share.joules().zip(summary.outside_joules()).map(|(a, b)| a + b), 50.0, 1e-6);
+}
