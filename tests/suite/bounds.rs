@@ -12,7 +12,8 @@ use smitap_trace::job::{Job, Rows, Summary};
 fn the_truth_lies_within_the_bounds_for_seeded_loads() {
     let loads = std::env::var("SMITAP_LOADS").map_or(1500, |count| count.parse().unwrap());
     let (mut count, mut measured, mut misses) = (0, 0, Vec::new());
-    for seed in 0..loads {
+    // In the last three, calls of one region end out of order while a flood overwrites their edges.
+    for seed in (0..loads).chain([47_358, 59_528, 92_680]) {
         let scene = Scene::random(seed);
         let figures = scene.play();
         misses.extend(

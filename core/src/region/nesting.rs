@@ -96,9 +96,11 @@ impl<'a, M: Memory> Part<'a, M> {
         let leaf = core::iter::once_with(|| self.find_slot(self.innermost()?, id, false)).flatten();
         // A task's call may lie anywhere, as other tasks have moved the thread's position since.
         let anywhere = self.nested_slots().filter(|(_, region)| *region == id).map(|(slot, _)| slot);
-        leaf.chain(around)
-            .chain([id])
-            .chain(anywhere)
-            .find_map(|slot| Some((slot, self.slot_totals(slot)?.end_own(time_ns)?)))
+        leaf.chain(around).chain([id]).chain(anywhere).find_map(|slot| {
+            let totals = self.slot_totals(slot)?;
+            let count = totals.end_own(time_ns)?;
+            totals.note_disorder();
+            Some((slot, count))
+        })
     }
 }

@@ -135,10 +135,17 @@ impl Totals<'_> {
         f64::from_bits(self.0[WORK].load(Relaxed))
     }
 
-    /// When its last call ended, or `u64::MAX` while one is open.
-    pub fn last_end_ns(&self) -> u64 {
-        let now = self.snapshot();
-        if now.begun > now.ended { u64::MAX } else { now.until_ns }
+    /// Notes that a call has ended while it was not its thread's innermost. It looks like another thread's end at the
+    /// start of time, which changes no sum.
+    pub(super) fn note_disorder(&self) {
+        if self.ends_in_order() {
+            self.0[OTHERS_END].fetch_max(1, Relaxed);
+        }
+    }
+
+    /// Whether each of its calls has ended on its own thread, as the innermost one there.
+    pub fn ends_in_order(&self) -> bool {
+        self.0[OTHERS_END].load(Relaxed) == 0
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {

@@ -254,9 +254,10 @@ impl FollowedQueue {
                 let (begin_ns, is_unlisted) = of_slot.get(&outer).copied().unwrap_or_default();
                 (since_ns, listed) = if is_unlisted { (0, depth) } else { (since_ns.max(begin_ns), listed) };
             }
-            // An outer call of the same region holds this slot's time, unless it has ended out of order and so earlier.
-            let end_ns = |slot| part.slot_totals(slot).map(|totals| totals.last_end_ns());
-            let holds = |(outer, of): (u32, u32)| of == region && end_ns(outer) >= end_ns(slot);
+            // An outer call of the same region holds this slot's time only if both end in order. Otherwise the time
+            // counts for both, because too little of it would put the upper bound below the truth.
+            let is_in_order = |slot| part.slot_totals(slot).is_some_and(|totals| totals.ends_in_order());
+            let holds = |(outer, of): (u32, u32)| of == region && is_in_order(outer) && is_in_order(slot);
             let (is_recursive, first) = (part.outwards(Some(slot)).skip(1).any(holds), steps.len());
             let (thread, ancestors) = ((0, self.thread), Some(ancestors));
             Step { time_ns: 0, thread, region, kind: StepKind::Gone, ancestors }.extend(&changes, steps);
