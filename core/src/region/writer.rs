@@ -287,25 +287,35 @@ impl<M: Memory> Part<'_, M> {
             Parent::None => None,
             Parent::Call { region, .. } => Some(self.slot_around(region)),
         };
-        let found = if outer.is_none() { Some(id) } else { self.slot_within(outer, id) };
+        let (found, totals) = match outer {
+            None => (Some(id), self.totals(id)?),
+            Some(_) => {
+                let found = self.slot_within(outer, id);
+                (found, self.slot_totals(found.unwrap_or(id))?)
+            }
+        };
         if found.is_some() && parent != Parent::InnermostOfLeaf {
             self.set_innermost(found);
         }
-        let slot = found.unwrap_or(id);
-        Some((slot, self.slot_totals(slot)?.begin(time_ns)))
+        Some((found.unwrap_or(id), totals.begin(time_ns)))
     }
 
     /// Gives the call's slot, and the number of ends there.
     #[inline(always)]
     fn end(&self, id: u32, time_ns: u64) -> Option<(u32, u64)> {
-        let slot = self.innermost().unwrap_or(id);
-        if let Some((outer, region)) = self.key(slot)
-            && region == id
-            && let Some(count) = self.slot_totals(slot)?.end_own(time_ns)
-        {
+        let end = |slot, outer, totals: Totals| {
+            let count = totals.end_own(time_ns)?;
             self.set_innermost(outer);
-            return Some((slot, count));
-        }
-        self.end_outer(id, time_ns)
+            Some((slot, count))
+        };
+        // An outermost call's totals follow from its id, so the processor need not wait for the thread's position.
+        let ended = match self.innermost().filter(|slot| *slot != id) {
+            None => end(id, None, self.totals(id)?),
+            Some(slot) => match self.key(slot) {
+                Some((outer, region)) if region == id => end(slot, outer, self.slot_totals(slot)?),
+                _ => None,
+            },
+        };
+        ended.or_else(|| self.end_outer(id, time_ns))
     }
 }
