@@ -56,6 +56,8 @@ struct FollowedQueue {
     thread: u32,
     latest_ns: u64,
     note: Option<Note>,
+    /// The time of the last edge that was listed before some were lost. The lost ones are no earlier.
+    lost_from_ns: u64,
     /// What has been seen of each region's own slot, and of each nested one.
     seen: [Vec<Seen>; 2],
 }
@@ -163,11 +165,12 @@ impl LogReader {
         for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {
             let (queue, before, mut cursor) =
                 (self.log.part(number)?.queue(), self.edges.len(), followed.cursor);
+            let listed_ns = followed.latest_ns;
             if queue.read(&mut cursor, |edge| self.edges.extend(followed.take(edge))).is_err() {
                 self.edges.truncate(before);
                 (followed.thread, followed.latest_ns, followed.note) =
                     (self.log.thread_of(number), looked_ns, None);
-                lapped = true;
+                (followed.lost_from_ns, lapped) = (listed_ns.min(self.looked_ns), true);
             }
             followed.cursor = cursor;
         }
@@ -235,6 +238,8 @@ impl FollowedQueue {
         steps: &mut Vec<Step>,
         take: &mut impl FnMut(u32, Change),
     ) -> Option<()> {
+        // That look also listed edges that came while it ran. A call must not be ended before them, or they lose their parent.
+        let looked_ns = looked_ns.max(self.lost_from_ns);
         let (mut changed, mut changes) = (Vec::new(), Vec::new());
         let nested = part.nested_slots().filter(|(_, region)| *region < regions);
         for (slot, region) in (0..regions).zip(0..).chain(nested) {
