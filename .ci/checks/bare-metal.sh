@@ -13,7 +13,7 @@ export CARGO_UNSTABLE_BUILD_STD=core
 built=target/$target/bare-metal
 
 echo "the C library, linked alone with every function kept"
-.ci/example.sh docs/bare-metal.md 2 | bash -e
+.ci/example.sh docs/guide/bare-metal.md 2 | bash -e
 mapfile -t functions < <(cat ffi/src/*.rs | sed -n 's/^pub .*extern "C" fn \([a-z_]*\).*/--undefined=\1/p')
 "$(rustc --print target-libdir)/../bin/rust-lld" -flavor gnu --gc-sections --entry=smitap_ring_read "${functions[@]}" \
     "$built/libsmitap_ffi.a" -o "$built/library"
@@ -25,7 +25,7 @@ echo "the firmware"
 size "$firmware/$built/smitap-cortex-m"
 
 echo "the firmware, with defmt"
-log=$(.ci/example.sh docs/bare-metal.md 1 | PATH=$tools/bin:$PATH timeout 300 bash -eo pipefail)
+log=$(.ci/example.sh docs/guide/bare-metal.md 1 | PATH=$tools/bin:$PATH timeout 300 bash -eo pipefail)
 tail -n 2 <<<"$log"
 grep -q 'frame [0-9]*: GPU 7 at [0-9]* uW' <<<"$log"
 size "$firmware/$built/smitap-cortex-m"

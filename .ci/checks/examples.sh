@@ -23,7 +23,7 @@ example() { "$root/.ci/example.sh" "$root/$1" "$2"; }
 
 # Every build in the copy is offline, with nothing but the vendored crates.
 echo "the crates, for a machine with no network"
-example docs/installing.md 2 | bash -e 2>/dev/null
+example docs/guide/installing.md 2 | bash -e 2>/dev/null
 online=$CARGO_HOME
 export CARGO_HOME=$work/empty CARGO_NET_OFFLINE=true
 
@@ -31,11 +31,11 @@ echo "the README's first command"
 example README.md 1 | sed -n 1p | prints '[0-9] W'
 
 echo "a C program, from the checkout and from the installed files"
-example docs/c-api.md 1 | prints '[0-9] W'
+example docs/reference/c-api.md 1 | prints '[0-9] W'
 # In the checkout itself, whose builds the install check then finds done.
-(cd "$root" && example docs/installing.md 1 | CARGO_HOME=$online prints "in $work/.local")
+(cd "$root" && example docs/guide/installing.md 1 | CARGO_HOME=$online prints "in $work/.local")
 cp tests/c/outside/main.c "$work"
-example docs/c-api.md 2 | while read -r command; do
+example docs/reference/c-api.md 2 | while read -r command; do
     (cd "$work" && PKG_CONFIG_PATH=$work/.local/lib/pkgconfig SMITAP_SIM=mi300x:2 prints 'is [0-9]* uW' <<<"$command"$'\n./a.out')
 done
 
@@ -43,4 +43,4 @@ echo "PAPI, built beside the checkout"
 [ -d "$root/target/papi/papi" ] || tests/papi/build.sh target/release/libsmitap.a "$root/target/papi"
 tar -xf "$root"/target/papi/papi_*.orig.tar.* -C "$work/papi" --strip-components=1
 # Its line that installs has been run above, and in the copy would compile everything again.
-example docs/papi-component.md 1 | grep -vxF "$(example docs/installing.md 1)" | MAKEFLAGS=-s prints 'power_current:device=0.*[0-9]\{3\}'
+example docs/guide/papi-component.md 1 | grep -vxF "$(example docs/guide/installing.md 1)" | MAKEFLAGS=-s prints 'power_current:device=0.*[0-9]\{3\}'

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# DuckDB and pyarrow read the exports and the jobs' logs, and DuckDB runs the queries of docs/large-sites.md.
+# DuckDB and pyarrow read the exports and the jobs' logs, and DuckDB runs the queries of docs/guide/large-sites.md.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 

@@ -16,7 +16,7 @@ cargo new --quiet --vcs none "$work/user"
 cd "$work/user"
 cargo add --quiet smitap --git "file://$work/repository"
 mkdir src/bin
-awk '/^```rust/ { file = "src/bin/example" ++count ".rs"; next } /^```/ { file = "" } file { print >file }' "$root/docs/rust.md"
+awk '/^```rust/ { file = "src/bin/example" ++count ".rs"; next } /^```/ { file = "" } file { print >file }' "$root/docs/reference/rust.md"
 cargo build --quiet
 for example in src/bin/*.rs; do
     SMITAP_SIM=mi300x "target/debug/$(basename "$example" .rs)" | grep .

@@ -89,7 +89,9 @@ fn main() {
         SECTIONS.iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|w| w == name))
     {
         if RECORDED.contains(name) && !smitap_tests::has_recordings() {
-            println!("\n{name}\n  left out, as this clone lacks the recordings; see docs/testing.md");
+            println!(
+                "\n{name}\n  left out, as this clone lacks the recordings; see docs/reference/testing.md"
+            );
         } else if let (Some((model, options)), None) = (node, Rig::current()) {
             // What is linked inside the node may not start outside.
             smitap_tests::smitap_bin();

@@ -20,7 +20,7 @@ import duckdb
 import pyarrow.parquet
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGE = (ROOT / "docs/large-sites.md").read_text()
+PAGE = (ROOT / "docs/guide/large-sites.md").read_text()
 NODES = {"sound": "mi250x:4", "slow": "mi300x:2,clock=900", "hot": "mi300x:2,hot=0", "idle": "mi300x:1,idle=0"}
 NAME = '=cmd|"a,b"\nƒ'
 ON_NODE = 'hostname "$0" && mount --bind "$0.boot" /proc/sys/kernel/random/boot_id && cd "$0" && exec bash -ec "$1"'

@@ -88,7 +88,7 @@ fn the_cpp_handles_free_what_they_own_and_a_region_ends_with_its_scope() {
 
 #[test]
 fn the_manuals_cpp_example_prints_the_power_and_its_region() {
-    let page = std::fs::read_to_string(workspace().join("docs/c-api.md")).unwrap();
+    let page = std::fs::read_to_string(workspace().join("docs/reference/c-api.md")).unwrap();
     let (code, _) = page.split_once("```cpp\n").unwrap().1.split_once("```").unwrap();
     let source = tempfile::Builder::new().suffix(".cpp").tempfile().unwrap();
     std::fs::write(&source, code).unwrap();

@@ -9,11 +9,11 @@ use std::process::Command;
 
 use smitap_tests::{CProgram, Rig, recordings, smitap_bin, stdout_of, workspace};
 
+use crate::manual;
+
 /// The page and the text of each block in a language.
 fn examples(language: &str) -> Vec<(PathBuf, String)> {
-    let docs = std::fs::read_dir(workspace().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let others = ["README.md", "tests/data/released-examples.md"].map(|page| workspace().join(page));
-    let pages = docs.filter(|path| path.is_file()).chain(others);
+    let pages = manual::pages().into_iter().chain([workspace().join("tests/data/released-examples.md")]);
     let blocks = |page: PathBuf| {
         let text = std::fs::read_to_string(&page).unwrap();
         let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));

@@ -30,6 +30,7 @@ mod health;
 mod jobs;
 mod kernels;
 mod loads;
+mod manual;
 mod measured_command;
 mod metrics;
 mod node_energy;

@@ -1,4 +1,4 @@
-//! `docs/events.md` is made from the catalog. `SMITAP_REGENERATE=1 cargo test reference` writes it anew.
+//! `docs/reference/events.md` is made from the catalog. `SMITAP_REGENERATE=1 cargo test reference` writes it anew.
 
 use std::fmt::Write;
 
@@ -50,7 +50,7 @@ fn page() -> Result<String, std::fmt::Error> {
 
 #[test]
 fn the_reference_page_is_the_catalog() {
-    let (file, page) = (workspace().join("docs/events.md"), page().unwrap());
+    let (file, page) = (workspace().join("docs/reference/events.md"), page().unwrap());
     if std::env::var_os("SMITAP_REGENERATE").is_some() {
         std::fs::write(&file, &page).unwrap();
     }

@@ -105,7 +105,7 @@ struct SharedNode {
 
 /// A simulated node: `"mi300x".parse()`, `"mi250x:4,linux=6.1,hz=250".parse()`, or the path of a dump.
 ///
-/// `docs/simulation.md` lists the models and the options. Their values move with the clock, and
+/// `docs/reference/simulation.md` lists the models and the options. Their values move with the clock, and
 /// are the same in every process of a machine. Clones are the same node, so a test can keep one to steer it.
 #[derive(Clone, Default)]
 pub struct Simulation(Arc<SharedNode>);

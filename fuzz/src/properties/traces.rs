@@ -76,7 +76,7 @@ fn unpacked(mut trace: &[u8]) -> Option<Vec<u8>> {
     Some(packets)
 }
 
-/// The trace with these packets, as docs/traces.md describes it.
+/// The trace with these packets, as docs/guide/traces.md describes it.
 fn packed(packets: &[u8]) -> Option<Vec<u8>> {
     let (mut rest, mut checksum) = (packets, 0);
     for _ in 0..PLAIN_PACKETS {
