@@ -1,6 +1,7 @@
 //! Runs the examples in the README and the docs, and those of the released manual, in the rig.
 //!
 //! A block marked `sh checkout` builds or installs. The scripts in `.ci/checks` run those.
+//! One marked `sh hardware` needs a GPU that really runs.
 
 use std::collections::HashSet;
 use std::os::unix::fs::symlink;

@@ -26,6 +26,7 @@ mod findings;
 mod fortran;
 mod guard;
 mod guest;
+mod hardware_check;
 mod health;
 mod jobs;
 mod kernels;

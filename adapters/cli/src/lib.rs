@@ -59,7 +59,7 @@ enum Command {
     Health(health::Args),
     /// Set a control, such as the power cap
     Write(write::Args),
-    /// Show what was found, what is missing and why, and whether the two backends agree
+    /// Show what was found and what is missing, and check what smitap assumes about the GPUs
     Doctor(doctor::Args),
     /// Serve Prometheus metrics at /metrics
     Serve(serve::Args),

@@ -8,13 +8,13 @@ use crate::clock::CACHE_NS;
 use crate::{Reading, Status};
 
 /// The firmware takes a sample this often, so even a table that no cache has held can be this old.
-pub(super) const FRESH_NS: u64 = 1_000_000;
+pub const FRESH_NS: u64 = 1_000_000;
 /// No table's time is known better than this, because a read itself takes time.
-pub(super) const LEAST_DOUBT_NS: u64 = 250_000;
+pub const LEAST_DOUBT_NS: u64 = 250_000;
 /// Without a stamp on the host's clock, a table may have been read this long after its frame was begun.
 const READ_NS: u64 = 500_000;
 /// The rates of the firmware's clock and the host's differ by less than one part in this many.
-const DRIFT: u64 = 512;
+pub const DRIFT: u64 = 512;
 /// A table's clock that moves this much against the host's has been set, or has stood still.
 const RESET_NS: u64 = 2 * CACHE_NS;
 /// A sampler may be stopped for this long between beginning a frame and reading a table.

@@ -24,7 +24,7 @@ pub use accumulator::EnergyMode;
 pub use amount::{Energy, EnergyParts};
 pub use checkpoint::Checkpoint;
 pub(crate) use checkpoint::MOST_NODE_WATTS;
-pub use dating::MeterInput;
+pub use dating::{DRIFT, FRESH_NS, LEAST_DOUBT_NS, MeterInput};
 pub use interval::{Activity, Basis, Interval};
 pub use meter::{Meter, MeterSpec};
 pub(crate) use sensor_check::Power;
