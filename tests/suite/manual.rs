@@ -38,7 +38,14 @@ fn arrives(page: &Path, link: &str) -> bool {
 
 #[test]
 fn every_relative_link_leads_to_a_file_and_a_heading() {
-    let others = ["CHANGELOG.md", "fuzz/README.md", "tests/rig/README.md"];
+    let others = [
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+        "adapters/node/src/source/amdsmi/README.md",
+        "fuzz/README.md",
+        "tests/papi-reference/README.md",
+        "tests/rig/README.md",
+    ];
     let mut broken = Vec::new();
     for page in pages().into_iter().chain(others.map(|page| workspace().join(page))) {
         let text = prose(&page);
@@ -47,4 +54,13 @@ fn every_relative_link_leads_to_a_file_and_a_heading() {
         broken.extend(lost.map(|link| format!("{}: {link}", page.display())));
     }
     assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_readme_links_to_every_page() {
+    let readme = prose(&workspace().join("README.md"));
+    for page in pages().iter().filter(|page| !page.ends_with("README.md")) {
+        let link = format!("]({})", page.strip_prefix(workspace()).unwrap().display());
+        assert!(readme.contains(&link), "the README lacks {}", page.display());
+    }
 }

@@ -1,4 +1,4 @@
-//! What PAPI 7.3 reads from the rig's nodes, against what smitap reads and what docs/guide/papi.md says of it.
+//! What PAPI 7.3 reads from the rig's nodes, against what smitap reads and what the notes beside its readings say.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -33,7 +33,7 @@ fn matches(pattern: &str, name: &str) -> bool {
 #[test]
 #[ignore = "needs the rig"]
 fn every_name_reads_as_in_papi_or_as_its_page_says() {
-    let page = fs::read_to_string(workspace().join("docs/guide/papi.md")).unwrap();
+    let page = fs::read_to_string(workspace().join("tests/papi-reference/README.md")).unwrap();
     let differences = differences(&page);
     let mut unused: BTreeSet<_> = differences.iter().flat_map(|row| &row.names).collect();
     let mut faults = Vec::new();
