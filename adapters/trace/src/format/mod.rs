@@ -10,6 +10,8 @@ mod digest;
 mod header;
 mod host;
 mod lanes;
+#[cfg(test)]
+mod made_up;
 mod marks;
 mod packets;
 pub(crate) mod proto;

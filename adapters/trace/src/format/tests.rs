@@ -7,41 +7,23 @@ use smitap_node::literal;
 
 use super::*;
 use smitap_core::Reading;
-use smitap_node::os::launch::Launch;
 use smitap_regions::frame::*;
 
-pub const MS: u64 = 1_000_000;
+pub use super::made_up::MS;
 
-/// A rank on `host` that has `devices` of a node whose packages have two dies each.
+/// A made-up header whose GPUs are rated for 100 W.
 pub fn header(host: &str, rank: u32, devices: &[usize]) -> Header {
-    let mut owners: Vec<_> = devices.iter().map(|device| device & !1).collect();
-    owners.dedup();
-    let gpu = |device: usize| {
-        literal!(Gpu {
-            device,
-            pci: format!("0000:{device:02x}:00.0"),
-            package_owner: device & !1,
-            rated_watts: 100,
-            in_job: devices.contains(&device)
-        })
-    };
-    let column = |event: &str, device| literal!(Column { event: event.into(), device: Some(device) });
-    literal!(Header {
-        launch: literal!(Launch { host: host.into(), pid: 100 + rank, rank: Some(rank) }),
-        machine: format!("boot of {host}"),
-        argv: vec!["app".into(), String::new(), "two words".into()],
-        version: Some("0.0.9".into()),
-        period_ns: 10 * MS,
-        realtime_ns: 1_700_000_000_000 * MS,
-        gpus: owners.iter().flat_map(|&owner| [gpu(owner), gpu(owner + 1)]).collect(),
-        columns: owners.iter().flat_map(|&owner| [column("energy", owner), column("power", owner)]).collect()
-    })
+    let mut header = made_up::header(host, rank, devices);
+    header.gpus.iter_mut().for_each(|gpu| gpu.rated_watts = 100);
+    header
 }
 
 type Owned = (u64, Vec<Reading>, Vec<RegionTrack>, Vec<Mark>, bool);
 
 fn sample() -> (Header, Vec<Owned>) {
     let mut header = header("n1", 0, &[1]);
+    header.argv = vec!["app".into(), String::new(), "two words".into()];
+    header.version = Some("0.0.9".into());
     header.columns.push(literal!(Column { event: "jpeg_activity_engine=3".into(), detail: true }));
     let (ok, estimated, lost) = (Reading::ok, Reading::estimated, Reading::missing(Gap::Lost));
     let mark = |time_ns, region, kind| Mark { time_ns, region, kind };
