@@ -98,7 +98,7 @@ struct TimedReading<'a> {
 
 /// A row of CSV.
 #[derive(Serialize)]
-struct Row<'a> {
+struct CsvRow<'a> {
     time_ns: u64,
     event: &'a str,
     device: Option<usize>,
@@ -129,7 +129,11 @@ impl Printer<'_> {
     fn frame(&self, out: &mut impl Write, start_ns: &mut Option<u64>, frame: Frame<'_>) -> io::Result<()> {
         let (events, time_ns) = (self.sampler.events(), frame.stamp.time_ns);
         let (is_first, start_ns) = (start_ns.is_none(), *start_ns.get_or_insert(time_ns));
-        let mut samples = events.iter().zip(frame.readings).zip(self.sampler.sources()).zip(frame.times_ns);
+        let samples = events.iter().zip(frame.readings).zip(self.sampler.sources()).zip(frame.times_ns);
+        let mut readings = samples.map(|(((event, reading), source), &time_ns)| TimedReading {
+            reading: ReadingRecord::new(self.node, event, *reading, source),
+            time_ns,
+        });
         match self.format {
             Format::Table => self.grid.rows.iter().try_for_each(|(device, slots)| {
                 let cell = |slot: &Option<usize>| {
@@ -141,19 +145,14 @@ impl Printer<'_> {
             Format::Csv => {
                 let mut lines = Vec::new();
                 let mut csv = csv::WriterBuilder::new().has_headers(is_first).from_writer(&mut lines);
-                samples.try_for_each(|(((event, reading), source), &time_ns)| {
-                    let (value, status) = (reading.value(), reading.status().name());
-                    let (device, unit) = (event.device(), event.unit());
-                    csv.serialize(Row { time_ns, event: event.name(), device, value, unit, status, source })
+                readings.try_for_each(|TimedReading { reading, time_ns }| {
+                    let ReadingRecord { event, device, value, unit, status, source, .. } = reading;
+                    csv.serialize(CsvRow { time_ns, event, device, value, unit, status, source })
                 })?;
                 drop(csv);
                 out.write_all(&lines)
             }
             Format::Jsonl => {
-                let readings = samples.map(|(((event, reading), source), &time_ns)| TimedReading {
-                    reading: ReadingRecord::new(self.node, event, *reading, source),
-                    time_ns,
-                });
                 let simulated = self.node.is_simulated();
                 serde_json::to_writer(
                     &mut *out,

@@ -82,12 +82,12 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 /// One reading, as `read`, `write` and `watch` print it in JSON. Each adds members of its own.
 #[derive(Serialize)]
 pub struct ReadingRecord<'a> {
-    event: &'a str,
-    device: Option<usize>,
-    value: Option<i64>,
-    unit: &'a str,
-    status: &'a str,
-    source: &'a str,
+    pub event: &'a str,
+    pub device: Option<usize>,
+    pub value: Option<i64>,
+    pub unit: &'a str,
+    pub status: &'a str,
+    pub source: &'a str,
     scope: &'a str,
     simulated: bool,
 }
