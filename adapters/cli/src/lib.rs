@@ -8,8 +8,7 @@ mod help;
 mod hints;
 mod inherited;
 mod interval;
-#[doc(hidden)]
-pub mod kernels;
+mod kernels;
 mod monitor;
 mod progress;
 mod render;
@@ -28,6 +27,8 @@ use commands::{
 };
 use global::{Global, Usage};
 pub use inherited::before_runtime;
+// The fuzz target of profilers' files needs these two.
+pub use kernels::{Profiles, read_profile};
 pub use render::summary::footprint::Site;
 use smitap::Error;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use smitap_cli::kernels::{Profiles, read_profile};
+use smitap_cli::{Profiles, read_profile};
 
 const PYTORCH: &str = r#"{"distributedInfo": {"rank": 1, "world_size": 2}, "traceEvents": [
 {"ph": "X", "cat": "kernel", "name": "gemm", "pid": 2, "tid": 0, "ts": 2204338330237.582, "dur": 3.086, "args": {"device": 2, "stream": 0}},

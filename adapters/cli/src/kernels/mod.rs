@@ -15,7 +15,7 @@ mod spool;
 mod totals;
 
 pub use input::read_profile;
-pub use joined::{Addition, KernelReport, Kernels};
+pub use joined::{KernelReport, Kernels};
 pub use matching::{GpuMap, Hints};
 pub use profiles::Profiles;
 pub use totals::KernelSummary;

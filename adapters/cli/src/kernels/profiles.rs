@@ -74,8 +74,11 @@ pub struct Agent {
 /// The files that have been read.
 #[derive(Default)]
 pub struct Profiles {
+    /// One for each file, in the order in which they were read.
     pub files: Vec<Profile>,
+    /// The names that calls refer to by number.
     pub names: IndexSet<(Kind, String)>,
+    /// The lanes that calls refer to by number.
     pub lanes: IndexSet<Lane>,
     name_bytes: usize,
     spool: Spool,
@@ -87,11 +90,11 @@ impl Profiles {
         self.files.push(Profile { path: path.into(), extent: (u64::MAX, 0), ..Profile::default() });
     }
 
-    pub fn current(&mut self) -> &mut Profile {
+    pub(crate) fn current(&mut self) -> &mut Profile {
         self.files.last_mut().expect("a file has been begun")
     }
 
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         ProfiledCall { kind, name, gpu, stream, begin_ns, end_ns }: ProfiledCall,
     ) -> Result<()> {
@@ -114,7 +117,7 @@ impl Profiles {
         Ok(self.spool.push(SpooledCall { begin_ns, end_ns, name: name as u32, lane: lane as u32 })?)
     }
 
-    pub fn end(&mut self) -> io::Result<()> {
+    pub(crate) fn end(&mut self) -> io::Result<()> {
         self.current().runs = self.spool.take_runs()?;
         Ok(())
     }
@@ -144,11 +147,12 @@ impl Profiles {
         self.lanes.iter().map(gpu).collect()
     }
 
+    /// The lane that a call ran on.
     pub fn lane(&self, span: &SpooledCall) -> Lane {
         self.lanes[span.lane as usize]
     }
 
-    pub fn name(&self, number: u32) -> &str {
+    pub(crate) fn name(&self, number: u32) -> &str {
         &self.names[number as usize].1
     }
 }
