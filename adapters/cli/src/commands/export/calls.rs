@@ -7,7 +7,7 @@ use smitap::job::CallRow;
 
 use super::output::Output;
 use crate::render::parquet::row;
-use crate::render::summary::record::{Figure, rounded};
+use crate::render::summary::figure::{Figure, rounded};
 
 row! {
     CallRecord<'a> {

@@ -12,7 +12,7 @@ use smitap_trace::job::Part;
 use super::output::{Claimed, Output};
 use crate::render::parquet::row;
 use crate::render::rows::RowWriter;
-use crate::render::summary::record::Figure;
+use crate::render::summary::figure::Figure;
 
 row! {
     TotalRecord<'a> {

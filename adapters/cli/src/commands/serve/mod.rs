@@ -6,6 +6,8 @@ mod jobs;
 mod naming;
 mod page;
 mod readers;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::cell::RefCell;

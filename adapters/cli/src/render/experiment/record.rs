@@ -9,7 +9,8 @@ use smitap_core::stats::Running;
 use crate::experiment::repeats::{Idle, Repeats, Series};
 use crate::experiment::statistics::Estimate;
 use crate::experiment::sweep::{Experiment, GOALS, Point};
-use crate::render::summary::record::{Figure, SummaryRecord};
+use crate::render::summary::figure::Figure;
+use crate::render::summary::record::SummaryRecord;
 use crate::render::summary::spreadsheet::{Bounds, Row, csv_text, rows};
 use crate::render::text::spreadsheet_text;
 

@@ -1,5 +1,7 @@
 //! The summary of a run, in each of its forms.
 
+mod events;
+pub mod figure;
 pub mod footprint;
 mod gpus;
 pub mod kernels;

@@ -2,16 +2,12 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use serde::ser::SerializeSeq;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use smitap::findings::{self, Finding};
-use smitap::job::{
-    DomainSummary, EventSummary, PackageSummary, PathSummary, RegionSummary, RunSummary, Setting, Summary,
-};
-use smitap_core::energy::Energy;
-use smitap_core::stats::Running;
-use smitap_trace::job::events_by_host;
+use smitap::job::{DomainSummary, PackageSummary, PathSummary, RegionSummary, RunSummary, Setting, Summary};
 
+use super::events::{EventRecords, Rise};
+use super::figure::{Figure, Statistics, rounded};
 use super::footprint::{Footprint, Site};
 use super::origin::started;
 use crate::kernels::{KernelReport, KernelSummary};
@@ -19,47 +15,6 @@ use crate::kernels::{KernelReport, KernelSummary};
 /// A record as indented JSON, with a newline after it.
 pub fn json_text(record: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(record)? + "\n")
-}
-
-/// Drops the digits below a microjoule, which come from adding floats and not from the sensor.
-pub fn rounded(joules: f64) -> f64 {
-    (joules * 1e6).round() / 1e6
-}
-
-/// An amount of energy, with its bounds and its verdict.
-#[derive(Clone, Serialize)]
-pub struct Figure {
-    pub energy_j: Option<f64>,
-    pub energy_bounds_j: Option<[f64; 2]>,
-    pub quality: &'static str,
-    pub doubts: Vec<&'static str>,
-}
-
-impl From<Energy> for Figure {
-    fn from(energy: Energy) -> Self {
-        Self {
-            energy_j: energy.joules().map(rounded),
-            energy_bounds_j: energy.bounds().map(|bounds| <[f64; 2]>::from(bounds).map(rounded)),
-            quality: energy.quality(),
-            doubts: energy.verdict().doubts().collect(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Statistics {
-    pub count: u64,
-    pub mean: Option<f64>,
-    pub min: Option<f64>,
-    pub max: Option<f64>,
-    pub stddev: Option<f64>,
-}
-
-impl From<&Running> for Statistics {
-    fn from(values: &Running) -> Self {
-        let stddev = values.variance().map(f64::sqrt);
-        Self { count: values.count(), mean: values.mean(), min: values.min(), max: values.max(), stddev }
-    }
 }
 
 #[derive(Serialize)]
@@ -88,8 +43,8 @@ pub struct SummaryRecord<'a> {
     pub regions: Vec<RegionRecord<'a>>,
     tree: Vec<PathRecord<'a>>,
     outside_j: Option<f64>,
-    pub gauges: EventList<'a, Statistics>,
-    pub counters: EventList<'a, Rise>,
+    pub gauges: EventRecords<'a, Statistics>,
+    pub counters: EventRecords<'a, Rise>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernels: Option<Vec<KernelRecord<'a>>>,
 }
@@ -107,7 +62,6 @@ impl<'a> SummaryRecord<'a> {
             median: spread.median_watts,
             outliers: spread.outliers.into_iter().map(PackageRecord::new).collect(),
         });
-        let rise = |event: &EventSummary| Rise { count: event.values.count(), change: event.change };
         Self {
             elapsed_s: summary.elapsed_s,
             figure: summary.energy.into(),
@@ -132,8 +86,8 @@ impl<'a> SummaryRecord<'a> {
             regions: summary.regions.iter().map(RegionRecord::new).collect(),
             tree: summary.tree.iter().map(PathRecord::new).collect(),
             outside_j: summary.outside_joules().map(rounded),
-            gauges: EventList { summary, of_counters: false, values: |event| (&event.values).into() },
-            counters: EventList { summary, of_counters: true, values: rise },
+            gauges: EventRecords::gauges(summary),
+            counters: EventRecords::counters(summary),
             kernels: None,
         }
     }
@@ -359,63 +313,6 @@ impl<'a> PathRecord<'a> {
             allocated: path.is_allocated,
             children: path.children.iter().map(Self::new).collect(),
         }
-    }
-}
-
-/// How far a counter rose.
-#[derive(Serialize)]
-pub struct Rise {
-    pub count: u64,
-    pub change: Option<i64>,
-}
-
-/// A summary's gauges or its counters. Their records are made as they are written, because there may be millions.
-pub struct EventList<'a, Values> {
-    summary: &'a Summary,
-    of_counters: bool,
-    values: fn(&EventSummary) -> Values,
-}
-
-impl<'a, Values> EventList<'a, Values> {
-    fn among<'e>(&self, events: &'e [EventSummary]) -> impl Iterator<Item = EventRecord<'e, Values>> {
-        let own = events.iter().filter(|event| event.column.counter == self.of_counters);
-        own.map(|event| EventRecord::new(event, (self.values)(event)))
-    }
-
-    /// The records of a summary that is not [compact](smitap_trace::job::Job::compact).
-    pub fn iter(&self) -> impl Iterator<Item = EventRecord<'a, Values>> {
-        self.among(&self.summary.events)
-    }
-}
-
-impl<Values: Serialize> Serialize for EventList<'_, Values> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut list = to.serialize_seq(None)?;
-        for events in events_by_host(self.summary) {
-            self.among(&events).try_for_each(|record| list.serialize_element(&record))?;
-        }
-        list.end()
-    }
-}
-
-#[derive(Serialize)]
-pub struct EventRecord<'a, Values> {
-    pub host: &'a str,
-    pub event: &'a str,
-    pub device: Option<usize>,
-    pub scope: &'a str,
-    pub unit: &'a str,
-    pub status: &'static str,
-    missing: u64,
-    #[serde(flatten)]
-    pub values: Values,
-}
-
-impl<'a, Values> EventRecord<'a, Values> {
-    fn new(summary: &'a EventSummary, values: Values) -> Self {
-        let (column, status, missing) = (&summary.column, summary.status.name(), summary.missing);
-        let (event, device, scope, unit) = (&column.event, column.device, &column.scope, &column.unit);
-        Self { host: &summary.host, event, device, scope, unit, status, missing, values }
     }
 }
 

@@ -3,8 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::events::EventRecord;
+use super::figure::{Figure, Statistics};
 use super::footprint::Footprint;
-use super::record::{EventRecord, Figure, Statistics, SummaryRecord};
+use super::record::SummaryRecord;
 use crate::render::text::spreadsheet_text;
 
 /// The columns that every summary has. A row leaves empty those that do not concern it.
