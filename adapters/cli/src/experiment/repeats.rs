@@ -9,7 +9,7 @@ use smitap_core::stats::Running;
 
 /// The whole run or one region, with a value for each run that had one.
 #[derive(Clone, Default)]
-pub struct Series {
+pub struct RunStatistics {
     pub joules: Running,
     pub seconds: Running,
     /// These two are empty unless it is a region with work.
@@ -19,7 +19,7 @@ pub struct Series {
     pub energy: Energy,
 }
 
-impl Series {
+impl RunStatistics {
     /// The mean of the runs' figures, with the means of their bounds.
     pub fn mean_energy(&self) -> Energy {
         self.energy.scaled(1.0 / self.joules.count().max(1) as f64)
@@ -56,14 +56,14 @@ fn joules(run: &Summary, domain: Option<Domain>) -> Option<f64> {
 
 #[derive(Default)]
 pub struct Repeats {
-    pub total: Series,
+    pub total: RunStatistics,
     /// Each run's joules times its seconds.
     pub product: Running,
     pub above_idle: Running,
     /// The rest of the node, each part with its joules above idle.
-    pub domains: BTreeMap<Domain, (Series, Running)>,
+    pub domains: BTreeMap<Domain, (RunStatistics, Running)>,
     /// In order of first appearance.
-    pub regions: Vec<(String, Series)>,
+    pub regions: Vec<(String, RunStatistics)>,
     region_places: HashMap<String, usize>,
     /// Each run's energy and seconds, in order.
     pub runs: Vec<(Energy, f64)>,
@@ -84,7 +84,7 @@ impl Repeats {
         for region in &run.regions {
             let place = *self.region_places.entry(region.name.clone()).or_insert(self.regions.len());
             if place == self.regions.len() {
-                self.regions.push((region.name.clone(), Series::default()));
+                self.regions.push((region.name.clone(), RunStatistics::default()));
             }
             let series = &mut self.regions[place].1;
             series.push(region.energy, region.elapsed_s());

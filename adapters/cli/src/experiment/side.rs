@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::{Context, Result, bail};
 
 use super::statistics::{Estimate, Slack};
-use super::stored::{Figure, Number, Record};
+use super::stored::{Number, Record, StoredFigure};
 
 /// The whole run or one region.
 #[derive(Clone, Default)]
@@ -38,7 +38,7 @@ pub struct Side {
 }
 
 impl Figures {
-    fn read<F: Figure>(record: &Record<F>) -> Result<Self> {
+    fn read<F: StoredFigure>(record: &Record<F>) -> Result<Self> {
         let optional =
             |figure: &F, key| if figure.is_absent() { Ok(None) } else { figure.estimate(key, &record.count) };
         let joules = record.energy_j.estimate("energy_j", &record.count)?;
@@ -59,7 +59,7 @@ impl Figures {
 
 impl Side {
     /// The figures of the whole and of each region.
-    fn of_figures<F: Figure>(record: &Record<F>) -> Result<Self> {
+    fn of_figures<F: StoredFigure>(record: &Record<F>) -> Result<Self> {
         let mut side = Self { total: Figures::read(record)?, ..Self::default() };
         for region in record.regions.iter().flatten() {
             let name = region.name.clone().context("a region has no name")?;

@@ -90,13 +90,13 @@ impl Number {
 }
 
 /// A stored figure, of one run or of several.
-pub trait Figure: Default {
+pub trait StoredFigure: Default {
     fn is_absent(&self) -> bool;
     /// `count` is that of the record which has the figure under `key`.
     fn estimate(&self, key: &str, count: &Number) -> Result<Option<Estimate>>;
 }
 
-impl Figure for Number {
+impl StoredFigure for Number {
     fn is_absent(&self) -> bool {
         self.0.is_none()
     }
@@ -106,7 +106,7 @@ impl Figure for Number {
     }
 }
 
-impl Figure for Option<Mean> {
+impl StoredFigure for Option<Mean> {
     fn is_absent(&self) -> bool {
         self.is_none()
     }

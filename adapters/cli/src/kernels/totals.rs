@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use smitap::{Energy, Verdict};
 
-use super::edges::Edge;
+use super::edges::KernelEdge;
 
 /// The firmware updates its counter at most once a millisecond, so no shorter call can be measured.
 const SHORTEST_MEASURABLE_NS: u64 = 1_000_000;
@@ -96,7 +96,7 @@ struct Running {
 
 impl Occupancy {
     /// Takes the package's next edge, and the total of its name.
-    pub fn push(&mut self, &Edge { time_ns, is_begin, span }: &Edge, total: &mut Total) {
+    pub fn push(&mut self, &KernelEdge { time_ns, is_begin, span }: &KernelEdge, total: &mut Total) {
         self.crowded_ns += if self.running.len() > 1 { time_ns - self.time_ns } else { 0 };
         self.time_ns = time_ns;
         let first = Running { calls: 0, since_ns: time_ns, crowded_before_ns: self.crowded_ns };

@@ -19,7 +19,7 @@ pub(super) struct Driver {
 
 /// The version of a device's `gpu_metrics`, or why it cannot be read.
 #[derive(Serialize)]
-pub(super) struct Table {
+pub(super) struct TableVersion {
     device: usize,
     version: Option<String>,
     problem: Option<String>,
@@ -60,7 +60,7 @@ pub(super) fn driver(node: &Smitap) -> Section<Driver> {
     Section { record: Driver { version, devices: node.devices().len() }, lines: vec![line] }
 }
 
-pub(super) fn tables(node: &Smitap) -> Result<Section<Vec<Table>>> {
+pub(super) fn tables(node: &Smitap) -> Result<Section<Vec<TableVersion>>> {
     let mut found = Vec::new();
     for device in node.devices() {
         let mut set = node.set(
@@ -86,8 +86,11 @@ pub(super) fn tables(node: &Smitap) -> Result<Section<Vec<Table>>> {
         )
     });
     let lines = lines.collect();
-    let record =
-        found.into_iter().map(|(device, version, problem)| Table { device: device.index, version, problem });
+    let record = found.into_iter().map(|(device, version, problem)| TableVersion {
+        device: device.index,
+        version,
+        problem,
+    });
     Ok(Section { record: record.collect(), lines })
 }
 

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use hardware::{Checked, Outcome, Request};
+use hardware::{Checked, Checklist, Outcome};
 use section::Section;
 use serde::Serialize;
 use smitap::Smitap;
@@ -47,9 +47,9 @@ pub struct Args {
 }
 
 impl Args {
-    fn request(&self, node: &Smitap) -> Result<Request> {
+    fn request(&self, node: &Smitap) -> Result<Checklist> {
         let may_write = self.allow_writes && (node.is_simulated() || rustix::process::geteuid().is_root());
-        Ok(Request {
+        Ok(Checklist {
             devices: names_of(node).node.job().measured(self.gpus.as_deref())?,
             length: Duration::from_secs(self.seconds),
             no_writes: (!may_write).then_some(
@@ -64,7 +64,7 @@ struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     dump: Option<String>,
     driver: Section<inventory::Driver>,
-    tables: Section<Vec<inventory::Table>>,
+    tables: Section<Vec<inventory::TableVersion>>,
     measured: Section<Vec<timing::Measurement>>,
     library: Section<inventory::Library>,
     permissions: Section<inventory::Permissions>,
@@ -91,7 +91,7 @@ impl Report {
     }
 }
 
-fn run_checks(node: &Smitap, request: &Request) -> Result<Section<Vec<Checked>>> {
+fn run_checks(node: &Smitap, request: &Checklist) -> Result<Section<Vec<Checked>>> {
     let _ = writeln!(io::stderr(), "smitap: checking the GPUs; keep the load running");
     let record = hardware::check(node, request)?;
     Ok(Section { lines: record.iter().map(Checked::to_string).collect(), record })

@@ -16,7 +16,7 @@ use smitap_trace::output::content::Content;
 
 use super::identity::Identity;
 use super::ledger::{Entry, Ledger, boot_of, job_id};
-use super::watch::{Edge, on_each, read_edge, watch};
+use super::watch::{JobEdge, on_each, read_edge, watch};
 use super::{host, share, sums};
 use crate::commands::report::{FormatOption, warn};
 use crate::global::Global;
@@ -49,7 +49,7 @@ struct Record<S> {
 }
 
 /// For each package of a job, its last reading or why there is none.
-type Edges = Vec<Result<Edge, String>>;
+type Edges = Vec<Result<JobEdge, String>>;
 
 pub fn run(args: &End, global: &Global) -> Result<()> {
     let (id, ledger, node) = (job_id(&args.id)?, Ledger::from_environment(), global.open());

@@ -18,7 +18,7 @@ const PERIOD: Duration = Duration::from_millis(10);
 
 /// A package at a job's begin or end.
 #[derive(Clone)]
-pub struct Edge {
+pub struct JobEdge {
     pub checkpoint: Checkpoint,
     pub sums: Sums,
 }
@@ -60,9 +60,9 @@ fn read_counter(node: &Smitap, set: &mut EventSet) -> Result<Checkpoint, String>
     checkpoint(time_ns, readings).ok_or_else(|| node.reason(&set.events()[0], readings[0].status()))
 }
 
-pub fn read_edge(node: &Smitap, held: &Held) -> Result<Edge, String> {
+pub fn read_edge(node: &Smitap, held: &Held) -> Result<JobEdge, String> {
     let checkpoint = read_counter(node, &mut counter_set(node, held)?.1)?;
-    Ok(Edge { checkpoint, sums: sums::read(node, &held.devices) })
+    Ok(JobEdge { checkpoint, sums: sums::read(node, &held.devices) })
 }
 
 /// Checks a package's counter for a while. If it is sound, this gives the package's highest power cap in watts, or 0.

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::counters::{Architecture, Definitions, Source};
+use super::counters::{Architecture, CounterDefinitions, CounterOrigin};
 use super::names;
 use super::names::{DENOMINATOR, DEVICE_CONSTANTS, DISPATCH_COLUMNS, SYSTEM_VARIABLES};
-use super::panel::Metric;
+use super::panel::PanelMetric;
 use super::yaml::Formula;
 
 pub struct UndefinedName<'a> {
@@ -21,9 +21,9 @@ pub struct UndefinedName<'a> {
 
 /// Each metric's undefined names, from the panels and from the architecture's own derived counters.
 pub fn check<'a>(
-    definitions: &'a Definitions,
+    definitions: &'a CounterDefinitions,
     counters: &'a Architecture,
-    metrics: &'a [Metric],
+    metrics: &'a [PanelMetric],
 ) -> Vec<UndefinedName<'a>> {
     let mut uses = Vec::new();
     let mut suggestions = HashMap::new();
@@ -57,7 +57,7 @@ pub fn check<'a>(
         report(&metric.table.file, Some(&*metric.table.title), &*metric.name, formulas, &in_panels);
     }
     for (name, counter) in counters {
-        if let Source::Derived(formula) = &counter.source {
+        if let CounterOrigin::Derived(formula) = &counter.source {
             report(&definitions.path, None, name, vec![formula], &DEVICE_CONSTANTS);
         }
     }
@@ -75,7 +75,7 @@ fn inputs<'a>(formula: &'a Formula, used: &mut Vec<&'a str>) {
 }
 
 fn suggest(
-    definitions: &Definitions,
+    definitions: &CounterDefinitions,
     counters: &Architecture,
     others: &[&str],
     name: &str,

@@ -9,25 +9,25 @@ use anyhow::{Result, anyhow, bail};
 use super::names::{other_spelling, without_channel};
 use super::yaml::{Document, Formula, Yaml};
 
-pub enum Source {
+pub enum CounterOrigin {
     Hardware { block: String, event: String },
     Derived(Formula),
 }
 
 pub struct Counter {
     pub description: Rc<str>,
-    pub source: Source,
+    pub source: CounterOrigin,
 }
 
 /// One architecture's counters, by name.
 pub type Architecture = BTreeMap<Rc<str>, Rc<Counter>>;
 
-pub struct Definitions {
+pub struct CounterDefinitions {
     pub path: PathBuf,
     pub architectures: BTreeMap<String, Architecture>,
 }
 
-impl Definitions {
+impl CounterDefinitions {
     pub fn read(path: &Path) -> Result<Self> {
         let file = Document::read(path)?;
         let Some(sdk) = file.root.get("rocprofiler-sdk") else {
@@ -90,10 +90,10 @@ pub fn has_any_spelling(counters: &Architecture, name: &str) -> bool {
     counters.contains_key(name) || other_spelling(name).is_some_and(|other| counters.contains_key(&*other))
 }
 
-fn source(file: &Document, definition: &Yaml, name: &str) -> Result<Source> {
+fn source(file: &Document, definition: &Yaml, name: &str) -> Result<CounterOrigin> {
     Ok(match definition.get("expression") {
-        Some(part) => Source::Derived(file.formula(part, part.text().unwrap_or_default(), name)?),
-        None => Source::Hardware {
+        Some(part) => CounterOrigin::Derived(file.formula(part, part.text().unwrap_or_default(), name)?),
+        None => CounterOrigin::Hardware {
             block: file.text(definition, "block")?.into(),
             event: file.text(definition, "event")?.into(),
         },
@@ -103,7 +103,7 @@ fn source(file: &Document, definition: &Yaml, name: &str) -> Result<Source> {
 /// A depth-first search with its own stack, since a file may chain any number of definitions.
 fn find_cycle(counters: &Architecture) -> Option<Vec<&str>> {
     let inputs = |name: &str| match counters.get(name).map(|counter| &counter.source) {
-        Some(Source::Derived(formula)) => formula.names().collect(),
+        Some(CounterOrigin::Derived(formula)) => formula.names().collect(),
         _ => Vec::new(),
     };
     let mut on_path = HashMap::new();

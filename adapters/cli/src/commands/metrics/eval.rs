@@ -8,7 +8,7 @@ use smitap_node::event::derived::graph::Part;
 
 use super::names;
 use super::names::{DENOMINATOR, Normalisation};
-use super::panel::Metric;
+use super::panel::PanelMetric;
 use super::program::{Column, Own, Program};
 use super::recording::{CounterRecording, MAIN};
 use super::yaml::Formula;
@@ -27,8 +27,8 @@ pub struct Notes {
     pub not_aggregated: Vec<String>,
 }
 
-pub struct Outcome {
-    pub metric: Metric,
+pub struct Evaluated {
+    pub metric: PanelMetric,
     /// One per formula of the metric: a number, text or null.
     pub values: Vec<serde_json::Value>,
     pub notes: Notes,
@@ -116,7 +116,7 @@ impl Linker<'_> {
     }
 
     /// Puts a metric per channel in the place of each template whose count is known.
-    fn expand(&mut self, metrics: Vec<Metric>) -> Result<Vec<Metric>> {
+    fn expand(&mut self, metrics: Vec<PanelMetric>) -> Result<Vec<PanelMetric>> {
         let (mut expanded, mut budget) = (Vec::new(), MAX_FILE_BYTES);
         for metric in metrics {
             if let Some(template) = &metric.template
@@ -132,7 +132,7 @@ impl Linker<'_> {
         Ok(expanded)
     }
 
-    fn metric(&mut self, metric: &Metric) -> Result<(Vec<Option<Register>>, Notes)> {
+    fn metric(&mut self, metric: &PanelMetric) -> Result<(Vec<Option<Register>>, Notes)> {
         let mut results = Vec::new();
         for (key, formula) in &metric.formulas {
             let mut result = match &metric.template {
@@ -149,10 +149,10 @@ impl Linker<'_> {
 }
 
 pub fn evaluate(
-    metrics: Vec<Metric>,
+    metrics: Vec<PanelMetric>,
     recording: &mut CounterRecording,
     normalisation: Normalisation,
-) -> Result<Vec<Outcome>> {
+) -> Result<Vec<Evaluated>> {
     let denominator = &normalisation.formula();
     let mut linker = Linker { recording, denominator, program: Program::default(), notes: Notes::default() };
     let metrics = linker.expand(metrics)?;
@@ -167,7 +167,7 @@ pub fn evaluate(
         Some(Value::Real(x)) => x.into(),
         _ => result.and_then(|result| program.text(result)).into(),
     };
-    let outcome = |(metric, (results, notes)): (_, (Vec<_>, _))| Outcome {
+    let outcome = |(metric, (results, notes)): (_, (Vec<_>, _))| Evaluated {
         metric,
         values: results.into_iter().map(value).collect(),
         notes,

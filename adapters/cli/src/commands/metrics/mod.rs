@@ -9,7 +9,7 @@ mod panel;
 mod program;
 mod recording;
 mod report;
-mod summary;
+mod tally;
 mod yaml;
 
 use std::io;
@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use counters::Definitions;
+use counters::CounterDefinitions;
 use names::Normalisation;
 use recording::CounterRecording;
 
@@ -76,9 +76,9 @@ struct Target {
 }
 
 impl Target {
-    fn definitions(&self) -> Result<Definitions> {
+    fn definitions(&self) -> Result<CounterDefinitions> {
         if let Some(path) = &self.counters {
-            return Definitions::read(path);
+            return CounterDefinitions::read(path);
         }
         let rocm = std::env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
         let installed = rocm.join("share/rocprofiler-sdk/counter_defs.yaml");
@@ -87,7 +87,7 @@ impl Target {
             "there is no {}; name the file with --counters",
             installed.display()
         );
-        Definitions::read(&installed)
+        CounterDefinitions::read(&installed)
     }
 }
 
@@ -116,7 +116,7 @@ fn execute(command: Command, json: bool) -> Result<ExitCode> {
         Command::Eval { counters, data, arch, normal_unit, panels } => {
             let metrics = panel::read_all(&panels)?;
             let mut recording = CounterRecording::open(&data)?;
-            let definitions = counters.as_deref().map(Definitions::read).transpose()?;
+            let definitions = counters.as_deref().map(CounterDefinitions::read).transpose()?;
             let known = definitions.as_ref().zip(arch.or(recording.architecture()?));
             let counters = known.map(|(definitions, arch)| definitions.architecture(&arch)).transpose()?;
             let outcomes = eval::evaluate(metrics, &mut recording, normal_unit)?;

@@ -35,15 +35,15 @@ const BOX: [(&str, &str, &str); 5] = [
 const ANY_CHANNEL: &str = "1";
 const MAX_CHANNELS: i64 = 4096;
 
-pub struct Table {
+pub struct PanelTable {
     pub file: PathBuf,
     pub id: Option<u64>,
     pub title: String,
 }
 
 #[derive(Clone)]
-pub struct Metric {
-    pub table: Rc<Table>,
+pub struct PanelMetric {
+    pub table: Rc<PanelTable>,
     pub name: String,
     pub unit: Option<String>,
     /// The CSV file that holds its counters, without `.csv`, if that is not `pmc_perf`.
@@ -60,7 +60,7 @@ pub struct Template {
     texts: Vec<String>,
 }
 
-impl Metric {
+impl PanelMetric {
     /// The template's metrics. `budget` is how many more bytes of formulas may be made.
     pub fn for_channels(&self, template: &Template, count: i64, budget: &mut usize) -> Result<Vec<Self>> {
         let place = || format!("{}: '{}'", self.table.file.display(), self.name);
@@ -89,7 +89,7 @@ impl Metric {
 }
 
 /// The metrics of these files, in order. A folder stands for its YAML files.
-pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Metric>> {
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<PanelMetric>> {
     let mut metrics = Vec::new();
     for path in paths {
         let mut files = vec![path.clone()];
@@ -110,7 +110,7 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Metric>> {
     Ok(metrics)
 }
 
-fn read(path: &Path, metrics: &mut Vec<Metric>) -> Result<()> {
+fn read(path: &Path, metrics: &mut Vec<PanelMetric>) -> Result<()> {
     let file = Document::read(path)?;
     let Some(panel) = file.root.get("Panel Config") else {
         return Err(
@@ -119,7 +119,7 @@ fn read(path: &Path, metrics: &mut Vec<Metric>) -> Result<()> {
     };
     // Other kinds of source, such as raw_csv_table, have no formulas.
     for source in file.list(panel, "data source")?.iter().filter_map(|source| source.get("metric_table")) {
-        let table = Rc::new(Table {
+        let table = Rc::new(PanelTable {
             file: path.into(),
             id: source.text_of("id").and_then(|id| id.parse().ok()),
             title: source.text_of("title").or(panel.text_of("title")).unwrap_or_default().into(),
@@ -137,11 +137,11 @@ fn read(path: &Path, metrics: &mut Vec<Metric>) -> Result<()> {
 
 fn metric(
     file: &Document,
-    table: Rc<Table>,
+    table: Rc<PanelTable>,
     name: &str,
     fields: &Yaml,
     range: Option<(&str, &Yaml)>,
-) -> Result<Metric> {
+) -> Result<PanelMetric> {
     let (mut formulas, mut texts) = (Vec::new(), Vec::new());
     for (key, part) in file.map(fields, "a metric's formulas by column")? {
         let key = key.to_lowercase();
@@ -175,7 +175,7 @@ fn metric(
         let count = file.formula(part, part.text().unwrap_or_default(), "placeholder_range")?;
         Ok(Rc::new(Template { placeholder: placeholder.into(), count, texts }))
     });
-    Ok(Metric {
+    Ok(PanelMetric {
         table,
         name: name.into(),
         unit: fields.text_of("unit").or(fields.text_of("units")).map(Into::into),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use smitap_core::formula::{self, Aggregate, Instruction, Register, Value};
 use smitap_node::event::derived::graph::{Graph, Part};
 
-use super::summary::Summary;
+use super::tally::Tally;
 
 /// A column of one of the recording's files.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,13 +47,13 @@ struct Traits {
 struct Pass {
     columns: Vec<(Column, usize)>,
     steps: Vec<Instruction>,
-    summaries: BTreeMap<usize, Summary>,
+    tallies: BTreeMap<usize, Tally>,
 }
 
 impl Pass {
     fn add_row(&mut self, registers: &mut [Value]) {
         formula::run(&self.steps, registers);
-        self.summaries.iter_mut().for_each(|(&of, summary)| summary.add(registers[of]));
+        self.tallies.iter_mut().for_each(|(&of, tally)| tally.add(registers[of]));
     }
 }
 
@@ -119,13 +119,13 @@ impl Program {
     }
 
     fn plan_pass(&self, needed: &[usize], number: usize) -> Pass {
-        let mut pass = Pass { columns: Vec::new(), steps: Vec::new(), summaries: BTreeMap::new() };
+        let mut pass = Pass { columns: Vec::new(), steps: Vec::new(), tallies: BTreeMap::new() };
         for (part, traits) in needed.iter().map(|&register| &self.graph.parts[register]) {
             if let (Part::Own(Own::Aggregate(aggregate, of)), true) = (part, traits.after == number + 1) {
-                pass.summaries.entry(*of as usize).or_default().expect(*aggregate);
+                pass.tallies.entry(*of as usize).or_default().expect(*aggregate);
             }
         }
-        for register in self.reachable(pass.summaries.keys().copied(), |traits| traits.per_row) {
+        for register in self.reachable(pass.tallies.keys().copied(), |traits| traits.per_row) {
             match self.graph.parts[register].0 {
                 Part::Own(Own::Column(column)) => pass.columns.push((column, register)),
                 Part::Apply(operation) => {
@@ -183,7 +183,7 @@ impl Program {
                 _ if *after != passes_over => continue,
                 Part::Apply(operation) => operation.apply(&self.graph.registers),
                 Part::Own(Own::Aggregate(aggregate, of)) => {
-                    pass.summaries.entry(*of as usize).or_default().result(*aggregate, &self.graph.registers)
+                    pass.tallies.entry(*of as usize).or_default().result(*aggregate, &self.graph.registers)
                 }
                 _ => continue,
             };

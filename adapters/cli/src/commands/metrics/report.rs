@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::check::UndefinedName;
-use super::counters::{Architecture, Definitions, Source, has_any_spelling};
-use super::eval::{Notes, Outcome};
+use super::counters::{Architecture, CounterDefinitions, CounterOrigin, has_any_spelling};
+use super::eval::{Evaluated, Notes};
 use super::names::{DISPATCH_COLUMNS, Normalisation};
 use crate::render::text::{plain, print_json, table};
 
@@ -56,7 +56,7 @@ struct OutcomeRecord<'a> {
 
 pub fn undefined_names(
     uses: &[UndefinedName],
-    definitions: &Definitions,
+    definitions: &CounterDefinitions,
     arch: &str,
     json: bool,
 ) -> io::Result<()> {
@@ -96,11 +96,11 @@ pub fn counters(counters: &Architecture, json: bool) -> io::Result<()> {
     let (mut entries, mut rows) = (Vec::new(), Vec::new());
     for (name, counter) in counters {
         let (block, event, expression, source) = match &counter.source {
-            Source::Hardware { block, event } => {
+            CounterOrigin::Hardware { block, event } => {
                 let number = event.parse::<u64>().map_or(HardwareEvent::Name(event), HardwareEvent::Number);
                 (Some(&block[..]), Some(number), None, format!("{block} {event}"))
             }
-            Source::Derived(formula) => (None, None, Some(&formula.text[..]), "derived".into()),
+            CounterOrigin::Derived(formula) => (None, None, Some(&formula.text[..]), "derived".into()),
         };
         let description = &*counter.description;
         entries.push(CounterRecord { name, block, event, expression, description });
@@ -149,17 +149,17 @@ fn cell(value: &Value) -> String {
 }
 
 pub fn outcomes(
-    outcomes: &[Outcome],
+    outcomes: &[Evaluated],
     counters: Option<&Architecture>,
     normalisation: Normalisation,
     json: bool,
 ) -> io::Result<()> {
-    let unit = |outcome: &Outcome| outcome.metric.unit.as_ref().map(|unit| normalisation.unit(unit));
-    let values = |Outcome { metric, values, .. }: &Outcome| -> serde_json::Map<_, _> {
+    let unit = |outcome: &Evaluated| outcome.metric.unit.as_ref().map(|unit| normalisation.unit(unit));
+    let values = |Evaluated { metric, values, .. }: &Evaluated| -> serde_json::Map<_, _> {
         metric.formulas.iter().map(|(key, _)| key.clone()).zip(values.iter().cloned()).collect()
     };
     if json {
-        let records = outcomes.iter().map(|outcome @ Outcome { metric, notes, .. }| OutcomeRecord {
+        let records = outcomes.iter().map(|outcome @ Evaluated { metric, notes, .. }| OutcomeRecord {
             table: &metric.table.title,
             table_id: metric.table.id,
             metric: &metric.name,
@@ -175,7 +175,7 @@ pub fn outcomes(
         let mut seen = BTreeSet::new();
         let keys = group.iter().flat_map(|outcome| &outcome.metric.formulas).map(|(key, _)| key);
         let keys: Vec<_> = keys.filter(|key| seen.insert(*key)).collect();
-        let row = |outcome: &Outcome| {
+        let row = |outcome: &Evaluated| {
             let values = values(outcome);
             let cells = keys.iter().map(|key| values.get(*key).map(cell).unwrap_or_default());
             let rest = [unit(outcome).unwrap_or_default(), reason(&outcome.notes, counters)];

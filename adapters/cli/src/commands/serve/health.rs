@@ -6,7 +6,7 @@ use std::fmt;
 use smitap::{Event, Smitap, now_ns};
 use smitap_trace::rules::Grade;
 
-use super::readers::Frame;
+use super::readers::Scrape;
 use super::text::{labels, write_family};
 use crate::monitor::{self, Window, census, evidence};
 
@@ -50,7 +50,7 @@ impl Health {
     }
 
     /// Takes a scrape's frame, unless it repeats the one before.
-    pub fn add(&mut self, frame: &Frame) {
+    pub fn add(&mut self, frame: &Scrape) {
         if std::mem::replace(&mut self.latest, frame.number) != frame.number {
             self.window.push(now_ns(), self.slots.iter().map(|slot| frame.readings[*slot]).collect());
         }

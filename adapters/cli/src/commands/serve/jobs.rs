@@ -6,12 +6,12 @@ use std::fmt;
 use smitap::Smitap;
 use smitap_core::energy::Energy;
 
-use super::readers::Counter;
+use super::readers::PackageCounter;
 use super::text::{labels, write_family};
 use crate::commands::job::ledger::{Entry, Held};
 
 /// None unless every package has a figure, because Prometheus would take a sum that falls for a restart.
-fn energy(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, Counter>) -> Option<Energy> {
+fn energy(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, PackageCounter>) -> Option<Energy> {
     let of_package = |held: &Held| {
         let counter = counters.get(&held.owner(node)?.index)?;
         let (energy, _) = held.energy_until(&counter.checkpoint?)?;
@@ -23,7 +23,7 @@ fn energy(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, Counter>) -> Op
 }
 
 /// The job's share in joules, if it has one of every package.
-fn share(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, Counter>) -> Option<f64> {
+fn share(node: &Smitap, job: &Entry, counters: &BTreeMap<usize, PackageCounter>) -> Option<f64> {
     let of_package = |held: &Held| held.share_until(&counters.get(&held.owner(node)?.index)?.checkpoint?);
     job.packages.iter().map(of_package).sum()
 }
@@ -33,7 +33,7 @@ pub fn write_jobs(
     out: &mut String,
     node: &Smitap,
     jobs: &[Entry],
-    counters: &BTreeMap<usize, Counter>,
+    counters: &BTreeMap<usize, PackageCounter>,
     lost: &[bool],
 ) -> fmt::Result {
     // Prometheus keeps the label `job` for itself.

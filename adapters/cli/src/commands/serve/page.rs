@@ -11,7 +11,7 @@ use smitap::{Category, Device, Event, Kind, Reading, Smitap, Status, now_ns};
 use super::health::Health;
 use super::jobs::write_jobs;
 use super::naming::{Naming, served_as};
-use super::readers::{Frame, Readers};
+use super::readers::{Readers, Scrape};
 use super::text::{escaped, labels, write_family};
 use crate::commands::job::ledger::{Entry, Ledger, boot_of};
 use crate::global::Usage;
@@ -156,7 +156,7 @@ impl Page {
         out
     }
 
-    fn write(&self, out: &mut String, sample: &Frame, jobs: &[Entry]) -> fmt::Result {
+    fn write(&self, out: &mut String, sample: &Scrape, jobs: &[Entry]) -> fmt::Result {
         let (events, frame) = (&self.events, &sample.readings[..self.events.len()]);
         let lost = self.lost_devices(frame);
         let value = |slot: usize| {

@@ -32,7 +32,7 @@ enum Cadence {
 
 /// A package's counter as the hardware has it.
 #[derive(Clone, Copy, Default)]
-pub struct Counter {
+pub struct PackageCounter {
     pub checkpoint: Option<Checkpoint>,
     /// When the latest step that failed its checks began.
     pub fault_ns: u64,
@@ -46,7 +46,7 @@ struct State {
     readings: Vec<Reading>,
     /// For each event, how many of its readings have been estimates.
     estimates: Vec<u64>,
-    counter: Counter,
+    counter: PackageCounter,
     /// When the last read began and ended.
     began_ns: u64,
     ended_ns: u64,
@@ -75,12 +75,12 @@ struct Group {
 
 /// The readings of one scrape.
 #[derive(Default)]
-pub struct Frame {
+pub struct Scrape {
     pub readings: Vec<Reading>,
     /// For each event, how many of its readings have been estimates since the start.
     pub estimates: Vec<u64>,
     /// By the device that reports each package.
-    pub counters: BTreeMap<usize, Counter>,
+    pub counters: BTreeMap<usize, PackageCounter>,
     /// How many frames there have been, and how many of them a GPU has missed.
     pub number: u64,
     pub missed: u64,
@@ -136,7 +136,7 @@ impl Readers {
     }
 
     /// Reads the events that are due, and also the cheap ones that were last read before `since_ns`.
-    pub fn frame(&mut self, since_ns: u64) -> Frame {
+    pub fn frame(&mut self, since_ns: u64) -> Scrape {
         let asked_ns = now_ns();
         let (mut awaited, mut any_due) = (Vec::new(), false);
         for group in self.groups.iter().filter(|group| group.cadence != Cadence::Steady) {
@@ -159,13 +159,13 @@ impl Readers {
         wait_for(awaited.into_iter(), PATIENCE);
 
         let (readings, estimates) = (vec![Reading::PENDING; self.count], vec![0; self.count]);
-        let (mut frame, mut missed) = (Frame { readings, estimates, ..Frame::default() }, false);
+        let (mut frame, mut missed) = (Scrape { readings, estimates, ..Scrape::default() }, false);
         for group in &self.groups {
             missed |= !group.copy_into(&mut frame, asked_ns);
         }
         self.frames += u64::from(any_due || self.frames == 0);
         self.missed += u64::from(missed);
-        Frame { number: self.frames, missed: self.missed, ..frame }
+        Scrape { number: self.frames, missed: self.missed, ..frame }
     }
 }
 
@@ -211,7 +211,7 @@ impl Group {
     }
 
     /// Returns false if its values are too old to be served.
-    fn copy_into(&self, frame: &mut Frame, asked_ns: u64) -> bool {
+    fn copy_into(&self, frame: &mut Scrape, asked_ns: u64) -> bool {
         let state = self.lock();
         let age = Duration::from_nanos(asked_ns.saturating_sub(state.ended_ns));
         let is_fresh = age <= self.period.mul_f64(1.5) + state.took() + PATIENCE;
@@ -265,7 +265,7 @@ impl Group {
                 *count += u64::from(!is_first && is_estimate(place) && events[place].kind() == Kind::Counter);
             }
             let fault_ns = if is_faulty { state.began_ns } else { state.counter.fault_ns };
-            state.counter = Counter { checkpoint, fault_ns };
+            state.counter = PackageCounter { checkpoint, fault_ns };
             (state.reading, state.began_ns, state.ended_ns) = (false, began_ns, now_ns());
             // While a counter is out, energy is integrated from power. A slow GPU is read ahead of the scrapes.
             let integrates = (0..events.len()).any(|place| is_estimate(place) && is_energy(&events[place]));

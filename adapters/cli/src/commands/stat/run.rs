@@ -52,7 +52,7 @@ pub struct Stage {
     pub simulation_options: String,
 }
 
-pub struct Outcome {
+pub struct RunResult {
     pub summary: Summary,
     pub status: ExitStatus,
     /// Whether the trace, if there is one, was written in full.
@@ -103,7 +103,7 @@ impl Measurement {
         global: &Global,
         stage: &mut Stage,
         trace: Option<PendingFile>,
-    ) -> Result<Option<Outcome>> {
+    ) -> Result<Option<RunResult>> {
         let Stage { node: smitap, relay, simulation_options, .. } = stage;
         let plan = self.plan(smitap, if trace.is_some() { Depth::Timeline } else { Depth::Summary })?;
 
@@ -143,6 +143,6 @@ impl Measurement {
             warn(&format!("{error}; the trace is cut short, but the summary is whole"));
         }
         let summary = self.annotations.checked(recorder.with_job(|job| job.summary())?);
-        Ok(Some(Outcome { summary, status, trace_is_whole: trace.is_ok(), kept }))
+        Ok(Some(RunResult { summary, status, trace_is_whole: trace.is_ok(), kept }))
     }
 }

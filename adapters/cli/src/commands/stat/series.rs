@@ -14,7 +14,7 @@ use smitap_trace::output::content::Content;
 use smitap_trace::output::file::PendingFile;
 
 use super::child::{Relay, ending_signal, exit_like, status_number};
-use super::run::{Measurement, Outcome, Stage};
+use super::run::{Measurement, RunResult, Stage};
 use super::settings::{Choices, Combination, combinations, parse_choices, simulation_options};
 use crate::commands::report::{FormatOption, warn};
 use crate::experiment::repeats::Idle;
@@ -90,7 +90,7 @@ impl Series<'_> {
     pub fn run(
         &self,
         traces: Vec<PendingFile>,
-        done: impl FnMut(&Outcome, Option<PathBuf>),
+        done: impl FnMut(&RunResult, Option<PathBuf>),
     ) -> Result<Results> {
         let Self { global, measurement, sweep, repetition } = *self;
         let combinations = sweep.combinations()?;
@@ -160,7 +160,7 @@ impl Series<'_> {
         settings: &[Settings],
         traces: Vec<PendingFile>,
         results: &mut Results,
-        mut done: impl FnMut(&Outcome, Option<PathBuf>),
+        mut done: impl FnMut(&RunResult, Option<PathBuf>),
     ) -> Result<()> {
         let Results { last, experiment, status } = results;
         let (warmup, rounds) = (experiment.warmup, experiment.planned.unwrap_or(1));

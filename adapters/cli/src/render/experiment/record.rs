@@ -6,7 +6,7 @@ use serde::Serialize;
 use smitap::job::Summary;
 use smitap_core::stats::Running;
 
-use crate::experiment::repeats::{Idle, Repeats, Series};
+use crate::experiment::repeats::{Idle, Repeats, RunStatistics};
 use crate::experiment::statistics::Estimate;
 use crate::experiment::sweep::{Experiment, GOALS, Point};
 use crate::render::summary::figure::Figure;
@@ -119,8 +119,8 @@ struct SeriesRecord {
     elapsed_s: Mean,
 }
 
-impl From<&Series> for SeriesRecord {
-    fn from(series: &Series) -> Self {
+impl From<&RunStatistics> for SeriesRecord {
+    fn from(series: &RunStatistics) -> Self {
         let Figure { energy_bounds_j, quality, doubts, .. } = series.mean_energy().into();
         let (energy_j, elapsed_s) = ((&series.joules).into(), (&series.seconds).into());
         Self { count: series.seconds.count(), energy_j, energy_bounds_j, quality, doubts, elapsed_s }
@@ -159,7 +159,7 @@ struct RegionMeans<'a> {
 }
 
 impl<'a> RegionMeans<'a> {
-    fn new((name, series): &'a (String, Series)) -> Self {
+    fn new((name, series): &'a (String, RunStatistics)) -> Self {
         let [work, joules_per_work] =
             [&series.work, &series.per_work].map(|values| (values.count() > 0).then(|| values.into()));
         Self { name, series: series.into(), work, joules_per_work }
@@ -292,7 +292,7 @@ pub fn csv(summary: &SummaryRecord, last: &Summary, experiment: &Experiment) -> 
     };
     let mut all: Vec<_> = rows(summary).into_iter().chain(idle).map(single).collect();
     for Point { label, repeats, .. } in &experiment.points {
-        let means = |kind, name: &str, series: &Series, above_idle_j| {
+        let means = |kind, name: &str, series: &RunStatistics, above_idle_j| {
             let SeriesRecord { count, energy_j: joules, elapsed_s: seconds, quality, .. } = series.into();
             let mut row = Row::new(summary, kind, name);
             (row.count, row.quality, row.energy_j, row.elapsed_s) =

@@ -6,7 +6,7 @@ use anyhow::Result;
 use smitap::job::Summary;
 use smitap_core::stats::Running;
 
-use crate::experiment::repeats::{Repeats, Series};
+use crate::experiment::repeats::{Repeats, RunStatistics};
 use crate::experiment::statistics::Estimate;
 use crate::experiment::sweep::{Best, Experiment, GOALS};
 use crate::render::summary::layout::{digits, only_if, section, verdict};
@@ -24,7 +24,7 @@ pub fn render(last: &Summary, run: &str, experiment: &Experiment) -> Result<Stri
         idle(&mut out, experiment, None)?;
         sweep(&mut out, experiment)?;
     } else if let Some(repeats) = repeats {
-        let Series { joules, seconds, energy, .. } = &repeats.total;
+        let RunStatistics { joules, seconds, energy, .. } = &repeats.total;
         let (joules, seconds, runs) =
             (with_margin(joules), with_margin(seconds), count_of_runs(repeats.runs.len()));
         let notes = notes(experiment, last.simulated);
@@ -103,7 +103,7 @@ fn statistics(out: &mut Vec<u8>, repeats: &Repeats) -> io::Result<()> {
             verdict,
         ]
     };
-    let both = |name: &str, series: &Series| {
+    let both = |name: &str, series: &RunStatistics| {
         let per_work =
             (series.per_work.count() > 0).then(|| row(name, "J/work", &series.per_work, String::new()));
         [
@@ -148,7 +148,7 @@ fn sweep(out: &mut Vec<u8>, experiment: &Experiment) -> io::Result<()> {
     writeln!(out)?;
     best_points(experiment).try_for_each(|line| writeln!(out, "{}", plain(&line)))?;
     let regions = experiment.points.iter().flat_map(|point| {
-        point.repeats.regions.iter().map(|(name, Series { joules, seconds, energy, .. })| {
+        point.repeats.regions.iter().map(|(name, RunStatistics { joules, seconds, energy, .. })| {
             let runs = seconds.count().to_string();
             [
                 name.clone(),

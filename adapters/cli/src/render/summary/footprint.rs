@@ -60,12 +60,12 @@ pub struct Footprint {
     pub facility_kwh: Option<f64>,
     pub co2_g: Option<f64>,
     #[serde(rename = "footprint")]
-    pub basis: Basis,
+    pub basis: FootprintInputs,
 }
 
 /// What the two figures are made of.
 #[derive(Serialize)]
-pub struct Basis {
+pub struct FootprintInputs {
     pue: Option<f64>,
     carbon_g_per_kwh: Option<f64>,
     /// `gpus` and the domains beside them, or else `node`.
@@ -84,13 +84,19 @@ impl Footprint {
         Some(Self {
             facility_kwh,
             co2_g: facility_kwh.or(measured_kwh).zip(carbon).map(|(kwh, grams)| kwh * grams),
-            basis: Basis { pue, carbon_g_per_kwh: carbon, covers, measured_kwh, quality: energy.quality() },
+            basis: FootprintInputs {
+                pue,
+                carbon_g_per_kwh: carbon,
+                covers,
+                measured_kwh,
+                quality: energy.quality(),
+            },
         })
     }
 
     /// A line for the table.
     pub fn sentence(&self) -> String {
-        let Basis { pue, carbon_g_per_kwh, covers, measured_kwh, .. } = &self.basis;
+        let FootprintInputs { pue, carbon_g_per_kwh, covers, measured_kwh, .. } = &self.basis;
         let Some(kwh) = measured_kwh else { return "The footprint is unknown, as the energy is.".into() };
         let parts = match covers[..] {
             ["node"] => "the whole node".into(),

@@ -5,7 +5,7 @@ use serde_json::json;
 use smitap_core::energy::CACHE_NS;
 
 use super::outcome::{Checked, Judgement, Outcome, ms, quantile};
-use super::probe::Look;
+use super::probe::TableRead;
 use super::rounds::{ENOUGH, Rounds};
 
 const LIMIT_NS: i64 = CACHE_NS as i64;
@@ -19,7 +19,7 @@ pub(super) struct Lives {
 }
 
 impl Lives {
-    pub fn of(rounds: &[Vec<Look>]) -> Self {
+    pub fn of(rounds: &[Vec<TableRead>]) -> Self {
         let (mut at_least_ns, mut at_most_ns) = (Vec::new(), Vec::new());
         for looks in rounds {
             let runs = looks.chunk_by(|a, b| a.sample() == b.sample());
@@ -50,11 +50,11 @@ struct Figures {
     restamped: usize,
 }
 
-fn figures(rounds: &[Vec<Look>]) -> Figures {
+fn figures(rounds: &[Vec<TableRead>]) -> Figures {
     let Lives { at_least_ns, at_most_ns } = Lives::of(rounds);
     let in_time = at_most_ns.iter().filter(|ns| **ns <= LIMIT_NS).count();
     let is_restamped =
-        |pair: &&[Look]| pair[0].sample() == pair[1].sample() && pair[0].driver_ns != pair[1].driver_ns;
+        |pair: &&[TableRead]| pair[0].sample() == pair[1].sample() && pair[0].driver_ns != pair[1].driver_ns;
     Figures {
         reads: rounds.iter().map(Vec::len).sum(),
         samples: at_least_ns.len(),

@@ -7,7 +7,7 @@ use smitap_core::energy::CACHE_NS;
 
 use super::load::{BUSY, Load, Observation, WATTS};
 use super::outcome::{Checked, Judgement, Outcome};
-use super::probe::Probe;
+use super::probe::GpuReader;
 
 const COUNTS_PER_JOULE: f64 = 65_536.0;
 /// Beyond this difference, smitap takes the sensor in place of the counter.
@@ -76,7 +76,7 @@ fn figures(load: &Load, is_averaged: bool) -> Option<Figures> {
     })
 }
 
-fn judge(probe: &Probe, load: &Load, figures: Option<&Figures>) -> Judgement {
+fn judge(probe: &GpuReader, load: &Load, figures: Option<&Figures>) -> Judgement {
     if load.busy().is_ok() && !probe.has_counter {
         return (Outcome::Skipped, "smitap uses no energy counter on this GPU".into());
     } else if let Err(cause) = load.steady() {
@@ -102,7 +102,7 @@ fn judge(probe: &Probe, load: &Load, figures: Option<&Figures>) -> Judgement {
     }
 }
 
-pub(super) fn check(probe: &Probe, load: &Load) -> Checked {
+pub(super) fn check(probe: &GpuReader, load: &Load) -> Checked {
     let figures = figures(load, probe.is_averaged);
     let assumed = json!({"counts_per_joule": COUNTS_PER_JOULE, "within_percent": TOLERANCE_PERCENT});
     Checked::new("counter", probe.device, judge(probe, load, figures.as_ref()), assumed, json!(figures))

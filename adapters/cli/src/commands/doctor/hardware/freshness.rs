@@ -9,7 +9,7 @@ use smitap_core::energy::{CACHE_NS, DRIFT, FRESH_NS, LEAST_DOUBT_NS};
 
 use super::caches::Lives;
 use super::outcome::{Checked, Judgement, Outcome, ms, quantile};
-use super::probe::Look;
+use super::probe::TableRead;
 use super::rounds::{ENOUGH, Rounds};
 
 const ALLOWED_NS: i64 = (FRESH_NS + LEAST_DOUBT_NS) as i64;
@@ -34,9 +34,9 @@ struct Figures {
 }
 
 /// The age of a round's first table. None if the other reads of the round were too few to show it.
-fn age_ns(looks: &[Look]) -> Option<i64> {
+fn age_ns(looks: &[TableRead]) -> Option<i64> {
     let (edge, edge_ns) = (looks[0], looks[0].firmware_ns?);
-    let against = |later: &Look| {
+    let against = |later: &TableRead| {
         let (by_host, by_firmware) = (later.ended_ns - edge.began_ns, later.firmware_ns? - edge_ns);
         Some(by_firmware - by_host - by_host / DRIFT as i64)
     };
@@ -44,8 +44,8 @@ fn age_ns(looks: &[Look]) -> Option<i64> {
 }
 
 /// None if the table does not have the firmware's clock.
-fn figures(rounds: &[Vec<Look>]) -> Option<Figures> {
-    let is_cached = |looks: &&Vec<Look>| {
+fn figures(rounds: &[Vec<TableRead>]) -> Option<Figures> {
+    let is_cached = |looks: &&Vec<TableRead>| {
         looks[0].driver_ns.is_some_and(|ns| (1..SAME_CLOCK_NS).contains(&(looks[0].began_ns - ns)))
     };
     let (cached, own): (Vec<_>, Vec<_>) = rounds.iter().partition(is_cached);

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::probe::{Look, Probe, Sensors};
+use super::probe::{GpuReader, Sensors, TableRead};
 
 const PAUSE: Duration = Duration::from_millis(5);
 /// The time is cut into this many parts, whose means show whether the load is steady.
@@ -15,7 +15,7 @@ const IDLE_PERCENT: f64 = 20.0;
 
 pub(super) struct Observation {
     pub sensors: Sensors,
-    pub table: Option<Look>,
+    pub table: Option<TableRead>,
 }
 
 /// One GPU over some seconds.
@@ -36,9 +36,9 @@ fn mean(observations: &[Observation], sensor: Sensor) -> Option<f64> {
 
 impl Load {
     /// Watches all of these GPUs at once.
-    pub fn watch(probes: &mut [Probe], length: Duration) -> Vec<Self> {
+    pub fn watch(probes: &mut [GpuReader], length: Duration) -> Vec<Self> {
         let mut loads: Vec<_> = probes.iter().map(|_| Self { observations: Vec::new() }).collect();
-        let end_ns = probes.first().map_or(0, Probe::now_ns) + length.as_nanos() as i64;
+        let end_ns = probes.first().map_or(0, GpuReader::now_ns) + length.as_nanos() as i64;
         while probes.first().is_some_and(|probe| probe.now_ns() < end_ns) {
             for (probe, load) in probes.iter_mut().zip(&mut loads) {
                 let sensors = probe.sensors();

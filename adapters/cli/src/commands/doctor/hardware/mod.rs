@@ -20,11 +20,11 @@ use std::time::Duration;
 use anyhow::Result;
 use load::Load;
 pub(super) use outcome::{Checked, Outcome};
-use probe::Probe;
+use probe::GpuReader;
 use smitap::Gpus;
 
 /// What is to be checked.
-pub(super) struct Request {
+pub(super) struct Checklist {
     /// Their packages are checked.
     pub devices: Vec<usize>,
     /// For how long the load is watched.
@@ -33,10 +33,11 @@ pub(super) struct Request {
     pub no_writes: Option<&'static str>,
 }
 
-pub(super) fn check(gpus: &Gpus, request: &Request) -> Result<Vec<Checked>> {
+pub(super) fn check(gpus: &Gpus, request: &Checklist) -> Result<Vec<Checked>> {
     let owners: BTreeSet<_> =
         request.devices.iter().map(|device| gpus.devices()[*device].package_owner).collect();
-    let mut probes = owners.into_iter().map(|device| Probe::new(gpus, device)).collect::<Result<Vec<_>>>()?;
+    let mut probes =
+        owners.into_iter().map(|device| GpuReader::new(gpus, device)).collect::<Result<Vec<_>>>()?;
     let loads = Load::watch(&mut probes, request.length);
     let mut results = Vec::new();
     for (probe, load) in probes.iter_mut().zip(&loads) {

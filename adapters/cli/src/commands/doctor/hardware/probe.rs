@@ -14,7 +14,7 @@ const SENSORS: [&str; 4] = ["power", "activity", "clk_sys_current", "energy_cons
 
 /// One read of the table. A field that the table lacks is None.
 #[derive(Clone, Copy)]
-pub(super) struct Look {
+pub(super) struct TableRead {
     /// The driver answered between these two times.
     pub began_ns: i64,
     pub ended_ns: i64,
@@ -23,7 +23,7 @@ pub(super) struct Look {
     pub counts: Option<i64>,
 }
 
-impl Look {
+impl TableRead {
     /// What tells one sample of the firmware from the next. The driver's own stamp may be new on an old sample.
     pub fn sample(&self) -> (Option<i64>, Option<i64>) {
         (self.firmware_ns, self.counts)
@@ -39,7 +39,7 @@ pub(super) struct Sensors {
     pub energy: Reading,
 }
 
-pub(super) struct Probe {
+pub(super) struct GpuReader {
     pub device: usize,
     /// Whether smitap takes this GPU's energy from its counter.
     pub has_counter: bool,
@@ -52,7 +52,7 @@ pub(super) struct Probe {
     pauses: u32,
 }
 
-impl Probe {
+impl GpuReader {
     pub fn new(gpus: &Gpus, device: usize) -> Result<Self> {
         let name = |event| format!("{event}:device={device}");
         let has = |event| gpus.event(&name(event)).map(|event| gpus.has(&event));
@@ -90,14 +90,14 @@ impl Probe {
     }
 
     /// Reads the table. That would wake a GPU that sleeps, so call it only on one whose sensors have answered.
-    pub fn look(&mut self) -> Option<Look> {
+    pub fn look(&mut self) -> Option<TableRead> {
         let mut page = [0; PAGE];
         let began_ns = self.now_ns();
         let length = self.files.read_into(&self.table, &mut page).ok()?;
         let ended_ns = self.now_ns();
         let table = self.decoder.decode(TableFile::Device, &page[..length]).ok()?;
         let field = |field| table.get(field).ok().filter(|value| *value > 0);
-        Some(Look {
+        Some(TableRead {
             began_ns,
             ended_ns,
             driver_ns: field(Field::system_clock_counter),

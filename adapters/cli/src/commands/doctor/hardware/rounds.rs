@@ -7,7 +7,7 @@ use smitap_core::energy::CACHE_NS;
 
 use super::load::Load;
 use super::outcome::{Judgement, Outcome};
-use super::probe::{Look, Probe};
+use super::probe::{GpuReader, TableRead};
 
 const ROUNDS: usize = 40;
 /// Every cache has expired after this long.
@@ -19,15 +19,15 @@ const QUICK_PAUSE: Duration = Duration::from_micros(150);
 pub(super) const ENOUGH: usize = 20;
 
 /// The looks of each round, of which there is at least one, or why there is nothing to judge.
-pub(super) type Rounds = Result<Vec<Vec<Look>>, Judgement>;
+pub(super) type Rounds = Result<Vec<Vec<TableRead>>, Judgement>;
 
-pub(super) fn measure(probe: &mut Probe, load: &Load) -> Rounds {
+pub(super) fn measure(probe: &mut GpuReader, load: &Load) -> Rounds {
     let unknown = |cause: String| (Outcome::CannotTell, cause);
     load.busy().map_err(unknown)?;
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
         probe.pause(QUIET);
-        let mut looks: Vec<Look> = Vec::new();
+        let mut looks: Vec<TableRead> = Vec::new();
         while looks.last().is_none_or(|last| last.began_ns < looks[0].ended_ns + QUICK_NS) {
             looks.push(probe.look().ok_or_else(|| unknown("a read of the table failed".into()))?);
             probe.pause(QUICK_PAUSE);

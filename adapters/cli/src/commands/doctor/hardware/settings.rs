@@ -12,7 +12,7 @@ use smitap_node::read::in_force::settings_in_force;
 
 use super::load::{Load, MHZ, Sensor, WATTS};
 use super::outcome::{Checked, Judgement, Outcome};
-use super::probe::Probe;
+use super::probe::GpuReader;
 
 /// A control, and the sensor that follows it.
 struct Trial {
@@ -56,7 +56,7 @@ impl Trial {
     fn run(
         &self,
         gpus: &Gpus,
-        probe: &mut Probe,
+        probe: &mut GpuReader,
         load: &Load,
         length: Duration,
     ) -> Result<(Figures, Result<(), String>), Judgement> {
@@ -125,7 +125,7 @@ fn judge(Figures { unit, limit, before, during, after }: &Figures, lasted: &Resu
 
 pub(super) fn check(
     gpus: &Gpus,
-    probe: &mut Probe,
+    probe: &mut GpuReader,
     load: &Load,
     length: Duration,
     no_writes: Option<&str>,

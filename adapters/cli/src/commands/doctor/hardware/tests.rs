@@ -12,7 +12,7 @@ use smitap_node::os::files::{Files, VirtualFile, VirtualFiles};
 use smitap_node::source::node::Node;
 
 use super::Outcome::{CannotTell, Fail, Pass, Skipped};
-use super::{Checked, Outcome, Request, check};
+use super::{Checked, Checklist, Outcome, check};
 
 const START: Duration = Duration::from_secs(1000);
 const LENGTH: Duration = Duration::from_secs(10);
@@ -87,7 +87,7 @@ impl Bench {
     fn expect(self, verdicts: [Outcome; 5]) -> Vec<Checked> {
         let files = Files { simulation: Some(Arc::new(self)), log: None };
         let gpus = gpus_of(Names::new(Node::open(Source::Sysfs, None, files).unwrap(), None, &[]).unwrap());
-        let results = check(&gpus, &Request { devices: vec![0], length: LENGTH, no_writes: None }).unwrap();
+        let results = check(&gpus, &Checklist { devices: vec![0], length: LENGTH, no_writes: None }).unwrap();
         let lines: Vec<_> = results.iter().map(Checked::to_string).collect();
         assert_eq!(Vec::from_iter(results.iter().map(|result| result.verdict)), verdicts, "{lines:#?}");
         results

@@ -4,7 +4,7 @@ use smitap_core::formula::{Aggregate, Operator, Value};
 
 /// Rows with no value are left out, as pandas leaves them out.
 #[derive(Default)]
-pub struct Summary {
+pub struct Tally {
     count: u64,
     /// Integers are summed apart, so that their sum is exact.
     integers: i128,
@@ -22,7 +22,7 @@ fn apply(operator: Operator, a: Value, b: Value) -> Value {
     operator.apply(a, b, || b)
 }
 
-impl Summary {
+impl Tally {
     /// Prepares for an aggregate that will be asked for.
     pub fn expect(&mut self, aggregate: Aggregate) {
         if matches!(aggregate, Aggregate::Median | Aggregate::Quantile(_)) {
