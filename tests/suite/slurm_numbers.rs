@@ -105,7 +105,10 @@ fn slurms_own_configuration_tells_which_gpu_a_number_means() {
 #[ignore = "needs the rig"]
 fn a_gpu_that_cannot_be_told_is_neither_billed_nor_written_to() {
     let rig = reversed();
+    let two_types =
+        "Name=gpu Type=a File=/dev/dri/renderD[128-129]\nName=gpu Type=b File=/dev/dri/renderD[130-131]";
     for (files, cause) in [
+        (["TaskPlugin=task/cgroup", two_types, CONFINED], "no Gres= for gpu07"),
         ([SLURM, "", CONFINED], "no AutoDetect=rsmi and no File= for gpu07"),
         (["Include missing.conf", "AutoDetect=rsmi", CONFINED], "missing.conf cannot be read"),
         (["Include slurm.conf", "AutoDetect=rsmi", CONFINED], "slurm.conf cannot be read"),

@@ -101,6 +101,11 @@ impl SlurmGpus {
             (false, _) if devices.is_empty() => {
                 return Err(format!("gres.conf has no AutoDetect=rsmi and no File= for {node}"));
             }
+            // A node that joins by itself declares its types to `slurmd`, in an order that no file shows.
+            (false, None) if files.iter().any(|(kind, _)| *kind != files[0].0) => {
+                let doubt = format!("gres.conf has several types, and slurm.conf no Gres= for {node}");
+                devices.fill(Err(doubt));
+            }
             (false, _) => {}
             (true, _) if !devices.is_empty() && wanted.is_none_or(|wanted| wanted == devices.len()) => {
                 devices.order_by(|device| *device.as_ref().unwrap_or(&usize::MAX));
