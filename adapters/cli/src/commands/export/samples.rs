@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::io;
 
-use smitap::Status;
+use smitap::Reading;
 use smitap::job::{Column, Header, SampleRow};
 
 use super::output::{Claimed, Output};
 use crate::render::parquet::{Cell, Chunk, Repeated, Row, Values, row};
 use crate::render::rows::RowWriter;
 
-/// A row group has at most this many rows, which take 10 bytes each while they wait.
+/// A row group has at most this many rows. While they wait, only those that differ from the row before take memory.
 const GROUP_ROWS: usize = 1 << 21;
 /// Its times come once for each event. With up to this many, gzip can refer back to the last time that they came.
 const GROUP_SAMPLES: usize = 1 << 13;
@@ -67,40 +67,38 @@ pub struct SampleGroup {
     header: Header,
     /// Each sample's time by the host's clock, and since 1970.
     times: Vec<[u64; 2]>,
-    /// For each event, its values, and each status with the sample from which it holds.
-    values: Vec<Values>,
-    statuses: Vec<Vec<(Status, usize)>>,
+    /// For each event, its latest reading, and each new reading with the sample from which it holds.
+    latest: Vec<Option<Reading>>,
+    changes: Vec<Vec<(Reading, usize)>>,
     /// The event whose reading comes next.
     next: usize,
 }
 
 impl SampleGroup {
     /// The rows must come in whole samples.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, output: &mut Output, row: &SampleRow) -> io::Result<()> {
         if self.next == 0 {
             self.begin_sample(output, row)?;
         }
-        let (values, statuses) = (&mut self.values[self.next], &mut self.statuses[self.next]);
-        let (value, status) = (row.reading.value(), row.reading.status());
-        if statuses.last().is_none_or(|last| last.0 != status) {
-            statuses.push((status, values.levels.len()));
+        if self.latest[self.next] != Some(row.reading) {
+            self.latest[self.next] = Some(row.reading);
+            self.changes[self.next].push((row.reading, self.times.len() - 1));
         }
-        values.levels.push(value.is_some().into());
-        values.integers.extend(value);
-        self.next = if self.next + 1 == self.values.len() { 0 } else { self.next + 1 };
+        self.next = if self.next + 1 == self.latest.len() { 0 } else { self.next + 1 };
         Ok(())
     }
 
+    #[inline(never)]
     fn begin_sample(&mut self, output: &mut Output, row: &SampleRow) -> io::Result<()> {
         let identity = |header: &Header| (header.start_ns, header.realtime_ns, header.columns.len());
         let is_same =
             identity(row.header) == identity(&self.header) && row.header.launch == self.header.launch;
-        if !is_same || self.times.len() >= GROUP_SAMPLES.min(GROUP_ROWS / self.values.len().max(1)) {
+        if !is_same || self.times.len() >= GROUP_SAMPLES.min(GROUP_ROWS / self.latest.len().max(1)) {
             self.write(output)?;
             self.header = row.header.clone();
-            self.values.resize_with(row.header.columns.len(), Values::default);
-            self.statuses.resize_with(row.header.columns.len(), Vec::new);
+            self.latest = vec![None; row.header.columns.len()];
+            self.changes.resize_with(row.header.columns.len(), Vec::new);
         }
         self.times.push([row.time_ns, row.unix_ns]);
         Ok(())
@@ -120,26 +118,38 @@ impl SampleGroup {
                 self.times.iter().map(|times| Cell::Integer(times[clock].try_into().unwrap_or(i64::MAX)));
             Chunk::Repeated(Repeated::new(cells.map(|cell| (cell, 1)), events.len()))
         };
-        let statuses = self.statuses.iter().flat_map(|changes| {
-            let ends = changes.iter().skip(1).map(|change| change.1).chain([samples]);
-            changes.iter().zip(ends).map(|((status, from), to)| (Cell::Text(status.name()), to - from))
-        });
+        let statuses = || {
+            self.changes.iter().flat_map(|changes| {
+                let firsts = changes.chunk_by(|a, b| a.0.status() == b.0.status()).map(|alike| &alike[0]);
+                runs(firsts, samples).map(|(reading, length)| (Cell::Text(reading.status().name()), length))
+            })
+        };
+        let values_of = |event: usize, values: &mut Values| {
+            let runs = runs(self.changes[event].iter(), samples);
+            values.set_runs(runs.map(|(reading, length)| (reading.value(), length)));
+        };
         writer.group(|place| match SampleRecord::COLUMNS[place].0 {
             "time_ns" => times(0),
             "unix_ns" => times(1),
-            "value" => Chunk::Values(&self.values),
-            "status" => Chunk::Repeated(Repeated::new(statuses.clone(), 1)),
+            "value" => Chunk::Parts(events.len(), &values_of),
+            "status" => Chunk::Repeated(Repeated::new(statuses(), 1)),
             _ => {
                 let cells = events.iter().filter_map(|event| event.cells().nth(place));
                 Chunk::Repeated(Repeated::new(cells.map(|cell| (cell, samples)), 1))
             }
         })?;
         self.times.clear();
-        self.statuses.iter_mut().for_each(Vec::clear);
-        for values in &mut self.values {
-            values.levels.clear();
-            values.integers.clear();
-        }
+        self.latest.fill(None);
+        self.changes.iter_mut().for_each(Vec::clear);
         Ok(())
     }
+}
+
+/// Each new reading, with the number of samples for which it holds.
+fn runs<'a>(
+    changes: impl Iterator<Item = &'a (Reading, usize)> + Clone,
+    samples: usize,
+) -> impl Iterator<Item = (Reading, usize)> {
+    let ends = changes.clone().skip(1).map(|change| change.1).chain([samples]);
+    changes.zip(ends).map(|(&(reading, from), to)| (reading, to - from))
 }

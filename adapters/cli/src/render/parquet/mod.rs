@@ -4,6 +4,7 @@ mod repeated;
 mod row;
 
 use std::io::{self, Write};
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use parquet::basic::{Compression, ConvertedType, Encoding, GzipLevel, Repetition, Type as Physical};
@@ -25,9 +26,9 @@ const GZIP_LEVEL: u32 = 2;
 #[derive(Default)]
 pub struct Values {
     /// For each row, 1 if it has a value and 0 if not.
-    pub levels: Vec<i16>,
+    levels: Vec<i16>,
     /// Only the list of the column's type is used.
-    pub integers: Vec<i64>,
+    integers: Vec<i64>,
     floats: Vec<f64>,
     flags: Vec<bool>,
     texts: Vec<parquet::data_type::ByteArray>,
@@ -48,6 +49,16 @@ impl Values {
         }
     }
 
+    /// Replaces its values with runs of equal integers, each of which comes with its length.
+    pub fn set_runs(&mut self, runs: impl Iterator<Item = (Option<i64>, usize)>) {
+        self.levels.clear();
+        self.integers.clear();
+        for (number, length) in runs {
+            self.levels.extend(repeat_n(i16::from(number.is_some()), length));
+            number.into_iter().for_each(|number| self.integers.extend(repeat_n(number, length)));
+        }
+    }
+
     fn write(&self, writer: &mut ColumnWriter) -> Result<usize> {
         let levels = Some(&self.levels[..]);
         match writer {
@@ -62,8 +73,9 @@ impl Values {
 
 /// One column of a row group.
 pub enum Chunk<'a> {
-    /// Its values, in parts that follow one another.
-    Values(&'a [Values]),
+    Values(&'a Values),
+    /// So many parts that follow one another, and what makes each. Made one at a time, they stay in the cache.
+    Parts(usize, &'a dyn Fn(usize, &mut Values)),
     Repeated(Repeated),
 }
 
@@ -120,7 +132,7 @@ impl<W: Write + Send> ParquetWriter<W> {
         if columns[0].levels.is_empty() {
             return Ok(());
         }
-        self.group(|place| Chunk::Values(&columns[place..=place]))
+        self.group(|place| Chunk::Values(&columns[place]))
     }
 
     /// Writes a row group of its own, whose column at each place `chunk` gives.
@@ -134,9 +146,18 @@ impl<W: Write + Send> ParquetWriter<W> {
                         let (bytes, description) = repeated.encode(column)?;
                         group.append_column(&bytes, description)?;
                     }
-                    Chunk::Values(parts) => {
+                    Chunk::Values(values) => {
                         let Some(mut writer) = group.next_column()? else { break };
-                        parts.iter().try_for_each(|part| part.write(writer.untyped()).map(drop))?;
+                        values.write(writer.untyped())?;
+                        writer.close()?;
+                    }
+                    Chunk::Parts(count, make) => {
+                        let Some(mut writer) = group.next_column()? else { break };
+                        let mut values = Values::default();
+                        for part in 0..count {
+                            make(part, &mut values);
+                            values.write(writer.untyped())?;
+                        }
                         writer.close()?;
                     }
                 }
