@@ -86,6 +86,8 @@ pub struct LiveCall {
 /// evenly over the times that can have held them.
 #[derive(Clone, Debug)]
 pub struct Flood {
+    /// The time from its first member's begin to its last one's end.
+    pub span: Window,
     pub spans: Vec<Window>,
     /// The listed call's path. The crowds' shares are a part of that call's.
     pub within: Option<u32>,
@@ -177,12 +179,7 @@ impl Calls {
     }
 
     /// Adds one process's crowds that lie within the same listed call.
-    pub fn add_flood(
-        &mut self,
-        within: Option<CallKey>,
-        crowds: Vec<(CallCharge, Crowd)>,
-        paths: &PathTable,
-    ) {
+    pub fn add_flood(&mut self, within: Option<CallKey>, crowds: &[(CallCharge, Crowd)], paths: &PathTable) {
         let Some(owner) = crowds.first().map(|(row, _)| row.owner.clone()) else { return };
         let span =
             crowds.iter().fold((OPEN, 0), |span, (row, _)| (span.0.min(row.span.0), span.1.max(row.span.1)));
@@ -202,15 +199,15 @@ impl Calls {
         };
         let room_ns =
             length_ns(spans.iter().copied()).max(if around.is_some() { busy_ns } else { 0 }).max(1) as f64;
-        let member = |(row, crowd): (CallCharge, Crowd)| CallMember {
+        let member = |(row, crowd): &(CallCharge, Crowd)| CallMember {
             density: crowd.ns as f64 / room_ns,
             time_ns: (crowd.ns.saturating_sub(crowd.slack_ns), crowd.ns.saturating_add(crowd.slack_ns)),
-            is_outermost: is_outermost(&row),
-            row,
+            is_outermost: is_outermost(row),
+            row: row.clone(),
         };
         let (within, weight) =
             (around.map(|call| call.row.path), around.map_or(busy_ns as f64 / room_ns, |_| 0.0));
-        self.floods.push(Flood { spans, within, weight, members: crowds.into_iter().map(member).collect() });
+        self.floods.push(Flood { span, spans, within, weight, members: crowds.iter().map(member).collect() });
     }
 
     /// The times within a window in which a process had no listed call open.
@@ -248,7 +245,7 @@ impl Calls {
                 visit(&call.row);
             }
         }
-        let is_over = |flood: &mut Flood| flood.members.iter().all(|member| member.row.span.1 < before_ns);
+        let is_over = |flood: &mut Flood| flood.span.1 < before_ns;
         self.floods
             .extract_if(.., is_over)
             .flat_map(|flood| flood.members)

@@ -7,7 +7,7 @@ use smitap_node::source::cpu::domains::Domain;
 
 use super::history::IntervalHistory;
 use super::incidents::Incidents;
-use super::spans::{Span, activity, covered_ns};
+use super::spans::{Span, covered_ns, part_of};
 use super::track::TrackOwner;
 
 #[derive(Clone, Debug)]
@@ -169,7 +169,7 @@ impl Counter {
         let mut part = |run: Option<usize>| {
             spans.clear();
             spans.extend(watches().filter(|watch| run.is_none_or(|run| run == watch.0)).map(|watch| watch.1));
-            interval.part(activity(spans, |from_ns, to_ns| interval.between(from_ns, to_ns)))
+            part_of(interval, spans)
         };
         for (place, (run, _)) in watches().enumerate() {
             if place == 0 {

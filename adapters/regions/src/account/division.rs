@@ -60,9 +60,10 @@ impl std::fmt::Debug for PathParts {
 
 impl PathParts {
     fn add(&mut self, path: u32, more: LeafShare, calls: (f64, f64)) -> &mut PathPart {
-        self.parts.resize(self.parts.len().max(path as usize + 1), PathPart::default());
         let own = &mut self.parts[path as usize];
-        self.used.extend((!std::mem::replace(&mut own.is_used, true)).then_some(path));
+        if !std::mem::replace(&mut own.is_used, true) {
+            self.used.push(path);
+        }
         own.part.microjoules += more.microjoules;
         own.part.least_ns += more.least_ns;
         own.part.most_ns += more.most_ns;
@@ -76,13 +77,13 @@ impl<'a> Division<'a> {
     pub fn new(calls: &Calls, package: &Counter, interval: &'a Interval) -> Option<Self> {
         let (window, mut leaves) = (interval.window(), Vec::new());
         for (key, call) in calls.live.iter().filter(|(_, call)| package.serves(&call.row.owner)) {
-            leaves.extend(call.leaf_spans_in(window).map(|span| (span, *key, call.row.path)));
+            call.leaf_spans_in(window).for_each(|span| leaves.push((span, *key, call.row.path)));
         }
         let meets = |member: &CallMember| {
             package.serves(&member.row.owner) && clipped(member.row.span, window).is_some()
         };
-        let floods: Vec<_> =
-            (0..calls.floods.len()).filter(|place| calls.floods[*place].members.iter().any(meets)).collect();
+        let is_met = |flood: &Flood| clipped(flood.span, window).is_some() && flood.members.iter().any(meets);
+        let floods: Vec<_> = (0..calls.floods.len()).filter(|place| is_met(&calls.floods[*place])).collect();
         if leaves.is_empty() && floods.is_empty() {
             return None;
         }
@@ -189,6 +190,7 @@ impl<'a> Division<'a> {
         parts: &mut PathParts,
         mut visit: impl FnMut(u32, Energy, &PathPart),
     ) {
+        parts.parts.resize(paths.paths.len(), PathPart::default());
         for &(span, _, path) in &self.leaves {
             let (part, throughout) = (self.part(span), f64::from(span == self.interval.window()));
             for path in paths.outwards(path) {
@@ -218,25 +220,32 @@ impl<'a> Division<'a> {
                 }
             }
         }
+        let window_ns = length_ns([self.interval.window()]) as f64;
+        let whole = self.figure(self.interval.microjoules.unwrap_or(0.0), window_ns, window_ns);
         for path in parts.used.drain(..) {
             let own = std::mem::take(&mut parts.parts[path as usize]);
-            visit(path, self.share(&own), &own);
+            visit(path, self.share(&own, &whole), &own);
         }
     }
 
+    fn figure(&self, microjoules: f64, least_ns: f64, most_ns: f64) -> EnergyParts {
+        let (least_ns, most_ns) = (rounded(least_ns), rounded(most_ns));
+        self.interval.part(Activity { microjoules, least_ns, most_ns }).into()
+    }
+
     /// The bounds are those of the one formula. They are tighter where the path's fraction of the calls hardly changes.
-    fn share(&self, PathPart { part, calls, .. }: &PathPart) -> Energy {
-        let figure = |microjoules, least_ns: f64, most_ns: f64| {
-            let (least_ns, most_ns) = (least_ns.round() as u64, most_ns.round() as u64);
-            EnergyParts::from(self.interval.part(Activity { microjoules, least_ns, most_ns }))
-        };
-        let window_ns = length_ns([self.interval.window()]) as f64;
-        let whole = figure(self.interval.microjoules.unwrap_or(0.0), window_ns, window_ns);
-        let own = figure(part.microjoules, part.least_ns, part.most_ns);
+    fn share(&self, PathPart { part, calls, .. }: &PathPart, whole: &EnergyParts) -> Energy {
+        let own = self.figure(part.microjoules, part.least_ns, part.most_ns);
         let low = own.low.max(whole.low * calls.0 / self.crowding.1).min(part.microjoules);
         let high = own.high.min(whole.high * (calls.1 / self.crowding.0).min(1.0)).max(part.microjoules);
         EnergyParts { low, high, by_faults: own.by_faults.min(high - low), ..own }.into()
     }
+}
+
+/// As `round`, which on x86-64 is a call of the maths library.
+fn rounded(ns: f64) -> u64 {
+    let whole = ns as u64;
+    whole.saturating_add((ns - whole as f64 >= 0.5).into())
 }
 
 fn spans_in(flood: &Flood, window: Window) -> impl Iterator<Item = Window> {

@@ -8,7 +8,7 @@ use smitap_node::order::Order;
 
 use super::counter::{Counter, CounterKind};
 use super::figures::{DomainSummary, RegionSummary, add_domain};
-use super::spans::{Span, activity, covered_ns};
+use super::spans::{Span, covered_ns, part_of};
 use super::track::{TrackAccount, TrackOwner};
 
 /// An interval, and the number of the counter that it belongs to.
@@ -100,21 +100,22 @@ impl RegionAccount {
         spans: &mut Vec<Span>,
     ) {
         spans.clear();
-        spans.extend(self.tracks.iter().flat_map(|track| track.spans(window)));
+        self.tracks.iter().for_each(|track| track.add_spans(window, spans));
         self.active_ns += covered_ns(spans);
         for (number, interval) in charges {
             let counter = &counters[*number];
-            let part = |spans: &[Span]| {
-                interval.part(activity(spans, |from_ns, to_ns| interval.between(from_ns, to_ns)))
-            };
+            let part = |spans: &[Span]| part_of(interval, spans);
             spans.clear();
             for track in
                 self.tracks.iter_mut().filter(|track| !track.is_idle() && counter.serves(&track.owner))
             {
-                let is_excluded = counter.thinned_by == Some(track.owner.recording);
-                spans.extend(track.spans(interval.window()).map(|span| Span { is_excluded, ..span }));
-                if matches!(counter.kind, CounterKind::Package { .. }) {
-                    track.charge(interval);
+                let first = spans.len();
+                track.add_spans(interval.window(), spans);
+                if counter.thinned_by == Some(track.owner.recording) {
+                    spans[first..].iter_mut().for_each(|span| span.is_excluded = true);
+                }
+                if spans.len() > first && matches!(counter.kind, CounterKind::Package { .. }) {
+                    track.charge(interval, spans);
                 }
             }
             match (&counter.kind, counter.thinned_by) {

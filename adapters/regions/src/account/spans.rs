@@ -1,6 +1,6 @@
 //! When something was active, from spans of time that may overlap.
 
-use smitap_core::energy::Activity;
+use smitap_core::energy::{Activity, Energy, Interval};
 use smitap_node::order::Order;
 
 /// The end of a call or a span that is still open.
@@ -62,20 +62,32 @@ impl Cover {
 }
 
 /// Adds spans up, with each moment counted once. `worth` gives the estimate for the time between two moments.
-pub fn activity(spans: &[Span], worth: impl Fn(u64, u64) -> f64) -> Activity {
-    let mut sum = Activity::default();
-    if spans.iter().all(|span| span.folded.is_none() && !span.is_excluded)
-        && spans.is_sorted_by(|a, b| a.to_ns <= b.from_ns)
-    {
+fn activity(spans: &[Span], worth: impl Fn(u64, u64) -> f64) -> Activity {
+    let (mut sum, mut folded_ns) = (Activity::default(), 0);
+    // Most often the spans follow one another, and then they need no sorting and no memory.
+    if spans.iter().all(|span| !span.is_excluded) && spans.is_sorted_by(|a, b| a.to_ns <= b.from_ns) {
         for span in spans {
-            sum.microjoules += worth(span.from_ns, span.to_ns);
-            sum.least_ns += span.to_ns - span.from_ns;
+            let (microjoules, ns) = (worth(span.from_ns, span.to_ns), span.to_ns - span.from_ns);
+            sum.microjoules += span.folded.map_or(1.0, |(share, _)| 1.0 - (1.0 - share)) * microjoules;
+            *if span.folded.is_some() { &mut folded_ns } else { &mut sum.least_ns } += ns;
         }
-        return Activity { most_ns: sum.least_ns, ..sum };
+        sum.most_ns = sum.least_ns;
+    } else {
+        folded_ns = add_overlapping(&mut sum, spans, &worth);
     }
-    let lasting = spans.iter().filter(|span| span.from_ns < span.to_ns);
-    let mut changes: Vec<_> =
-        lasting.flat_map(|span| [(span.from_ns, true, span), (span.to_ns, false, span)]).collect();
+    // Folded calls may all lie in this window, or all in the rest of their frame.
+    let lengths = spans.iter().filter(|span| !span.is_excluded).filter_map(|span| span.folded);
+    sum.most_ns += folded_ns.min(lengths.fold(0, |sum: u64, (_, ns)| sum.saturating_add(ns)));
+    sum
+}
+
+/// Adds up spans in any order, and gives the time that only folded ones cover.
+fn add_overlapping(sum: &mut Activity, spans: &[Span], worth: &dyn Fn(u64, u64) -> f64) -> u64 {
+    let mut changes = Vec::with_capacity(2 * spans.len());
+    for span in spans.iter().filter(|span| span.from_ns < span.to_ns) {
+        changes.push((span.from_ns, true, span));
+        changes.push((span.to_ns, false, span));
+    }
     changes.order_by(|change| change.0);
     let (mut included, mut excluded, mut from_ns, mut folded_ns) = (Cover::default(), Cover::default(), 0, 0);
     for (to_ns, begins, span) in changes {
@@ -87,10 +99,12 @@ pub fn activity(spans: &[Span], worth: impl Fn(u64, u64) -> f64) -> Activity {
         if span.is_excluded { &mut excluded } else { &mut included }.change(span, begins);
         from_ns = to_ns;
     }
-    // Folded calls may all lie in this window, or all in the rest of their frame.
-    let lengths = spans.iter().filter(|span| !span.is_excluded).filter_map(|span| span.folded);
-    sum.most_ns += folded_ns.min(lengths.fold(0, |sum: u64, (_, ns)| sum.saturating_add(ns)));
-    sum
+    folded_ns
+}
+
+/// What spans get of an interval.
+pub fn part_of(interval: &Interval, spans: &[Span]) -> Energy {
+    interval.part(activity(spans, |from_ns, to_ns| interval.between(from_ns, to_ns)))
 }
 
 /// The time that spans cover, with each moment counted once.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use smitap_core::energy::{Energy, Interval, Verdict};
 
 use super::figures::{RankSummary, RegionSummary};
-use super::spans::{OPEN, Span, activity};
+use super::spans::{OPEN, Span, part_of};
 use crate::frame::{MarkKind, TrackSums};
 
 /// A time in which at least one call was open, or the folded calls of one frame.
@@ -57,7 +57,7 @@ impl TrackAccount {
         let begun = match kind {
             MarkKind::Begin if last_ns != OPEN => {
                 let span = Span::new(time_ns.max(last_ns), OPEN);
-                self.listed.push_back(TrackStretch { span, energy: Energy::default() });
+                push(&mut self.listed, span);
                 1
             }
             MarkKind::Begin | MarkKind::Call(_) => 0,
@@ -95,32 +95,35 @@ impl TrackAccount {
             let ns = ns.min(free_ns);
             let span =
                 Span { folded: Some((ns as f64 / free_ns.max(1) as f64, ns)), ..Span::new(frame.0, frame.1) };
-            self.folded.push_back(TrackStretch { span, energy: Energy::default() });
+            push(&mut self.folded, span);
         }
         self.is_marked = false;
     }
 
-    /// Its activity within a window.
-    pub fn spans(&self, window: (u64, u64)) -> impl Iterator<Item = Span> {
-        within(&self.listed, window).chain(within(&self.folded, window))
+    /// Adds its activity within a window to a list.
+    pub fn add_spans(&self, window: (u64, u64), spans: &mut Vec<Span>) {
+        for calls in [&self.listed, &self.folded] {
+            within(calls, window).for_each(|span| spans.push(span));
+        }
     }
 
-    /// Gives each of its calls its part of an interval.
-    pub fn charge(&mut self, interval: &Interval) {
-        let window = interval.window();
-        for call in self.listed.range_mut(places(&self.listed, window)) {
-            interval
-                .during(call.span.from_ns, call.span.to_ns)
-                .into_iter()
-                .for_each(|part| call.energy.add(part));
+    /// Gives each of its calls its part of an interval. `spans` is room to work in, whose content stays.
+    pub fn charge(&mut self, interval: &Interval, spans: &mut Vec<Span>) {
+        let (window, kept) = (interval.window(), spans.len());
+        for place in places(&self.listed, window) {
+            let call = &mut self.listed[place];
+            if let Some(part) = interval.during(call.span.from_ns, call.span.to_ns) {
+                call.energy.add(part);
+            }
         }
-        for call in self.folded.range_mut(places(&self.folded, window)) {
+        for place in places(&self.folded, window) {
+            let call = &mut self.folded[place];
             let Some(own) = call.span.within(window) else { continue };
-            let listed =
-                within(&self.listed, (own.from_ns, own.to_ns)).map(|span| Span { is_excluded: true, ..span });
-            let spans: Vec<_> = listed.chain([own]).collect();
-            call.energy
-                .add(interval.part(activity(&spans, |from_ns, to_ns| interval.between(from_ns, to_ns))));
+            within(&self.listed, (own.from_ns, own.to_ns))
+                .for_each(|span| spans.push(Span { is_excluded: true, ..span }));
+            spans.push(own);
+            call.energy.add(part_of(interval, &spans[kept..]));
+            spans.truncate(kept);
         }
     }
 
@@ -165,6 +168,14 @@ impl TrackAccount {
     }
 }
 
+/// Adds a call. The room grows from one call, as a program may have very many names with one call each.
+fn push(calls: &mut VecDeque<TrackStretch>, span: Span) {
+    if calls.len() == calls.capacity() {
+        calls.reserve_exact(calls.len().max(1));
+    }
+    calls.push_back(TrackStretch { span, energy: Energy::default() });
+}
+
 /// Frees what a burst has left a queue with. Most of a program's names are idle most of the time.
 pub fn release_room<T>(queue: &mut VecDeque<T>) {
     if queue.capacity() > 8 * queue.len() {
@@ -174,10 +185,20 @@ pub fn release_room<T>(queue: &mut VecDeque<T>) {
 
 /// Where a list has the calls that meet a window.
 fn places(calls: &VecDeque<TrackStretch>, (start_ns, end_ns): (u64, u64)) -> std::ops::Range<usize> {
-    let first = calls.partition_point(|call| call.span.to_ns < start_ns);
-    first..calls.partition_point(|call| call.span.from_ns < end_ns).max(first)
+    // Most lists are too short to be worth a search, and the caller goes through the calls that are found anyway.
+    let is_before = |place: usize| calls.get(place).is_some_and(|call| call.span.to_ns < start_ns);
+    let first = if is_before(1) {
+        calls.partition_point(|call| call.span.to_ns < start_ns)
+    } else {
+        is_before(0).into()
+    };
+    let mut end = first;
+    while calls.get(end).is_some_and(|call| call.span.from_ns < end_ns) {
+        end += 1;
+    }
+    first..end
 }
 
 fn within(calls: &VecDeque<TrackStretch>, window: (u64, u64)) -> impl Iterator<Item = Span> {
-    calls.range(places(calls, window)).filter_map(move |call| call.span.within(window))
+    places(calls, window).filter_map(move |place| calls[place].span.within(window))
 }

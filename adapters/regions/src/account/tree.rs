@@ -103,7 +103,7 @@ impl Tree {
         if is_inferred {
             wanted.order_by(|mark| mark.time_ns);
         }
-        let mut crowds = HashMap::<_, Vec<_>>::new();
+        let mut crowds = Vec::new();
         for mark in wanted {
             let Some((region, owner)) = track(mark.region) else { continue };
             let row = CallCharge::new(region, 0, owner, (mark.time_ns.clamp(frame.0, frame.1), OPEN), 1);
@@ -117,12 +117,12 @@ impl Tree {
                 ((end_ns.saturating_sub(crowd.span_ns).max(frame.0), end_ns), crowd.calls, crowd.work);
             let sums = self.count(&row);
             sums.active_ns = sums.active_ns.saturating_add(crowd.ns.min(length_ns([row.span])));
-            crowds.entry((crowd.within, row.owner.pid)).or_default().push((row, crowd));
+            crowds.push((row, crowd));
         }
-        let mut crowds: Vec<_> = crowds.into_iter().collect();
-        crowds.order_by(|(key, _)| *key);
-        for ((within, _), crowds) in crowds {
-            self.calls.add_flood(within.map(|call| (recording, call)), crowds, &self.paths);
+        let flood = |(row, crowd): &(CallCharge, Crowd)| (crowd.within, row.owner.pid);
+        crowds.order_by(flood);
+        for crowds in crowds.chunk_by(|a, b| flood(a) == flood(b)) {
+            self.calls.add_flood(crowds[0].1.within.map(|call| (recording, call)), crowds, &self.paths);
         }
         self.sources.insert(recording, source);
     }

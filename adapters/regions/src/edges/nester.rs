@@ -34,6 +34,8 @@ struct NestedTrack {
     log: u32,
     /// Its begins that are not followed, less its ends that have come before their begins.
     unmatched: i64,
+    /// The parent's path and its own at its latest call, which most often are those of the next.
+    latest_path: Option<(Option<u32>, u32)>,
 }
 
 #[derive(Default)]
@@ -55,7 +57,7 @@ impl Nester {
         self.mark(self.tracks.len() as u32, at_ns, CallMark::Announce);
         let next = self.names.len() as u32;
         let name = *self.names.entry(name.into()).or_insert(next);
-        self.tracks.push(NestedTrack { name, log, unmatched: 0 });
+        self.tracks.push(NestedTrack { name, log, unmatched: 0, latest_path: None });
     }
 
     /// Takes the next step in order of time. Its marks get the time `at_ns`.
@@ -169,8 +171,10 @@ impl Nester {
     }
 
     fn child(&mut self, parent: Option<u32>, track: u32, at_ns: u64) -> u32 {
-        let known = self.paths.paths.len();
-        let path = self.paths.child(parent, Some(self.tracks[track as usize].name));
+        let (known, own) = (self.paths.paths.len(), &mut self.tracks[track as usize]);
+        let latest = own.latest_path.filter(|latest| latest.0 == parent);
+        let path = latest.map_or_else(|| self.paths.child(parent, Some(own.name)), |latest| latest.1);
+        own.latest_path = Some((parent, path));
         if let Some(new) = self.paths.paths.get(known) {
             self.mark(track, at_ns, CallMark::Path { parent, is_rest: new.name.is_none() });
         }

@@ -1,6 +1,8 @@
 //! The marks that tell of single calls and their parents, and how too many of them are folded.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+
+use smitap_node::order::Order;
 
 use super::{Mark, MarkKind};
 
@@ -56,7 +58,7 @@ struct ListedCandidate {
 pub fn fold_calls(marks: &mut Vec<Mark>, in_all: usize, for_each_path: usize) {
     let candidates = choose(marks, in_all, for_each_path);
     let folded = |call: u64| Some(&candidates[place_of(&candidates, call)?]).filter(|found| !found.is_kept);
-    let mut crowds = BTreeMap::<_, (u64, Crowd)>::new();
+    let mut crowds = Vec::new();
     marks.retain(|mark| {
         let more = match mark.kind {
             MarkKind::Call(CallMark::Enter { call, .. }) => return folded(call).is_none(),
@@ -79,17 +81,16 @@ pub fn fold_calls(marks: &mut Vec<Mark>, in_all: usize, for_each_path: usize) {
             },
             _ => return true,
         };
-        crowds
-            .entry((more.within, more.path, mark.region))
-            .and_modify(|known| *known = joined(*known, (mark.time_ns, more)))
-            .or_insert((mark.time_ns, more));
+        crowds.push((mark.region, (mark.time_ns, more)));
         false
     });
-    marks.extend(crowds.into_iter().map(|((.., region), (time_ns, crowd))| Mark {
-        time_ns,
-        region,
-        kind: MarkKind::Call(CallMark::Crowd(crowd)),
-    }));
+    let key = |(region, (_, crowd)): &(u32, (u64, Crowd))| (crowd.within, crowd.path, *region);
+    crowds.order_by(key);
+    for alike in crowds.chunk_by(|a, b| key(a) == key(b)) {
+        let (region, first) = alike[0];
+        let (time_ns, crowd) = alike[1..].iter().fold(first, |known, more| joined(known, more.1));
+        marks.push(Mark { time_ns, region, kind: MarkKind::Call(CallMark::Crowd(crowd)) });
+    }
 }
 
 fn place_of(candidates: &[ListedCandidate], call: u64) -> Option<usize> {
