@@ -28,7 +28,7 @@ impl<W: Write + Send> RowWriter<W> {
 
     /// A user's text, as this format must hold it.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if matches!(self, Self::Csv(_)) { spreadsheet_text(text).into() } else { text.into() }
+        if matches!(self, Self::Csv(_)) { spreadsheet_text(text) } else { text.into() }
     }
 
     pub fn row(&mut self, row: &impl Row) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! Tables and JSON on standard output.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
@@ -10,13 +11,15 @@ pub const MAX_NAME_WIDTH: usize = 60;
 
 /// Text from a device or a user, with nothing in it that a terminal would act on.
 pub fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+    let mut plain = String::with_capacity(text.len());
+    text.chars().for_each(|c| if c.is_control() { plain.extend(c.escape_default()) } else { plain.push(c) });
+    plain
 }
 
 /// Text for a CSV field. A spreadsheet would run some beginnings as a formula, so these get a leading `'`.
-pub fn spreadsheet_text(text: &str) -> String {
-    let text = plain(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    let text: Cow<_> = if text.contains(char::is_control) { plain(text).into() } else { text.into() };
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text }
 }
 
 /// Prints rows under a header, in columns as wide as their longest cell.

@@ -299,7 +299,7 @@ pub fn csv(summary: &SummaryRecord, last: &Summary, experiment: &Experiment) -> 
                 (Some(count), quality, joules.mean, seconds.mean);
             (row.work, row.joules_per_work) = (series.work.mean(), series.per_work.mean());
             let more = MoreColumns {
-                point: spreadsheet_text(label),
+                point: spreadsheet_text(label).into(),
                 energy_stddev_j: joules.stddev,
                 energy_low_j: joules.interval.map(|[low, _]| low),
                 energy_high_j: joules.interval.map(|[_, high]| high),

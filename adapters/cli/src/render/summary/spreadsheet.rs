@@ -55,7 +55,7 @@ impl Row {
     pub fn new(summary: &SummaryRecord, kind: &'static str, name: &str) -> Self {
         Self {
             kind,
-            name: spreadsheet_text(name),
+            name: spreadsheet_text(name).into(),
             simulated: summary.simulated,
             complete: summary.complete,
             ..Self::default()
@@ -68,11 +68,11 @@ impl Row {
 
     fn on(self, host: &str, devices: &[usize]) -> Self {
         let devices: Vec<_> = devices.iter().map(usize::to_string).collect();
-        Self { host: spreadsheet_text(host), devices: devices.join(" "), ..self }
+        Self { host: spreadsheet_text(host).into(), devices: devices.join(" "), ..self }
     }
 
     fn of_event<Values>(summary: &SummaryRecord, kind: &'static str, event: &EventRecord<Values>) -> Self {
-        let (unit, scope) = (spreadsheet_text(event.unit), spreadsheet_text(event.scope));
+        let (unit, scope) = (spreadsheet_text(event.unit).into(), spreadsheet_text(event.scope).into());
         Self {
             quality: event.status,
             unit,
