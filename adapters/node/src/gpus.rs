@@ -38,6 +38,11 @@ pub fn names_of(gpus: &Gpus) -> &Arc<Names> {
     &gpus.names
 }
 
+/// Whether the compute driver lists any process, on any device.
+pub fn has_processes(gpus: &Gpus) -> bool {
+    kfd::has_processes(&gpus.names.node.files)
+}
+
 /// Each device with settings that a killed run has left behind, and a sentence about them.
 pub fn abandoned_settings(gpus: &Gpus) -> Vec<(usize, String)> {
     abandoned::find(&gpus.names.node)

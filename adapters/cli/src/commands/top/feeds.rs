@@ -10,7 +10,7 @@ use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
 use smitap::{Event, Listing, Reading, Sampler, Smitap};
 use smitap_node::event::listing::list_outside_lists;
-use smitap_node::gpus::names_of;
+use smitap_node::gpus::{has_processes, names_of};
 
 use crate::commands::ps::{self, Users};
 use crate::monitor::evidence;
@@ -83,13 +83,19 @@ pub fn survey(node: &Smitap, period: Duration, sender: SyncSender<Message>) -> R
         let costly: Vec<_> =
             node.devices().iter().flat_map(|device| evidence::costly(&node, device)).collect();
         let mut set = node.set_of(costly).ok();
-        let (mut users, mut errors_due) = (Users::default(), Instant::now());
+        let (mut users, mut errors_due, mut was_idle) = (Users::default(), Instant::now(), false);
         loop {
             let start = Instant::now();
+            // One look at the driver's list shows that an idle node is still idle.
+            if was_idle && start < errors_due && !has_processes(&node) {
+                thread::sleep(period.clamp(PROCESSES_EVERY, ERRORS_EVERY));
+                continue;
+            }
             let (processes, unlisted) = ps::rows(&node, &mut users);
             let (cost, mut counts) = (start.elapsed(), None);
-            if let Some(set) = set.as_mut().filter(|_| start >= errors_due) {
-                counts = Some((set.events().to_vec(), set.read().to_vec()));
+            was_idle = processes.is_empty() && unlisted.is_empty();
+            if start >= errors_due {
+                counts = set.as_mut().map(|set| (set.events().to_vec(), set.read().to_vec()));
                 errors_due = start + ERRORS_EVERY;
             }
             if results.send(Survey { processes, unlisted: unlisted.len(), counts }).is_err() {

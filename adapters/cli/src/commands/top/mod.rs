@@ -4,21 +4,19 @@ mod alarms;
 mod feeds;
 mod joules;
 mod keys;
+mod screen;
 mod state;
 
-use std::io::{self, BufWriter, IsTerminal, Stdout};
-use std::mem::ManuallyDrop;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use feeds::{Message, Survey};
-use ratatui::Terminal;
-use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use screen::Screen;
 use signal_hook::consts::{SIGCONT, SIGTSTP};
-use signal_hook::low_level::emulate_default_handler;
 use smitap::{FrameError, Frames, now_ns};
 use state::State;
 
@@ -34,50 +32,6 @@ pub struct Args {
     /// The time between refreshes, such as 500ms
     #[arg(short, long, default_value = "1s", value_parser = crate::interval::parse_interval)]
     interval: Duration,
-}
-
-/// The terminal, in raw mode and on its second screen until this is dropped or the program panics.
-///
-/// The inner value is never dropped: on a terminal that has gone, its destructor would print an error, and that panics.
-struct Screen(ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
-
-impl Screen {
-    fn take() -> io::Result<Self> {
-        // The default terminal locks standard output for each few bytes, and writes a frame in several calls.
-        let buffered = |_| Terminal::new(CrosstermBackend::new(BufWriter::new(io::stdout())));
-        ratatui::try_init()
-            .and_then(buffered)
-            .map(ManuallyDrop::new)
-            .map(Self)
-            .inspect_err(|_| drop(ratatui::try_restore()))
-    }
-
-    /// Both steps fail only if the terminal is gone.
-    fn give_back(&mut self) {
-        self.0.show_cursor().ok();
-        ratatui::try_restore().ok();
-    }
-
-    /// Lets a signal do what it would to any program. That returns only after a stop.
-    fn yield_to(&mut self, signal: i32) -> io::Result<()> {
-        self.give_back();
-        emulate_default_handler(signal)?;
-        self.take_again()
-    }
-
-    fn take_again(&mut self) -> io::Result<()> {
-        ratatui::crossterm::terminal::enable_raw_mode()?;
-        ratatui::crossterm::execute!(io::stdout(), ratatui::crossterm::terminal::EnterAlternateScreen)?;
-        // A resize clears the screen and draws all of it anew.
-        let size = self.0.size()?;
-        self.0.resize(size.into())
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        self.give_back();
-    }
 }
 
 pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
@@ -143,7 +97,7 @@ fn show(
             (changed, taken_ns) = (true, now_ns());
         }
         if changed {
-            screen.0.draw(|frame| top::draw(frame.buffer_mut(), &state.view, &mut cursor, look))?;
+            screen.draw(|canvas| top::draw(canvas, &state.view, &mut cursor, look))?;
         }
         wait = feeds::until_a_frame(state.view.period, taken_ns, now_ns());
     }

@@ -1,11 +1,11 @@
 //! The history of the node, or of the selected device.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Stylize;
+use ratatui::style::{Style, Stylize};
 use ratatui::symbols::braille::BRAILLE;
 use ratatui::text::{Line, Span};
 
+use super::canvas::{Canvas, Cell};
 use super::style::{FAINT, amount, colour, figure, framed, panel};
 use super::view::{Gauges, Quantity, View};
 
@@ -17,7 +17,7 @@ const CHARTS: [(Quantity, &str, &str); 4] = [
     (Quantity::Temperature, "Temperature", "Hottest"),
 ];
 
-pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<usize>) {
+pub fn draw(canvas: &mut Canvas, area: Rect, view: &View, selected: Option<usize>) {
     let (columns, rows) = match (area.width, area.height) {
         (_, 12..) => (2, 2),
         (150.., _) => (4, 1),
@@ -33,12 +33,12 @@ pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, selected: Option<usize
             Some(row) => (format!("GPU {} {}", row.device.index, of_device.to_lowercase()), &row.gauges),
             None => (if view.devices.len() > 1 { of_node } else { of_device }.into(), &view.node),
         };
-        chart(buffer, Rect::new(left, top, right - left, bottom - top), view, &name, gauges, quantity);
+        chart(canvas, Rect::new(left, top, right - left, bottom - top), view, &name, gauges, quantity);
     }
 }
 
 /// A filled graph with a column for each frame and four steps to a row, the newest frame at the right.
-fn chart(buffer: &mut Buffer, area: Rect, view: &View, name: &str, gauges: &Gauges, quantity: Quantity) {
+fn chart(canvas: &mut Canvas, area: Rect, view: &View, name: &str, gauges: &Gauges, quantity: Quantity) {
     let frames = area.width.saturating_sub(4);
     let peak = gauges.history(quantity).take(frames.into()).flatten().max();
     let scale = gauges.full_scale(quantity).max(peak).unwrap_or(0).max(1);
@@ -55,7 +55,7 @@ fn chart(buffer: &mut Buffer, area: Rect, view: &View, name: &str, gauges: &Gaug
             .right_aligned(),
         )
         .title_bottom(Span::styled(format!(" {span} ago "), FAINT));
-    let inner = framed(block, area, buffer);
+    let inner = framed(block, area, canvas);
     for (x, value) in (inner.left()..inner.right()).rev().zip(gauges.history(quantity)) {
         let Some(share) = value.map(|value| value as f64 / scale as f64) else { continue };
         // Zero has one step, which tells it from a frame without a value.
@@ -66,7 +66,7 @@ fn chart(buffer: &mut Buffer, area: Rect, view: &View, name: &str, gauges: &Gaug
             // A cell has the colour of the highest value in it, so only what reaches a limit stands out.
             let reach = share.min((below + 4) as f64 / f64::from(4 * inner.height));
             let shade = colour(quantity, if gauges.full_scale(quantity).is_some() { reach } else { 0.0 });
-            buffer[(x, y)].set_char(BRAILLE[usize::from(pattern)]).set_fg(shade);
+            canvas.set(x, y, Cell::new(BRAILLE[usize::from(pattern)], Style::new().fg(shade).into()));
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Styled, Stylize};
 use ratatui::text::{Line, Span};
 use smitap::Status;
 
+use super::canvas::{Canvas, Pen, line_width};
 use super::style::{FAINT, HEADING, alarm_colour, amount, colour, figure, framed, level, panel};
 use super::view::{Cursor, DeviceRow, Gauges, Quantity, Scroll, View};
 use crate::render::summary::layout::margin;
@@ -62,7 +62,7 @@ fn number(line: &Range<usize>) -> String {
 }
 
 /// `lines` has the devices of each line of the list.
-pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, lines: &[Range<usize>], cursor: &mut Cursor) {
+pub fn draw(canvas: &mut Canvas, area: Rect, view: &View, lines: &[Range<usize>], cursor: &mut Cursor) {
     let (count, room) = (view.devices.len(), usize::from(area.width.saturating_sub(4)).max(1));
     // When the lines do not all fit, a strip with a character for each device stands under them.
     let strip = if area.height < height(lines.len()) { count.div_ceil(room) } else { 0 };
@@ -75,7 +75,9 @@ pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, lines: &[Range<usize>]
     let in_sight = shown[0].start..shown[page - 1].end;
     cursor.devices = Scroll { first: in_sight.start, page: in_sight.len() };
 
-    let mut block = panel(heading(view, room)).title(totals(view).right_aligned());
+    let totals = totals(view);
+    let mut block =
+        panel(heading(view, (room + 2).saturating_sub(line_width(&totals)))).title(totals.right_aligned());
     if strip > 0 {
         block = block
             .title_bottom(Line::from(format!(" {} of 0-{} ", number(&in_sight), count - 1)).right_aligned());
@@ -87,22 +89,16 @@ pub fn draw(buffer: &mut Buffer, area: Rect, view: &View, lines: &[Range<usize>]
     if view.alarms.is_empty() {
         block = block.title_bottom(" no findings ".green());
     }
-    let (inner, widths) = (framed(block, area, buffer), Widths::of(view, lines, room));
-    let devices = shown.iter().map(|own| line(view, own, &widths, cursor.selected == Some(own.start)));
-    let marks: Vec<_> = view.devices.iter().filter(|_| strip > 0).map(|row| mark(view, row)).collect();
-    let strips = marks.chunks(count.div_ceil(strip.max(1))).map(|marks| Line::from(marks.to_vec()));
-    for (line, row) in [headings(&widths)].into_iter().chain(devices).chain(strips).zip(inner.rows()) {
-        put_narrow(buffer, row, &line);
+    let (inner, widths) = (framed(block, area, canvas), Widths::of(view, lines, room));
+    let mut rows = inner.rows();
+    rows.next().into_iter().for_each(|row| headings(&mut canvas.pen(row), &widths));
+    for (own, row) in shown.iter().zip(&mut rows) {
+        line(&mut canvas.pen(row), view, own, &widths, cursor.selected == Some(own.start));
     }
-}
-
-/// Draws a line in which each character fills one cell, as those of the devices do. That saves measuring each.
-fn put_narrow(buffer: &mut Buffer, row: Rect, line: &Line<'_>) {
-    let mut places = row.positions();
-    for span in line {
-        let style = line.style.patch(span.style);
-        for (character, place) in span.content.chars().zip(&mut places) {
-            buffer[place].set_char(character).set_style(style);
+    for (devices, row) in view.devices.chunks(count.div_ceil(strip.max(1))).take(strip).zip(rows) {
+        let mut pen = canvas.pen(row);
+        for (character, style) in devices.iter().map(|device| mark(view, device)) {
+            pen.repeat(character, 1, style);
         }
     }
 }
@@ -120,7 +116,7 @@ fn heading(view: &View, room: usize) -> Line<'static> {
     let host = if view.simulated { "simulated ".yellow() } else { Span::from(plain(&view.host) + " ") };
     let mut line = Line::from(vec![" smitap ".bold().cyan(), host, "· ".set_style(FAINT), models.into()]);
     // The totals at the right matter more than the end of this.
-    while line.width() + totals(view).width() > room + 2 && line.spans.len() > 1 {
+    while line_width(&line) > room && line.spans.len() > 1 {
         line.spans.pop();
     }
     line
@@ -136,67 +132,63 @@ fn totals(view: &View) -> Line<'static> {
     Line::from(vec![format!(" {power} ").bold(), "· ".set_style(FAINT), energy.bold(), time.into()])
 }
 
-fn headings(widths: &Widths) -> Line<'static> {
+fn headings(pen: &mut Pen, widths: &Widths) {
     let &Widths { gap, number, power, memory, throttle, bar, history } = widths;
-    let cells = [
-        format!(" {:>number$}", "GPU"),
-        format!("{:1$}", "POWER", bar + 1 + power),
-        format!("{:1$}", "ACTIVITY", bar + 5),
-        format!("{:1$}", "MEMORY", bar + 1 + memory),
-        " TEMP".into(),
-        " MHz".into(),
-        format!("{:throttle$}", "THROTTLE"),
-        "  ENERGY".into(),
-        if history > 0 { "HISTORY".into() } else { String::new() },
-    ];
-    Line::styled(cells.join(&" ".repeat(gap)), HEADING)
+    pen.right("GPU", number + 1, HEADING);
+    for (heading, width) in [
+        ("POWER", bar + 1 + power),
+        ("ACTIVITY", bar + 5),
+        ("MEMORY", bar + 1 + memory),
+        (" TEMP", 0),
+        (" MHz", 0),
+        ("THROTTLE", throttle),
+        ("  ENERGY", 0),
+        (if history > 0 { "HISTORY" } else { "" }, 0),
+    ] {
+        pen.skip(gap).left(heading, width, HEADING);
+    }
 }
 
 /// A value without its unit.
 fn digits(quantity: Quantity, value: i64) -> String {
-    amount(quantity, value).split(' ').next().unwrap_or_default().into()
+    let mut text = amount(quantity, value);
+    text.truncate(text.find(' ').unwrap_or(text.len()));
+    text
 }
 
 /// The line of one device, or of all partitions of a GPU. What it shares with an earlier line of its package is blank.
-fn line(view: &View, devices: &Range<usize>, widths: &Widths, is_selected: bool) -> Line<'static> {
+fn line(pen: &mut Pen, view: &View, devices: &Range<usize>, widths: &Widths, is_selected: bool) {
     let (device, row, gauges) = (devices.start, &view.devices[devices.start], view.gauges(devices));
     let own = |quantity, text: String| {
         if view.showing(device, quantity).device.index == device { text } else { String::new() }
     };
     let of_scale = |quantity, unit| match (gauges.value(quantity), gauges.full_scale(quantity)) {
-        (Some(value), Some(scale)) => {
-            format!("{}/{}{unit}", digits(quantity, value), digits(quantity, scale))
-        }
-        (Some(value), None) => format!("{}{unit}", digits(quantity, value)),
+        (Some(value), Some(scale)) => digits(quantity, value) + "/" + &digits(quantity, scale) + unit,
+        (Some(value), None) => digits(quantity, value) + unit,
         (None, _) => own(quantity, "-".into()),
     };
-    let gap = || Span::from(" ".repeat(widths.gap));
-    let (label, tint) = (format!("{:>3}", number(devices)), worst_colour(view, devices));
-    let left = format!("{:>1$}", bracket(view, devices), widths.number + 1 - label.len());
-    let label = Span::styled(label, tint.map_or(HEADING, |colour| HEADING.fg(colour)));
-    let mut spans = vec![Span::styled(left, FAINT), if is_selected { label.reversed() } else { label }];
+    let (label, gap) = (number(devices), widths.gap);
+    let style = worst_colour(view, devices).map_or(HEADING, |colour| HEADING.fg(colour));
+    let style = if is_selected { style.reversed() } else { style };
+    pen.right(bracket(view, devices), widths.number + 1 - label.len().max(3), FAINT);
+    pen.repeat(' ', 3usize.saturating_sub(label.len()), style).text(&label, style);
     for (quantity, text, width) in [
         (Quantity::Power, of_scale(Quantity::Power, "W"), widths.power),
         (Quantity::Activity, figure(gauges, Quantity::Activity), 4),
         (Quantity::Memory, of_scale(Quantity::Memory, "G"), widths.memory),
     ] {
-        spans.push(gap());
-        spans.extend(bar(gauges, quantity, widths.bar));
-        spans.push(format!(" {text:>width$}").into());
+        bar(pen.skip(gap), gauges, quantity, widths.bar);
+        pen.skip(1).right(&text, width, Style::new());
     }
     let heat = gauges.share(Quantity::Temperature).map(|share| colour(Quantity::Temperature, share));
-    let temperature = format!("{:>5}", own(Quantity::Temperature, figure(gauges, Quantity::Temperature)));
+    let heat = Style::new().fg(heat.filter(|colour| *colour != Color::Blue).unwrap_or(Color::Reset));
     let clock = gauges.value(Quantity::Clock).map_or_else(|| "-".into(), |mhz| mhz.to_string());
     let (state, style) = state(row, widths.throttle);
-    let cells = [
-        temperature.fg(heat.filter(|colour| *colour != Color::Blue).unwrap_or(Color::Reset)),
-        format!("{clock:>4}").into(),
-        Span::styled(format!("{:1$}", own(Quantity::Temperature, state), widths.throttle), style),
-        format!("{:>8}", own(Quantity::Energy, figure(gauges, Quantity::Energy))).into(),
-        recent(gauges, widths.history).green(),
-    ];
-    spans.extend(cells.into_iter().flat_map(|cell| [gap(), cell]));
-    spans.into()
+    pen.skip(gap).right(&own(Quantity::Temperature, figure(gauges, Quantity::Temperature)), 5, heat);
+    pen.skip(gap).right(&clock, 4, Style::new());
+    pen.skip(gap).left(&own(Quantity::Temperature, state), widths.throttle, style);
+    pen.skip(gap).right(&own(Quantity::Energy, figure(gauges, Quantity::Energy)), 8, Style::new());
+    recent(pen.skip(gap), gauges, widths.history);
 }
 
 /// The piece of the bracket that joins the dies or partitions of one package.
@@ -212,10 +204,13 @@ fn bracket(view: &View, line: &Range<usize>) -> &'static str {
     }
 }
 
-fn bar(gauges: &Gauges, quantity: Quantity, width: usize) -> [Span<'static>; 2] {
-    let Some(share) = gauges.share(quantity) else { return [" ".repeat(width).into(), Span::default()] };
+fn bar(pen: &mut Pen, gauges: &Gauges, quantity: Quantity, width: usize) {
+    let Some(share) = gauges.share(quantity) else {
+        pen.skip(width);
+        return;
+    };
     let filled = ((share * width as f64).round() as usize).min(width);
-    ["■".repeat(filled).fg(colour(quantity, share)), Span::styled("·".repeat(width - filled), FAINT)]
+    pen.repeat('■', filled, Style::new().fg(colour(quantity, share))).repeat('·', width - filled, FAINT);
 }
 
 /// Why the GPU gives no values, or else what throttles it.
@@ -242,12 +237,13 @@ fn state(row: &DeviceRow, width: usize) -> (String, Style) {
 }
 
 /// The activity of the last frames, the newest at the right.
-fn recent(gauges: &Gauges, width: usize) -> String {
-    let past = gauges.history(Quantity::Activity).chain(std::iter::repeat(None)).take(width);
-    // The top eighth stays free, so that the lines of neighbouring devices do not run together.
-    let levels: Vec<_> =
-        past.map(|percent| percent.map_or(' ', |percent| level(percent as f64 / 120.0))).collect();
-    levels.iter().rev().collect()
+fn recent(pen: &mut Pen, gauges: &Gauges, width: usize) {
+    let past = gauges.history(Quantity::Activity).take(width).rev();
+    pen.skip(width - past.len());
+    for percent in past {
+        // The top eighth stays free, so that the lines of neighbouring devices do not run together.
+        pen.repeat(percent.map_or(' ', |percent| level(percent as f64 / 120.0)), 1, Style::new().green());
+    }
 }
 
 fn worst_colour(view: &View, devices: &Range<usize>) -> Option<Color> {
@@ -258,13 +254,13 @@ fn worst_colour(view: &View, devices: &Range<usize>) -> Option<Color> {
 }
 
 /// A device in the strip: its activity, or a mark if it has a finding.
-fn mark(view: &View, row: &DeviceRow) -> Span<'static> {
+fn mark(view: &View, row: &DeviceRow) -> (char, Style) {
     match (
         worst_colour(view, &(row.device.index..row.device.index + 1)),
         row.gauges.share(Quantity::Activity),
     ) {
-        (Some(colour), _) => "!".bold().fg(colour),
-        (None, Some(share)) => level(share / 1.2).to_string().green(),
-        (None, None) => Span::styled("·", FAINT),
+        (Some(colour), _) => ('!', HEADING.fg(colour)),
+        (None, Some(share)) => (level(share / 1.2), Style::new().green()),
+        (None, None) => ('·', FAINT),
     }
 }

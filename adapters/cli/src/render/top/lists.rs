@@ -1,10 +1,10 @@
 //! The panels of findings and of processes.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
+use super::canvas::{Canvas, Cell};
 use super::style::{FAINT, HEADING, Panel, alarm_colour, framed, panel, title};
 use super::view::{Cursor, Focus, Scroll, View};
 use crate::render::processes::{HEADER, ProcessRow};
@@ -22,15 +22,14 @@ fn list_panel(name: &str, has_focus: bool, scroll: &mut Scroll, page: u16, count
 }
 
 /// Draws a line, with a mark at its end if it is cut.
-fn put(buffer: &mut Buffer, row: Rect, line: &Line<'_>) {
-    buffer.set_line(row.x, row.y, line, row.width);
-    if line.width() > row.width.into() {
-        buffer[(row.right(), row.y)].set_char('…');
+fn put(canvas: &mut Canvas, row: Rect, line: &Line<'_>) {
+    if canvas.pen(row).line(line).is_cut() {
+        canvas.set(row.right(), row.y, Cell::new('…', Style::new().into()));
     }
 }
 
 /// The findings about the selected device come first.
-pub fn findings(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Cursor) {
+pub fn findings(canvas: &mut Canvas, area: Rect, view: &View, cursor: &mut Cursor) {
     let mut alarms: Vec<_> = view.alarms.iter().collect();
     alarms.sort_by_key(|alarm| cursor.selected.is_some_and(|device| !alarm.devices.contains(&device)));
     if alarms.is_empty() && cursor.focus == Focus::Findings {
@@ -38,9 +37,9 @@ pub fn findings(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Curso
     }
     let (has_focus, page) = (cursor.focus == Focus::Findings, area.height.saturating_sub(2));
     let inner =
-        framed(list_panel("Findings", has_focus, &mut cursor.findings, page, alarms.len()), area, buffer);
+        framed(list_panel("Findings", has_focus, &mut cursor.findings, page, alarms.len()), area, canvas);
     for (alarm, row) in alarms[cursor.findings.first..].iter().zip(inner.rows()) {
-        put(buffer, row, &Line::from(vec!["! ".bold().fg(alarm_colour(alarm)), plain(&alarm.text).into()]));
+        put(canvas, row, &Line::from(vec!["! ".bold().fg(alarm_colour(alarm)), plain(&alarm.text).into()]));
     }
 }
 
@@ -53,7 +52,7 @@ fn chosen_processes(view: &View, selected: Option<usize>) -> Vec<&ProcessRow> {
     rows
 }
 
-pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Cursor) {
+pub fn processes(canvas: &mut Canvas, area: Rect, view: &View, cursor: &mut Cursor) {
     let (selected, rows) = (cursor.selected, chosen_processes(view, cursor.selected));
     let name = selected.map_or_else(|| "Processes".into(), |device| format!("Processes of GPU {device}"));
     let keys = KEYS
@@ -65,7 +64,7 @@ pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Curs
         block =
             block.title_bottom(Span::styled(format!(" unknown on {} of the devices ", view.unlisted), FAINT));
     }
-    let inner = framed(block.title_bottom(Line::from_iter(keys).right_aligned()), area, buffer);
+    let inner = framed(block.title_bottom(Line::from_iter(keys).right_aligned()), area, canvas);
     let job_width = rows.iter().filter_map(|row| row.job()).map(|job| job.chars().count().clamp(3, 14)).max();
     let line = |[gpu, pid, user, job, vram, gtt, units, command]: [String; HEADER.len()]| {
         let (user, command) = (plain(&user), plain(&command));
@@ -79,6 +78,6 @@ pub fn processes(buffer: &mut Buffer, area: Rect, view: &View, cursor: &mut Curs
     for ((text, style), row) in
         [(line(HEADER.map(String::from)), HEADING)].into_iter().chain(body).zip(inner.rows())
     {
-        put(buffer, row, &Line::styled(text, style));
+        put(canvas, row, &Line::styled(text, style));
     }
 }

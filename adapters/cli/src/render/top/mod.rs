@@ -1,15 +1,16 @@
 //! The live screen: devices, their history, findings and processes, one panel under another.
 
 mod ascii;
+mod canvas;
 mod charts;
 mod devices;
 mod lists;
 mod style;
 mod view;
 
-use ratatui::buffer::Buffer;
+pub use canvas::Canvas;
 use ratatui::layout::Rect;
-use ratatui::style::{Color, Style};
+use ratatui::style::Style;
 pub use view::{Alarm, Cursor, DeviceRow, Focus, Gauges, Quantity, Scroll, View};
 
 /// The least screen on which all panels fit. A multiplexer or a prompt may take some of the usual 24 rows.
@@ -25,11 +26,11 @@ pub struct Look {
     pub unicode: bool,
 }
 
-pub fn draw(buffer: &mut Buffer, view: &View, cursor: &mut Cursor, look: Look) {
-    let area = buffer.area;
+pub fn draw(canvas: &mut Canvas, view: &View, cursor: &mut Cursor, look: Look) {
+    let area = canvas.area;
     if area.width < LEAST.0 || area.height < LEAST.1 {
         let text = format!("top needs {} x {} or more; q quits", LEAST.0, LEAST.1);
-        area.rows().take(1).for_each(|row| buffer.set_string(row.x, row.y, &text, Style::new()));
+        area.rows().take(1).for_each(|row| _ = canvas.pen(row).text(&text, Style::new()));
         return;
     }
     let findings = match view.alarms.len().min(usize::from(area.height / 6)) as u16 {
@@ -45,17 +46,17 @@ pub fn draw(buffer: &mut Buffer, view: &View, cursor: &mut Cursor, look: Look) {
         false => (room - LEAST_CHARTS - LEAST_PROCESSES).min(room * 3 / 5),
     };
     let [devices, charts, findings, processes] = panels(area, devices, findings, view);
-    devices::draw(buffer, devices, view, &lines, cursor);
+    devices::draw(canvas, devices, view, &lines, cursor);
     if !charts.is_empty() {
-        charts::draw(buffer, charts, view, cursor.selected);
+        charts::draw(canvas, charts, view, cursor.selected);
     }
-    lists::findings(buffer, findings, view, cursor);
-    lists::processes(buffer, processes, view, cursor);
+    lists::findings(canvas, findings, view, cursor);
+    lists::processes(canvas, processes, view, cursor);
     if !look.colours {
-        buffer.set_style(area, Style::new().fg(Color::Reset));
+        canvas.drop_colours();
     }
     if !look.unicode {
-        ascii::restrict(buffer);
+        ascii::restrict(canvas);
     }
 }
 

@@ -1,19 +1,18 @@
 //! The colours, frames and short figures that all panels share. Colours are the terminal's own sixteen.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::{Alignment, Margin, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use smitap::Status;
 
+use super::canvas::{Canvas, Cell, line_width};
 use super::view::{Alarm, Gauges, Quantity};
 
 pub const FAINT: Style = Style::new().fg(Color::DarkGray);
 pub const HEADING: Style = Style::new().bold();
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-/// A frame with texts in its top and bottom edges. ratatui's `Block` restyles every cell inside it, which took a tenth
-/// of a refresh.
+/// A frame with texts in its top and bottom edges.
 pub struct Panel {
     /// Each text, and whether it is in the bottom edge.
     texts: Vec<(Line<'static>, bool)>,
@@ -41,33 +40,27 @@ pub fn title(text: &str) -> Line<'static> {
 }
 
 /// Draws a panel's frame, and gives the room inside it.
-pub fn framed(panel: Panel, area: Rect, buffer: &mut Buffer) -> Rect {
+pub fn framed(panel: Panel, area: Rect, canvas: &mut Canvas) -> Rect {
     if area.width < 2 || area.height < 2 {
         return Rect::ZERO;
     }
     let (left, right, top, bottom) = (area.left(), area.right() - 1, area.top(), area.bottom() - 1);
-    let mut put = |x, y, symbol| _ = buffer[(x, y)].set_symbol(symbol).set_style(FAINT);
-    for y in top..=bottom {
-        let [first, last] = if y == top {
-            ["╭", "╮"]
-        } else if y == bottom {
-            ["╰", "╯"]
-        } else {
-            ["│"; 2]
-        };
-        put(left, y, first);
-        put(right, y, last);
+    let (room, side) = (area.width - 2, Cell::new('│', FAINT.into()));
+    for y in top + 1..bottom {
+        canvas.set(left, y, side);
+        canvas.set(right, y, side);
     }
-    for x in left + 1..right {
-        put(x, top, "─");
-        put(x, bottom, "─");
+    for (y, first, last) in [(top, '╭', '╮'), (bottom, '╰', '╯')] {
+        canvas
+            .pen(Rect { y, ..area })
+            .repeat(first, 1, FAINT)
+            .repeat('─', room.into(), FAINT)
+            .repeat(last, 1, FAINT);
     }
-    let room = area.width - 2;
     for (text, is_below) in panel.texts {
-        let width = (text.width() as u16).min(room);
+        let width = line_width(&text).min(room.into()) as u16;
         let x = if text.alignment == Some(Alignment::Right) { right - width } else { left + 1 };
-        let style = Style::new().fg(Color::Reset).patch(text.style);
-        buffer.set_line(x, if is_below { bottom } else { top }, &text.style(style), width);
+        canvas.pen(Rect::new(x, if is_below { bottom } else { top }, width, 1)).line(&text);
     }
     area.inner(Margin::new(2, 1))
 }
@@ -121,6 +114,6 @@ pub fn amount(quantity: Quantity, value: i64) -> String {
 /// The present value, with `~` before an estimate, or a dash.
 pub fn figure(gauges: &Gauges, quantity: Quantity) -> String {
     let is_estimate = gauges.get(quantity).is_some_and(|reading| reading.status() == Status::Estimated);
-    let mark = if is_estimate { "~" } else { "" };
-    gauges.value(quantity).map_or_else(|| "-".into(), |value| format!("{mark}{}", amount(quantity, value)))
+    let Some(text) = gauges.value(quantity).map(|value| amount(quantity, value)) else { return "-".into() };
+    if is_estimate { format!("~{text}") } else { text }
 }

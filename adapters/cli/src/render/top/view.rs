@@ -79,7 +79,10 @@ impl Gauges {
     }
 
     /// The values of earlier frames, the newest first.
-    pub fn history(&self, quantity: Quantity) -> impl Iterator<Item = Option<i64>> {
+    pub fn history(
+        &self,
+        quantity: Quantity,
+    ) -> impl DoubleEndedIterator<Item = Option<i64>> + ExactSizeIterator {
         self.past.iter().map(move |values| values[quantity as usize])
     }
 

@@ -85,6 +85,10 @@ pub(crate) fn processes(files: &Files, device: &Device) -> Result<Vec<Process>, 
     Ok(found)
 }
 
+pub(crate) fn has_processes(files: &Files) -> bool {
+    !files.list(&format!("{KFD}/proc")).is_empty()
+}
+
 /// The query for an event on one of the devices. None for an event that is not the compute driver's.
 pub(crate) fn bind(
     files: &Files,
