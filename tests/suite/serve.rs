@@ -354,3 +354,19 @@ fn no_chart_of_the_dashboard_has_more_than_8_lines_for_100_nodes_and_a_capped_gp
     .unwrap();
     stdout_of(Command::new("promtool").args(["test", "rules"]).arg(file.path()));
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn it_starts_beside_a_gpu_that_is_already_stuck_and_fails_its_check() {
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    crate::top::hang(&rig, 1);
+    let server = Server::start(rig.smitap(), &["-i", "100ms"]);
+    let values = |family: &str, label: &str| -> Vec<String> {
+        let page = server.scrape();
+        let lines = page.lines().filter(|line| line.starts_with(family) && line.contains(label));
+        lines.map(|line| line.rsplit(' ').next().unwrap().into()).collect()
+    };
+    eventually("only GPU 1 fails", || values("smitap_health{", r#"check="responds""#) == ["0", "2"]);
+    let powers = [r#"device="0""#, r#"device="1""#].map(|gpu| values("smitap_power_watts{", gpu).len());
+    assert_eq!(powers, [1, 0]);
+}

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use smitap_tests::{Background, Terminal, eventually, smitap_bin};
+use smitap_tests::{Background, Rig, Terminal, Verdict, eventually, intercept, smitap_bin};
 
 /// The emulator is as large as any size that a test sets.
 fn screen(terminal: &Terminal) -> vt100::Screen {
@@ -207,4 +207,32 @@ fn it_ends_quietly_when_its_terminal_closes() {
         let status = top.0.wait().unwrap();
         assert!(status.success() || hangs_up && status.signal() == Some(libc::SIGHUP), "{status}");
     }
+}
+
+/// From now on, a read of this GPU's table or sensors by the programs that this thread starts never returns.
+pub fn hang(rig: &Rig, gpu: usize) {
+    let folder = rig.gpu_folder(gpu).file_name().unwrap().to_owned();
+    intercept(&[libc::SYS_pread64], move |call| {
+        let file = call.file().unwrap_or_default();
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let asks_firmware = ["gpu_metrics", "pp_", "power1_"].iter().any(|start| name.starts_with(start))
+            || name.ends_with("_input");
+        match asks_firmware && file.iter().any(|part| part == folder) {
+            true => Verdict::Hold(Duration::MAX),
+            false => Verdict::Allow,
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn it_starts_beside_a_gpu_that_is_already_stuck_and_shows_it() {
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    hang(&rig, 1);
+    let mut command = rig.smitap();
+    command.args(["top", "-i", "100ms"]);
+    let shown = showing(&Terminal::start(command, 120, 24), &["GPU 1", "no answer within 5 s", "/740W"]);
+    let line = |gpu: &str| shown.lines().find(|line| line.split_whitespace().nth(1) == Some(gpu)).unwrap();
+    assert!(line("0").contains("/740W") && !line("0").contains("busy"), "{shown}");
+    assert!(!line("1").contains("/740W") && line("1").contains("busy"), "{shown}");
 }

@@ -3,6 +3,10 @@
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use smitap::Smitap;
+use smitap_node::gpus::names_of;
+use smitap_node::source::knock::knock;
+
 /// A GPU that has given no answer for this long counts as stuck. The driver itself waits 2 s or more for firmware that
 /// has hung, and this leaves it the time to say so.
 pub const GPU_DEADLINE: Duration = Duration::from_secs(5);
@@ -25,6 +29,16 @@ impl<T: Send + 'static> Attempt<T> {
     pub fn finish(self) -> Option<T> {
         self.result.recv_timeout(self.due.saturating_duration_since(Instant::now())).ok()
     }
+}
+
+/// Waits until every GPU has answered, or has missed the deadline. Sets and samplers can then be made without waiting for
+/// a stuck GPU, whose events are `busy` until it answers.
+pub fn await_gpus(node: &Smitap) {
+    let knocks = node.devices().chunk_by(|a, b| a.pci == b.pci).map(|partitions| {
+        let (node, gpu) = (node.clone(), partitions[0].clone());
+        Attempt::start(move || knock(&names_of(&node).node, &gpu))
+    });
+    Vec::from_iter(knocks).into_iter().for_each(|knock| _ = knock.finish());
 }
 
 /// What is said of a GPU that has missed the deadline.

@@ -210,7 +210,7 @@ fn gpu(names: &Names, device: &Device, in_job: bool) -> Gpu {
         vram_bytes: device.vram_bytes,
         kfd_node: device.kfd_node,
         package_owner: device.package_owner,
-        rated_watts: rated_watts(&names.node.files, device).unwrap_or(0),
+        rated_watts: rated_watts(&names.node, device).unwrap_or(0),
         in_job,
         has_strangers: false,
     })

@@ -5,6 +5,7 @@ pub mod amdsmi;
 mod candidates;
 pub mod cpu;
 pub mod kfd;
+pub mod knock;
 mod library_faults;
 pub mod node;
 pub mod plan;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use smitap_core::{Claims, Gap, Selector};
@@ -65,6 +66,8 @@ pub struct Node {
     pub source: Source,
     pub devices: Vec<Device>,
     pub claims: Arc<Claims>,
+    /// For each device, whether a [`knock`](super::knock) at its GPU has not returned.
+    pub(super) unanswered: Vec<AtomicBool>,
     /// The library's file, if the user has named it.
     library_file: Option<PathBuf>,
     library: OnceLock<Result<Amdsmi, LoadError>>,
@@ -80,8 +83,10 @@ impl Node {
         }
         let claims =
             files.simulation.as_ref().map_or_else(|| REAL_CLAIMS.clone(), |simulation| simulation.claims());
+        let devices = discover(&files)?;
         let node = Self {
-            devices: discover(&files)?,
+            unanswered: devices.iter().map(|_| false.into()).collect(),
+            devices,
             files,
             source,
             claims,
@@ -112,6 +117,10 @@ impl Node {
         if self.loading_would_wake() {
             return Some(Gap::Asleep);
         }
+        // Starting the library reads every GPU.
+        if !self.library_is_loaded() && self.devices.iter().any(|gpu| self.is_stuck(gpu)) {
+            return Some(Gap::Busy);
+        }
         self.library().is_err_and(|refusal| refusal.passing).then_some(Gap::Busy)
     }
 
@@ -119,6 +128,11 @@ impl Node {
     /// one that sleeps.
     pub fn loading_would_wake(&self) -> bool {
         !self.library_is_loaded() && self.devices.iter().any(|gpu| is_asleep(&self.files, gpu))
+    }
+
+    /// Whether a trial read of this device might never return.
+    pub(super) fn is_stuck(&self, device: &Device) -> bool {
+        self.unanswered[device.index].load(SeqCst)
     }
 
     pub fn library_is_loaded(&self) -> bool {

@@ -56,9 +56,10 @@ impl Backend for Fetcher<'_> {
 }
 
 /// The highest power cap that a GPU takes.
-pub fn rated_watts(files: &Files, device: &Device) -> Option<u16> {
+pub fn rated_watts(node: &Node, device: &Device) -> Option<u16> {
+    let files = &node.files;
     let request = FileRequest::of(device, "hwmon/*/power1_cap_max");
-    let path = request.paths(files).pop().filter(|_| !is_asleep(files, device))?;
+    let path = request.paths(files).pop().filter(|_| !node.is_stuck(device) && !is_asleep(files, device))?;
     (files.number(&path)? / 1_000_000).try_into().ok()
 }
 
@@ -93,7 +94,7 @@ impl SourcePlan {
                 PlannedRequest { open: None, guard, request: request.into() }
             };
             let (first, fallback) = (query(request), route.fallback.map(query));
-            this.plan.add_with_fallback(first, fallback, extractor.rated_for(|| rated_watts(files, gpu?)))?;
+            this.plan.add_with_fallback(first, fallback, extractor.rated_for(|| rated_watts(node, gpu?)))?;
         }
         for query in this.plan.queries() {
             let failure =

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use smitap_core::decode::{Layout, Table};
 use smitap_core::{Gap, Response};
 
+use super::node::Node;
 use super::request::{Buffers, Request};
 use super::sysfs::{FileRequest, Form};
 use crate::device::Device;
@@ -31,6 +32,7 @@ enum Presence {
 }
 
 pub(super) struct Probes<'a> {
+    node: &'a Node,
     files: &'a Files,
     buffers: Box<Buffers>,
     /// Each request that has been tried, with the place of its response.
@@ -43,9 +45,18 @@ pub(super) struct Probes<'a> {
 }
 
 impl<'a> Probes<'a> {
-    pub fn new(files: &'a Files, devices: usize) -> Self {
+    pub fn new(node: &'a Node) -> Self {
+        let (files, devices) = (&node.files, node.devices.len());
         let (presence, hwmon) = (vec![None; devices], vec![None; devices]);
-        Self { files, buffers: Box::default(), tried: HashMap::new(), responses: Vec::new(), presence, hwmon }
+        Self {
+            node,
+            files,
+            buffers: Box::default(),
+            tried: HashMap::new(),
+            responses: Vec::new(),
+            presence,
+            hwmon,
+        }
     }
 
     fn presence(&mut self, gpu: &Device) -> Presence {
@@ -85,20 +96,23 @@ impl<'a> Probes<'a> {
     }
 
     fn try_once(&mut self, request: &Request, gpu: Option<&Device>) -> Result<CachedResponse, Gap> {
-        let asleep =
-            request.wakes() && gpu.is_some_and(|gpu| gpu.may_sleep && self.presence(gpu) == Presence::Asleep);
+        // What would wake a GPU is also what has to wait for it.
+        let withheld = gpu.filter(|_| request.wakes()).and_then(|gpu| match self.node.is_stuck(gpu) {
+            true => Some(Gap::Busy),
+            false => (gpu.may_sleep && self.presence(gpu) == Presence::Asleep).then_some(Gap::Asleep),
+        });
         if let (Request::File(file), Some(gpu)) = (request, gpu)
             && file.form == Form::Text
-            && !(asleep || file.has_effect())
+            && !(withheld.is_some() || file.has_effect())
         {
             return self.read_text(file, gpu);
         }
         let mut open = request.open(self.files).map_err(|_| Gap::Busy)?;
-        match open.file().and_then(|file| file.closed()) {
-            Some(Gap::Unsupported) if gpu.is_some_and(|gpu| self.presence(gpu) == Presence::Gone) => {
+        match (open.file().and_then(|file| file.closed()), withheld) {
+            (Some(Gap::Unsupported), _) if gpu.is_some_and(|gpu| self.presence(gpu) == Presence::Gone) => {
                 Err(Gap::Lost)
             }
-            None if asleep => Err(Gap::Asleep),
+            (None, Some(gap)) => Err(gap),
             _ => Ok(match open.probe(self.files, &mut self.buffers)? {
                 Response::Bytes(bytes) => CachedResponse(bytes.to_vec(), None),
                 Response::Table(table) => {

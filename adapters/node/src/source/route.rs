@@ -66,7 +66,7 @@ pub(crate) struct Router<'a> {
 
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node) -> Self {
-        let probes = Probes::new(&node.files, node.devices.len());
+        let probes = Probes::new(node);
         let topology = TopologyReader::new(&node.files, &node.devices);
         Self { node, binder: Binder::new(&node.files), probes, topology, library_delay: None, host: None }
     }

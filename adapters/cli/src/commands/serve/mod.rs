@@ -25,6 +25,7 @@ use serde::Serialize;
 use smitap::{Event, Scope, Smitap};
 
 use super::report::warn;
+use crate::deadline::await_gpus;
 use crate::global::{Global, Usage};
 
 /// All come from the driver's files. Counters stay counters, for PromQL's `rate` to work on.
@@ -138,6 +139,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         format!("cannot listen on {} (choose another address with --listen)", args.listen)
     })?;
     let node = global.open()?;
+    await_gpus(&node);
     let host = node.host_counters(&[]);
     let of_host = host.counters.iter().map(|counter| counter.event.as_str());
     let usual = DEFAULT_EVENTS.into_iter().chain(of_host).filter(|_| !args.only);

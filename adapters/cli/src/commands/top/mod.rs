@@ -20,6 +20,7 @@ use signal_hook::consts::{SIGCONT, SIGTSTP};
 use smitap::{FrameError, Frames, now_ns};
 use state::State;
 
+use crate::deadline::await_gpus;
 use crate::global::{Global, Usage};
 use crate::render::top::{self, Cursor, Look};
 
@@ -42,6 +43,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
         bail!(Usage("top draws on a terminal; for a pipe, a file or JSON, use `smitap watch`".into()));
     }
     let node = global.open()?;
+    await_gpus(&node);
     let (sender, messages) = mpsc::sync_channel(BACKLOG);
     let sampler = feeds::sample(&node, args.interval)?;
     let mut state = State::new(&node, sampler.events(), args.interval)?;
