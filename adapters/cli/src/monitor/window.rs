@@ -81,6 +81,13 @@ impl Window {
         }
     }
 
+    /// Whether these readings have the statuses of its latest ones.
+    pub fn has_statuses_of(&self, readings: &[Reading]) -> bool {
+        let is_alike =
+            |latest: &[Reading]| latest.iter().zip(readings).all(|(a, b)| a.status() == b.status());
+        self.frames.back().is_some_and(|(_, latest)| is_alike(latest))
+    }
+
     /// Adds what it holds to the figures of the node's devices.
     pub(super) fn add_to(&self, gpus: &mut [GpuFigures]) {
         let Some((_, latest)) = self.frames.back() else { return };

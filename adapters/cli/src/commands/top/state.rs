@@ -8,10 +8,11 @@ use smitap::{Event, Reading, Smitap, Status, Verdict, now_ns};
 use super::alarms;
 use super::feeds::Survey;
 use super::joules::Joules;
-use crate::monitor::{self, Check, Window, census};
+use crate::monitor::{self, Window, census};
 use crate::render::top::{DeviceRow, Gauges, Quantity, View};
 
-/// The checks change seldom, so they are not made for each frame.
+/// The findings and checks rest on the frames of several seconds. So once there are those, they are made only this often,
+/// and whenever a reading's status changes.
 const CHECKS_EVERY_NS: u64 = 3_000_000_000;
 
 pub struct State {
@@ -23,8 +24,7 @@ pub struct State {
     /// The counts of errors and bad pages, once they have been read.
     counted: Option<Window>,
     driverless: Vec<String>,
-    /// The latest checks, and the time of the frame from which they are due again.
-    checks: Vec<Check>,
+    /// The time of the frame from which the checks are due again.
     checks_due_ns: u64,
     /// The times of the first and the latest frame.
     span_ns: Option<(u64, u64)>,
@@ -59,7 +59,6 @@ impl State {
             sampled: Window::new(events.to_vec()),
             counted: None,
             driverless: census::driverless(node.is_simulated()),
-            checks: Vec::new(),
             checks_due_ns: 0,
             span_ns: None,
             joules: Joules::new(node, events, period)?,
@@ -70,7 +69,6 @@ impl State {
         (self.view.processes, self.view.unlisted) = (Some(survey.processes), survey.unlisted);
         if let Some((events, readings)) = survey.counts {
             self.counted.get_or_insert_with(|| Window::new(events)).push(now_ns(), readings);
-            self.checks_due_ns = 0;
             self.judge();
         }
     }
@@ -102,8 +100,13 @@ impl State {
         for gauges in devices.iter_mut().map(|row| &mut row.gauges).chain(wholes) {
             gauges.remember((ticks as usize).saturating_sub(1));
         }
+        let is_due = time_ns >= self.checks_due_ns
+            || time_ns < start_ns + CHECKS_EVERY_NS
+            || !self.sampled.has_statuses_of(&readings);
         self.sampled.push(time_ns, readings);
-        self.judge();
+        if is_due {
+            self.judge();
+        }
     }
 
     fn judge(&mut self) {
@@ -113,11 +116,9 @@ impl State {
         for (row, gpu) in self.view.devices.iter_mut().zip(&gpus) {
             row.throttling = gpu.throttling().first().copied();
         }
-        if latest_ns >= self.checks_due_ns {
-            self.checks = monitor::checks(&self.node, &windows, &gpus);
-            self.checks.push(census::judge(devices, None, &self.driverless));
-            self.checks_due_ns = latest_ns + CHECKS_EVERY_NS;
-        }
-        self.view.alarms = alarms::of(devices, &gpus, &self.checks);
+        let mut checks = monitor::checks(&self.node, &windows, &gpus);
+        checks.push(census::judge(devices, None, &self.driverless));
+        self.view.alarms = alarms::of(devices, &gpus, &checks);
+        self.checks_due_ns = latest_ns + CHECKS_EVERY_NS;
     }
 }

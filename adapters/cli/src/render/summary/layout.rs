@@ -20,7 +20,11 @@ pub fn joules(figure: Energy) -> String {
 pub fn margin(figure: Energy) -> String {
     match figure.uncertainty().map(|share| 100.0 * share) {
         None => String::new(),
-        Some(percent) if percent <= 9.9 => format!("{:.1}", (percent * 10.0).ceil() / 10.0),
+        Some(percent) if percent <= 9.9 => {
+            // Integers are printed many times faster, which a refresh of `top` notices.
+            let tenths = (percent * 10.0).ceil() as u32;
+            format!("{}.{}", tenths / 10, tenths % 10)
+        }
         Some(percent) if percent < 1000.0 => format!("{:.0}", percent.ceil()),
         Some(_) => "over 999".into(),
     }

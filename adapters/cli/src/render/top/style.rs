@@ -90,13 +90,18 @@ pub fn level(share: f64) -> char {
 
 /// A value with its unit and at most four digits.
 pub fn amount(quantity: Quantity, value: i64) -> String {
-    // An integer is printed many times faster than a float with no decimals.
+    // An integer is printed many times faster than a float with a given number of decimals.
     let (value, whole) = (value as f64, |number: f64| number.round_ties_even() as i64);
+    let tenths = |number: f64| {
+        let tenths = whole(10.0 * number);
+        format!("{}.{}", tenths / 10, tenths % 10)
+    };
+    let three_digits = |number: f64| if number < 99.95 { tenths(number) } else { whole(number).to_string() };
     let scaled = |number: f64, unit| match number {
         ..9999.5 => format!("{} {unit}", whole(number)),
-        ..999_500.0 => format!("{:.*} k{unit}", usize::from(number < 99_950.0), number / 1e3),
-        ..999_500_000.0 => format!("{:.*} M{unit}", usize::from(number < 99_950_000.0), number / 1e6),
-        _ => format!("{:.1} G{unit}", number / 1e9),
+        ..999_500.0 => three_digits(number / 1e3) + " k" + unit,
+        ..999_500_000.0 => three_digits(number / 1e6) + " M" + unit,
+        _ => tenths(number / 1e9) + " G" + unit,
     };
     match quantity {
         Quantity::Power | Quantity::Cap => scaled(value / 1e6, "W"),
@@ -104,7 +109,7 @@ pub fn amount(quantity: Quantity, value: i64) -> String {
         Quantity::Activity => format!("{}%", whole(value)),
         Quantity::Memory | Quantity::MemoryTotal => {
             let gib = value / f64::from(1 << 30);
-            if gib < 9.95 { format!("{gib:.1} GiB") } else { format!("{} GiB", whole(gib)) }
+            if (0.0..9.95).contains(&gib) { tenths(gib) + " GiB" } else { format!("{} GiB", whole(gib)) }
         }
         Quantity::Temperature => format!("{}°C", whole(value / 1e3)),
         Quantity::Clock => format!("{} MHz", whole(value)),
