@@ -51,6 +51,9 @@ fn the_check_leaves_one_file_that_replays_and_names_no_process() {
 
     let replayed = json_of(&mut doctor(folder.path(), "--sim smitap-check.dump --json"));
     assert_eq!((&replayed["tables"], replayed.get("checks")), (&report["tables"], None));
+    let refused =
+        doctor(folder.path(), "--sim smitap-check.dump --check --dump again.dump").output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("stand still"), "{refused:?}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use hardware::{Checked, Checklist, Outcome};
 use section::Section;
 use serde::Serialize;
@@ -22,7 +22,7 @@ use smitap_trace::output::content::Content;
 use smitap_trace::output::file::PendingFile;
 use submission::Submission;
 
-use crate::global::Global;
+use crate::global::{Global, Usage};
 use crate::render::text::{note_simulation, plain, print_json};
 
 const CHECK_FILE: &str = "smitap-check.dump";
@@ -48,6 +48,10 @@ pub struct Args {
 
 impl Args {
     fn request(&self, node: &Smitap) -> Result<Checklist> {
+        // Only a dump has no true energy.
+        if node.simulation().is_some_and(|simulation| simulation.true_joules(0).is_err()) {
+            bail!(Usage("a dump's values stand still, so --check has nothing to measure".into()));
+        }
         let may_write = self.allow_writes && (node.is_simulated() || rustix::process::geteuid().is_root());
         Ok(Checklist {
             devices: names_of(node).node.job().measured(self.gpus.as_deref())?,

@@ -72,10 +72,6 @@ impl GpuReader {
         self.files.now_ns() as i64
     }
 
-    pub fn is_simulated(&self) -> bool {
-        self.files.simulation.is_some()
-    }
-
     /// Waits for between once and twice `least`. Even pauses could keep step with the kernel's ticks, the firmware or
     /// the load, and so show only one phase of them. Multiples of the golden ratio spread over all phases.
     pub fn pause(&mut self, least: Duration) {

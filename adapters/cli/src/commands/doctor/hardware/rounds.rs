@@ -35,12 +35,8 @@ pub(super) fn measure(probe: &mut GpuReader, load: &Load) -> Rounds {
         rounds.push(looks);
     }
     Load::watch(std::slice::from_mut(probe), QUIET).iter().try_for_each(Load::still_busy).map_err(unknown)?;
-    let first = rounds[0][0];
-    if first.sample() == (None, None) {
-        Err((Outcome::Skipped, "its table has neither the firmware's clock nor a counter".into()))
-    } else if probe.is_simulated() && rounds.iter().all(|looks| looks[0].driver_ns == first.driver_ns) {
-        Err(unknown("the values of a dump stand still".into()))
-    } else {
-        Ok(rounds)
+    if rounds[0][0].sample() == (None, None) {
+        return Err((Outcome::Skipped, "its table has neither the firmware's clock nor a counter".into()));
     }
+    Ok(rounds)
 }
