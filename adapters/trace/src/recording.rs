@@ -234,10 +234,11 @@ impl RecorderState {
         }
         (self.supply, self.sinks.feed) = (Supply::Ended, None);
         self.sinks.merger.release();
-        self.sinks.job.end(ending);
-        if let Some(left_out) = self.sinks.trace.take().and_then(|trace| trace.end(ending)) {
-            self.sinks.job.note_thinning(left_out);
+        let Sinks { trace, job, .. } = &mut self.sinks;
+        if let Some(left_out) = trace.take().and_then(|trace| trace.end(ending, job.live_account())) {
+            job.note_thinning(left_out);
         }
+        job.end(ending);
     }
 }
 
@@ -271,10 +272,9 @@ impl Sinks {
         if !self.ended {
             (frame.new_regions, frame.marks) = self.merger.frame(time_ns, &now_ns);
         }
-        self.job.push(&frame);
-        if let Some(trace) = &mut self.trace {
-            trace.frame(&frame);
-            trace.flush_if_due();
+        match &mut self.trace {
+            Some(trace) => trace.frame(&frame, self.job.live_account()),
+            None => self.job.push(&frame),
         }
     }
 }

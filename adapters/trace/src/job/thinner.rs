@@ -81,6 +81,15 @@ impl Thinner {
         &mut self.writer
     }
 
+    /// Works with another account in place of its own, so that a recorder needs only one for its totals and its trace.
+    /// That account must have joined this recording alone, and must get all frames and the end in this way.
+    pub(crate) fn with_account<T>(&mut self, account: &mut Account, work: impl FnOnce(&mut Self) -> T) -> T {
+        std::mem::swap(&mut self.account, account);
+        let result = work(self);
+        std::mem::swap(&mut self.account, account);
+        result
+    }
+
     /// Takes the recording's next frame.
     pub fn frame(&mut self, frame: &Frame) {
         if self.stretch.is_none() && self.written_ns > self.start_ns && !self.has_room(frame.time_ns) {
@@ -119,6 +128,8 @@ impl Thinner {
         self.account.leave(0);
         self.store();
         let mut totals = self.account.totals();
+        // A reader takes the host from the header.
+        totals.name_host("");
         for recording in &mut totals.recordings {
             recording.is_thinned |= self.stretch.is_some();
             recording.stored_samples = recording.stored_samples.saturating_sub(self.left_out);

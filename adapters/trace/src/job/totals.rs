@@ -112,13 +112,20 @@ impl Job {
         self.live.push(0, frame);
     }
 
+    /// The live recording's account, for a trace that adds the frames to it in place of [`push`](Self::push).
+    pub(crate) fn live_account(&mut self) -> &mut Account {
+        &mut self.live
+    }
+
     /// Finishes the live recording.
     pub fn end(&mut self, ending: Ending) {
         let Some(mut trace) = self.live_trace.take() else { return };
         trace.exit_status = ending.exit_status;
         self.note_ending(ending);
-        self.live.note_strangers(ending.strangers);
-        self.live.leave(0);
+        if self.live.is_active() {
+            self.live.note_strangers(ending.strangers);
+            self.live.leave(0);
+        }
         self.ended.push((self.live.totals(), trace));
     }
 
