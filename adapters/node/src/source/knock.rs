@@ -11,8 +11,9 @@ use crate::device::sleep::is_asleep;
 /// during a reset. So call it on a thread of its own, and wait for that as long as the GPU deserves.
 pub fn knock(node: &Node, gpu: &Device) {
     let note = |is_unanswered| {
-        let partitions = node.devices.iter().filter(|device| device.pci == gpu.pci);
-        partitions.for_each(|device| node.unanswered[device.index].store(is_unanswered, SeqCst));
+        let partitions =
+            node.devices.iter().zip(&node.unanswered).filter(|(device, _)| device.pci == gpu.pci);
+        partitions.for_each(|(_, unanswered)| unanswered.store(is_unanswered, SeqCst));
     };
     note(true);
     if !is_asleep(&node.files, gpu) {

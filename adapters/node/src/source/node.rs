@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use smitap_core::{Claims, Gap, Selector};
+use smitap_core::{Claims, Gap, MAX_DEVICES, Selector};
 
 use super::amdsmi::{Amdsmi, LibraryInfo, LoadError};
 use crate::device::Device;
@@ -67,7 +67,7 @@ pub struct Node {
     pub devices: Vec<Device>,
     pub claims: Arc<Claims>,
     /// For each device, whether a [`knock`](super::knock) at its GPU has not returned.
-    pub(super) unanswered: Vec<AtomicBool>,
+    pub(super) unanswered: [AtomicBool; MAX_DEVICES],
     /// The library's file, if the user has named it.
     library_file: Option<PathBuf>,
     library: OnceLock<Result<Amdsmi, LoadError>>,
@@ -83,10 +83,9 @@ impl Node {
         }
         let claims =
             files.simulation.as_ref().map_or_else(|| REAL_CLAIMS.clone(), |simulation| simulation.claims());
-        let devices = discover(&files)?;
         let node = Self {
-            unanswered: devices.iter().map(|_| false.into()).collect(),
-            devices,
+            devices: discover(&files)?,
+            unanswered: [const { AtomicBool::new(false) }; MAX_DEVICES],
             files,
             source,
             claims,
@@ -132,7 +131,7 @@ impl Node {
 
     /// Whether a trial read of this device might never return.
     pub(super) fn is_stuck(&self, device: &Device) -> bool {
-        self.unanswered[device.index].load(SeqCst)
+        self.unanswered.get(device.index).is_some_and(|unanswered| unanswered.load(SeqCst))
     }
 
     pub fn library_is_loaded(&self) -> bool {
