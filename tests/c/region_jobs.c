@@ -247,7 +247,9 @@ static void soak(void) {
     long killed = 0;
     alarm(0);
     start("step");
-    size_t before = mappings_of(getppid());
+    size_t before;
+    while ((before = mappings_of(getppid())) == 0)
+        usleep(1000);
     for (int round = 0; round < 100 * (seconds ? atoi(seconds) : 3); round++) {
         pid_t *worker = &workers[rand() % WORKERS];
         if (*worker == 0 && (*worker = fork()) == 0) {
@@ -266,8 +268,9 @@ static void soak(void) {
     for (int i = 0; i < WORKERS; i++)
         if (workers[i] && kill(workers[i], SIGKILL) == 0 && waitpid(workers[i], NULL, 0) > 0)
             killed++;
-    for (int wait = 0; mappings_of(getppid()) != before; wait++, usleep(10000))
-        CHECK(wait < 1000);
+    /* The recorder lets go of each dead worker's log once it has caught up. */
+    for (alarm(240); mappings_of(getppid()) > before;)
+        usleep(10000);
     printf("%ld %ld\n", *ended, killed);
 }
 

@@ -29,7 +29,7 @@ pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simula
 pub use noisy::NoisyNode;
 pub use noisy_trace::NoisyTrace;
 pub use perfetto::{perfetto_rows, perfetto_tracks};
-pub use process::{Background, heed_signals, json_of, stdout_of};
+pub use process::{Background, data_pages, heed_signals, json_of, stdout_of};
 pub use rig::Rig;
 pub use samplers::{Watcher, segments};
 pub use server::{Server, exchange, http_get, series_values};

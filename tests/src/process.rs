@@ -51,3 +51,14 @@ impl Drop for Background {
         let _ = self.0.wait();
     }
 }
+
+/// The pages of this process's own data that are in memory. Pages of code are left out, because the kernel maps dozens
+/// of them whenever a function first runs. The kernel counts for `smaps_rollup` on demand, and so exactly.
+pub fn data_pages() -> u64 {
+    let rollup = std::fs::read_to_string("/proc/self/smaps_rollup").expect("the kernel's account of memory");
+    let kib = |label: &str| -> u64 {
+        let line = rollup.lines().find_map(|line| line.strip_prefix(label)).expect(label);
+        line.trim_end_matches("kB").trim().parse().expect("a number")
+    };
+    (kib("Anonymous:") + kib("Pss_Shmem:")) / 4
+}

@@ -10,6 +10,7 @@ use smitap_node::os::pages::PageArc;
 use smitap_regions::edges::{Action, LogReader, Merger, ProcessLog};
 use smitap_regions::feed::{Feed, Follower};
 use smitap_regions::frame::{Frame, Header};
+use smitap_tests::data_pages;
 use smitap_tests::traces::{MS, header};
 use smitap_trace::job::Job;
 
@@ -98,10 +99,6 @@ fn a_follower_that_comes_an_hour_late_gets_frames_from_before_that_hour_and_all_
     assert!(numbers.ends_with(&Vec::from_iter(499_000..=500_000)), "{numbers:?}");
 }
 
-fn resident_pages() -> u64 {
-    std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap()
-}
-
 /// Making them all would take an hour, so most seconds only leave in the log what a million calls would.
 #[test]
 fn memory_stays_level_for_a_day_at_a_million_calls_a_second() {
@@ -125,9 +122,9 @@ fn memory_stays_level_for_a_day_at_a_million_calls_a_second() {
             word.fetch_add(more, Relaxed);
         }
         recording.frame((second + 1) * SECOND, (second + 1) * SECOND);
-        early_pages = if second == 7200 { resident_pages() } else { early_pages };
+        early_pages = if second == 7200 { data_pages() } else { early_pages };
     }
-    assert!(resident_pages() < early_pages + 64, "{early_pages} pages became {}", resident_pages());
+    assert!(data_pages() < early_pages + 64, "{early_pages} pages became {}", data_pages());
     recording.assert_total("hot", 86_400_000_000, 34_560.0, "below_resolution");
     // A call that began 23 hours ago can still be measured, and a short one of that age says that it cannot.
     let call = recording.job.call(3600 * SECOND + 7, 86_399 * SECOND + 7).energy;

@@ -6,9 +6,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 use smitap::{Domain, Reading, Source, Status};
+use smitap_node::literal;
+use smitap_node::source::cpu::domains::HostCounter;
+use smitap_regions::frame::{Column, Ending, Frame};
+use smitap_tests::traces::{MS, header};
 use smitap_tests::{
     Rig, Server, json_of, opened, read_once, series_values, simulated, smitap_bin, stdout_of,
 };
+use smitap_trace::job::Job;
 
 const ZONE: &str = "sys/class/powercap/intel-rapl:0";
 
@@ -126,17 +131,40 @@ fn serve_has_the_hosts_counters_but_not_an_mi300as_socket_a_second_time() {
     );
 }
 
-/// Checks a summary's domains against their watts and verdicts.
+/// Checks a real run's domains against their watts, and whether they are shared. A late sample widens their bounds, so
+/// `measured` is tested on a made-up clock.
 #[track_caller]
-fn assert_domains(summary: &Value, expected: &[(&str, f64, &str)]) {
+fn assert_domains(summary: &Value, expected: &[(&str, f64, bool)]) {
     let (domains, seconds) = (summary["domains"].as_array().unwrap(), summary["elapsed_s"].as_f64().unwrap());
     assert_eq!(domains.len(), expected.len(), "{domains:?}");
-    for (found, &(domain, watts, quality)) in domains.iter().zip(expected) {
+    for (found, &(domain, watts, is_shared)) in domains.iter().zip(expected) {
         let error = found["energy_j"].as_f64().unwrap() / seconds / watts - 1.0;
-        assert!(
-            found["domain"] == domain && found["quality"] == quality && error.abs() < 0.15,
-            "{found} in {seconds} s"
-        );
+        let doubts = found["doubts"].as_array().unwrap().iter().filter(|doubt| *doubt != "below_resolution");
+        let is_right = found["domain"] == domain && doubts.eq(is_shared.then_some("shared"));
+        assert!(is_right && error.abs() < 0.15, "{found} in {seconds} s");
+    }
+}
+
+#[test]
+fn a_domain_is_measured_once_its_run_is_long_against_its_counters_renewals() {
+    for (refresh_ms, frames, quality) in
+        [(1, 100, "measured"), (100, 100, "below_resolution"), (100, 1000, "measured")]
+    {
+        let (mut header, mut job) = (header("a", 0, &[0, 1]), Job::default());
+        let (event, refresh_ns) = ("cpu_energy".to_string(), refresh_ms * MS);
+        header.columns.push(literal!(Column { event: event.clone() }));
+        header.host.counters.push(literal!(HostCounter { event, domain: Some(Domain::Cpu), refresh_ns }));
+        job.begin(&header);
+        for time_ns in (0..=frames).map(|frame| frame * 10 * MS) {
+            // The package draws 100 W, and the CPU 200 W.
+            let readings = [time_ns / 10, 100_000_000, time_ns / refresh_ns * refresh_ns / 5];
+            let readings = readings.map(|value| Reading::ok(value as i64));
+            job.push(&Frame { time_ns, readings: &readings, ..Frame::default() });
+        }
+        job.end(Ending::default());
+        let energy = job.summary().domains[0].energy;
+        let ((least, most), truth) = (energy.bounds().unwrap(), 2.0 * frames as f64);
+        assert!(energy.quality() == quality && least <= truth && truth <= most, "{energy:?}");
     }
 }
 
@@ -147,15 +175,12 @@ fn stat(mut smitap: Command, options: &[&str], seconds: &str) -> Value {
 #[test]
 fn a_run_has_its_domains_beside_the_gpus_energy() {
     let summary = stat(simulating("mi210:1,host=powercap"), &[], "1");
-    assert_domains(&summary, &[("cpu", 380.0, "measured"), ("memory", 60.0, "measured")]);
+    assert_domains(&summary, &[("cpu", 380.0, false), ("memory", 60.0, false)]);
     assert_eq!(summary["energy_j"], summary["packages"][0]["energy_j"]);
 
     // The node's counter has a GPU that is not the job's, and the CPU cores are those of the job's package alone.
     let summary = stat(simulating("mi300a:2,host=cray"), &["--gpus", "1"], "4");
-    assert_domains(
-        &summary,
-        &[("cpu", 86.6, "measured"), ("memory", 52.0, "measured"), ("node", 1010.0, "shared")],
-    );
+    assert_domains(&summary, &[("cpu", 86.6, false), ("memory", 52.0, false), ("node", 1010.0, true)]);
     assert_eq!(
         [0, 1, 2].map(|domain| summary["domains"][domain]["in_packages"] == true),
         [true, true, false]
@@ -180,7 +205,7 @@ fn ranks_that_read_the_same_socket_count_it_once() {
     });
     assert!(ranks.collect::<Vec<_>>().iter_mut().all(|rank| rank.wait().unwrap().success()));
     let summary = json_of(Command::new(smitap_bin()).args(["report", "--json"]).args(&traces));
-    assert_domains(&summary, &[("cpu", 380.0, "measured"), ("memory", 60.0, "measured")]);
+    assert_domains(&summary, &[("cpu", 380.0, false), ("memory", 60.0, false)]);
 }
 
 #[test]

@@ -70,11 +70,9 @@ fn fork_and_read(set: &mut EventSet) {
     assert_eq!(status, 0);
 }
 
-/// Resident pages and open descriptors.
+/// Pages of data, and open descriptors.
 fn footprint() -> (u64, usize) {
-    let pages =
-        std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap();
-    (pages, std::fs::read_dir("/proc/self/fd").unwrap().count())
+    (smitap_tests::data_pages(), std::fs::read_dir("/proc/self/fd").unwrap().count())
 }
 
 #[test]
