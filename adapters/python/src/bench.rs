@@ -59,7 +59,7 @@ pub fn bench(function: &Bound<'_, PyAny>, seconds: f64, warmup: Option<f64>, syn
             function.call0(py)?;
             if count % CALLS_BETWEEN_SIGNALS == 0 { py.check_signals() } else { Ok(()) }
         });
-        scope.iter().for_each(|scope| scope.leave());
+        scope.iter().for_each(|scope| scope.get().leave());
         called.and_then(|()| sync.wait(py))
     };
     let found = py.detach(|| {

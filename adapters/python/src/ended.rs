@@ -14,19 +14,13 @@ pub struct Ended {
     session: Arc<Session>,
     call: Call,
     generation: u32,
-    settled: OnceLock<CallSummary>,
-    settled_fraction: OnceLock<Option<f64>>,
+    /// Its figures and its fraction. Most calls are dropped before they get these, so they are boxed.
+    settled: OnceLock<Box<(CallSummary, Option<f64>)>>,
 }
 
 impl Ended {
     pub fn new(py: Python<'_>, session: Arc<Session>, call: Call) -> Arc<Self> {
-        let ended = Arc::new(Self {
-            session,
-            call,
-            generation: generation(),
-            settled: OnceLock::new(),
-            settled_fraction: OnceLock::new(),
-        });
+        let ended = Arc::new(Self { session, call, generation: generation(), settled: OnceLock::new() });
         settler::enqueue(py, Arc::<Self>::downgrade(&ended));
         ended
     }
@@ -34,7 +28,7 @@ impl Ended {
     /// None if it cannot be measured, as in a child that was forked since.
     pub fn measure(&self, settle: bool) -> Option<CallSummary> {
         if let Some(settled) = self.settled.get() {
-            return Some(settled.clone());
+            return Some(settled.0.clone());
         }
         let regions = self.session.regions().filter(|_| self.generation == generation())?;
         if settle { regions.measure_settled(&self.call) } else { regions.measure(&self.call) }.ok()
@@ -43,7 +37,7 @@ impl Ended {
     /// Its share as a fraction of its energy.
     pub fn fraction(&self) -> Option<f64> {
         let regions = self.session.regions().filter(|_| self.generation == generation());
-        self.settled_fraction.get().copied().unwrap_or_else(|| fraction_of(regions?, &self.call))
+        self.settled.get().map_or_else(|| fraction_of(regions?, &self.call), |settled| settled.1)
     }
 }
 
@@ -57,8 +51,7 @@ pub fn fraction_of(regions: &Regions, call: &Call) -> Option<f64> {
 impl Settle for Ended {
     fn settle(&self) {
         if let Some(summary) = self.measure(true) {
-            self.settled.get_or_init(|| summary);
-            self.settled_fraction.set(self.fraction()).ok();
+            self.settled.set(Box::new((summary, self.fraction()))).ok();
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 
 use pyo3::prelude::*;
 
@@ -28,19 +28,21 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A static of which a forked child gets a new one.
-pub struct PerProcess<T: 'static>(Mutex<Option<(u32, &'static T)>>);
+/// A static of which a forked child gets a new one. It is a list with a value for each generation that has asked.
+pub struct PerProcess<T>(OnceLock<Box<(u32, T, Self)>>);
 
 impl<T: Default> PerProcess<T> {
     pub const fn new() -> Self {
-        Self(Mutex::new(None))
+        Self(OnceLock::new())
     }
 
-    pub fn get(&self, _gil: Python<'_>) -> &'static T {
-        let mut current = lock(&self.0);
-        match *current {
-            Some((made_in, value)) if made_in == generation() => value,
-            _ => current.insert((generation(), Box::leak(Box::default()))).1,
+    pub fn get(&self, _gil: Python<'_>) -> &T {
+        let mut link = self;
+        loop {
+            match &**link.0.get_or_init(|| Box::new((generation(), T::default(), Self::new()))) {
+                (made_in, value, _) if *made_in == generation() => return value,
+                (.., next) => link = next,
+            }
         }
     }
 }

@@ -67,7 +67,7 @@ pub struct Region {
     wait: Wait,
     phase: Phase,
     /// What makes it the parent of the calls that its task begins while it is open.
-    scope: Option<Arc<Scope>>,
+    scope: Option<Py<Scope>>,
     /// Its share as a fraction of its joules, once it has ended and that has been asked for.
     fraction: Option<f64>,
     /// The calls of `with` statements that entered it while it was open, each with the address of its Python frame.
@@ -112,8 +112,8 @@ impl Region {
 
     /// Only a name that cannot be used is an error. A call that the library refuses for another reason has no joules.
     fn begin(&mut self, py: Python<'_>, session: Arc<Session>) -> PyResult<()> {
-        let name = self.name.bind(py).encode_utf8()?;
-        if !(1..=MAX_REGION_NAME_BYTES).contains(&name.as_bytes().len()) {
+        let name = self.name.bind(py).to_cow()?;
+        if !(1..=MAX_REGION_NAME_BYTES).contains(&name.len()) {
             return Err(exception(RegionError::BadName.into()));
         }
         let begin = |parent: Option<&Call>| {
@@ -122,7 +122,7 @@ impl Region {
         };
         (self.scope, self.fraction) = (Scope::enter(py, &session, begin)?, None);
         let (call, session) = match &self.scope {
-            Some(scope) => (scope.call(), Some(session)),
+            Some(scope) => (scope.get().call(), Some(session)),
             None => (Call { id: RegionId::from(0), begin_ns: now_ns(), end_ns: None }, None),
         };
         self.phase = Phase::Open { call, session, generation: generation() };
@@ -131,7 +131,7 @@ impl Region {
 
     fn end(&mut self, py: Python<'_>) {
         let Phase::Open { call, session, generation: began_in } = &mut self.phase else { return };
-        self.scope.take().into_iter().for_each(|scope| scope.leave());
+        self.scope.take().into_iter().for_each(|scope| scope.into_bound(py).get().leave());
         // A forked child leaves a call that its parent began to the parent.
         let session = session.take().filter(|_| *began_in == generation());
         if let Some(regions) = session.as_deref().and_then(Session::regions) {
@@ -141,6 +141,20 @@ impl Region {
         let ended = session.filter(|_| call.end_ns.is_some()).map(|session| Ended::new(py, session, *call));
         call.end_ns.get_or_insert_with(now_ns);
         self.phase = Phase::Ended { call: *call, ended, shown: None };
+    }
+
+    /// Waits for the GPUs if it `may_wait`, and gives the region and what came of the wait. Other threads can use the
+    /// region during the wait.
+    #[inline]
+    fn after_wait<'py>(this: &Bound<'py, Self>, may_wait: bool) -> (PyRefMut<'py, Self>, PyResult<()>) {
+        let (py, region) = (this.py(), this.borrow_mut());
+        if !(may_wait && region.wait.is_needed(py)) {
+            return (region, Ok(()));
+        }
+        let wait = region.wait.clone_ref(py);
+        drop(region);
+        let waited = wait.wait(py);
+        (this.borrow_mut(), waited)
     }
 
     fn is_open(&self) -> bool {
@@ -172,9 +186,7 @@ impl Region {
         }
         Ok(figures)
     }
-}
 
-impl Region {
     fn fraction(this: &Bound<'_, Self>) -> Option<f64> {
         let (py, region) = (this.py(), this.borrow());
         match (&region.phase, region.fraction) {
@@ -206,12 +218,14 @@ impl Region {
     fn __enter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
         let py = this.py();
         // The start of the session comes first, or the GPU would idle between the wait and the begin.
-        let (session, wait) = (session::current(py)?, this.borrow().wait.clone_ref(py));
-        wait.wait(py)?;
-        if !this.borrow().is_open() {
-            return this.borrow_mut().begin(py, session).map(|()| this.clone());
+        let session = session::current(py)?;
+        let (mut region, waited) = Self::after_wait(this, true);
+        waited?;
+        if !region.is_open() {
+            return region.begin(py, session).map(|()| this.clone());
         }
-        let another = this.borrow().__copy__(py);
+        let another = region.__copy__(py);
+        drop(region);
         let (another, frame) = (Bound::new(py, another)?, calling_frame(py));
         another.borrow_mut().begin(py, session)?;
         this.borrow_mut().overlapping.push((frame, another.clone().unbind()));
@@ -225,12 +239,10 @@ impl Region {
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         let py = this.py();
-        let wait = this.borrow().wait.clone_ref(py);
         // Ctrl-C must not wait for a GPU that hangs.
-        let waited =
-            if error.is_none() || error.is_instance_of::<PyException>() { wait.wait(py) } else { Ok(()) };
-        let frame = if this.borrow().overlapping.is_empty() { 0 } else { calling_frame(py) };
-        let mut region = this.borrow_mut();
+        let (mut region, waited) =
+            Self::after_wait(this, error.is_none() || error.is_instance_of::<PyException>());
+        let frame = if region.overlapping.is_empty() { 0 } else { calling_frame(py) };
         let last = region.overlapping.len().checked_sub(1).filter(|_| !region.is_open());
         match region.overlapping.iter().rposition(|(own, _)| *own == frame).or(last) {
             Some(place) => {

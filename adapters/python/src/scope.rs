@@ -2,7 +2,6 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -16,16 +15,18 @@ use crate::session::Session;
 const MAX_DEPTH: usize = 1024;
 
 /// A call that later ones may lie within.
+#[pyclass(frozen, module = "smitap")]
 pub struct Scope {
     call: Call,
-    session: Weak<Session>,
-    generation: u32,
+    /// The session's number, and the fork generation.
+    owner: (u32, u32),
     is_open: AtomicBool,
 }
 
 /// The scopes around some code, the outermost first. A task may outlive them, so any of them may have ended.
+/// The variable holds a scope without a parent by itself, which saves making this list.
 #[pyclass(frozen, module = "smitap")]
-struct Scopes(Vec<Arc<Scope>>);
+struct Scopes(Vec<Py<Scope>>);
 
 /// The variable's methods `get` and `set`. The stable ABI has no functions for them.
 fn methods(py: Python<'_>) -> PyResult<&[Py<PyAny>; 2]> {
@@ -37,29 +38,44 @@ fn methods(py: Python<'_>) -> PyResult<&[Py<PyAny>; 2]> {
     })
 }
 
+/// As `call1`, which under the stable ABI would first make a tuple.
+fn call_with<'py>(function: &Bound<'py, PyAny>, argument: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let end = std::ptr::null_mut::<pyo3::ffi::PyObject>();
+    // SAFETY: the GIL is held, both objects live, and null ends the arguments. The result is a new reference or null.
+    unsafe {
+        let result = pyo3::ffi::PyObject_CallFunctionObjArgs(function.as_ptr(), argument.as_ptr(), end);
+        Bound::from_owned_ptr_or_err(function.py(), result)
+    }
+}
+
 impl Scope {
     /// Makes the call that `begin` gives the innermost of this context. `begin` gets its parent.
     pub fn enter(
         py: Python<'_>,
-        session: &Arc<Session>,
+        session: &Session,
         begin: impl FnOnce(Option<&Call>) -> Option<Call>,
-    ) -> PyResult<Option<Arc<Self>>> {
-        let ([get, set], generation) = (methods(py)?, generation());
+    ) -> PyResult<Option<Py<Self>>> {
+        let ([get, set], owner) = (methods(py)?, (session.number, generation()));
         let known = get.bind(py).call0()?;
-        let known = known.cast::<Scopes>().map_or(&[][..], |scopes| &scopes.get().0);
-        let is_open = |scope: &&Arc<Self>| {
-            scope.is_open.load(Relaxed)
-                && scope.generation == generation
-                && scope.session.as_ptr() == Arc::as_ptr(session)
+        let known = match known.cast_exact::<Self>() {
+            Ok(only) => std::slice::from_ref(only.as_unbound()),
+            Err(_) => known.cast_exact::<Scopes>().map_or(&[][..], |scopes| &scopes.get().0),
         };
-        let mut scopes: Vec<_> =
-            known[known.len().saturating_sub(MAX_DEPTH)..].iter().filter(is_open).cloned().collect();
-        let Some(call) = begin(scopes.last().map(|scope| &scope.call)) else { return Ok(None) };
-        let scope =
-            Arc::new(Self { call, session: Arc::downgrade(session), generation, is_open: true.into() });
-        scopes.push(scope.clone());
-        set.bind(py).call1((Scopes(scopes),))?;
-        Ok(Some(scope))
+        let mut scopes = Vec::new();
+        for scope in &known[known.len().saturating_sub(MAX_DEPTH)..] {
+            if scope.get().is_open.load(Relaxed) && scope.get().owner == owner {
+                scopes.push(scope.clone_ref(py));
+            }
+        }
+        let Some(call) = begin(scopes.last().map(|scope| &scope.get().call)) else { return Ok(None) };
+        let scope = Bound::new(py, Self { call, owner, is_open: true.into() })?;
+        if scopes.is_empty() {
+            call_with(set.bind(py), &scope)?;
+        } else {
+            scopes.push(scope.clone().unbind());
+            call_with(set.bind(py), Bound::new(py, Scopes(scopes))?.as_any())?;
+        }
+        Ok(Some(scope.unbind()))
     }
 
     pub fn call(&self) -> Call {

@@ -37,6 +37,8 @@ pub struct Session {
     node: Option<Smitap>,
     /// The last generation in which they were used.
     attached: AtomicU32,
+    /// Tells it from the process's other sessions.
+    pub number: u32,
 }
 
 impl Session {
@@ -50,7 +52,8 @@ impl Session {
 
     /// A forked child starts threads and reads the GPUs at its first use, which should not hold the GIL.
     fn attach(&self, py: Python<'_>) {
-        if self.attached.swap(generation(), Relaxed) != generation() {
+        if self.attached.load(Relaxed) != generation() {
+            self.attached.store(generation(), Relaxed);
             py.detach(|| self.regions().map(smitap_trace::region::get_ready));
         }
     }
@@ -113,7 +116,9 @@ impl Setup {
 }
 
 fn install(py: Python<'_>, setup: Setup, node: Option<Smitap>) -> Arc<Session> {
-    let session = Arc::new(Session { node, attached: generation().into() });
+    static SESSIONS: AtomicU32 = AtomicU32::new(0);
+    let session =
+        Arc::new(Session { node, attached: generation().into(), number: SESSIONS.fetch_add(1, Relaxed) });
     let new = State { setup: Some(setup), running: Some(session.clone()), finished: None };
     let old = std::mem::replace(&mut *lock(&STATE), new);
     py.detach(|| drop(old));

@@ -22,32 +22,36 @@ pub trait Settle: Send + Sync {
 }
 
 #[derive(Default)]
+struct Waiting {
+    calls: Vec<Weak<dyn Settle>>,
+    /// The thread, and what tells it to stop.
+    settler: Option<(Thread, Arc<AtomicBool>)>,
+}
+
+#[derive(Default)]
 struct Queue {
-    calls: Mutex<Vec<Weak<dyn Settle>>>,
-    is_stopping: AtomicBool,
+    waiting: Mutex<Waiting>,
     /// Tells of a first call in the queue, and of the stop.
     changed: Notifier,
 }
 
-type Running = Option<(Arc<Queue>, Thread)>;
-
-static RUNNING: PerProcess<Mutex<Running>> = PerProcess::new();
+static QUEUE: PerProcess<Queue> = PerProcess::new();
 
 /// Has a call settled soon, if it is still held then. The first call starts the thread.
 pub fn enqueue(py: Python<'_>, call: Weak<dyn Settle>) {
-    let mut running = lock(RUNNING.get(py));
-    if running.is_none() {
-        let queue = Arc::new(Queue::default());
-        let own = queue.clone();
-        *running = spawn("smitap-settle", move || own.run()).ok().map(|thread| (queue, thread));
+    let queue = QUEUE.get(py);
+    let mut waiting = lock(&queue.waiting);
+    if waiting.settler.is_none() {
+        let is_stopping = Arc::new(AtomicBool::new(false));
+        let own = is_stopping.clone();
+        let Ok(thread) = spawn("smitap-settle", move || queue.run(|| own.load(SeqCst))) else { return };
+        waiting.settler = Some((thread, is_stopping));
     }
-    let Some((queue, _)) = &*running else { return };
-    let mut calls = lock(&queue.calls);
-    let was_empty = calls.is_empty();
+    let was_empty = waiting.calls.is_empty();
     // In a loop that keeps no results, this leaves only the latest call.
-    while calls.pop_if(|call| call.strong_count() == 0).is_some() {}
-    calls.push(call);
-    drop(calls);
+    while waiting.calls.pop_if(|call| call.strong_count() == 0).is_some() {}
+    waiting.calls.push(call);
+    drop(waiting);
     if was_empty {
         queue.changed.notify();
     }
@@ -55,19 +59,22 @@ pub fn enqueue(py: Python<'_>, call: Weak<dyn Settle>) {
 
 /// Ends the thread. The history of finished regions no longer changes, so their calls need no settling.
 pub fn stop(py: Python<'_>) {
-    let Some((queue, thread)) = lock(RUNNING.get(py)).take() else { return };
-    queue.is_stopping.store(true, SeqCst);
+    let queue = QUEUE.get(py);
+    let Some((thread, is_stopping)) = std::mem::take(&mut *lock(&queue.waiting)).settler else { return };
+    is_stopping.store(true, SeqCst);
     queue.changed.notify();
     py.detach(|| thread.join().ok());
 }
 
 impl Queue {
-    fn run(&self) {
-        let is_stopping = || self.is_stopping.load(SeqCst);
+    fn run(&self, is_stopping: impl Fn() -> bool) {
         while !is_stopping() {
-            self.changed.wait_until(Duration::MAX, || is_stopping() || !lock(&self.calls).is_empty());
-            let calls = std::mem::take(&mut *lock(&self.calls));
-            self.changed.wait_until(DELAY, is_stopping);
+            self.changed.wait_until(Duration::MAX, || is_stopping() || !lock(&self.waiting).calls.is_empty());
+            if is_stopping() {
+                return;
+            }
+            let calls = std::mem::take(&mut lock(&self.waiting).calls);
+            self.changed.wait_until(DELAY, &is_stopping);
             calls
                 .iter()
                 .take_while(|_| !is_stopping())

@@ -31,21 +31,22 @@ impl Wait {
         }
     }
 
-    pub fn wait(&self, py: Python<'_>) -> PyResult<()> {
+    /// Whether there is anything to wait for. It runs none of the program's code.
+    pub fn is_needed(&self, py: Python<'_>) -> bool {
         static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+        let Self::Frameworks = self else { return matches!(self, Self::Callable(_)) };
+        let names = [intern!(py, "torch"), intern!(py, "jax"), intern!(py, "cupy")];
+        let modules = MODULES.import(py, "sys", "modules");
+        modules.is_ok_and(|modules| names.iter().any(|name| modules.contains(name).unwrap_or(false)))
+    }
+
+    /// The GIL may be released meanwhile.
+    pub fn wait(&self, py: Python<'_>) -> PyResult<()> {
         static WAIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         match self {
-            Self::Nothing => Ok(()),
+            _ if !self.is_needed(py) => Ok(()),
             Self::Callable(function) => function.call0(py).map(drop),
-            Self::Frameworks => {
-                let modules = MODULES.import(py, "sys", "modules")?;
-                for name in [intern!(py, "torch"), intern!(py, "jax"), intern!(py, "cupy")] {
-                    if modules.contains(name)? {
-                        return WAIT.import(py, "smitap._frameworks", "wait_for_gpus")?.call0().map(drop);
-                    }
-                }
-                Ok(())
-            }
+            _ => WAIT.import(py, "smitap._frameworks", "wait_for_gpus")?.call0().map(drop),
         }
     }
 }
