@@ -11,7 +11,7 @@ use crate::session::{Session, packed, unpacked};
 use crate::table::Table;
 
 /// From the hash of a mangled name to its region plus 1, so that an entry which is still being written shows as 0.
-static KNOWN: Table = Table::new();
+static KNOWN: Table<1> = Table::new();
 
 /// The region of a kernel's name, which is null or a string.
 #[inline]
@@ -29,12 +29,12 @@ fn region_of_type(session: &Session, name: &CStr) -> Option<RegionId> {
     let mut hasher = DefaultHasher::new();
     hasher.write(name.to_bytes());
     let hash = hasher.finish();
-    if let Some(known) = KNOWN.get(hash).and_then(|value| value.checked_sub(1)) {
+    if let Some(known) = KNOWN.get(hash).and_then(|[value]| value.checked_sub(1)) {
         return unpacked(known);
     }
     // SAFETY: both are strings.
     let region = unsafe { session.region(readable(name).as_deref().unwrap_or(name).as_ptr()) };
-    region.inspect(|_| _ = KNOWN.insert(hash, packed(region) + 1))
+    region.inspect(|_| _ = KNOWN.insert(hash, || [packed(region) + 1]))
 }
 
 /// A tagged kernel has the types of its functor and its tag, with a slash between them.

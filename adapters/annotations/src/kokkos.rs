@@ -17,7 +17,7 @@ type Text = *const c_char;
 type Pointer = *mut c_void;
 
 /// For each section: the other tool's id for it, above its region.
-static SECTIONS: Table = Table::new();
+static SECTIONS: Table<2> = Table::new();
 static LAST_SECTION: AtomicU32 = AtomicU32::new(0);
 static LAST_KERNEL: AtomicU64 = AtomicU64::new(0);
 /// Keeps the ids of running sections apart from those of roctx's ranges.
@@ -211,20 +211,20 @@ unsafe extern "C-unwind" fn kokkosp_create_profile_section(name: Text, id: *mut 
         id.write(own);
         session.region(name)
     };
-    if !SECTIONS.insert(own.into(), u64::from(others) << 32 | packed(region)) {
+    if !SECTIONS.insert(own.into(), || [packed(region), others.into()]) {
         session.count(AnnotationCounter::OverLimit);
     }
 }
 
 /// Does this library's part for a section, and gives the other tool's id for it unless the section is unknown.
-fn with_section(id: u32, work: impl FnOnce(&Session, u64) -> Option<u64>) -> Option<u32> {
-    session().map_or(Some(id), |session| work(session, id.into()).map(|entry| (entry >> 32) as u32))
+fn with_section(id: u32, work: impl FnOnce(&Session, u64) -> Option<[u64; 2]>) -> Option<u32> {
+    session().map_or(Some(id), |session| work(session, id.into()).map(|[_, others]| others as u32))
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn kokkosp_start_profile_section(id: u32) {
     let start = |session: &Session, id| {
-        SECTIONS.get(id).inspect(|entry| session.start(SECTION | id, unpacked(*entry)))
+        SECTIONS.get(id).inspect(|[region, _]| session.start(SECTION | id, unpacked(*region)))
     };
     let Some(id) = with_section(id, start) else { return };
     pass_on!(kokkosp_start_profile_section(id: u32));

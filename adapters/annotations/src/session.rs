@@ -19,10 +19,9 @@ use crate::table::Table;
 
 /// Stands for a range that is not recorded, where a table has a region's id.
 const NO_REGION: u32 = u32::MAX;
-/// The ranges that any thread may end.
-static STARTED: Table = Table::new();
-/// When each of roctx's began, which tells it from others of its name.
-static BEGINS: Table = Table::new();
+/// The ranges that any thread may end. Each has its region, and for roctx the time of its begin, which tells it from
+/// others of its name.
+static STARTED: Table<2> = Table::new();
 
 #[derive(Clone, Copy)]
 pub enum Source {
@@ -206,25 +205,26 @@ impl Session {
     /// Begins a range that any thread may stop by this id.
     #[inline]
     pub fn start(&self, id: u64, region: Option<RegionId>) {
-        shield(|| match STARTED.insert(id, packed(region)) {
-            true => _ = self.begin(region),
-            false => self.count(AnnotationCounter::OverLimit),
-        });
+        self.note_start(id, || [packed(self.begin(region)), 0]);
     }
 
     /// The same for a range that is no parent of later ones, as those of requests that overlap are not.
+    #[inline]
     pub fn start_leaf(&self, id: u64, region: Option<RegionId>) {
-        shield(|| match (STARTED.insert(id, packed(region)), region) {
-            (false, _) => self.count(AnnotationCounter::OverLimit),
-            (true, None) => {}
-            (true, Some(region)) => {
+        self.note_start(id, || {
+            let call = region.and_then(|region| {
                 self.prepare_to_begin();
-                self.regions
-                    .begin_call(region)
-                    .into_iter()
-                    .for_each(|call| _ = BEGINS.insert(id, call.begin_ns));
-            }
+                self.regions.begin_call(region).ok()
+            });
+            [packed(call.map(|call| call.id)), call.map_or(0, |call| call.begin_ns)]
         });
+    }
+
+    #[inline(always)]
+    fn note_start(&self, id: u64, begin: impl FnOnce() -> [u64; 2]) {
+        if !shield(|| STARTED.insert(id, begin)) {
+            self.count(AnnotationCounter::OverLimit);
+        }
     }
 
     pub fn is_started(&self, id: u64) -> bool {
@@ -233,12 +233,12 @@ impl Session {
 
     #[inline]
     pub fn stop(&self, id: u64) {
-        shield(|| match (STARTED.remove(id).map(unpacked), BEGINS.remove(id)) {
-            (Some(Some(id)), Some(begin_ns)) => {
+        shield(|| match STARTED.remove(id).map(|[region, begin_ns]| (unpacked(region), begin_ns)) {
+            Some((Some(id), begin_ns @ 1..)) => {
                 self.wait();
                 self.regions.end_call(&mut Call { id, begin_ns, end_ns: None }).ok();
             }
-            (open, _) => self.end(open),
+            open => self.end(open.map(|(region, _)| region)),
         });
     }
 }
