@@ -7,7 +7,7 @@
 
 use super::Totals;
 use super::atomic::Ordering::Relaxed;
-use super::log::{INNERMOST, KEYS, MAX_NAMES, Memory, NESTED_SLOTS, NESTED_TOTALS, Part};
+use super::log::{HAS_NESTED, INNERMOST, KEYS, MAX_NAMES, Memory, NESTED_SLOTS, NESTED_TOTALS, Part};
 
 /// The first nested slot.
 const FIRST_NESTED: u32 = MAX_NAMES as u32;
@@ -32,7 +32,10 @@ impl<'a, M: Memory> Part<'a, M> {
 
     /// The nested slots that are in use, each with its region.
     pub fn nested_slots(self) -> impl Iterator<Item = (u32, u32)> + Clone {
-        (FIRST_NESTED..).take(NESTED_SLOTS).filter_map(move |slot| Some((slot, self.key(slot)?.1)))
+        // An end on another thread than its begin searches every queue, and most have no nested slot.
+        let count =
+            if NESTED_SLOTS > 0 && self.own[HAS_NESTED].load(Relaxed) != 0 { NESTED_SLOTS } else { 0 };
+        (FIRST_NESTED..).take(count).filter_map(move |slot| Some((slot, self.key(slot)?.1)))
     }
 
     /// A slot and those within which it lies, from the inside out, each with its region.
@@ -74,7 +77,10 @@ impl<'a, M: Memory> Part<'a, M> {
             let place = probe.checked_rem(NESTED_SLOTS)?;
             let word = &self.own[KEYS + place];
             match word.load(Relaxed) {
-                0 if adds => word.store(key, Relaxed),
+                0 if adds => {
+                    self.own[HAS_NESTED].store(1, Relaxed);
+                    word.store(key, Relaxed);
+                }
                 found if found != key => return None,
                 _ => {}
             }
