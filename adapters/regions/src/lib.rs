@@ -10,6 +10,7 @@ pub mod feed;
 pub mod frame;
 pub mod handover;
 pub mod limits;
+pub mod ordered;
 pub mod path_table;
 pub mod server;
 pub mod stack;

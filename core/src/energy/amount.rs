@@ -113,6 +113,7 @@ impl Energy {
     }
 
     /// How far the figure can be trusted. No other function decides that.
+    #[inline(never)]
     pub fn verdict(&self) -> Verdict {
         let figure = &self.0;
         let mut verdict = Verdict::MEASURED;

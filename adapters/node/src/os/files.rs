@@ -21,7 +21,7 @@ pub const PAGE: usize = 4096;
 pub type PathLog = Arc<Mutex<Vec<String>>>;
 
 /// A tree of files that stands in for the kernel's, with a clock of its own.
-pub trait VirtualFiles: Debug + Send + Sync {
+pub trait VirtualFiles: Send + Sync {
     fn now_ns(&self) -> u64;
     /// Whether the clock moves only by hand.
     fn is_stopped(&self) -> bool;
@@ -36,8 +36,21 @@ pub trait VirtualFiles: Debug + Send + Sync {
 }
 
 /// An open file of such a tree.
-pub trait VirtualFile: Debug + Send + Sync {
+pub trait VirtualFile: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno>;
+}
+
+// As a supertrait, `Debug` would put the code that prints the whole simulation into every program.
+impl Debug for dyn VirtualFiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("VirtualFiles")
+    }
+}
+
+impl Debug for dyn VirtualFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("VirtualFile")
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,5 @@
 //! The calls of a node that are still being charged, and when each of them had no open child.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smitap_core::energy::Energy;
@@ -10,6 +9,7 @@ use super::figures::ChargedCall;
 use super::spans::OPEN;
 use super::track::TrackOwner;
 use crate::frame::Crowd;
+use crate::ordered::Ordered;
 use crate::path_table::PathTable;
 
 /// A recording's number, and a call's number in that. A call's key is larger than its parent's.
@@ -109,7 +109,7 @@ pub struct CallMember {
 
 #[derive(Clone, Debug, Default)]
 pub struct Calls {
-    pub live: BTreeMap<CallKey, LiveCall>,
+    pub live: Ordered<CallKey, LiveCall>,
     pub floods: Vec<Flood>,
 }
 
@@ -138,11 +138,11 @@ impl LiveCall {
 
 impl Calls {
     pub fn enter(&mut self, key: CallKey, parent: Option<CallKey>, row: CallCharge) {
-        if self.live.contains_key(&key) {
+        if self.live.get(key).is_some() {
             return;
         }
         let (mut parent, mut heir) = (parent.filter(|parent| *parent < key), None);
-        match parent.and_then(|key| self.live.get_mut(&key)) {
+        match parent.and_then(|key| self.live.get_mut(key)) {
             Some(call) => {
                 call.open_children += 1;
                 call.end_leaf_span(row.span.0);
@@ -150,7 +150,7 @@ impl Calls {
             }
             None => parent = None,
         }
-        heir.and_then(|key| self.live.get_mut(&key)).into_iter().for_each(|heir| heir.awaited += 1);
+        heir.and_then(|key| self.live.get_mut(key)).into_iter().for_each(|heir| heir.awaited += 1);
         self.live.insert(
             key,
             LiveCall { leaf_spans: vec![row.span], row, parent, open_children: 0, heir, awaited: 0 },
@@ -158,11 +158,11 @@ impl Calls {
     }
 
     pub fn exit(&mut self, key: CallKey, time_ns: u64, work: Option<f64>, unfinished: bool) {
-        let Some(call) = self.live.get_mut(&key).filter(|call| call.row.span.1 == OPEN) else { return };
+        let Some(call) = self.live.get_mut(key).filter(|call| call.row.span.1 == OPEN) else { return };
         let (time_ns, parent) = (time_ns.max(call.row.span.0).min(OPEN - 1), call.parent);
         (call.row.span.1, call.row.work, call.row.unfinished) = (time_ns, work, unfinished);
         call.end_leaf_span(time_ns);
-        if let Some(parent) = parent.and_then(|key| self.live.get_mut(&key)) {
+        if let Some(parent) = parent.and_then(|key| self.live.get_mut(key)) {
             parent.open_children = parent.open_children.saturating_sub(1);
             let since_ns = time_ns.max(parent.leaf_spans.last().map_or(0, |span| span.1));
             if parent.open_children == 0 && parent.row.span.1 == OPEN {
@@ -174,7 +174,7 @@ impl Calls {
     /// Ends the open calls of a recording.
     pub fn leave(&mut self, recording: usize, time_ns: u64) {
         let keys: Vec<_> =
-            self.live.range((recording, 0)..=(recording, u64::MAX)).map(|(key, _)| *key).collect();
+            self.live.range((recording, 0)..=(recording, u64::MAX)).map(|(key, _)| key).collect();
         keys.into_iter().for_each(|key| self.exit(key, time_ns, None, true));
     }
 
@@ -183,7 +183,7 @@ impl Calls {
         let Some(owner) = crowds.first().map(|(row, _)| row.owner.clone()) else { return };
         let span =
             crowds.iter().fold((OPEN, 0), |span, (row, _)| (span.0.min(row.span.0), span.1.max(row.span.1)));
-        let around = within.and_then(|key| self.live.get(&key));
+        let around = within.and_then(|key| self.live.get(key));
         let mut own: Vec<_> = crowds.iter().map(|(row, _)| row.path).collect();
         own.order_by(|path| *path);
         let is_outermost =
@@ -230,15 +230,15 @@ impl Calls {
     /// Drops what has ended before a time, and shows each call and crowd to `visit`. A call waits for its descendants.
     pub fn retire(&mut self, before_ns: u64, mut visit: impl FnMut(&CallCharge)) {
         let mut ended = Vec::new();
-        for (key, call) in &mut self.live {
+        self.live.change_each(|key, call| {
             call.leaf_spans.drain(..call.leaf_spans.partition_point(|span| span.1 < before_ns));
-            ended.extend((call.row.span.1 < before_ns).then_some(*key));
-        }
+            ended.extend((call.row.span.1 < before_ns).then_some(key));
+        });
         for key in ended.into_iter().rev() {
-            let std::collections::btree_map::Entry::Occupied(entry) = self.live.entry(key) else { continue };
-            if entry.get().awaited == 0 {
-                let call = entry.remove();
-                if let Some(heir) = call.heir.and_then(|key| self.live.get_mut(&key)) {
+            if self.live[key].awaited == 0
+                && let Some(call) = self.live.remove(key)
+            {
+                if let Some(heir) = call.heir.and_then(|key| self.live.get_mut(key)) {
                     heir.row.add_share(call.row.share);
                     heir.awaited = heir.awaited.saturating_sub(1);
                 }

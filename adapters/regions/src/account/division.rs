@@ -77,7 +77,7 @@ impl<'a> Division<'a> {
     pub fn new(calls: &Calls, package: &Counter, interval: &'a Interval) -> Option<Self> {
         let (window, mut leaves) = (interval.window(), Vec::new());
         for (key, call) in calls.live.iter().filter(|(_, call)| package.serves(&call.row.owner)) {
-            call.leaf_spans_in(window).for_each(|span| leaves.push((span, *key, call.row.path)));
+            call.leaf_spans_in(window).for_each(|span| leaves.push((span, key, call.row.path)));
         }
         let meets = |member: &CallMember| {
             package.serves(&member.row.owner) && clipped(member.row.span, window).is_some()

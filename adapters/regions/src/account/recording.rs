@@ -106,7 +106,7 @@ impl RecordingAccount {
             let kind = CounterKind::Host {
                 domain,
                 in_packages: counter.in_packages,
-                outsiders: counter.outsiders.iter().copied().collect(),
+                outsiders: counter.outsiders.clone(),
             };
             let spec = ratings::of_recorded_host(header, counter);
             hosts.push(Metered {

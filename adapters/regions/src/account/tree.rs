@@ -1,6 +1,5 @@
 //! A node's call tree: it takes the marks of single calls, and adds up each path's count, time and share.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use smitap_core::energy::{Energy, Interval};
@@ -13,6 +12,7 @@ use super::inference::Inference;
 use super::spans::OPEN;
 use super::track::TrackOwner;
 use crate::frame::{CallMark, Crowd, Mark, MarkKind, PathDigest};
+use crate::ordered::Ordered;
 use crate::path_table::PathTable;
 
 /// A share is an allocation if other paths took more than this part of its time.
@@ -68,11 +68,11 @@ pub struct Tree {
     pub calls: Calls,
     pub paths: PathTable,
     pub sums: Vec<PathSums>,
-    sources: HashMap<usize, PathSource>,
+    sources: Ordered<usize, PathSource>,
     /// What thinned traces have stored, by recording and path.
-    pub stored: HashMap<(usize, u32), PathDigest>,
+    pub stored: Ordered<(usize, u32), PathDigest>,
     /// The paths that have changed, once a thinner has asked.
-    pub changed: Option<BTreeSet<u32>>,
+    pub changed: Option<Ordered<u32>>,
     /// Whether each call is given its share, and whether also all that its packages used meanwhile.
     pub shares_calls: bool,
     pub charges_calls: bool,
@@ -91,7 +91,7 @@ impl Tree {
         if marks.is_empty() {
             return;
         }
-        let mut source = self.sources.remove(&recording).unwrap_or_default();
+        let mut source = self.sources.remove(recording).unwrap_or_default();
         let is_call = |mark: &&Mark| matches!(mark.kind, MarkKind::Call(_));
         source.has_calls |= marks.iter().any(|mark| is_call(&mark));
         let is_inferred = !source.has_calls;
@@ -173,7 +173,7 @@ impl Tree {
             MarkKind::Work(_) | MarkKind::Call(_) => return None,
         };
         let latest =
-            inference.latest(mark.region).and_then(|call| self.calls.live.get_mut(&(recording, call)));
+            inference.latest(mark.region).and_then(|call| self.calls.live.get_mut((recording, call)));
         if let Some(call) =
             latest.filter(|call| matches!(mark.kind, MarkKind::Joined(_)) && call.row.span.1 >= frame.0)
         {
@@ -183,8 +183,7 @@ impl Tree {
             return None;
         }
         let within = inference.parent(pid, mark.region);
-        let around =
-            within.and_then(|call| self.calls.live.get(&(recording, call))).map(|call| call.row.path);
+        let around = within.and_then(|call| self.calls.live.get((recording, call))).map(|call| call.row.path);
         row.path = self.child(around, Some(row.region));
         if mark.kind == MarkKind::Begin {
             self.enter(inference.begin(pid, mark.region)?, within, row);
@@ -206,7 +205,7 @@ impl Tree {
     }
 
     fn count(&mut self, row: &CallCharge) -> &mut PathSums {
-        self.changed.iter_mut().for_each(|changed| _ = changed.insert(row.path));
+        self.changed.iter_mut().for_each(|changed| changed.insert(row.path, ()));
         let sums = &mut self.sums[row.path as usize];
         (sums.calls, sums.devices) = (sums.calls.saturating_add(row.calls), sums.devices | row.owner.devices);
         sums
@@ -214,17 +213,20 @@ impl Tree {
 
     /// The account's number for each path of a recording.
     pub fn paths_of(&self, recording: usize) -> &[u32] {
-        self.sources.get(&recording).map_or(&[], |source| &source.paths)
+        self.sources.get(recording).map_or(&[], |source| &source.paths)
     }
 
     pub fn leave(&mut self, recording: usize, time_ns: u64) {
         self.calls.leave(recording, time_ns);
-        self.sources.entry(recording).and_modify(|source| source.inference = Inference::default());
+        self.sources
+            .get_mut(recording)
+            .into_iter()
+            .for_each(|source| source.inference = Inference::default());
     }
 
     /// Adds up the paths' time within a window.
     pub fn time(&mut self, window: Window) {
-        let rows = self.calls.live.values().map(|call| &call.row);
+        let rows = self.calls.live.iter().map(|(_, call)| &call.row);
         let mut spans: Vec<_> = rows.filter_map(|row| Some((clipped(row.span, window)?, row.path))).collect();
         spans.order_by(|(span, _)| span.0);
         for ((from_ns, to_ns), path) in spans {
@@ -238,12 +240,14 @@ impl Tree {
     /// Divides one of a package's intervals among the calls and their paths.
     pub fn charge(&mut self, package: &Counter, interval: &Interval) {
         if self.charges_calls {
-            for call in self.calls.live.values_mut().filter(|call| package.serves(&call.row.owner)) {
-                if let Some(part) = interval.during(call.row.span.0, call.row.span.1) {
+            self.calls.live.change_each(|_, call| {
+                if package.serves(&call.row.owner)
+                    && let Some(part) = interval.during(call.row.span.0, call.row.span.1)
+                {
                     call.row.energy.add(part);
                     call.row.add_share(interval.microjoules.map(|_| 0.0));
                 }
-            }
+            });
         }
         let Some(division) = Division::new(&self.calls, package, interval) else { return };
         division.visit_paths((&self.calls, &self.paths), &mut self.parts, |path, energy, part| {
@@ -255,10 +259,10 @@ impl Tree {
                     shares.push((first, Share::of(energy, part)));
                 }
             }
-            self.changed.iter_mut().for_each(|changed| _ = changed.insert(path));
+            self.changed.iter_mut().for_each(|changed| changed.insert(path, ()));
         });
         for (key, microjoules) in division.own_parts().take_while(|_| self.shares_calls) {
-            self.calls.live.entry(key).and_modify(|call| call.row.add_share(microjoules));
+            self.calls.live.get_mut(key).into_iter().for_each(|call| call.row.add_share(microjoules));
         }
         for place in division.floods.iter().filter(|_| self.charges_calls) {
             division.charge_rows(&mut self.calls.floods[*place]);

@@ -1,13 +1,12 @@
 //! Reads the call tree and single calls' shares out of an account. Asking changes nothing.
 
-use std::collections::{BTreeSet, HashMap};
-
 use super::counter::Counter;
 use super::division::{Division, PathParts};
 use super::intake::Account;
 use super::paths::{PathSummary, remainder};
 use super::tree::Share;
 use crate::frame::PathDigest;
+use crate::ordered::Ordered;
 use crate::path_table::{MAX_DEPTH, MAX_PATHS, OTHER_PATHS, escaped};
 
 impl Account {
@@ -33,11 +32,11 @@ impl Account {
     }
 
     /// What each path has of the intervals that have not been charged.
-    fn pending_shares(&self) -> HashMap<u32, Share> {
-        let (mut pending, mut parts) = (HashMap::<_, Share>::new(), PathParts::default());
+    fn pending_shares(&self) -> Ordered<u32, Share> {
+        let (mut pending, mut parts) = (Ordered::<_, Share>::default(), PathParts::default());
         self.divide_rest(self.latest_ns(), |division| {
             division.visit_paths((&self.tree.calls, &self.tree.paths), &mut parts, |path, energy, part| {
-                pending.entry(path).or_default().add(&Share::of(energy, part));
+                pending.or_default(path).add(&Share::of(energy, part));
             });
         });
         pending
@@ -55,10 +54,10 @@ impl Account {
         let (pending, mut roots) = (self.pending_shares(), Vec::new());
         let mut children = vec![Vec::new(); self.tree.sums.len()];
         for (path, sums) in (0..children.len() as u32).zip(&self.tree.sums).rev() {
-            let mut share = pending.get(&path).copied().unwrap_or_default();
+            let mut share = pending.get(path).copied().unwrap_or_default();
             let (mut active_ns, mut is_allocated) = (sums.active_ns, false);
             for (recording, counted) in &sums.shares {
-                let Some(stored) = self.tree.stored.get(&(*recording, path)).filter(|_| alone[*recording])
+                let Some(stored) = self.tree.stored.get((*recording, path)).filter(|_| alone[*recording])
                 else {
                     share.add(counted);
                     continue;
@@ -100,12 +99,12 @@ impl Account {
     pub fn path_changes(&self) -> Vec<PathDigest> {
         let (pending, own) = (self.pending_shares(), self.tree.paths_of(0));
         let mut changed = self.tree.changed.clone().unwrap_or_default();
-        changed.extend(own.iter().take_while(|_| self.tree.changed.is_none()));
-        changed.extend(pending.keys());
+        own.iter().take_while(|_| self.tree.changed.is_none()).for_each(|path| changed.insert(*path, ()));
+        pending.iter().for_each(|(path, _)| changed.insert(path, ()));
         // An account of one recording numbers the paths as that does, unless it has made some up.
         let digest = |path: u32| {
             let (sums, mut share) =
-                (&self.tree.sums[path as usize], pending.get(&path).copied().unwrap_or_default());
+                (&self.tree.sums[path as usize], pending.get(path).copied().unwrap_or_default());
             sums.shares.iter().for_each(|(_, counted)| share.add(counted));
             let path = own.binary_search(&path).ok()? as u32;
             Some(PathDigest {
@@ -115,11 +114,11 @@ impl Account {
                 is_allocated: share.is_allocated(),
             })
         };
-        changed.into_iter().filter_map(digest).collect()
+        changed.iter().filter_map(|(path, ())| digest(path)).collect()
     }
 
     pub fn clear_path_changes(&mut self) {
-        self.tree.changed = Some(BTreeSet::new());
+        self.tree.changed = Some(Ordered::default());
     }
 
     /// The joules of a call's share, if the call is listed and recent. It needs [`keep_history`](Self::keep_history).
@@ -133,7 +132,7 @@ impl Account {
             .calls
             .live
             .iter()
-            .filter_map(|(key, call)| Some((delay_ns(call.row.region, call.row.span.0)?, *key)))
+            .filter_map(|(key, call)| Some((delay_ns(call.row.region, call.row.span.0)?, key)))
             .min();
         if live.is_none_or(|(delay_ns, _)| delay_ns > 0) {
             let retired = self
@@ -149,9 +148,9 @@ impl Account {
         }
         // The keys come in rising order, so `family` stays sorted.
         let (first, mut family, mut parts) = (live?.1, Vec::new(), Vec::new());
-        for (key, call) in self.tree.calls.live.range(first..) {
-            if *key == first || call.heir.is_some_and(|heir| family.binary_search(&heir).is_ok()) {
-                family.push(*key);
+        for (key, call) in self.tree.calls.live.range(first..=(first.0, u64::MAX)) {
+            if key == first || call.heir.is_some_and(|heir| family.binary_search(&heir).is_ok()) {
+                family.push(key);
                 parts.push(call.row.share);
             }
         }

@@ -136,17 +136,23 @@ impl ProcessLog {
         self.writer.close(&mut lock(&self.growth), now_ns);
     }
 
-    /// Makes the usual kind of edge and gives its time, or does nothing if it takes more: this thread must have a queue
-    /// of its own that no edge is using, and must itself have begun a call that it ends.
+    /// Makes the usual kind of edge in the log that `find` gives, and gives its time. It does nothing if the edge takes
+    /// more: this thread must have a queue of its own that no edge is using, and must itself have begun a call that it ends.
     #[inline(always)]
-    pub fn try_edge(&self, id: u32, action: Action, now_ns: impl Fn() -> u64) -> Option<u64> {
-        let own = Own::enter().filter(|own| own.log.get() == self.key && self.writer.is_usable(id))?;
-        // The clock waits for every load before it, so the loads that find the totals come after it.
+    pub fn try_edge<'a>(
+        find: impl FnOnce() -> Option<&'a Self>,
+        id: u32,
+        action: Action,
+        now_ns: impl Fn() -> u64,
+    ) -> Option<u64> {
+        let own = Own::enter()?;
+        // The clock waits for every load before it, whereas those after it run meanwhile.
         let time_ns = now_ns();
+        let log = find().filter(|log| own.log.get() == log.key && log.writer.is_usable(id))?;
         // SAFETY: the key shows that `own_number` stored it for this log, whose memory stays in place.
-        let part = Part { memory: self.log().memory(), own: unsafe { &*own.words.get() } };
+        let part = Part { memory: log.log().memory(), own: unsafe { &*own.words.get() } };
         part.write(own.number.get(), id, action, time_ns)?;
-        self.bells.ring(time_ns);
+        log.bells.ring(time_ns);
         Some(time_ns)
     }
 

@@ -1,11 +1,12 @@
 //! Gives each call its parent and its path, from the order of each thread's steps.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use smitap_core::region::Parent;
 
 use super::steps::{Step, StepKind};
 use crate::frame::{CallMark, Crowd, Mark, MarkKind};
+use crate::ordered::Ordered;
 use crate::path_table::PathTable;
 
 /// The most calls that are followed at one time. Further ones are only counted, so that calls which never end cannot
@@ -14,9 +15,8 @@ pub const MAX_OPEN_CALLS: usize = 16_384;
 
 type NestedThread = (u32, u32);
 
-/// A call's entry among the stacks. It has the type of those in `by_begin`, so that the two sets share 7 KB of code.
-fn on_stack(thread: NestedThread, call: u64) -> (u32, u64, u64) {
-    (thread.0, thread.1.into(), call)
+fn on_stack(thread: NestedThread, call: u64) -> (u32, u32, u64) {
+    (thread.0, thread.1, call)
 }
 
 struct OpenCall {
@@ -44,9 +44,9 @@ pub struct Nester {
     tracks: Vec<NestedTrack>,
     paths: PathTable,
     /// The open calls by their numbers, the same by their tracks and begins, and those that can be parents by thread.
-    open: BTreeMap<u64, OpenCall>,
-    by_begin: BTreeSet<(u32, u64, u64)>,
-    stacks: BTreeSet<(u32, u64, u64)>,
+    open: Ordered<u64, OpenCall>,
+    by_begin: Ordered<(u32, u64, u64)>,
+    stacks: Ordered<(u32, u32, u64)>,
     last_call: u64,
     pub marks: Vec<Mark>,
 }
@@ -73,7 +73,7 @@ impl Nester {
             }
             StepKind::Work(amount, begin_ns) => {
                 let found =
-                    self.find(step.region, begin_ns, step.thread).and_then(|call| self.open.get_mut(&call));
+                    self.find(step.region, begin_ns, step.thread).and_then(|call| self.open.get_mut(call));
                 found.into_iter().for_each(|call| *call.work.get_or_insert(0.0) += amount);
             }
             StepKind::Unlisted(unlisted) => {
@@ -100,7 +100,7 @@ impl Nester {
             Parent::None => (None, self.child(None, step.region, at_ns)),
             Parent::Call { region, begin_ns } => {
                 let parent = self.find(region, Some(begin_ns), step.thread);
-                (parent, self.child(parent.map(|call| self.open[&call].path), step.region, at_ns))
+                (parent, self.child(parent.map(|call| self.open[call].path), step.region, at_ns))
             }
         };
         let unmatched = &mut self.tracks[step.region as usize].unmatched;
@@ -112,23 +112,23 @@ impl Nester {
         self.last_call += 1;
         let (call, track, begin_ns, thread) = (self.last_call, step.region, step.time_ns, step.thread);
         self.open.insert(call, OpenCall { track, begin_ns, thread, path, work: None });
-        self.by_begin.insert((track, begin_ns, call));
+        self.by_begin.insert((track, begin_ns, call), ());
         if rule != Parent::InnermostOfLeaf {
-            self.stacks.insert(on_stack(thread, call));
+            self.stacks.insert(on_stack(thread, call), ());
         }
         self.mark(track, at_ns, CallMark::Enter { call, path, parent });
     }
 
     fn end(&mut self, call: u64, at_ns: u64, unfinished: bool) {
-        let Some(OpenCall { track, begin_ns, thread, work, .. }) = self.open.remove(&call) else { return };
-        self.by_begin.remove(&(track, begin_ns, call));
-        self.stacks.remove(&on_stack(thread, call));
+        let Some(OpenCall { track, begin_ns, thread, work, .. }) = self.open.remove(call) else { return };
+        self.by_begin.remove((track, begin_ns, call));
+        self.stacks.remove(on_stack(thread, call));
         self.mark(track, at_ns, CallMark::Exit { call, work, unfinished });
     }
 
     /// A track's open calls that began up to a time, the earliest first.
     fn calls_of(&self, track: u32, until_ns: u64) -> impl DoubleEndedIterator<Item = u64> {
-        self.by_begin.range((track, 0, 0)..=(track, until_ns, u64::MAX)).map(|(.., call)| *call)
+        self.by_begin.range((track, 0, 0)..=(track, until_ns, u64::MAX)).map(|((.., call), ())| call)
     }
 
     /// The open call that began at a time, or else this thread's latest, or else the earliest of any thread. A call's
@@ -136,23 +136,23 @@ impl Nester {
     fn find(&self, track: u32, begin_ns: Option<u64>, thread: NestedThread) -> Option<u64> {
         let latest = match begin_ns {
             Some(begin_ns) => self.calls_of(track, begin_ns).next_back(),
-            None => self.calls_of(track, u64::MAX).rfind(|call| self.open[call].thread == thread),
+            None => self.calls_of(track, u64::MAX).rfind(|call| self.open[*call].thread == thread),
         };
         latest.or_else(|| self.calls_of(track, u64::MAX).next())
     }
 
     /// The nearest listed ancestor of a step's call, and its path. Only the first `listed` of its ancestors are sought.
     fn place(&mut self, step: &Step, listed: usize, at_ns: u64) -> (Option<u64>, u32) {
-        let mut stack = self
+        let stack = self
             .stacks
             .range(on_stack(step.thread, 0)..=on_stack(step.thread, u64::MAX))
-            .map(|(.., call)| *call);
+            .map(|((.., call), ())| call);
         let (ancestors, log) = (step.ancestors.as_deref(), self.tracks[step.region as usize].log);
         let (mut parent, mut found) = (None, 0);
         if let Some(ancestors) = ancestors {
             let (sought, mut is_on_the_way) = (&ancestors[..listed.min(ancestors.len())], true);
             for call in stack {
-                let track = self.open[&call].track;
+                let track = self.open[call].track;
                 // The ancestors are all from the step's own log, and other logs' calls may lie between them.
                 if self.tracks[track as usize].log == log {
                     is_on_the_way = sought.get(found) == Some(&track);
@@ -161,9 +161,9 @@ impl Nester {
                 parent = if is_on_the_way { Some(call) } else { parent };
             }
         } else {
-            parent = stack.next_back();
+            parent = stack.into_iter().next_back();
         }
-        let mut path = parent.map(|call| self.open[&call].path);
+        let mut path = parent.map(|call| self.open[call].path);
         for track in &ancestors.unwrap_or_default()[found..] {
             path = Some(self.child(path, *track, at_ns));
         }

@@ -1,12 +1,10 @@
 //! How a header stores the host's energy counters.
 
-use std::collections::BTreeSet;
-
 use super::proto::{Dict, Lookup};
 use smitap_node::literal;
 use smitap_node::source::cpu::domains::{Domain, HostCounter};
 
-fn joined(numbers: &BTreeSet<usize>) -> String {
+fn joined(numbers: &[usize]) -> String {
     numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(" ")
 }
 
@@ -23,7 +21,11 @@ pub(super) fn store(counter: &HostCounter) -> Dict {
 
 pub(super) fn load(stored: Lookup) -> Option<HostCounter> {
     let numbers = |key| -> Option<_> {
-        stored.text(key).unwrap_or_default().split_whitespace().map(|number| number.parse().ok()).collect()
+        let text = stored.text(key).unwrap_or_default();
+        let mut numbers: Vec<usize> =
+            text.split_whitespace().map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        numbers.sort_unstable();
+        Some(numbers)
     };
     let domain = stored.text("domain");
     Some(literal!(HostCounter {

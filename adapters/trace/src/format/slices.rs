@@ -3,7 +3,7 @@
 //! A region whose single calls are known shows those, nested in their parents, and its stretches are stored out of a
 //! viewer's sight. Any other region shows its stretches.
 
-use std::collections::HashMap;
+use smitap_regions::ordered::Ordered;
 
 use super::lanes::{Lane, Lanes};
 use super::marks::{MarkCodec, StoredMark};
@@ -17,10 +17,10 @@ pub struct Slices {
     tracks: Vec<RegionSlices>,
     lanes: Lanes,
     /// The number of each lane's track, for all but a region's first.
-    lane_tracks: HashMap<Lane, usize>,
+    lane_tracks: Ordered<Lane, usize>,
     codec: MarkCodec,
     /// The number of each process's group of tracks, by its rank and id.
-    processes: HashMap<(Option<u32>, u32), usize>,
+    processes: Ordered<(u64, u32), usize>,
 }
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Slices {
 
     fn group(&mut self, packets: &mut Packets, &RegionProcess { rank, pid, .. }: &RegionProcess) -> Track {
         let next = self.processes.len();
-        Track::Process(*self.processes.entry((rank, pid)).or_insert_with(|| {
+        Track::Process(*self.processes.or_insert_with((rank.map_or(u64::MAX, u64::from), pid), || {
             let name = rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank} pid {pid}"));
             packets.push(&packets.track(Track::Process(next), Some(Track::Regions), Band::Regions, &name));
             next
@@ -150,7 +150,7 @@ impl Slices {
             return Track::Region(lane.0 as usize);
         }
         let (next, region) = (self.lane_tracks.len(), &self.tracks[lane.0 as usize]);
-        Track::Lane(*self.lane_tracks.entry(lane).or_insert_with(|| {
+        Track::Lane(*self.lane_tracks.or_insert_with(lane, || {
             packets.push(&packets.track(Track::Lane(next), Some(region.group), Band::Regions, &region.name));
             next
         }))

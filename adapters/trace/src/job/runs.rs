@@ -29,7 +29,7 @@ pub struct TraceTotals {
     shares_gpus: bool,
     pub is_cut: bool,
     /// The address of each of its packages, with the devices of that package which are not its own.
-    outsiders: Vec<(String, BTreeSet<usize>)>,
+    outsiders: Vec<(String, Vec<usize>)>,
     /// Its first and its last sample in nanoseconds since 1970, and what leads there from its host's clock.
     span_ns: (u64, u64),
     shift_ns: u64,
@@ -134,7 +134,7 @@ fn runs_of(mut traces: Vec<&TraceTotals>) -> Vec<Vec<&TraceTotals>> {
 /// `traces` has at least one, and the earliest first.
 fn summary(traces: &[&TraceTotals]) -> RunSummary {
     let TraceTotals { launch, command, argv, version, driver, span_ns, .. } = traces[0];
-    let mut outsiders = HashMap::<_, BTreeSet<usize>>::new();
+    let mut outsiders = HashMap::<_, Vec<usize>>::new();
     for (trace, (pci, own)) in
         traces.iter().flat_map(|trace| trace.outsiders.iter().map(move |package| (trace, package)))
     {

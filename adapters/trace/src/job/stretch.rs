@@ -1,8 +1,7 @@
 //! Adds up the frames between two stored frames of a thinned trace.
 
-use std::collections::BTreeMap;
-
 use smitap_core::Reading;
+use smitap_regions::ordered::Ordered;
 
 use crate::format::Writer;
 use smitap_regions::frame::{ColumnDigest, Digest, Frame, Mark, MarkKind, RegionTrack, fold_calls};
@@ -21,7 +20,7 @@ pub struct Stretch {
     pub time_ns: u64,
     columns: Vec<ThinnedColumn>,
     new_regions: Vec<RegionTrack>,
-    tracks: BTreeMap<u32, ThinnedTrack>,
+    tracks: Ordered<u32, ThinnedTrack>,
     /// How many marks each track may list, and the same for each path.
     quota: usize,
     path_quota: usize,
@@ -58,7 +57,7 @@ impl Stretch {
     /// Takes a frame. Of one that is no sample it takes only the regions.
     pub fn push(&mut self, frame: &Frame) {
         for marks in frame.marks.chunk_by(|a, b| a.region == b.region) {
-            let track = self.tracks.entry(marks[0].region).or_default();
+            let track = self.tracks.or_default(marks[0].region);
             marks.iter().for_each(|mark| track.push(mark, self.quota + LEAST_QUOTA));
         }
         self.calls.extend(frame.marks.iter().filter(|mark| matches!(mark.kind, MarkKind::Call(_))));
@@ -99,7 +98,7 @@ impl Stretch {
         let readings: Vec<_> = self.columns.iter().map(|column| column.reading).collect();
         let mut marks = self.calls.clone();
         fold_calls(&mut marks, 0, (self.path_quota + LEAST_QUOTA) / 2);
-        self.tracks.iter().for_each(|(region, track)| track.list(*region, self.time_ns, &mut marks));
+        self.tracks.iter().for_each(|(region, track)| track.list(region, self.time_ns, &mut marks));
         writer.frame(&Frame {
             time_ns: self.time_ns,
             readings: &readings,

@@ -2,7 +2,7 @@
 //!
 //! The thinner keeps an account of every frame, and stores what its figures have gained with each frame that it keeps.
 
-use std::collections::HashMap;
+use smitap_regions::ordered::Ordered;
 
 use smitap_core::energy::Energy;
 use smitap_node::order::Order;
@@ -44,7 +44,7 @@ pub struct Thinner {
     start_ns: u64,
     account: Account,
     /// What the stored frames have told so far: each region's time and energy, and each package's time of faults.
-    told: HashMap<usize, (u64, Energy)>,
+    told: Ordered<usize, (u64, Energy)>,
     told_faulty_ns: Vec<u64>,
     /// `None` until the budget has run out for the first time.
     stretch: Option<Stretch>,
@@ -63,7 +63,7 @@ impl Thinner {
             budget: header.thins.then_some(budget),
             start_ns: header.start_ns,
             account,
-            told: HashMap::new(),
+            told: Ordered::default(),
             told_faulty_ns: Vec::new(),
             stretch: None,
             written_ns: header.start_ns,
@@ -151,7 +151,7 @@ impl Thinner {
         let faulty_ns = self.account.faulty_ns().into_iter().zip(&self.told_faulty_ns);
         let mut regions = Vec::new();
         self.account.changes(|region, (ns, mut energy), tracks| {
-            let (told_ns, told) = self.told.get(&region).copied().unwrap_or_default();
+            let (told_ns, told) = self.told.get(region).copied().unwrap_or_default();
             energy.add(told.scaled(-1.0));
             let mut of_name = Some((ns.wrapping_sub(told_ns), energy));
             regions.extend(tracks.into_iter().map(|(track, sums)| RegionDigest {
@@ -166,7 +166,7 @@ impl Thinner {
     }
 
     fn note_told(&mut self) {
-        self.account.changes(|region, sums, _| _ = self.told.insert(region, sums));
+        self.account.changes(|region, sums, _| self.told.insert(region, sums));
         self.account.clear_changes();
         self.told_faulty_ns = self.account.faulty_ns();
     }

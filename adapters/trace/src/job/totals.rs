@@ -8,14 +8,14 @@ use smitap_regions::account::{
     Account, CallSummary, DomainSummary, EventSummary, PackageSummary, PathSummary, RegionSummary, Totals,
     add_domain, add_tree, finish_tree,
 };
-use smitap_regions::frame::{Ending, Frame, Header};
+use smitap_regions::frame::{Ending, Frame, Header, Setting};
 use smitap_regions::limits::Limits;
 
 use super::annotations::AnnotationCounter;
 use super::packed_events::PackedEvents;
 use super::runs::{self, TraceTotals};
 use super::summary::Summary;
-use super::trace_index::TraceIndex;
+use super::trace_index::Placement;
 
 const LOST_PROCESS_CAUSES: &str =
     "the shared memory was damaged, could not be had, or came from another user or another release of smitap";
@@ -51,8 +51,13 @@ pub struct Job {
     /// Live recordings that have ended. They are added up only for a summary, so that a program which asks for none
     /// links none of that code.
     ended: Vec<(Totals, TraceTotals)>,
+    live_settings: Vec<(String, Setting)>,
     /// The samples that thinning has kept out of their traces.
     left_out: u64,
+}
+
+fn settings_of(header: &Header, host: &str) -> impl Iterator<Item = (String, Setting)> {
+    header.settings.iter().map(move |setting| (host.into(), setting.clone()))
 }
 
 impl Job {
@@ -78,8 +83,12 @@ impl Job {
     }
 
     pub(super) fn note_header(&mut self, header: &Header, host: &str) {
+        self.sum.settings.extend(settings_of(header, host));
+        self.note_node(header);
+    }
+
+    fn note_node(&mut self, header: &Header) {
         self.sum.simulated |= header.simulated;
-        self.sum.settings.extend(header.settings.iter().map(|setting| (host.into(), setting.clone())));
         let notice = header.host.notice.clone().filter(|notice| !self.sum.warnings.contains(notice));
         self.sum.warnings.extend(notice);
     }
@@ -92,8 +101,9 @@ impl Job {
 
     /// Starts on a live recording.
     pub fn begin(&mut self, header: &Header) {
-        let placement = TraceIndex::default().admit(header).expect("a new index has no trace");
-        self.note_header(header, &placement.host);
+        let placement = Placement::of_first(header);
+        self.live_settings.extend(settings_of(header, &placement.host));
+        self.note_node(header);
         (self.live, self.live_trace) =
             (Account::new(&placement.host), Some(TraceTotals::new(header, &placement, None)));
         self.live.join(header);
@@ -259,6 +269,7 @@ impl Job {
 
     fn completed(&self, mut summary: Summary) -> Summary {
         summary.traces = self.traces.len();
+        summary.settings.extend(self.live_settings.iter().cloned());
         summary.stored_samples = summary.stored_samples.saturating_sub(self.left_out);
         summary.runs = runs::summaries(&self.traces);
         for run in &summary.runs {

@@ -13,6 +13,13 @@ pub struct Placement {
     pub shift_ns: u64,
 }
 
+impl Placement {
+    /// That of a trace which is the first of its node.
+    pub fn of_first(header: &Header) -> Self {
+        Self { host: header.launch.host.clone(), shift_ns: header.realtime_ns.wrapping_sub(header.start_ns) }
+    }
+}
+
 /// The traces seen so far.
 #[derive(Debug, Default)]
 pub struct TraceIndex {
@@ -27,11 +34,10 @@ impl TraceIndex {
         if !self.seen.insert((launch.host.clone(), launch.pid, header.start_ns, header.realtime_ns)) {
             return None;
         }
-        let shift_ns = header.realtime_ns.wrapping_sub(header.start_ns);
-        let own = Placement { host: launch.host.clone(), shift_ns };
+        let own = Placement::of_first(header);
         // Without the boot's id, the host's name and the minute in which it was booted stand for it.
         let machine = match &header.machine[..] {
-            "" => format!("{} {}", launch.host, shift_ns / 60_000_000_000),
+            "" => format!("{} {}", launch.host, own.shift_ns / 60_000_000_000),
             machine => machine.into(),
         };
         // Traces of one boot share a clock exactly, whatever has been done to the time of day.

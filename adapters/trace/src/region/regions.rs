@@ -191,14 +191,14 @@ impl Regions {
     /// Gives the edge's time.
     #[inline(always)]
     fn edge(&self, id: RegionId, action: Action, now_ns: fn() -> u64) -> Result<u64> {
-        let log = self.attached.latest_log();
-        if log.generation == fork_generation()
-            && !self.attached.options.exact
-            && let Some(time_ns) = log.try_edge(id.0, action, now_ns)
-        {
-            return Ok(time_ns);
+        let usual_log = || {
+            let log = self.attached.latest_log();
+            (log.generation == fork_generation() && !self.attached.options.exact).then_some(log)
+        };
+        match ProcessLog::try_edge(usual_log, id.0, action, now_ns) {
+            Some(time_ns) => Ok(time_ns),
+            None => self.unusual_edge(id, action, now_ns),
         }
-        self.unusual_edge(id, action, now_ns)
     }
 
     #[cold]
@@ -281,6 +281,7 @@ impl Regions {
     }
 
     /// One of the [`totals`](Self::totals), if that region has been begun. Its cost does not grow with the names.
+    #[inline(never)]
     pub fn total(&self, name: &str) -> Result<Option<RegionSummary>> {
         let log = self.attached.ready_log()?;
         if log.is_full() && log.find_name(name.as_bytes()).is_none() {

@@ -1,7 +1,5 @@
 //! Chooses the counters that stand for the CPUs, the memory and the whole node, so that nothing counts twice.
 
-use std::collections::BTreeSet;
-
 use rustix::thread::{CpuSet, sched_getaffinity};
 use smitap_core::{Gap, Key};
 
@@ -9,6 +7,7 @@ use super::files::{CounterFormat, HostFiles, Sum};
 use super::query::HostQuery;
 use super::wraps::shortest_lap_ns;
 use crate::device::Device;
+use crate::order::Order;
 use crate::os::files::Files;
 
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -57,10 +56,10 @@ pub struct HostCounter {
     pub domain: Option<Domain>,
     /// Whether the energy of the GPUs' packages includes it.
     pub in_packages: bool,
-    /// Numbers for the CPUs and devices whose work it counts.
-    pub members: BTreeSet<usize>,
+    /// Numbers for the CPUs and devices whose work it counts, in rising order.
+    pub members: Vec<usize>,
     /// Those of them that are not the job's.
-    pub outsiders: BTreeSet<usize>,
+    pub outsiders: Vec<usize>,
     /// The time between two of its values.
     pub refresh_ns: u64,
     /// Whether it is no counter but the integral of a power sensor, which only frequent reads can follow.
@@ -77,7 +76,7 @@ impl HostCounter {
 
     /// How many CPUs it counts the work of.
     pub fn cpus(&self) -> usize {
-        self.members.range(..FIRST_DEVICE).count()
+        self.members.partition_point(|member| *member < FIRST_DEVICE)
     }
 }
 
@@ -190,6 +189,7 @@ impl HostCounters {
                 .map(|gpu| FIRST_DEVICE + gpu.index);
             counter.members.extend(cpus.iter().filter(|(_, own)| is_on(*own)).map(|(cpu, _)| *cpu));
             counter.members.extend(gpus.clone());
+            counter.members.order_by(|member| *member);
             // A part of a package belongs to the job only if the package does.
             let is_foreign = counter.in_packages && !gpus.clone().any(is_jobs);
             counter
