@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use smitap::{Reading, Smitap, Source, Status};
-use smitap_tests::{Rig, opened, recordings, smitap_bin, stdout_of};
+use smitap_tests::{Rig, eventually, opened, recordings, smitap_bin, stdout_of};
 
 pub fn read(node: &Smitap, name: &str) -> Reading {
     node.set(&[name]).unwrap().read()[0]
@@ -267,9 +267,11 @@ fn throttling_and_link_traffic_are_read_when_named() {
             .unwrap();
         assert_eq!(set.read()[0].status(), Status::Pending);
         let _clock = rig.advance_in_background(0.02);
-        // The rig throttles for power in one cycle of twenty, in whole cycles.
-        let moved = (0..300).map(|_| set.read().to_vec()).find(|read| read[1] == Reading::ok(1)).unwrap();
-        assert!(matches!(moved[0].value(), Some(3..=7)) && moved[2] == Reading::ok(0), "{moved:?}");
+        // The rig throttles for power in one cycle of twenty. It counts whole cycles, so a short window can be far off.
+        eventually("5 % of the time is throttled", || {
+            let read = set.read();
+            matches!(read[0].value(), Some(4..=6)) && read[1..] == [1, 0].map(Reading::ok)
+        });
     });
 }
 

@@ -119,8 +119,8 @@ fn stat_reads_the_load(launcher: &[&str]) {
     let (program, folder) = (CProgram::new("tests/c/load.c"), tempfile::tempdir().unwrap());
     let (summary, gpus) = (folder.path().join("summary.json"), if launcher.is_empty() { 1 } else { 2 });
     let mut stat = std::process::Command::new(smitap_bin());
-    // Without a load, these GPUs draw about 50 W.
-    stat.args(["--sim", "mi210:2,idle=0+1", "stat", "-o"]).arg(&summary).args(launcher).arg(program.path());
+    // Without a load, these GPUs idle. A smaller model could not draw 700 W, so its counter would count as faulty.
+    stat.args(["--sim", "mi300x:2,idle=0+1", "stat", "-o"]).arg(&summary).args(launcher).arg(program.path());
     let steps: Vec<f64> = stdout_of(&mut stat).lines().map(|joules| joules.parse().unwrap()).collect();
     let summary: Value = serde_json::from_slice(&std::fs::read(summary).unwrap()).unwrap();
     assert!(steps.len() == gpus && steps.iter().all(|joules| *joules >= 700.0 * 0.4), "{steps:?}");

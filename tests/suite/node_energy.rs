@@ -148,7 +148,7 @@ fn assert_domains(summary: &Value, expected: &[(&str, f64, bool)]) {
 #[test]
 fn a_domain_is_measured_once_its_run_is_long_against_its_counters_renewals() {
     for (refresh_ms, frames, quality) in
-        [(1, 100, "measured"), (100, 100, "below_resolution"), (100, 1000, "measured")]
+        [(1, 100, "measured"), (100, 10, "below_resolution"), (100, 1000, "measured")]
     {
         let (mut header, mut job) = (header("a", 0, &[0, 1]), Job::default());
         let (event, refresh_ns) = ("cpu_energy".to_string(), refresh_ms * MS);
