@@ -1340,7 +1340,7 @@ smitap_result smitap_device_count(const struct smitap *node, size_t *count);
 smitap_result smitap_device_get(const struct smitap *node, size_t index, const struct smitap_device **device);
 
 /**
- * The library's version, such as `0.1.0`, as a constant string.
+ * The library's version, such as `0.2.0`, as a constant string.
  */
 const char *smitap_version(void);
 

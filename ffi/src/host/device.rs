@@ -70,7 +70,7 @@ pub unsafe extern "C" fn smitap_device_get(
     })
 }
 
-/// The library's version, such as `0.1.0`, as a constant string.
+/// The library's version, such as `0.2.0`, as a constant string.
 #[unsafe(no_mangle)]
 pub extern "C" fn smitap_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
