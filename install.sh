@@ -14,9 +14,7 @@ mkdir -p "$to"
 cd "$(dirname "$0")"
 
 version=$(cargo pkgid --package smitap-ffi | sed 's/.*[#@]//')
-# The releases that can stand in for one another: those of one major version, or before 1.0 of one minor.
-series=${version%%.*}
-[ "$series" != 0 ] || series=${version%.*}
+abi=$(sed -n 's/^abi = "\(.*\)"$/\1/p' ffi/Cargo.toml)
 
 target=$(cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 case ${PROFILE:-release} in
@@ -32,7 +30,7 @@ cargo build --locked --profile "${profiles[0]}" --package smitap-cli
 [ "${profiles[1]}" = dev ] || export CARGO_BUILD_RUSTFLAGS="${CARGO_BUILD_RUSTFLAGS:-} -Cforce-frame-pointers=yes"
 cargo rustc --locked --profile "${profiles[2]}" --package smitap-ffi --crate-type staticlib --no-default-features --features sealed
 ffi/seal.sh "$lite/libsmitap_ffi.a" "$lite/libsmitap-lite.a"
-SMITAP_SONAME=libsmitap.so.$series cargo build --locked --profile "${profiles[1]}" --package smitap-ffi --package smitap-annotations \
+SMITAP_SONAME=libsmitap.so.$abi cargo build --locked --profile "${profiles[1]}" --package smitap-ffi --package smitap-annotations \
     --features smitap-ffi/sealed
 ffi/seal.sh "$full/libsmitap_ffi.a" "$full/libsmitap.a"
 
@@ -41,7 +39,7 @@ fill() {
     local text
     text=$(<"ffi/package/$1.in")
     text=${text//@VERSION@/$version}
-    text=${text//@SERIES@/$series}
+    text=${text//@ABI@/$abi}
     put 644 /dev/stdin "$2/$1" <<<"${text//@PREFIX@/"$prefix"}"
 }
 
@@ -53,8 +51,8 @@ put 755 "$full/libsmitap_annotations.so" lib/libsmitap-annotations.so
 put 644 "$full/libsmitap.a" lib/libsmitap.a
 put 644 "$lite/libsmitap-lite.a" lib/libsmitap-lite.a
 put 755 "$full/libsmitap_ffi.so" "lib/libsmitap.so.$version"
-ln -sf "libsmitap.so.$version" "$to/lib/libsmitap.so.$series"
-ln -sf "libsmitap.so.$series" "$to/lib/libsmitap.so"
+ln -sf "libsmitap.so.$version" "$to/lib/libsmitap.so.$abi"
+ln -sf "libsmitap.so.$abi" "$to/lib/libsmitap.so"
 fill smitap.pc lib/pkgconfig
 fill smitap-config.cmake lib/cmake/smitap
 fill smitap-config-version.cmake lib/cmake/smitap

@@ -16,9 +16,9 @@ set(lite "${SMITAP_CARGO_TARGET_DIR}/lite")
 set(out "${CMAKE_CURRENT_BINARY_DIR}")
 
 # A program finds the shared library by its soname, which names the releases that can stand in for one another.
-file(STRINGS ../Cargo.toml version REGEX "^version = " LIMIT_COUNT 1)
-string(REGEX MATCH "0\\.[0-9]+|[1-9][0-9]*" series "${version}")
-set(soname "libsmitap.so.${series}")
+file(STRINGS Cargo.toml abi REGEX "^abi = ")
+string(REGEX MATCH "[0-9.]+" abi "${abi}")
+set(soname "libsmitap.so.${abi}")
 
 add_custom_command(OUTPUT "${out}/libsmitap.a" "${out}/${soname}"
   COMMAND ${with_flags} "SMITAP_SONAME=${soname}" "${SMITAP_CARGO}" build --profile library ${cargo_flags}
