@@ -8,13 +8,14 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use smitap_tests::{CProgram, Rig, recordings, smitap_bin, stdout_of, workspace};
+use smitap_tests::{CProgram, Rig, recordings, smitap_bin, stdout_of};
 
 use crate::manual;
+use crate::released::releases;
 
 /// The page and the text of each block in a language.
-fn examples(language: &str) -> Vec<(PathBuf, String)> {
-    let pages = manual::pages().into_iter().chain([workspace().join("tests/data/released-examples.md")]);
+pub fn examples(language: &str) -> Vec<(PathBuf, String)> {
+    let pages = manual::pages().into_iter().chain(releases().map(|folder| folder.join("examples.md")));
     let blocks = |page: PathBuf| {
         let text = std::fs::read_to_string(&page).unwrap();
         let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));

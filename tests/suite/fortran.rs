@@ -42,9 +42,9 @@ fn sets_and_regions_give_the_nodes_values_with_either_size_of_integer() {
 fn the_manuals_example_prints_the_power() {
     let rig = Rig::new("mi300x", &["--gpus", "1"]);
     rig.pin(0, &[("curr_socket_power", 432)]);
-    let page = std::fs::read_to_string(workspace().join("docs/reference/fortran.md")).unwrap();
-    let (code, _) = page.split_once("```fortran\n").unwrap().1.split_once("```").unwrap();
-    std::fs::write(rig.folder().join("main.f90"), code).unwrap();
-    let printed = stdout_of(&mut program(&rig, Path::new("main.f90"), &[]));
-    assert!(printed.contains("432 W"), "{printed}");
+    for (_, code) in crate::examples::examples("fortran") {
+        std::fs::write(rig.folder().join("main.f90"), code).unwrap();
+        let printed = stdout_of(&mut program(&rig, Path::new("main.f90"), &[]));
+        assert!(printed.contains("432 W"), "{printed}");
+    }
 }

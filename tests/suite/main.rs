@@ -47,6 +47,7 @@ mod reference;
 mod region_calls;
 mod region_jobs;
 mod regions;
+mod released;
 mod replay;
 mod restores;
 mod rig;

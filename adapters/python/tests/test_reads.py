@@ -205,8 +205,9 @@ def test_the_command_passes_on_statuses_signals_and_its_environment():
 
 def test_the_manuals_examples_run(run):
     pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md")), ROOT / "adapters/python/README.md"]
-    blocks = [block.split("```")[0] for page in pages for block in page.read_text().split("\n```python\n")[1:]]
-    light = [block for block in blocks if "import torch" not in block and "matplotlib" not in block]
+    pages.append(ROOT / "tests/data/a513e72/examples.md")
+    blocks = {block.split("```")[0] for page in pages for block in page.read_text().split("\n```python\n")[1:]}
+    light = [block for block in blocks if "import torch" not in block]
     assert len(light) >= 4
     for block in light:
-        assert run(block).stderr == ""
+        assert run(block, MPLBACKEND="agg", MPLCONFIGDIR=".").stderr == ""

@@ -34,6 +34,17 @@ def logged(folder):
     return {tag.split("/")[-1]: [event.value for event in events.Scalars(tag)] for tag in tags}
 
 
+def test_the_manuals_examples_with_pytorch_run(tmp_path):
+    pages = [HERE.parents[3] / page for page in ("docs/guide/python.md", "tests/data/a513e72/examples.md")]
+    blocks = {block.split("```")[0] for page in pages for block in page.read_text().split("\n```python\n")[1:]}
+    heavy = [block for block in blocks if "import torch" in block]
+    assert len(heavy) >= 2
+    for block in heavy:
+        (tmp_path / "example.py").write_text(block)
+        launcher = TORCHRUN if "torch.distributed" in block else []
+        assert python(tmp_path, *launcher, "example.py", sim="mi300x:2").stdout
+
+
 def test_dynamo_compiles_the_same_graphs_with_regions_and_one_warning_says_where_to_put_them(tmp_path):
     found = json.loads(python(tmp_path, HERE / "compiled.py", sim="mi300x:1").stdout)
     for name, (without, with_regions) in found["graphs"].items():
