@@ -60,7 +60,7 @@ fn build_annotations() {
     let variable = |name| env::var_os(name).expect("cargo sets it");
     let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
     let (profile, folder) =
-        if variable("PROFILE") == "release" { ("library", "library") } else { ("dev", "debug") };
+        if variable("OPT_LEVEL") == "0" { ("dev", "debug") } else { ("library", "library") };
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--manifest-path", "../annotations/Cargo.toml", "--profile", profile]);
     // The outer build holds the lock on its own folder. The linker that maturin has chosen is inherited.
