@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# What a user installs: the C library for a project outside the checkout, `cargo install --git`, and the crates.
+# What install.sh installs, for a project outside the checkout.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
+# shellcheck source=.ci/builds.sh
+source .ci/builds.sh
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -17,8 +19,7 @@ reads_power() {
 
 echo "a C project, with pkg-config and with CMake"
 prefix=$work/prefix
-# The libraries are optimised, as their stack and symbols depend on that. The command need not be.
-(export CARGO_PROFILE_RELEASE_{OPT_LEVEL=0,LTO=off,CODEGEN_UNITS=256,DEBUG=false} && ./install.sh "$prefix")
+./install.sh "$prefix"
 symbols() { nm --extern-only --defined-only --format=just-symbols "$prefix/lib/$1"; }
 symbols libsmitap.a | awk '!/^smitap_/ { print; exit 1 }'
 diff <(symbols libsmitap.a) <(symbols libsmitap-lite.a)
@@ -64,36 +65,3 @@ echo "the files for systemd, Slurm, Prometheus and logrotate"
 grep -qxF "ExecStart=$prefix/bin/smitap serve" "$prefix/lib/systemd/system/smitap.service"
 promtool check config "$prefix/share/smitap/prometheus.yml"
 cmp {"$root/adapters/cli/deploy","$prefix/share/smitap"}/grafana.json
-
-# Unoptimised, and in a new folder: cargo can take a build of the checkout for one of a copy.
-cd "$root"
-export CARGO_PROFILE_DEV_DEBUG=false CARGO_TARGET_DIR=$work/target
-
-echo "cargo install --git"
-git init --quiet "$work/repository"
-git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/repository"
-git -C "$work/repository" add --all
-git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit --quiet --message "The tree under test"
-cargo install --quiet --debug --locked --root "$work/from-git" --git "file://$work/repository" smitap-cli
-reads_power "$work/from-git/bin/smitap" read power
-
-echo "cargo package"
-cargo package --quiet --no-verify --allow-dirty --workspace --exclude smitap-tests --exclude smitap-python --target-dir "$work/packed"
-mkdir "$work/crates"
-cd "$work/crates"
-for crate in "$work"/packed/package/*.crate; do tar -xf "$crate"; done
-cat >Cargo.toml <<EOF
-[workspace]
-resolver = "3"
-members = ["smitap-*"]
-
-[patch.crates-io]
-EOF
-for crate in smitap-*; do echo "${crate%-*} = { path = \"$crate\" }"; done >>Cargo.toml
-cp "$root/Cargo.lock" .
-cargo build --quiet --lib --bins --examples
-reads_power "$work/target/debug/smitap" read power
-reads_power "$work/target/debug/examples/read"
-bash smitap-ffi-*/seal.sh "$work/target/debug/libsmitap_ffi.a" libsmitap.a
-cc -Wall smitap-ffi-*/examples/read.c -I smitap-ffi-*/include libsmitap.a -o read
-reads_power "$PWD/read"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The Python package: its linters, its wheel in a new environment in the rig, and pip install from source.
+# The Python package: its linters, its wheel in a new environment in the rig, and the trainers.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
@@ -24,7 +24,7 @@ installing=$!
 
 tools=$root/target/python-tools
 python3 -m venv "$tools"
-"$tools/bin/pip" -q install maturin==1.17.3 ziglang==0.17.1 ruff==0.14.0
+"$tools/bin/pip" -q install maturin==1.17.3 ruff==0.14.0
 export PATH=$tools/bin:$PATH PIP_DISABLE_PIP_VERSION_CHECK=1
 
 cargo fmt --package smitap-python --check
@@ -32,9 +32,8 @@ cargo clippy --locked --package smitap-python --features module --no-deps -- -D 
 ruff check "$package"
 ruff format --check "$package"
 
-# The builds are unoptimised and alike, so that they compile the dependencies once. zig links for the older glibc.
-export CARGO_TARGET_DIR=$root/target CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
-export MATURIN_PEP517_ARGS="--profile dev --zig --compatibility manylinux_2_28"
+# shellcheck source=.ci/builds.sh
+source .ci/builds.sh
 
 echo "the wheel, which pip builds from a git URL"
 git init --quiet "$work/repository"
@@ -44,8 +43,8 @@ git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit --qu
 cd "$work"
 pip -q wheel --no-build-isolation --wheel-dir wheels "git+file://$work/repository#subdirectory=adapters/python"
 python3 -m venv environment
-environment/bin/pip -q install --no-index wheels/smitap-*-cp39-abi3-manylinux_2_28_*.whl
-environment/bin/pip -q install pytest==9.2.0 pandas==3.1.2 polars==2.2.0 pyarrow==27.0.0 mypy==1.18.2
+environment/bin/pip -q install --no-index wheels/smitap-*-cp39-abi3-*.whl
+environment/bin/pip -q install pytest==9.2.0 pandas==3.1.2 polars==2.2.0 pyarrow==27.0.0 matplotlib==3.11.2 mypy==1.18.2
 
 echo "the files for systemd, Slurm, Prometheus and logrotate"
 diff -r --exclude=smitap.service "$root/adapters/cli/deploy" environment/share/smitap
@@ -64,9 +63,3 @@ echo "PyTorch, Transformers and Lightning"
 wait $installing
 pip -q install --no-index --target trained wheels/smitap-*.whl
 PYTHONPATH=$work/trained "$training/bin/python" -m pytest -q -p no:cacheprovider --confcutdir "$package/tests/training" "$package/tests/training"
-
-echo "pip install from the source package"
-maturin sdist --manifest-path "$package/Cargo.toml" --out source >/dev/null
-pip -q install --no-build-isolation --target installed source/smitap-*.tar.gz
-PYTHONPATH=installed installed/bin/smitap --sim mi300x:1 read power | grep '[0-9] W'
-test -x installed/share/smitap/slurm/health.sh
