@@ -13,7 +13,7 @@ use crate::deadline::GPU_DEADLINE;
 const SPAN_NS: u64 = 10_000_000_000;
 const FRAMES: std::ops::RangeInclusive<usize> = 4..=50;
 /// The first frames are taken this far apart, so that the firmware has counted enough cycles to judge throttling.
-pub const FIRST_STEPS: [Duration; *FRAMES.start() - 1] = [Duration::from_millis(50); _];
+pub const FIRST_STEPS: [Duration; *FRAMES.start() - 1] = [Duration::from_millis(50); *FRAMES.start() - 1];
 
 /// What the rules take of an event.
 #[derive(Clone, Copy)]

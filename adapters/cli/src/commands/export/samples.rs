@@ -120,7 +120,9 @@ impl SampleGroup {
         };
         let statuses = || {
             self.changes.iter().flat_map(|changes| {
-                let firsts = changes.chunk_by(|a, b| a.0.status() == b.0.status()).map(|alike| &alike[0]);
+                let is_new =
+                    move |&at: &usize| at == 0 || changes[at - 1].0.status() != changes[at].0.status();
+                let firsts = (0..changes.len()).filter(is_new).map(move |at| &changes[at]);
                 runs(firsts, samples).map(|(reading, length)| (Cell::Text(reading.status().name()), length))
             })
         };

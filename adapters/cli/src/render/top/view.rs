@@ -73,7 +73,7 @@ impl Gauges {
 
     /// Adds this many columns without values to the history, and then the present values.
     pub fn remember(&mut self, gap: usize) {
-        (0..gap.min(HISTORY)).for_each(|_| self.past.push_front([None; _]));
+        (0..gap.min(HISTORY)).for_each(|_| self.past.push_front([None; EVENTS.len()]));
         self.past.truncate(HISTORY - 1);
         self.past.push_front(Quantity::ALL.map(|quantity| self.value(quantity)));
     }
