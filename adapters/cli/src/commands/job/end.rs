@@ -20,6 +20,7 @@ use super::watch::{JobEdge, on_each, read_edge, watch};
 use super::{host, share, sums};
 use crate::commands::report::{FormatOption, warn};
 use crate::global::Global;
+use crate::render::summary::figure::rounded;
 use crate::render::summary::record::SummaryRecord;
 
 #[derive(clap::Args)]
@@ -81,7 +82,7 @@ pub fn run(args: &End, global: &Global) -> Result<()> {
             identity: identity.unwrap_or_default().completed(),
             host: Launch::current().host,
             end_unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            share_j: share_j.map(|joules| (joules * 1e6).round() / 1e6),
+            share_j: share_j.map(rounded),
             activity_percent: activity.mean(),
             throttled_percent: throttled.reduce(f64::max),
         };

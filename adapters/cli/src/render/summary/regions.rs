@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use smitap::job::{PathSummary, RegionSummary, Summary};
 use smitap_core::energy::{Energy, EnergyParts};
 
+use super::figure::rounded;
 use super::layout::{digits, joules, margin, only_if, section, verdict};
 use crate::render::stacks::OUTSIDE;
 use crate::render::svg::shortened;
@@ -204,7 +205,7 @@ impl Columns {
             margin(row.energy),
             self.percent(row.energy.joules()),
             // What is left of a parent whose children have all its joules is only rounding.
-            row.own_joules.map(|joules| digits((joules * 1e6).round() / 1e6)).unwrap_or_default(),
+            row.own_joules.map(|joules| digits(rounded(joules))).unwrap_or_default(),
             number(self.has_work, work),
             number(
                 self.has_work,
