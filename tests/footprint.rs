@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smitap::{Reading, Smitap, Source};
 use smitap_tests::{
-    Counting, Rig, Verdict, allocated_by_all, allocations, eventually, intercept, opened, simulated,
+    Counting, Rig, Ruling, allocated_by_all, allocations, eventually, intercept, opened, simulated,
     standard_set,
 };
 
@@ -82,7 +82,7 @@ fn a_direct_read_is_16_preads_and_a_sampled_read_is_no_system_call() {
         // In a process that has other threads, the first read checks each descriptor.
         set.read();
         let reads = move || {
-            intercept(&[], move |call| (seen.lock().unwrap().push(call.number), Verdict::Allow).1);
+            intercept(&[], move |call| (seen.lock().unwrap().push(call.number), Ruling::Allow).1);
             // `getppid` marks the ends of each read.
             let _ = std::os::unix::process::parent_id();
             set.read();

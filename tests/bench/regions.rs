@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use smitap_tests::{CProgram, Rig, Verdict, intercept, simulated, smitap_bin, stdout_of};
+use smitap_tests::{CProgram, Rig, Ruling, intercept, simulated, smitap_bin, stdout_of};
 
 use crate::measure::{Target, figure, median, ratio, time};
 
@@ -52,7 +52,7 @@ pub fn eight_processes() {
                 true => FILE_WRITES.fetch_add((file.is_file() && !file.starts_with("/proc")).into(), Relaxed),
                 false => TABLE_READS.fetch_add(file.ends_with("gpu_metrics").into(), Relaxed),
             };
-            Verdict::Allow
+            Ruling::Allow
         });
         let run = |verb: &str| {
             let script = r#"echo; for n in 1 2 3 4 5 6 7 8; do "$0" worker & done; wait"#;

@@ -24,7 +24,7 @@ impl Syscall {
 
 /// What becomes of a system call.
 #[derive(Clone, Copy)]
-pub enum Verdict {
+pub enum Ruling {
     /// It is made.
     Allow,
     /// It fails with this `errno`.
@@ -34,7 +34,7 @@ pub enum Verdict {
 }
 
 /// From now on `judge` sees these system calls, or all for an empty list, of this thread and those that it starts.
-pub fn intercept(numbers: &[i64], judge: impl Fn(&Syscall) -> Verdict + Send + 'static) {
+pub fn intercept(numbers: &[i64], judge: impl Fn(&Syscall) -> Ruling + Send + 'static) {
     let instruction =
         |code: u32, jt: usize, k: u32| libc::sock_filter { code: code as u16, jt: jt as u8, jf: 0, k };
     let mut filter = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
@@ -67,7 +67,7 @@ pub fn intercept(numbers: &[i64], judge: impl Fn(&Syscall) -> Verdict + Send + '
     listener.store(fd as i32, SeqCst);
 }
 
-fn serve(listener: i32, judge: &dyn Fn(&Syscall) -> Verdict) {
+fn serve(listener: i32, judge: &dyn Fn(&Syscall) -> Ruling) {
     loop {
         let mut waiting = libc::pollfd { fd: listener, events: libc::POLLIN, revents: 0 };
         // SAFETY: the notice is plain data, for which zero is valid, and both pointers are to live locals.
@@ -92,9 +92,9 @@ fn serve(listener: i32, judge: &dyn Fn(&Syscall) -> Verdict) {
         };
         match received.then(|| judge(&call)) {
             None => {}
-            Some(Verdict::Allow) => answer(0),
-            Some(Verdict::Fail(errno)) => answer(errno),
-            Some(Verdict::Hold(time)) => drop(std::thread::spawn(move || {
+            Some(Ruling::Allow) => answer(0),
+            Some(Ruling::Fail(errno)) => answer(errno),
+            Some(Ruling::Hold(time)) => drop(std::thread::spawn(move || {
                 std::thread::sleep(time);
                 answer(0);
             })),

@@ -24,7 +24,7 @@ use std::sync::OnceLock;
 pub use allocations::{Counting, allocated_by_all, allocations};
 pub use annotated::{annotations_library, roctx_flags};
 pub use c::{CProgram, papi, static_library};
-pub use intercept::{Syscall, Verdict, intercept};
+pub use intercept::{Ruling, Syscall, intercept};
 pub use nodes::{BACKENDS, STANDARD_EVENTS, eventually, opened, read_once, simulated, standard_set};
 pub use noisy::NoisyNode;
 pub use noisy_trace::NoisyTrace;

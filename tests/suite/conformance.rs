@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use smitap::{Event, EventSet, Fault, Field, Reading, Simulation, Smitap, Source, Status};
-use smitap_tests::{BACKENDS, Rig, Verdict, eventually, intercept, opened, read_once, simulated};
+use smitap_tests::{BACKENDS, Rig, Ruling, eventually, intercept, opened, read_once, simulated};
 
 const NAMES: [&str; 4] = ["energy", "util_counter_gfx", "power", "temperature"];
 /// Longer than `eventually` waits, so that a test that needs the read to end fails.
@@ -63,7 +63,7 @@ impl Stage for (Simulation, Smitap) {
 struct Rigged<'a> {
     rig: &'a Rig,
     source: Source,
-    verdict: Arc<Mutex<Verdict>>,
+    verdict: Arc<Mutex<Ruling>>,
 }
 
 impl<'a> Rigged<'a> {
@@ -73,16 +73,16 @@ impl<'a> Rigged<'a> {
 
     /// A slow GPU holds this system call: `pread` is smitap's, and `read` the library's.
     fn holding(rig: &'a Rig, source: Source, held: i64) -> Self {
-        let verdict = Arc::new(Mutex::new(Verdict::Allow));
+        let verdict = Arc::new(Mutex::new(Ruling::Allow));
         let shared = verdict.clone();
         intercept(&[libc::SYS_read, libc::SYS_pread64], move |call| {
             let sensor = |file: PathBuf| {
                 file.iter().any(|part| part == "0000:25:00.0") && !file.ends_with("runtime_status")
             };
             match *shared.lock().unwrap() {
-                Verdict::Hold(_) if call.number != held => Verdict::Allow,
+                Ruling::Hold(_) if call.number != held => Ruling::Allow,
                 verdict if call.file().is_some_and(sensor) => verdict,
-                _ => Verdict::Allow,
+                _ => Ruling::Allow,
             }
         });
         Self { rig, source, verdict }
@@ -108,13 +108,13 @@ impl Stage for Rigged<'_> {
     fn fault(&self, fault: Option<Fault>) {
         *self.verdict.lock().unwrap() = match fault {
             Some(Fault::Resetting { old_driver }) => {
-                Verdict::Fail(if old_driver { libc::EPERM } else { libc::EBUSY })
+                Ruling::Fail(if old_driver { libc::EPERM } else { libc::EBUSY })
             }
-            Some(Fault::Removed) => Verdict::Fail(libc::ENODEV),
+            Some(Fault::Removed) => Ruling::Fail(libc::ENODEV),
             // A read that got through would show as busy, not as asleep.
-            Some(Fault::Suspended) => Verdict::Fail(libc::EBUSY),
-            Some(Fault::Slow(time)) => Verdict::Hold(time),
-            _ => Verdict::Allow,
+            Some(Fault::Suspended) => Ruling::Fail(libc::EBUSY),
+            Some(Fault::Slow(time)) => Ruling::Hold(time),
+            _ => Ruling::Allow,
         };
         self.write(
             "power/runtime_status",

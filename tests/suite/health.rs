@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use smitap::{Field, Simulation};
-use smitap_tests::{Rig, Server, Verdict, intercept, json_of, recordings, simulated, smitap_bin};
+use smitap_tests::{Rig, Ruling, Server, intercept, json_of, recordings, simulated, smitap_bin};
 
 use crate::top::{showing, top};
 
@@ -252,8 +252,8 @@ fn a_stuck_gpu_fails_at_the_deadline_and_the_others_are_still_checked() {
     let table = Path::new(rig.gpu_folder(1).file_name().unwrap()).join("gpu_metrics");
     intercept(&[libc::SYS_pread64], move |call| {
         match call.file().is_some_and(|file| file.ends_with(&table)) {
-            true => Verdict::Hold(std::time::Duration::MAX),
-            false => Verdict::Allow,
+            true => Ruling::Hold(std::time::Duration::MAX),
+            false => Ruling::Allow,
         }
     });
     let (status, mut rows) = health(rig.smitap(), &[]);

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use smitap_tests::{
-    Background, Rig, Server, Verdict, eventually, exchange, http_get, intercept, json_of, series_values,
+    Background, Rig, Ruling, Server, eventually, exchange, http_get, intercept, json_of, series_values,
     smitap_bin, stdout_of, workspace,
 };
 
@@ -263,9 +263,9 @@ fn prometheus_fires_every_alert_for_sick_nodes_of_both_generations_and_none_for_
     }
     // Once the servers are up, one GPU of each node goes, one fails and one hangs.
     let faults = [
-        (5, Verdict::Fail(libc::ENODEV)),
-        (6, Verdict::Fail(libc::EREMOTEIO)),
-        (7, Verdict::Hold(Duration::MAX)),
+        (5, Ruling::Fail(libc::ENODEV)),
+        (6, Ruling::Fail(libc::EREMOTEIO)),
+        (7, Ruling::Hold(Duration::MAX)),
     ];
     let faults = faults.map(|(gpu, fault)| (rigs[0].gpu_folder(gpu).file_name().unwrap().to_owned(), fault));
     let has_begun = Arc::new(AtomicBool::new(false));
@@ -275,7 +275,7 @@ fn prometheus_fires_every_alert_for_sick_nodes_of_both_generations_and_none_for_
         faults
             .iter()
             .find(|(gpu, _)| file.iter().any(|part| part == gpu))
-            .map_or(Verdict::Allow, |(_, fault)| *fault)
+            .map_or(Ruling::Allow, |(_, fault)| *fault)
     });
     let mut sick = rigs.each_ref().map(|rig| start(rig.smitap()));
     let addresses: Vec<_> =

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use smitap::{Reading, Sampler, Source};
-use smitap_tests::{Rig, Verdict, Watcher, eventually, intercept, opened, segments};
+use smitap_tests::{Rig, Ruling, Watcher, eventually, intercept, opened, segments};
 
 const PERIOD: Duration = Duration::from_millis(20);
 
@@ -66,7 +66,7 @@ fn sampler(period: Duration) -> Sampler {
 }
 
 /// A sampler whose threads have these system calls judged.
-fn judged(period: Duration, calls: &'static [i64], judge: impl Fn() -> Verdict + Send + 'static) -> Sampler {
+fn judged(period: Duration, calls: &'static [i64], judge: impl Fn() -> Ruling + Send + 'static) -> Sampler {
     let start = move || {
         intercept(calls, move |_| judge());
         sampler(period)
@@ -90,7 +90,7 @@ fn an_extra_sample_and_a_direct_read_ask_the_driver() {
         let _others = [(); 2].map(|()| sampler(Duration::from_millis(1)));
         let reads = Arc::new(AtomicU64::new(0));
         let counted = reads.clone();
-        intercept(&[libc::SYS_pread64], move |_| (counted.fetch_add(1, Relaxed), Verdict::Allow).1);
+        intercept(&[libc::SYS_pread64], move |_| (counted.fetch_add(1, Relaxed), Ruling::Allow).1);
         let (own, mut set) =
             (sampler(Duration::from_secs(3600)), opened(Source::Sysfs).set(&["power"]).unwrap());
         let before = reads.load(Relaxed);
@@ -112,7 +112,7 @@ fn a_sampler_that_hangs_in_its_read_holds_up_no_other() {
         let hangs = Arc::new(AtomicBool::new(false));
         let told = hangs.clone();
         let hold =
-            move || if told.load(Relaxed) { Verdict::Hold(Duration::from_secs(45)) } else { Verdict::Allow };
+            move || if told.load(Relaxed) { Ruling::Hold(Duration::from_secs(45)) } else { Ruling::Allow };
         let (hanging, other) = (judged(PERIOD / 10, &[libc::SYS_pread64], hold), sampler(PERIOD));
         hangs.store(true, Relaxed);
         eventually("it hangs", || !hanging.latest_stamp().unwrap().complete);
@@ -195,7 +195,7 @@ fn memory_that_is_short_of_another_release_or_open_to_another_user_is_left_alone
 fn a_sampler_reads_for_itself_when_there_is_no_room_to_share() {
     Rig::inside("mi300x", &["--gpus", "1"], |rig| {
         rig.pin(0, &[("average_gfx_activity", 66)]);
-        let sampler = judged(PERIOD, &[libc::SYS_shmget], || Verdict::Fail(libc::ENOSPC));
+        let sampler = judged(PERIOD, &[libc::SYS_shmget], || Ruling::Fail(libc::ENOSPC));
         expect(&sampler, 66, 3);
         assert_eq!((segments(), sampler.latest(&mut [Reading::PENDING]).is_ok()), (vec![], true));
     });

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use smitap::{Frames, Source};
-use smitap_tests::{Rig, Verdict, intercept, opened, segments, simulated};
+use smitap_tests::{Rig, Ruling, intercept, opened, segments, simulated};
 
 const PERIOD: Duration = Duration::from_millis(20);
 const NAMES: [&str; 4] =
@@ -43,7 +43,7 @@ impl Child {
                 let node = opened(Source::Sysfs);
                 let events = NAMES.map(|name| node.event(name).unwrap());
                 if slow {
-                    intercept(&[libc::SYS_pread64], |_| Verdict::Hold(Duration::from_millis(3)));
+                    intercept(&[libc::SYS_pread64], |_| Ruling::Hold(Duration::from_millis(3)));
                 }
                 follow(node.sampler_of(events.into(), period).unwrap().frames(), true)
             });

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use smitap_tests::{Background, Rig, Terminal, Verdict, eventually, intercept, smitap_bin};
+use smitap_tests::{Background, Rig, Ruling, Terminal, eventually, intercept, smitap_bin};
 
 /// The emulator is as large as any size that a test sets.
 fn screen(terminal: &Terminal) -> vt100::Screen {
@@ -218,8 +218,8 @@ pub fn hang(rig: &Rig, gpu: usize) {
         let asks_firmware = ["gpu_metrics", "pp_", "power1_"].iter().any(|start| name.starts_with(start))
             || name.ends_with("_input");
         match asks_firmware && file.iter().any(|part| part == folder) {
-            true => Verdict::Hold(Duration::MAX),
-            false => Verdict::Allow,
+            true => Ruling::Hold(Duration::MAX),
+            false => Ruling::Allow,
         }
     });
 }

@@ -10,7 +10,7 @@ use crate::functor;
 use crate::kokkos_variable::next_tool;
 use crate::loader::Address;
 use crate::other_tool::{self, Callback};
-use crate::session::{self, Key, Session, Source, packed, unpacked};
+use crate::session::{self, Annotator, Nesting, Session, packed, unpacked};
 use crate::table::Table;
 
 type Text = *const c_char;
@@ -80,7 +80,7 @@ only_pass_on! {
 
 #[inline]
 fn session() -> Option<&'static Session> {
-    session::of(Source::Kokkos).filter(|_| !other_tool::is_calling())
+    session::of(Annotator::Kokkos).filter(|_| !other_tool::is_calling())
 }
 
 #[unsafe(no_mangle)]
@@ -108,14 +108,14 @@ unsafe extern "C-unwind" fn kokkosp_push_profile_region(name: Text) {
     pass_on!(kokkosp_push_profile_region(name: Text));
     if let Some(session) = session() {
         // SAFETY: Kokkos passes a string.
-        session.push(Key::KokkosRegion, unsafe { session.region(name) });
+        session.push(Nesting::KokkosRegion, unsafe { session.region(name) });
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn kokkosp_pop_profile_region() {
     if let Some(session) = session() {
-        session.pop(Key::KokkosRegion);
+        session.pop(Nesting::KokkosRegion);
     }
     pass_on!(kokkosp_pop_profile_region());
 }
@@ -133,14 +133,14 @@ unsafe extern "C-unwind" fn kokkosp_begin_deep_copy(
     pass_on!(kokkosp_begin_deep_copy(to: Space, to_name: Text, to_data: Pointer, from: Space, name: Text, data: Pointer, size: u64));
     if let Some(session) = session() {
         // SAFETY: it is a string.
-        session.push(Key::KokkosCopy, unsafe { session.region(DEEP_COPY.as_ptr()) });
+        session.push(Nesting::KokkosCopy, unsafe { session.region(DEEP_COPY.as_ptr()) });
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn kokkosp_end_deep_copy() {
     if let Some(session) = session() {
-        session.pop(Key::KokkosCopy);
+        session.pop(Nesting::KokkosCopy);
     }
     pass_on!(kokkosp_end_deep_copy());
 }
@@ -153,14 +153,14 @@ unsafe extern "C-unwind" fn kokkosp_begin_fence(name: Text, device: u32, id: *mu
         let is_for_tools =
             !name.is_null() && unsafe { CStr::from_ptr(name) }.to_bytes().ends_with(TOOLS_FENCE);
         // SAFETY: as above.
-        session.push(Key::KokkosFence, if is_for_tools { None } else { unsafe { session.region(name) } });
+        session.push(Nesting::KokkosFence, if is_for_tools { None } else { unsafe { session.region(name) } });
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn kokkosp_end_fence(id: u64) {
     if let Some(session) = session() {
-        session.pop(Key::KokkosFence);
+        session.pop(Nesting::KokkosFence);
     }
     pass_on!(kokkosp_end_fence(id: u64));
 }
@@ -178,14 +178,14 @@ macro_rules! kernels {
             pass_on!($begin(name: Text, device: u32, id: *mut u64));
             if let Some(session) = session {
                 // SAFETY: the id has been written, and Kokkos passes a string.
-                unsafe { session.push(Key::KokkosKernel(*id), functor::region(session, name)) };
+                unsafe { session.push(Nesting::KokkosKernel(*id), functor::region(session, name)) };
             }
         }
 
         #[unsafe(no_mangle)]
         extern "C-unwind" fn $end(id: u64) {
             if let Some(session) = session() {
-                session.pop(Key::KokkosKernel(id));
+                session.pop(Nesting::KokkosKernel(id));
             }
             pass_on!($end(id: u64));
         }

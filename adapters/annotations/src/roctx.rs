@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::loader::{Address, Function};
 use crate::other_tool;
-use crate::session::{self, Key, Session, Source};
+use crate::session::{self, Annotator, Nesting, Session};
 
 // These serve a program that has found the functions by name, and has no real library.
 static LAST_ID: AtomicU64 = AtomicU64::new(0);
@@ -29,7 +29,7 @@ macro_rules! real {
 /// A Kokkos tool that turns regions into roctx ranges would have them counted twice.
 #[inline]
 fn session() -> Option<&'static Session> {
-    session::of(Source::Roctx).filter(|_| !other_tool::is_calling())
+    session::of(Annotator::Roctx).filter(|_| !other_tool::is_calling())
 }
 
 #[unsafe(no_mangle)]
@@ -37,7 +37,7 @@ unsafe extern "C-unwind" fn roctxRangePushA(name: *const c_char) -> c_int {
     let depth = real!(c"roctxRangePushA"(name: *const c_char) -> c_int);
     if let Some(session) = session() {
         // SAFETY: roctx takes a string.
-        session.push(Key::Roctx, unsafe { session.region(name) });
+        session.push(Nesting::Roctx, unsafe { session.region(name) });
     }
     depth.unwrap_or_else(|| DEPTH.replace(DEPTH.get().saturating_add(1)))
 }
@@ -45,7 +45,7 @@ unsafe extern "C-unwind" fn roctxRangePushA(name: *const c_char) -> c_int {
 #[unsafe(no_mangle)]
 extern "C-unwind" fn roctxRangePop() -> c_int {
     if let Some(session) = session() {
-        session.pop(Key::Roctx);
+        session.pop(Nesting::Roctx);
     }
     real!(c"roctxRangePop"() -> c_int).unwrap_or_else(|| DEPTH.replace((DEPTH.get() - 1).max(0)) - 1)
 }

@@ -24,14 +24,14 @@ const NO_REGION: u32 = u32::MAX;
 static STARTED: Table<2> = Table::new();
 
 #[derive(Clone, Copy)]
-pub enum Source {
+pub enum Annotator {
     Roctx,
     Kokkos,
 }
 
 /// What a pop must match. Each kind nests by itself.
 #[derive(Clone, Copy)]
-pub enum Key {
+pub enum Nesting {
     Roctx,
     KokkosRegion,
     KokkosKernel(u64),
@@ -39,22 +39,22 @@ pub enum Key {
     KokkosFence,
 }
 
-impl From<Key> for stack::StackKey {
+impl From<Nesting> for stack::StackKey {
     #[inline(always)]
-    fn from(key: Key) -> Self {
+    fn from(key: Nesting) -> Self {
         match key {
-            Key::Roctx => (0, 0),
-            Key::KokkosRegion => (1, 0),
-            Key::KokkosKernel(id) => (2, id),
-            Key::KokkosCopy => (3, 0),
-            Key::KokkosFence => (4, 0),
+            Nesting::Roctx => (0, 0),
+            Nesting::KokkosRegion => (1, 0),
+            Nesting::KokkosKernel(id) => (2, id),
+            Nesting::KokkosCopy => (3, 0),
+            Nesting::KokkosFence => (4, 0),
         }
     }
 }
 
 pub struct Session {
     regions: &'static Regions,
-    /// Whether each [`Source`] is wanted.
+    /// Whether each [`Annotator`] is wanted.
     sources: [bool; 2],
     /// Whether each edge waits for the GPU.
     pub syncs: bool,
@@ -67,7 +67,7 @@ fn variable(name: &str) -> Option<String> {
 
 /// The session, if this source is to be recorded.
 #[inline]
-pub fn of(source: Source) -> Option<&'static Session> {
+pub fn of(source: Annotator) -> Option<&'static Session> {
     static SESSION: OnceLock<Option<Session>> = OnceLock::new();
 
     /// The start is outside the `OnceLock`: a fork during it would leave the child waiting for ever.
@@ -193,12 +193,12 @@ impl Session {
 
     /// Begins a range on this thread's stack. One that is not recorded has an entry too, so that its pop ends no other.
     #[inline]
-    pub fn push(&self, key: Key, region: Option<RegionId>) {
+    pub fn push(&self, key: Nesting, region: Option<RegionId>) {
         shield(|| stack::push(key.into(), packed(self.begin(region)) as u32));
     }
 
     #[inline]
-    pub fn pop(&self, key: Key) {
+    pub fn pop(&self, key: Nesting) {
         shield(|| self.end(stack::pop(key.into()).map(|id| unpacked(id.into()))));
     }
 

@@ -84,7 +84,7 @@ pub fn name_of(given: &Bound<'_, PyAny>) -> PyResult<String> {
 }
 
 /// One name, or any iterable of them.
-pub fn names_of(given: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+pub fn event_names(given: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
     let items = match (name_of(given), given.try_iter()) {
         (Err(_), Ok(items)) if !given.is_instance_of::<PyString>() => items,
         (name, _) => return Ok(vec![name?]),

@@ -11,7 +11,7 @@ use smitap::{Kind, Options, Reading, Smitap};
 use smitap_core::{Selector, split_name};
 
 use crate::errors::{InvalidError, closed, detached, wrong_type};
-use crate::event::{Event, Lookup, name_of, names_of, setting_of};
+use crate::event::{Event, Lookup, event_names, name_of, setting_of};
 use crate::fork::lock;
 use crate::guard::Guard;
 use crate::records::{self, record};
@@ -236,7 +236,7 @@ impl Node {
     /// Reads events once. A name without a qualifier gives a reading for each device.
     #[pyo3(signature = (*names))]
     fn read<'py>(&self, names: &Bound<'py, PyTuple>) -> Records<'py> {
-        let texts = names.iter().map(|name| names_of(&name)).collect::<PyResult<Vec<_>>>()?.concat();
+        let texts = names.iter().map(|name| event_names(&name)).collect::<PyResult<Vec<_>>>()?.concat();
         self.readings(names.py(), |lookup| {
             let events = texts.iter().map(|name| lookup.every(name)).collect::<smitap::Result<Vec<_>>>()?;
             let set = lookup.node.set_of(events.concat())?;
@@ -257,7 +257,7 @@ impl Node {
 
     /// A set for repeated reads, with one value for each name. Without a qualifier, that is the job's first GPU's.
     fn set(&self, names: &Bound<'_, PyAny>) -> PyResult<EventSet> {
-        let texts = names_of(names)?;
+        let texts = event_names(names)?;
         self.with(names.py(), |lookup| lookup.node.set_of(lookup.each_first(&texts)?)).map(EventSet::new)
     }
 
@@ -266,7 +266,8 @@ impl Node {
     /// It keeps the frames of the last `history` seconds, or as many as fit in 16 MB.
     #[pyo3(signature = (names, period = 0.01, *, history = 60.0))]
     fn sampler(&self, names: &Bound<'_, PyAny>, period: f64, history: f64) -> PyResult<Sampler> {
-        let (texts, period, history) = (names_of(names)?, period_of(period)?, duration("history", history)?);
+        let (texts, period, history) =
+            (event_names(names)?, period_of(period)?, duration("history", history)?);
         let start =
             |lookup: &Lookup| lookup.node.sampler_with_history(lookup.each_first(&texts)?, period, history);
         self.with(names.py(), start).map(Sampler::new)

@@ -39,7 +39,7 @@ pub struct PendingFile {
     pub(super) kept: Option<PathBuf>,
 }
 
-pub(super) fn path_of(stream: RawFd) -> PathBuf {
+pub(super) fn path_of_stream(stream: RawFd) -> PathBuf {
     format!("/proc/self/fd/{stream}").into()
 }
 
@@ -65,7 +65,7 @@ impl PendingFile {
     /// Whether the file is this process's standard output, to which nothing else should then be written.
     pub fn is_standard_output(&self) -> bool {
         let found = self.descriptor.file().ok().and_then(|file| file.metadata().ok());
-        self.stream == Some(STDOUT) || found.is_some_and(|found| leads_to(&path_of(STDOUT), &found))
+        self.stream == Some(STDOUT) || found.is_some_and(|found| leads_to(&path_of_stream(STDOUT), &found))
     }
 
     /// The new name of the recording that had this file's name before.

@@ -15,7 +15,7 @@ use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 
 use super::content::{Content, recording_in};
-use super::file::{PATIENCE, POLL_EVERY, PendingFile, leads_to, options, path_of};
+use super::file::{PATIENCE, POLL_EVERY, PendingFile, leads_to, options, path_of_stream};
 use smitap_node::error::{Error, Result};
 use smitap_node::os::descriptor::Descriptor;
 use smitap_node::os::launch::Launch;
@@ -144,7 +144,7 @@ impl PendingFile {
             (false, _) => None,
             (true, None) => recording_in(file)?,
             (true, Some(stream)) => {
-                File::open(path_of(stream)).and_then(|file| recording_in(&file)).unwrap_or(None)
+                File::open(path_of_stream(stream)).and_then(|file| recording_in(&file)).unwrap_or(None)
             }
         };
 
@@ -168,7 +168,7 @@ impl PendingFile {
         if content.is_trace() {
             if file.is_terminal() {
                 return refuse("which is a terminal");
-            } else if this.stream == Some(STDERR) || leads_to(&path_of(STDERR), &found) {
+            } else if this.stream == Some(STDERR) || leads_to(&path_of_stream(STDERR), &found) {
                 return refuse("which messages go to");
             } else if this.stream.is_some() && this.is_regular && found.len() > 0 && recording.is_none() {
                 return refuse("which holds other output already");
@@ -182,13 +182,13 @@ impl PendingFile {
         // A file that the shell has redirected to is written through a duplicate of the descriptor. That shares its
         // position, from which the next command goes on.
         let redirected =
-            |found| [STDOUT, STDERR].into_iter().find(|&stream| leads_to(&path_of(stream), found));
+            |found| [STDOUT, STDERR].into_iter().find(|&stream| leads_to(&path_of_stream(stream), found));
         let stream = stream_named(path).or_else(|| found.as_ref().and_then(redirected));
         let (file, location) = match (stream, &found) {
             (Some(stream), _) => {
                 // SAFETY: the number is not negative, and is only duplicated, which fails if it is not open.
                 let copy = unsafe { BorrowedFd::borrow_raw(stream) }.try_clone_to_owned()?;
-                (File::from(copy), path_of(stream))
+                (File::from(copy), path_of_stream(stream))
             }
             (None, Some(found)) if !found.is_file() => {
                 (open_special(path, found)?, std::path::absolute(path)?)
