@@ -8,10 +8,10 @@ use smitap::RegionId;
 
 use crate::loader::{Address, Function};
 use crate::session::{Session, packed, unpacked};
-use crate::table::Table;
+use crate::table::IdTable;
 
 /// From the hash of a mangled name to its region plus 1, so that an entry which is still being written shows as 0.
-static KNOWN: Table<1> = Table::new();
+static KNOWN: IdTable<1> = IdTable::new();
 
 /// The region of a kernel's name, which is null or a string.
 #[inline]

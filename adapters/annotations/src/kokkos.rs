@@ -11,13 +11,13 @@ use crate::kokkos_variable::next_tool;
 use crate::loader::Address;
 use crate::other_tool::{self, Callback};
 use crate::session::{self, Annotator, Nesting, Session, packed, unpacked};
-use crate::table::Table;
+use crate::table::IdTable;
 
 type Text = *const c_char;
 type Pointer = *mut c_void;
 
 /// For each section: the other tool's id for it, above its region.
-static SECTIONS: Table<2> = Table::new();
+static SECTIONS: IdTable<2> = IdTable::new();
 static LAST_SECTION: AtomicU32 = AtomicU32::new(0);
 static LAST_KERNEL: AtomicU64 = AtomicU64::new(0);
 /// Keeps the ids of running sections apart from those of roctx's ranges.

@@ -15,13 +15,13 @@ use smitap_trace::region::known_id;
 
 use crate::hip;
 use crate::names::{usable_name, without_serial_numbers};
-use crate::table::Table;
+use crate::table::IdTable;
 
 /// Stands for a range that is not recorded, where a table has a region's id.
 const NO_REGION: u32 = u32::MAX;
 /// The ranges that any thread may end. Each has its region, and for roctx the time of its begin, which tells it from
 /// others of its name.
-static STARTED: Table<2> = Table::new();
+static STARTED: IdTable<2> = IdTable::new();
 
 #[derive(Clone, Copy)]
 pub enum Annotator {

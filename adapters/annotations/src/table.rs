@@ -25,9 +25,9 @@ impl<const WORDS: usize> Slot<WORDS> {
 }
 
 /// Only the pages that are used take memory. An id may be in it several times.
-pub struct Table<const WORDS: usize>([Slot<WORDS>; SLOTS]);
+pub struct IdTable<const WORDS: usize>([Slot<WORDS>; SLOTS]);
 
-impl<const WORDS: usize> Table<WORDS> {
+impl<const WORDS: usize> IdTable<WORDS> {
     pub const fn new() -> Self {
         Self([const { Slot { key: AtomicU64::new(0), value: [const { AtomicU64::new(0) }; WORDS] } }; SLOTS])
     }

@@ -15,7 +15,7 @@ use crate::path_table::PathTable;
 /// A recording's number, and a call's number in that. A call's key is larger than its parent's.
 pub type CallKey = (usize, u64);
 /// A time from one moment to another.
-pub type Window = (u64, u64);
+pub type TimeSpan = (u64, u64);
 
 /// What a call or a crowd is, and what it has been charged so far.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub struct CallCharge {
     pub region: usize,
     pub path: u32,
     pub owner: Arc<TrackOwner>,
-    pub span: Window,
+    pub span: TimeSpan,
     pub calls: u64,
     pub work: Option<f64>,
     pub unfinished: bool,
@@ -33,7 +33,7 @@ pub struct CallCharge {
 }
 
 impl CallCharge {
-    pub fn new(region: usize, path: u32, owner: Arc<TrackOwner>, span: Window, calls: u64) -> Self {
+    pub fn new(region: usize, path: u32, owner: Arc<TrackOwner>, span: TimeSpan, calls: u64) -> Self {
         Self {
             region,
             path,
@@ -73,7 +73,7 @@ impl CallCharge {
 pub struct LiveCall {
     pub row: CallCharge,
     /// The times in which it had no open child, in order.
-    pub leaf_spans: Vec<Window>,
+    pub leaf_spans: Vec<TimeSpan>,
     parent: Option<CallKey>,
     open_children: u32,
     /// The ancestor that gets its share when it retires, and how many calls will leave theirs to this one. Calls beyond
@@ -87,8 +87,8 @@ pub struct LiveCall {
 #[derive(Clone, Debug)]
 pub struct Flood {
     /// The time from its first member's begin to its last one's end.
-    pub span: Window,
-    pub spans: Vec<Window>,
+    pub span: TimeSpan,
+    pub spans: Vec<TimeSpan>,
     /// The listed call's path. The crowds' shares are a part of that call's.
     pub within: Option<u32>,
     /// With no listed call around them, how many of them were open on average.
@@ -114,11 +114,11 @@ pub struct Calls {
 }
 
 /// The part of a span within a window, unless that is empty.
-pub fn clipped(span: Window, window: Window) -> Option<Window> {
+pub fn clipped(span: TimeSpan, window: TimeSpan) -> Option<TimeSpan> {
     Some((span.0.max(window.0), span.1.min(window.1))).filter(|(from_ns, to_ns)| from_ns < to_ns)
 }
 
-pub fn length_ns(spans: impl IntoIterator<Item = Window>) -> u64 {
+pub fn length_ns(spans: impl IntoIterator<Item = TimeSpan>) -> u64 {
     spans.into_iter().fold(0, |sum, (from_ns, to_ns)| sum.saturating_add(to_ns - from_ns))
 }
 
@@ -130,7 +130,7 @@ impl LiveCall {
     }
 
     /// The times within a window in which it had no open child.
-    pub fn leaf_spans_in(&self, window: Window) -> impl Iterator<Item = Window> {
+    pub fn leaf_spans_in(&self, window: TimeSpan) -> impl Iterator<Item = TimeSpan> {
         let later = &self.leaf_spans[self.leaf_spans.partition_point(|span| span.1 <= window.0)..];
         later.iter().take_while(move |span| span.0 < window.1).filter_map(move |span| clipped(*span, window))
     }
@@ -211,7 +211,7 @@ impl Calls {
     }
 
     /// The times within a window in which a process had no listed call open.
-    fn gaps(&self, owner: &TrackOwner, window: Window) -> Vec<Window> {
+    fn gaps(&self, owner: &TrackOwner, window: TimeSpan) -> Vec<TimeSpan> {
         let own =
             self.live.range((owner.recording, 0)..=(owner.recording, u64::MAX)).map(|(_, call)| &call.row);
         let mut busy: Vec<_> = own

@@ -6,7 +6,7 @@
 use smitap_core::energy::{Activity, Energy, EnergyParts, Interval};
 use smitap_node::order::Order;
 
-use super::calls::{CallKey, CallMember, Calls, Flood, Window, clipped, length_ns};
+use super::calls::{CallKey, CallMember, Calls, Flood, TimeSpan, clipped, length_ns};
 use super::counter::Counter;
 use crate::path_table::PathTable;
 
@@ -22,7 +22,7 @@ struct LeafShare {
 pub struct Division<'a> {
     interval: &'a Interval,
     /// The times in which listed calls had no open child, in order of their beginnings, each with its call and path.
-    leaves: Vec<(Window, CallKey, u32)>,
+    leaves: Vec<(TimeSpan, CallKey, u32)>,
     /// The places of the floods that meet the interval.
     pub floods: Vec<usize>,
     sums: Vec<(u64, LeafShare)>,
@@ -119,7 +119,7 @@ impl<'a> Division<'a> {
         Some(Self { interval, leaves, floods, sums, crowding })
     }
 
-    fn part(&self, (from_ns, to_ns): Window) -> LeafShare {
+    fn part(&self, (from_ns, to_ns): TimeSpan) -> LeafShare {
         let until = |ns: u64| {
             let place = self.sums.partition_point(|sum| sum.0 < ns).min(self.sums.len() - 1);
             let ((before_ns, before), (after_ns, after)) =
@@ -248,6 +248,6 @@ fn rounded(ns: f64) -> u64 {
     whole.saturating_add((ns - whole as f64 >= 0.5).into())
 }
 
-fn spans_in(flood: &Flood, window: Window) -> impl Iterator<Item = Window> {
+fn spans_in(flood: &Flood, window: TimeSpan) -> impl Iterator<Item = TimeSpan> {
     flood.spans.iter().filter_map(move |span| clipped(*span, window))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smitap_core::energy::{Energy, Interval};
 use smitap_node::order::Order;
 
-use super::calls::{CallCharge, CallKey, Calls, Window, clipped, length_ns};
+use super::calls::{CallCharge, CallKey, Calls, TimeSpan, clipped, length_ns};
 use super::counter::Counter;
 use super::division::{Division, PathPart, PathParts};
 use super::inference::Inference;
@@ -85,7 +85,7 @@ impl Tree {
         &mut self,
         recording: usize,
         marks: &[Mark],
-        frame: Window,
+        frame: TimeSpan,
         track: impl Fn(u32) -> Option<(usize, Arc<TrackOwner>)>,
     ) {
         if marks.is_empty() {
@@ -158,7 +158,7 @@ impl Tree {
         inference: &mut Inference,
         mark: &Mark,
         mut row: CallCharge,
-        frame: Window,
+        frame: TimeSpan,
     ) -> Option<(CallCharge, Crowd)> {
         let (recording, pid) = (row.owner.recording, row.owner.pid);
         let (calls, ns) = match mark.kind {
@@ -225,7 +225,7 @@ impl Tree {
     }
 
     /// Adds up the paths' time within a window.
-    pub fn time(&mut self, window: Window) {
+    pub fn time(&mut self, window: TimeSpan) {
         let rows = self.calls.live.iter().map(|(_, call)| &call.row);
         let mut spans: Vec<_> = rows.filter_map(|row| Some((clipped(row.span, window)?, row.path))).collect();
         spans.order_by(|(span, _)| span.0);
