@@ -99,6 +99,26 @@ fn a_follower_that_comes_an_hour_late_gets_frames_from_before_that_hour_and_all_
     assert!(numbers.ends_with(&Vec::from_iter(499_000..=500_000)), "{numbers:?}");
 }
 
+#[test]
+fn a_flood_of_thousands_of_names_costs_a_few_marks_for_each_name_however_many_frames_it_spans() {
+    const NAMES: u64 = 4000;
+    let names: Vec<_> = (0..NAMES).map(|n| format!("kernel {n}")).collect();
+    let mut recording = Recording::new(10 * MS, &Vec::from_iter(names.iter().map(String::as_str)));
+    // Each name has 5 calls in half a second, and the recorder looks only afterwards.
+    (0..5 * NAMES).for_each(|n| recording.calls(1 + (n % NAMES) as u32, MS + n * 25_000, 1));
+    let marks: usize = (1..=60).map(|frame| recording.frame(frame * 10 * MS, 600 * MS)).sum();
+    assert!(marks < 6 * NAMES as usize, "{marks}");
+    let (regions, tree) = (recording.job.regions(), recording.job.tree());
+    let figures = regions.iter().map(|region| (region.calls, region.energy));
+    let figures: Vec<_> = figures.chain(tree.iter().map(|path| (path.calls, path.share))).collect();
+    assert_eq!(figures.len(), 2 * NAMES as usize);
+    for (calls, energy) in figures {
+        let ((least, most), truth) = (energy.bounds().unwrap(), 5.0 * 400e-9 * 100.0);
+        let is_near = (energy.joules().unwrap() / truth - 1.0).abs() < 0.01;
+        assert!(calls == 5 && is_near && least <= truth && truth <= most, "{calls} {energy:?}");
+    }
+}
+
 /// Making them all would take an hour, so most seconds only leave in the log what a million calls would.
 #[test]
 fn memory_stays_level_for_a_day_at_a_million_calls_a_second() {

@@ -261,8 +261,10 @@ impl MergedProcess {
         };
         waiting.order_by(|(_, change)| if let Change::Calls { time_ns, .. } = change { *time_ns } else { 0 });
         waiting.retain_mut(|(id, change)| {
-            if matches!(*change, Change::Calls { time_ns, .. } if time_ns > batch.to_ns) {
-                return true;
+            match *change {
+                Change::Calls { time_ns, .. } if time_ns > batch.to_ns => return true,
+                Change::Unlisted { within_ns, .. } if within_ns.0 > batch.to_ns && !closing => return true,
+                _ => {}
             }
             let region = &mut regions[*id as usize];
             let track = track_of(*id, region, batch);

@@ -1,6 +1,5 @@
 //! The reading side of a process's edges. It only loads, and trusts no word that it finds.
 
-use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 
 use smitap_core::region::{Change, Edge, EdgeKind, Log, MAX_NAMES, Memory, Note, Parent, Part, Seen};
@@ -11,6 +10,7 @@ use smitap_node::os::pages::PageArc;
 use super::log::ProcessLog;
 use super::steps::{Step, StepKind};
 use crate::limits::Limits;
+use crate::ordered::Ordered;
 
 /// Keeps a log's memory in place.
 enum LogMemory {
@@ -228,6 +228,22 @@ fn ancestors(part: Part<LogMemory>, slot: u32, regions: u32) -> Option<Box<[u32]
     Some(ancestors)
 }
 
+/// Lost calls are taken to be spread evenly over the time that can have held them, which costs some work for each region
+/// and frame. With more slots than this, a recorder could not keep up with that.
+const MANY_SLOTS: usize = 2048;
+/// So each of those gets a part of the time, which is this many times as long as its calls. That leaves them too little
+/// of any frame for their bounds to depend on the place.
+const SPREAD: u64 = 1000;
+
+/// Gives lost calls their part of the time. The parts of `count` slots follow one another, and so fill it evenly.
+fn narrow(change: &mut Change, turn: usize, count: usize) {
+    if let Change::Unlisted { within_ns: (from_ns, to_ns), ns, .. } = change {
+        let spare_ns = to_ns.saturating_sub(*from_ns).saturating_sub(ns.saturating_mul(SPREAD));
+        let before_ns = spare_ns / count as u64 * turn as u64;
+        (*from_ns, *to_ns) = (*from_ns + before_ns, *to_ns - (spare_ns - before_ns));
+    }
+}
+
 impl FollowedQueue {
     /// Takes from the totals of each slot all that has been missed since the look at `looked_ns`.
     fn catch_up(
@@ -251,12 +267,21 @@ impl FollowedQueue {
         }
         // Outer slots go first, so that each slot finds what became of its ancestors.
         changed.order_by(|(_, _, ancestors, _)| ancestors.len());
-        let mut of_slot = HashMap::<u32, (u64, bool)>::new();
-        for (slot, region, ancestors, changes) in changed {
+        let (mut of_slot, count) = (Ordered::<u32, (u64, bool)>::default(), changed.len());
+        let mut is_parent = vec![false; regions as usize];
+        changed
+            .iter()
+            .filter_map(|(_, _, around, _)| around.first())
+            .for_each(|id| is_parent[*id as usize] = true);
+        for (turn, (slot, region, ancestors, mut changes)) in changed.into_iter().enumerate() {
+            let is_alone = ancestors.is_empty() && !is_parent[region as usize];
+            if is_alone && count > MANY_SLOTS {
+                changes.iter_mut().for_each(|change| narrow(change, turn, count));
+            }
             // The calls around these began no earlier than this, and are listed down to this depth.
             let (mut since_ns, mut listed) = (0, ancestors.len());
             for ((outer, _), depth) in part.outwards(Some(slot)).skip(1).zip((0..ancestors.len()).rev()) {
-                let (begin_ns, is_unlisted) = of_slot.get(&outer).copied().unwrap_or_default();
+                let (begin_ns, is_unlisted) = of_slot.get(outer).copied().unwrap_or_default();
                 (since_ns, listed) = if is_unlisted { (0, depth) } else { (since_ns.max(begin_ns), listed) };
             }
             // An outer call of the same region holds this slot's time only if both end in order. Otherwise the time
@@ -266,7 +291,7 @@ impl FollowedQueue {
             let (is_recursive, first) = (part.outwards(Some(slot)).skip(1).any(holds), steps.len());
             let (thread, ancestors) = ((0, self.thread), Some(ancestors));
             Step { time_ns: 0, thread, region, kind: StepKind::Gone, ancestors }.extend(&changes, steps);
-            let own = of_slot.entry(slot).or_default();
+            let mut own = (0, false);
             for step in &mut steps[first..] {
                 match &mut step.kind {
                     StepKind::Begin(_) => own.0 = step.time_ns,
@@ -276,6 +301,9 @@ impl FollowedQueue {
                     }
                     _ => {}
                 }
+            }
+            if !is_alone {
+                of_slot.insert(slot, own);
             }
             for mut change in changes {
                 // The region's time counts once, in its outermost call.
