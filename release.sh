@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes a release for this machine's architecture: a wheel and its source package, a tarball, a .deb and an .rpm.
+# Makes a release for this machine's architecture: two wheels and their source package, a tarball, a .deb and an .rpm.
 # Beside what install.sh needs, it takes python3-venv, micromamba, dpkg-deb and rpmbuild.
 set -euo pipefail
 
@@ -23,7 +23,7 @@ arch=$(uname -m)
 old=$(ffi/package/glibc.sh)
 glibc=${old##*-}
 export "CARGO_TARGET_${arch^^}_UNKNOWN_LINUX_GNU_LINKER=$old/cc"
-# The wheel is built in another folder, and finds the dependencies here.
+# The wheels are built in another folder, and finds the dependencies here.
 CARGO_TARGET_DIR=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}")
 export CARGO_TARGET_DIR
 tools=$CARGO_TARGET_DIR/python-tools
@@ -40,13 +40,17 @@ stage() {
 stage "$work/system" /usr
 stage "$work/portable" /usr/local
 
-# The wheel comes from the source package, which is thereby known to be whole. Its files get today's date, or cargo
+# The wheels come from the source package, which is thereby known to be whole. Its files get today's date, or cargo
 # would take an earlier build for theirs. maturin packs the files named NOTICE*.
 "$tools/bin/maturin" sdist --manifest-path adapters/python/Cargo.toml --out "$work/made"
 tar --extract --touch --strip-components=1 --file "$work"/made/*.tar.gz --directory "$work/source"
 cp "$work"/notices/* "$work/source"
-(cd "$work/source" && "$tools/bin/maturin" build --release --compatibility "manylinux_${glibc/./_}" --out "$work/made")
-python3 -m zipfile --extract "$work"/made/*.whl "$work/wheel"
+# A region costs a sixth less with the stable ABI of Python 3.10, and pip takes the latest wheel that fits.
+for python in 39 310; do
+    (cd "$work/source" && "$tools/bin/maturin" build --release --features "module,pyo3/abi3-py$python" \
+        --compatibility "manylinux_${glibc/./_}" --out "$work/made")
+    python3 -m zipfile --extract "$work"/made/*-cp$python-abi3-*.whl "$work/wheel/$python"
+done
 
 ffi/package/check-glibc.sh "$work"/{system,portable,wheel}
 

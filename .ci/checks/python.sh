@@ -43,7 +43,7 @@ git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit --qu
 cd "$work"
 pip -q wheel --no-build-isolation --wheel-dir wheels "git+file://$work/repository#subdirectory=adapters/python"
 python3 -m venv environment
-environment/bin/pip -q install --no-index wheels/smitap-*-cp39-abi3-*.whl
+environment/bin/pip -q install --no-index wheels/smitap-*-abi3-*.whl
 environment/bin/pip -q install pytest==9.2.0 pandas==3.1.2 polars==2.2.0 pyarrow==27.0.0 matplotlib==3.11.2 mypy==1.18.2
 
 echo "the files for systemd, Slurm, Prometheus and logrotate"

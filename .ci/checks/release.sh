@@ -96,15 +96,19 @@ for late in program archive; do
     grep 'needs a later glibc' refusal
 done
 
-echo "the wheel"
+echo "the wheels"
 python3 -m venv environment
-environment/bin/pip -q install --disable-pip-version-check --no-index dist/smitap-*-cp39-abi3-manylinux_2_28_*.whl
 cat >region.py <<'EOF'
 import os, sys, smitap
 with smitap.region("work") as work:
     os.system(sys.argv[1])
 print(work.joules)
 EOF
+export PIP_DISABLE_PIP_VERSION_CHECK=1
+environment/bin/pip -q install --no-index dist/smitap-*-cp39-abi3-manylinux_2_28_*.whl
+measures environment/bin/python region.py
+environment/bin/pip -q install --force-reinstall --no-index --find-links dist smitap
+grep -q '^Tag: cp310-abi3-manylinux_2_28' environment/lib/*/site-packages/smitap-*.dist-info/WHEEL
 measures environment/bin/python region.py
 stat_measures environment/bin/smitap environment/bin/python region.py
 grep -q '^pyo3 v' environment/lib/*/site-packages/smitap-*.dist-info/licenses/NOTICE
