@@ -77,7 +77,7 @@ enum Command {
     Report(report::Args),
     /// Compare the energy and time of two traces or JSON summaries
     Compare(compare::Args),
-    /// Write the samples or region calls of traces as CSV or JSON Lines
+    /// Write the samples, calls or totals of traces as CSV, JSON Lines or Parquet
     Export(export::Args),
     /// Print a shell's completion script
     Completions(manual::Completions),
