@@ -64,7 +64,7 @@ unsafe extern "C-unwind" fn roctxRangeStartA(name: *const c_char) -> u64 {
 #[unsafe(no_mangle)]
 extern "C-unwind" fn roctxRangeStop(id: u64) {
     if let Some(session) = session() {
-        session.stop(id);
+        session.stop_leaf(id);
     }
     real!(c"roctxRangeStop"(id: u64) -> ());
 }

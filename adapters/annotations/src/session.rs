@@ -231,14 +231,18 @@ impl Session {
         STARTED.get(id).is_some()
     }
 
-    #[inline]
     pub fn stop(&self, id: u64) {
-        shield(|| match STARTED.remove(id).map(|[region, begin_ns]| (unpacked(region), begin_ns)) {
-            Some((Some(id), begin_ns @ 1..)) => {
+        shield(|| self.end(STARTED.remove(id).map(|[region, _]| unpacked(region))));
+    }
+
+    #[inline]
+    pub fn stop_leaf(&self, id: u64) {
+        shield(|| match STARTED.remove_only(id).map(|[region, begin_ns]| (unpacked(region), begin_ns)) {
+            Some((Some(id), begin_ns)) => {
                 self.wait();
                 self.regions.end_call(&mut Call { id, begin_ns, end_ns: None }).ok();
             }
-            open => self.end(open.map(|(region, _)| region)),
+            open => self.end(open.map(|_| None)),
         });
     }
 }

@@ -53,7 +53,16 @@ impl<const WORDS: usize> IdTable<WORDS> {
         self.slots(id).find(|slot| slot.key.load(Acquire) == id + 1).map(Slot::value)
     }
 
+    /// As [`remove`](Self::remove) for an id that is in it once, and so is removed by one thread. That saves a locked
+    /// instruction.
     #[inline]
+    pub fn remove_only(&self, id: u64) -> Option<[u64; WORDS]> {
+        let slot = self.slots(id).find(|slot| slot.key.load(Acquire) == id + 1)?;
+        let value = slot.value();
+        slot.key.store(0, Release);
+        Some(value)
+    }
+
     pub fn remove(&self, id: u64) -> Option<[u64; WORDS]> {
         self.slots(id).filter(|slot| slot.key.load(Acquire) == id + 1).find_map(|slot| {
             let value = slot.value();
