@@ -347,14 +347,20 @@ impl Account {
         });
     }
 
-    /// The intervals of one counter that have not been charged, up to a time. They are also divided at the edges of a `call`.
+    /// The intervals of one counter that have not been charged, up to a time. For a `call`, they are those from its
+    /// begin on, and are divided at its edges too.
     pub(super) fn rest_of(
         &self,
         counter: &Counter,
         until_ns: u64,
         call: Option<[u64; 2]>,
     ) -> impl Iterator<Item = Interval> {
-        counter.rest(until_ns).map(move |interval| divided(interval, counter, &self.edges, call))
+        let is_wanted =
+            move |interval: &Interval| call.is_none_or(|[begin_ns, _]| begin_ns < interval.window().1);
+        counter
+            .rest(until_ns)
+            .filter(is_wanted)
+            .map(move |interval| divided(interval, counter, &self.edges, call))
     }
 
     /// The same for all counters.
@@ -388,8 +394,13 @@ fn divided(
     call: Option<[u64; 2]>,
 ) -> Interval {
     let served = if let CounterKind::Package { devices, .. } = counter.kind { devices } else { u128::MAX };
-    let first = edges.partition_point(|edge| edge.0 <= interval.from_ns);
-    let inside = edges.range(first..edges.partition_point(|edge| edge.0 < interval.to_ns).max(first));
+    // The intervals that are asked for most often reach beyond the latest edge, and need no search.
+    let count_up_to = |ns: u64| match edges.back() {
+        Some(latest) if latest.0 > ns => edges.partition_point(|edge| edge.0 <= ns),
+        _ => edges.len(),
+    };
+    let first = count_up_to(interval.from_ns);
+    let inside = edges.range(first..count_up_to(interval.to_ns.saturating_sub(1)).max(first));
     let mut inside = inside.filter(|edge| edge.1 & served != 0).map(|edge| edge.0);
     let own = call.into_iter().flatten().filter(|ns| interval.from_ns < *ns && *ns < interval.to_ns);
     let outermost = inside.next().into_iter().chain(inside.next_back()).chain(own);

@@ -92,7 +92,8 @@ impl Account {
     /// What the first recording's process used between two moments. It needs [`keep_history`](Self::keep_history).
     pub fn call(&self, begin_ns: u64, end_ns: u64) -> CallSummary {
         let (seconds, settled) = (end_ns.saturating_sub(begin_ns) as f64 / 1e9, self.has_passed(end_ns));
-        let mut call = CallSummary { seconds, settled, ..CallSummary::default() };
+        let packages = Vec::with_capacity(self.counters.len());
+        let mut call = CallSummary { seconds, settled, packages, ..CallSummary::default() };
         let Some(recording) = self.recordings.first() else { return call };
         // A forked child can be asked about a call that began before it had any sample.
         let is_partial = recording.totals.span_ns.is_none_or(|(first_ns, _)| begin_ns < first_ns)

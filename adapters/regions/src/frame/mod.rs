@@ -117,5 +117,7 @@ pub fn device_bits(devices: impl IntoIterator<Item = usize>) -> u128 {
 
 /// The devices of such bits.
 pub fn devices_of(bits: u128) -> Vec<usize> {
-    (0..128).filter(|device| bits >> device & 1 == 1).collect()
+    (bits.trailing_zeros() as usize..128 - bits.leading_zeros() as usize)
+        .filter(|device| bits >> device & 1 == 1)
+        .collect()
 }
