@@ -77,6 +77,7 @@ struct SharedRecorder {
     recording: Mutex<Box<RecorderState>>,
     stopping: AtomicBool,
     stop: Notifier,
+    is_dropped: Arc<AtomicBool>,
 }
 
 impl SharedRecorder {
@@ -153,6 +154,7 @@ impl Recorder {
             recording.begin();
         }
         let shared = Arc::new(SharedRecorder {
+            is_dropped: recording.sinks.is_dropped.clone(),
             recording: recording.into(),
             stopping: false.into(),
             stop: Notifier::default(),
@@ -310,6 +312,7 @@ fn error_of((context, error): &(String, io::Error)) -> Error {
 impl Drop for Recorder {
     fn drop(&mut self) {
         if self.refuse_if_forked().is_ok() {
+            self.shared.is_dropped.store(true, SeqCst);
             self.finish().ok();
             // SAFETY: neither is used again.
             unsafe {

@@ -1,6 +1,8 @@
 //! What a recorder does under its lock: it joins frames with the edges of each process, and passes them on.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -58,6 +60,8 @@ pub struct Sinks {
     /// The time of the last frame, and whether the recording has ended there.
     pub last_ns: u64,
     pub ended: bool,
+    /// Whether the recorder is being dropped. It is set without the lock, which a thread that is far behind holds for long.
+    pub is_dropped: Arc<AtomicBool>,
 }
 
 impl RecorderState {
@@ -75,6 +79,7 @@ impl RecorderState {
             edges_since_ns: None,
             last_ns: 0,
             ended: false,
+            is_dropped: Arc::default(),
         };
         Box::new(Self {
             node: node.clone(),
@@ -195,6 +200,10 @@ impl RecorderState {
         if let Some(server) = server.take() {
             server.close(&mut |arrival| admit(arrival, header, merger, *last_ns));
         }
+        if !self.sinks.is_wanted() {
+            (self.supply, self.search, self.sinks.feed, self.sinks.ended) = (Supply::Ended, None, None, true);
+            return;
+        }
         self.search.iter_mut().for_each(|search| search.hurry(TRAILING_NS));
         self.search_for(Duration::MAX);
         self.catch_up();
@@ -250,6 +259,11 @@ impl Sinks {
         }
     }
 
+    /// Whether anyone can still learn its figures. If not, a program that closes does not wait for them.
+    fn is_wanted(&self) -> bool {
+        self.trace.is_some() || !self.is_dropped.load(Relaxed)
+    }
+
     fn push_empty(&mut self, time_ns: u64) {
         let readings = &vec![Reading::missing(Gap::Lost); self.header.columns.len()];
         self.push(Supplied { time_ns, readings, is_extra: false });
@@ -259,7 +273,7 @@ impl Sinks {
         if let Some(since_ns) = self.edges_since_ns.take().filter(|since_ns| *since_ns < time_ns) {
             self.push_empty(since_ns);
         }
-        if time_ns < self.last_ns {
+        if time_ns < self.last_ns || !self.is_wanted() {
             return;
         }
         // A process sends its log before its first edge, so every edge up to this frame is in a log that has come.
