@@ -22,9 +22,15 @@ fn places(summary: &Value) -> Value {
     findings.map(|finding| json!([finding["kind"], finding["device"], finding["rank"]])).collect()
 }
 
+/// A finding needs three samples, and at the default period a run this short may have only two.
 fn stat(node: &str, options: &[&str]) -> String {
     let mut command = Command::new(smitap_bin());
-    stdout_of(command.args(["--sim", node, "stat", "-o", "-"]).args(options).args(["--", "sleep", "0.3"]))
+    stdout_of(
+        command
+            .args(["--sim", node, "stat", "-i", "10ms", "-o", "-"])
+            .args(options)
+            .args(["--", "sleep", "0.3"]),
+    )
 }
 
 fn plot(traces: &[&Path]) -> String {
