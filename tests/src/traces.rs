@@ -1,6 +1,7 @@
 //! Made-up traces of a cluster.
 
-#[path = "../../adapters/trace/src/format/made_up.rs"]
+// It is a link to the file of the trace crate's own tests, which `cargo package` then copies.
+#[path = "made_up.rs"]
 mod made_up;
 
 use std::fs::File;

@@ -1,0 +1,1 @@
+../../adapters/trace/src/format/made_up.rs
