@@ -73,8 +73,9 @@ fn a_quiet_program_costs_few_reads_and_no_flood_of_edges_makes_more_than_100_a_s
             std::thread::sleep(pause.unwrap_or(Duration::from_millis(100)));
         }
         let count = (reads(&simulation) - before) as f64;
+        // The four periodic samples may come on top, and so may reads that were due just before the start.
         assert!(
-            count <= most * start.elapsed().as_secs_f64() + 3.0 && count > most / 8.0,
+            count <= most * start.elapsed().as_secs_f64() + 8.0 && count > most / 8.0,
             "{count} reads with {pause:?}"
         );
     }
