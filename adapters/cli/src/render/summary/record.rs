@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use smitap::findings::{self, Finding};
 use smitap::job::{DomainSummary, PackageSummary, PathSummary, RegionSummary, RunSummary, Setting, Summary};
 
@@ -35,10 +35,11 @@ pub struct SummaryRecord<'a> {
     thinned: bool,
     missed_samples: u64,
     pub runs: Vec<RunRecord<'a>>,
-    pub packages: Vec<PackageRecord<'a>>,
+    pub packages: PackageRecords<'a>,
     pub nodes: Vec<NodeRecord<'a>>,
     pub domains: Vec<DomainRecord<'a>>,
-    settings: Vec<SettingsRecord<'a>>,
+    #[serde(serialize_with = "settings_of")]
+    settings: &'a Summary,
     spread: Option<SpreadRecord<'a>>,
     pub regions: Vec<RegionRecord<'a>>,
     tree: Vec<PathRecord<'a>>,
@@ -78,10 +79,10 @@ impl<'a> SummaryRecord<'a> {
             thinned: summary.thinned,
             missed_samples: summary.missed_samples,
             runs: summary.runs.iter().map(RunRecord::new).collect(),
-            packages: summary.packages.iter().map(PackageRecord::new).collect(),
+            packages: PackageRecords(&summary.packages),
             nodes: nodes.collect(),
             domains: summary.domains.iter().map(DomainRecord::new).collect(),
-            settings: SettingsRecord::all(summary),
+            settings: summary,
             spread,
             regions: summary.regions.iter().map(RegionRecord::new).collect(),
             tree: summary.tree.iter().map(PathRecord::new).collect(),
@@ -187,6 +188,21 @@ impl<'a> PackageRecord<'a> {
     }
 }
 
+/// Each record is made as it is written, because a large site has a hundred thousand.
+pub struct PackageRecords<'a>(&'a [PackageSummary]);
+
+impl<'a> PackageRecords<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = PackageRecord<'a>> {
+        self.0.iter().map(PackageRecord::new)
+    }
+}
+
+impl Serialize for PackageRecords<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.iter())
+    }
+}
+
 #[derive(Serialize)]
 pub struct NodeRecord<'a> {
     pub host: &'a str,
@@ -224,15 +240,13 @@ struct SettingsRecord<'a> {
     values: IndexMap<&'a str, u64>,
 }
 
-impl<'a> SettingsRecord<'a> {
-    fn all(summary: &'a Summary) -> Vec<Self> {
-        let all: Vec<_> = summary.settings.iter().collect();
-        let record = |own: &[&'a (String, Setting)]| {
-            let values = own.iter().map(|(_, setting)| (&setting.event[..], setting.value)).collect();
-            Self { host: &own[0].0, device: own[0].1.device, values }
-        };
-        all.chunk_by(|a, b| (&a.0, a.1.device) == (&b.0, b.1.device)).map(record).collect()
-    }
+fn settings_of<'a, S: Serializer>(summary: &&'a Summary, to: S) -> Result<S::Ok, S::Error> {
+    let all: Vec<_> = summary.settings.iter().collect();
+    let record = |own: &[&'a (String, Setting)]| {
+        let values = own.iter().map(|(_, setting)| (&setting.event[..], setting.value)).collect();
+        SettingsRecord { host: &own[0].0, device: own[0].1.device, values }
+    };
+    to.collect_seq(all.chunk_by(|a, b| (&a.0, a.1.device) == (&b.0, b.1.device)).map(record))
 }
 
 #[derive(Serialize)]
