@@ -38,9 +38,13 @@ pub fn many_nodes() {
     let folders =
         [1000, 10_000].map(|count| nodes(count, &NoisyTrace { samples: 10, ..NoisyTrace::default() }));
     for words in ["report", "report --json", "export --what totals --format parquet"] {
-        let [few, many] = [0, 1].map(|size| usage_of(&mut smitap(words, folders[size].path())));
+        // Five short runs on each side of the long one meet the same changes in the machine's speed as it does.
+        let usage = |size: usize| usage_of(&mut smitap(words, folders[size].path()));
+        let five_ns = || (0..5).map(|_| usage(0).cpu_ns).sum::<f64>();
+        let (before_ns, many) = (five_ns(), usage(1));
+        let few_ns = (before_ns + five_ns()) / 10.0;
         let what = format!("{words}: 10,000 nodes");
-        ratio(&what, &time(many.cpu_ns), many.cpu_ns / few.cpu_ns, "1,000", Target::AtMost(11.0));
+        ratio(&what, &time(many.cpu_ns), many.cpu_ns / few_ns, "1,000", Target::AtMost(11.0));
         let megabytes = many.peak_bytes / 1e6;
         ratio(
             "  its peak memory",
