@@ -73,12 +73,17 @@ fn simulated(words: &str) -> Command {
     command
 }
 
-/// Prints what something takes for each size. The last size is about `times` the one before it.
-fn growth(what: &str, sizes: &[&str], times: f64, usage: impl Fn(&str) -> Usage) {
+/// Prints what something takes for each size, as the median of some rounds in which the sizes take turns. The last size
+/// is about `times` the one before it.
+fn growth(what: &str, sizes: &[&str], times: f64, rounds: usize, usage: impl Fn(&str, usize) -> Usage) {
     println!("  {what}");
+    let rounds: Vec<Vec<_>> =
+        (0..rounds).map(|round| sizes.iter().map(|size| usage(size, round)).collect()).collect();
     let mut before = None;
     for (place, size) in sizes.iter().enumerate() {
-        let own = usage(size);
+        let middle = |of: fn(Usage) -> f64| median(rounds.iter().map(|round| of(round[place])).collect());
+        let own =
+            Usage { cpu_ns: middle(|usage| usage.cpu_ns), peak_bytes: middle(|usage| usage.peak_bytes) };
         match before.replace(own.cpu_ns).filter(|_| place + 1 == sizes.len()) {
             Some(ns) => {
                 let target = Target::AtMost(times * SLACK);
@@ -99,12 +104,14 @@ pub fn names() {
             figure(&format!("{count} names: {way}"), &time(ns.parse().expect("a time")))
         });
     }
-    let trace = |count: &str| folder.path().join(count);
-    growth("16 calls of each name, with the recorder", &COUNTS, 10.0, |count| {
-        usage_of(simulated("record -o").arg(trace(count)).arg("--").arg(program.path()).args([count, "16"]))
+    let trace = |count: &str, round: usize| folder.path().join(format!("{count}-{round}"));
+    growth("16 calls of each name, with the recorder", &COUNTS, 10.0, 7, |count, round| {
+        usage_of(
+            simulated("record -o").arg(trace(count, round)).arg("--").arg(program.path()).args([count, "16"]),
+        )
     });
     for words in ["report", "report --json", "report --plot /dev/null", "export --what regions"] {
-        growth(words, &COUNTS, 10.0, |count| usage_of(simulated(words).arg(trace(count))));
+        growth(words, &COUNTS, 10.0, 7, |count, round| usage_of(simulated(words).arg(trace(count, round))));
     }
 }
 
@@ -115,6 +122,7 @@ pub fn processes() {
         "stat of processes that each make 1,000 calls a second for 5 s",
         &["1", "8", "64"],
         8.0,
-        |count| usage_of(simulated("stat -- sh -c").arg(script).arg(program.path()).arg(count)),
+        1,
+        |count, _| usage_of(simulated("stat -- sh -c").arg(script).arg(program.path()).arg(count)),
     );
 }

@@ -121,6 +121,48 @@ fn a_flood_of_thousands_of_names_costs_a_few_marks_for_each_name_however_many_fr
 
 /// Making them all would take an hour, so most seconds only leave in the log what a million calls would.
 #[test]
+fn frames_wait_for_a_flood_of_many_names_but_not_for_one_name_among_many_nor_for_listed_calls() {
+    const NAMES: u64 = 5000;
+    let names: Vec<_> = (0..NAMES).map(|n| format!("kernel {n}")).collect();
+    let mut recording = Recording::new(10 * MS, &Vec::from_iter(names.iter().map(String::as_str)));
+    let each_name = |recording: &Recording, from_ns: u64, rounds: u64| {
+        (0..rounds * NAMES).for_each(|n| recording.calls(1 + (n % NAMES) as u32, from_ns + n * 1000, 1));
+    };
+    each_name(&recording, MS, 1);
+    assert!(!recording.merger.should_wait(10 * MS));
+    recording.frame(10 * MS, 10 * MS);
+    recording.calls(1, 10 * MS, 9000);
+    assert!(!recording.merger.should_wait(20 * MS));
+    recording.frame(20 * MS, 20 * MS);
+    each_name(&recording, 20 * MS, 2);
+    // The manual gives 20 µs for each name.
+    assert_eq!([119, 121].map(|ms| recording.merger.should_wait(ms * MS)), [true, false]);
+
+    // One look serves all frames that have waited. What comes after it is left for the next.
+    recording.frame(30 * MS, 121 * MS);
+    each_name(&recording, 122 * MS, 2);
+    (4..=12).for_each(|n| _ = recording.frame(n * 10 * MS, 135 * MS));
+    assert_eq!([140, 230].map(|ms| recording.merger.should_wait(ms * MS)), [true, false]);
+    (13..=24).for_each(|n| _ = recording.frame(n * 10 * MS, 240 * MS));
+    let total = recording.job.region("kernel 4321").unwrap();
+    assert_eq!((total.calls, total.active_ns), (5, 5 * 400));
+}
+
+#[test]
+fn a_flood_with_more_nested_paths_than_a_thread_can_keep_is_counted_with_a_warning() {
+    let names: Vec<_> = (0..=2000).map(|n| format!("kernel {n}")).collect();
+    for (paths, rounds, is_warned) in [(200, 100, false), (2000, 1, false), (2000, 10, true)] {
+        let mut recording = Recording::new(10 * MS, &Vec::from_iter(names.iter().map(String::as_str)));
+        recording.log.edge(1, Action::Begin, &|| 1).unwrap();
+        (0..paths * rounds).for_each(|n| recording.calls(2 + (n % paths) as u32, MS + n * 1000, 1));
+        (1..=3).for_each(|n| _ = recording.frame(n * 10 * MS, 30 * MS));
+        let warnings = Vec::from_iter(recording.merger.limits.warnings());
+        assert_eq!(warnings.iter().any(|warning| warning.contains("nested paths")), is_warned, "{paths}");
+        assert_eq!(recording.job.region(&names[paths as usize]).unwrap().calls, rounds);
+    }
+}
+
+#[test]
 fn memory_stays_level_for_a_day_at_a_million_calls_a_second() {
     const SECOND: u64 = 1000 * MS;
     // Other tests allocate too, so this one needs a process of its own.

@@ -203,6 +203,24 @@ fn a_gpu_that_a_process_outside_the_job_uses_is_shared() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn another_users_process_that_comes_and_goes_during_a_run_is_found_and_the_jobs_own_is_not() {
+    let rig = Rig::new("mi300x", &["--gpus", "2"]);
+    let driver = Driver::new(&rig);
+    // The command runs as root of its own user namespace.
+    let files = [(70, 0), (71, 4321)].map(|(pid, uid)| {
+        driver.process(pid, 1, &[]);
+        driver.name(pid, "passer-by", uid);
+        driver.folder(pid).join(format!("vram_{}", driver.devices[pid as usize - 70].0))
+    });
+    let mut stat = driver.smitap(true);
+    let script = "echo 4096 | tee \"$@\" >/dev/null; sleep 3; echo 0 | tee \"$@\" >/dev/null";
+    let summary = json_of(stat.args(["stat", "--json", "-o", "-", "sh", "-c", script, "sh"]).args(files));
+    let is_shared = |package: &Value| package["doubts"].as_array().unwrap().contains(&json!("shared"));
+    assert_eq!(Vec::from_iter(summary["packages"].as_array().unwrap().iter().map(is_shared)), [false, true]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn ps_takes_a_job_from_the_control_group_or_else_from_the_variables() {
     let rig = Rig::new("mi300x", &["--gpus", "1"]);
     let driver = Driver::new(&rig);

@@ -53,6 +53,12 @@ pub fn restore_abandoned_settings(gpus: &Gpus) -> Vec<String> {
     abandoned::restore(&gpus.names.node)
 }
 
+/// Those of some devices, a bit for each, that a process uses now. With `but_user`, only processes that are known to
+/// belong to another user count.
+pub fn devices_in_use(gpus: &Gpus, among: u128, but_user: Option<u32>) -> u128 {
+    kfd::devices_in_use(&gpus.names.node.files, gpus.devices(), among, but_user)
+}
+
 /// Starts a recorder's sampler, which on a large node has more events than a user's may. It also reads for the edges
 /// that ring `doorbell`.
 pub fn recorders_sampler(

@@ -90,7 +90,7 @@ impl TraceFiles {
     /// The summary, as the JSON of `smitap report`.
     fn summary(&self, py: Python<'_>, pue: Option<f64>, carbon: Option<f64>) -> PyResult<String> {
         let site = crate::summary::site(pue, carbon)?;
-        self.read(py, |files| smitap_cli::summary_json(&Job::of(files).summary(), site))
+        self.read(py, |files| smitap_cli::summary_json(&Job::of(files).into_summary(), site))
     }
 
     /// The columns of the samples.

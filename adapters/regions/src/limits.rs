@@ -12,7 +12,7 @@ pub struct Limits(u8);
 pub const OTHER_NAMES: &str = "(other names)";
 
 /// Each limit, and what a summary says of it.
-const WARNINGS: [(Limits, &str); 4] = [
+const WARNINGS: [(Limits, &str); 5] = [
     (
         Limits::DESCRIPTORS,
         "the limit on open files (ulimit -n) was reached, so calls of regions are missing or late",
@@ -24,6 +24,10 @@ const WARNINGS: [(Limits, &str); 4] = [
         "a process reached its limit on names of regions, which is 65,536 at most, so the calls of further names \
         are counted together as \"(other names)\"",
     ),
+    (
+        Limits::NESTED_PATHS,
+        "a thread with about 1,000 nested paths made calls too fast to be listed, so the tree may lack their parents",
+    ),
 ];
 
 impl Limits {
@@ -32,6 +36,7 @@ impl Limits {
     pub const ADDRESS_SPACE: Self = Self(2);
     pub const FILE_SIZE: Self = Self(4);
     pub const NAMES: Self = Self(8);
+    pub const NESTED_PATHS: Self = Self(16);
 
     /// The limit that makes a system call fail in this way, if any.
     pub fn of(errno: Errno) -> Self {
@@ -52,9 +57,9 @@ impl Limits {
         self.0.into()
     }
 
-    /// Whether a summary that met them cannot be complete. The limit on names only puts calls together.
+    /// Whether a summary that met them cannot be complete. The limits on names and paths lose no call.
     pub fn lose_calls(self) -> bool {
-        self.0 & !Self::NAMES.0 != 0
+        self.0 & !(Self::NAMES.0 | Self::NESTED_PATHS.0) != 0
     }
 
     /// A sentence for each, with the limit's name and what it has cost.

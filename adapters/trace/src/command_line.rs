@@ -26,6 +26,17 @@ const NAME_ENDS: [&str; 11] = [
 const NAME_PARTS: [&str; 5] = ["pass", "pw", "pwd", "auth", "sig"];
 /// Words that a secret follows although they are no option, as in `wandb login KEY`.
 const LEAD_INS: [&str; 2] = ["login", "bearer"];
+/// Commands that take a password after an option whose name does not tell, as in `mysql -pSECRET`.
+const PLAIN_OPTIONS: [(&str, &str); 8] = [
+    ("mysql", "-p"),
+    ("mysqldump", "-p"),
+    ("sshpass", "-p"),
+    ("login", "-p"),
+    ("7z", "-p"),
+    ("redis-cli", "-a"),
+    ("curl", "-u"),
+    ("curl", "--user"),
+];
 /// How the access tokens of some common services begin, and the least length of such a token.
 const TOKEN_STARTS: [&str; 9] = ["hf_", "sk-", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "AKIA", "eyJ"];
 const TOKEN_BYTES: usize = 20;
@@ -33,7 +44,7 @@ const TOKEN_BYTES: usize = 20;
 /// The words of a command without their secrets. With `SMITAP_ARGV=0`, only the program is kept.
 pub fn without_secrets(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<String> {
     let count = if variable("SMITAP_ARGV").is_some_and(|value| value == "0") { 1 } else { usize::MAX };
-    let (mut kept, mut bytes, mut is_secret) = (Vec::new(), 0, false);
+    let (mut kept, mut bytes, mut is_secret, mut options) = (Vec::new(), 0, false, Vec::new());
     for word in words.into_iter().take(count) {
         let word = word.as_ref().to_string_lossy();
         bytes += word.len() + 1;
@@ -41,8 +52,9 @@ pub fn without_secrets(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Ve
             kept.push("...".into());
             break;
         }
-        let start = if is_secret && !word.starts_with("--") { Some(0) } else { secret_start(&word) };
-        is_secret = word.chars().all(is_in_name) && precedes_secret(&word);
+        let start =
+            if is_secret && !word.starts_with("--") { Some(0) } else { secret_start(&word, &mut options) };
+        is_secret = word.chars().all(is_in_name) && precedes_secret(&word, &options);
         kept.push(start.map_or_else(|| word.to_string(), |start| format!("{}{HIDDEN}", &word[..start])));
     }
     kept
@@ -59,19 +71,26 @@ fn names_secret(name: &str) -> bool {
 }
 
 /// Whether the next word after this one is a secret.
-fn precedes_secret(word: &str) -> bool {
-    word.starts_with('-') && names_secret(word) || LEAD_INS.iter().any(|own| word.eq_ignore_ascii_case(own))
+fn precedes_secret(word: &str, options: &[&str]) -> bool {
+    word.starts_with('-') && names_secret(word)
+        || options.contains(&word)
+        || LEAD_INS.iter().any(|own| word.eq_ignore_ascii_case(own))
 }
 
 /// Where the first secret in an argument begins. The argument may be a whole script, a URL or JSON, so where the
-/// secret ends cannot be known.
-fn secret_start(argument: &str) -> Option<usize> {
+/// secret ends cannot be known. `options` gathers the [`PLAIN_OPTIONS`] of the commands that have been named.
+fn secret_start(argument: &str, options: &mut Vec<&str>) -> Option<usize> {
     let mut end = 0;
     loop {
         let start = end + argument[end..].find(is_in_name)?;
         end =
             argument[start..].find(|next| !is_in_name(next)).map_or(argument.len(), |length| start + length);
         let (name, rest) = (&argument[start..end], &argument[end..]);
+        for (command, option) in PLAIN_OPTIONS {
+            options.extend((command == name && !options.contains(&option)).then_some(option));
+        }
+        let attached = options.iter().find_map(|option| argument[start..].strip_prefix(option));
+        let attached = attached.filter(|value| !value.is_empty() && !value.starts_with(char::is_whitespace));
         let is_token = name.len() >= TOKEN_BYTES
             && TOKEN_STARTS.iter().any(|own| name.starts_with(own))
             && name.contains(|letter: char| letter.is_ascii_uppercase());
@@ -79,9 +98,9 @@ fn secret_start(argument: &str) -> Option<usize> {
             address.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@'))
         });
         let assigned = rest.trim_start_matches(['"', '\'', '\\', ' ']).strip_prefix(['=', ':']);
-        let secret = (is_token.then(|| &argument[start..]).or(address))
+        let secret = (is_token.then(|| &argument[start..]).or(address).or(attached))
             .or(assigned.filter(|_| names_secret(name)))
-            .or(rest.strip_prefix(char::is_whitespace).filter(|_| precedes_secret(name)));
+            .or(rest.strip_prefix(char::is_whitespace).filter(|_| precedes_secret(name, options)));
         if let Some(secret) = secret {
             return Some(argument.len() - secret.len());
         }
@@ -104,6 +123,11 @@ mod tests {
             ("a|postgres://me:pw@db/x|http://h/?a=1&sig=2", Some("a|postgres://***|http://h/?a=1&sig=***")),
             (r#"a|{"lr": 1, "secret": "x"}"#, Some(r#"a|{"lr": 1, "secret":***"#)),
             ("curl|-H|Authorization: Bearer x", Some("curl|-H|Authorization:***")),
+            ("srun|-p|gpu|llama|-p|hello|-u", None),
+            ("/usr/bin/sshpass|-p|x|ssh|h", Some("/usr/bin/sshpass|-p|***|ssh|h")),
+            ("sh|-c|mysql -u me -p$x db", Some("sh|-c|mysql -u me -p***")),
+            ("curl|-u|me:x|--user=me:x|h", Some("curl|-u|***|--user***|h")),
+            ("docker|login|-p|x|r", Some("docker|login|***|***|r")),
             ("wandb|login|0123|hf_aBcDeFgHiJkLmNoPqRsTuV", Some("wandb|login|***|***")),
         ] {
             assert_eq!(without_secrets(given.split('|')).join("|"), expected.unwrap_or(given));

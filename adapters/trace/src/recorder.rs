@@ -230,7 +230,7 @@ impl Recorder {
             (recording.sinks.job.clone(), recording.ending())
         })?;
         job.end(ending);
-        Ok(job.summary())
+        Ok(job.into_summary())
     }
 
     /// Works with the totals. The recorder's thread waits meanwhile.

@@ -1,5 +1,6 @@
 //! What a recorder does under its lock: it joins frames with the edges of each process, and passes them on.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +14,7 @@ use smitap_node::os::clock::now_ns;
 use smitap_node::os::doorbell::Doorbell;
 use smitap_regions::edges::{LogReader, Merger};
 use smitap_regions::feed::{Feed, device_key};
-use smitap_regions::frame::{Ending, Frame, Header, RegionProcess, device_bits};
+use smitap_regions::frame::{Ending, Frame, Header, RegionProcess};
 use smitap_regions::limits::Limits;
 use smitap_regions::server::{Arrival, Server};
 
@@ -31,6 +32,12 @@ const SHORT_PERIOD_NS: u64 = 15_000_000;
 /// A feed that is silent for this long, and for ten periods, is asked whether its recorder lives.
 const SILENCE_NS: u64 = 500_000_000;
 
+/// Frames with this many readings in all may wait for the account.
+const WAITING_READINGS: usize = 1 << 18;
+/// How often to look for other users' processes. A job may have many followers, so each of those looks less often.
+const WATCH_NS: u64 = 1_000_000_000;
+const FOLLOWERS_WATCH_NS: u64 = 10 * WATCH_NS;
+
 /// The state of a recorder.
 pub struct RecorderState {
     node: Gpus,
@@ -40,6 +47,11 @@ pub struct RecorderState {
     /// While this lasts there is no supply, and the job has not begun.
     pub search: Option<Box<FeedSearch>>,
     pub sinks: Sinks,
+    /// The frames that have left the supply, whose history is short, and that the account has yet to take.
+    waiting: VecDeque<Supplied>,
+    /// The devices that another user has been seen on, a bit for each, and the time of the last look for those.
+    strangers: u128,
+    watched_ns: u64,
     /// How the measured command ended, once it has.
     pub exit_status: Option<u8>,
 }
@@ -87,6 +99,9 @@ impl RecorderState {
             doorbell,
             search: None,
             exit_status: None,
+            waiting: VecDeque::new(),
+            strangers: 0,
+            watched_ns: now_ns(),
             sinks,
         })
     }
@@ -125,11 +140,30 @@ impl RecorderState {
         true
     }
 
-    /// Takes the frames that have come.
-    pub fn catch_up(&mut self) {
+    fn has_room(&self) -> bool {
+        self.waiting.len() * self.sinks.header.columns.len().max(1) < WAITING_READINGS
+    }
+
+    /// Takes the supply's frames out, and passes them on to the followers at once.
+    fn receive(&mut self) {
         while let Some(frame) = self.supply.next_frame() {
-            self.sinks.push(frame);
+            self.sinks.publish(&frame);
+            self.waiting.push_back(frame);
         }
+    }
+
+    /// Gives the next frame to the account, and tells whether there was one.
+    fn take_frame(&mut self) -> bool {
+        if self.has_room() {
+            self.receive();
+        }
+        self.waiting.pop_front().map(|frame| self.sinks.push(&frame)).is_some()
+    }
+
+    /// Takes the frames that have come. Those that come meanwhile are left, or a flood could hold the caller for ever.
+    pub fn catch_up(&mut self) {
+        self.receive();
+        (0..self.waiting.len()).for_each(|_| _ = self.take_frame());
         self.set_pace();
     }
 
@@ -141,9 +175,18 @@ impl RecorderState {
         self.supply.read_often(is_starting || merger.has_silent_edges());
     }
 
-    /// Takes the frames that have come, and notices a recorder that no longer feeds this process.
+    /// Takes the frames that have come unless they had better wait, and notices other users, and a recorder that no
+    /// longer feeds this process.
     pub fn keep_up(&mut self) {
         self.search_for(Duration::ZERO);
+        let follows = matches!(self.supply, Supply::Following { .. });
+        if now_ns() > self.watched_ns + if follows { FOLLOWERS_WATCH_NS } else { WATCH_NS } {
+            self.watch();
+        }
+        self.receive();
+        if self.has_room() && self.sinks.merger.should_wait(now_ns()) {
+            return;
+        }
         self.catch_up();
         if let Supply::Following { follower, .. } = &self.supply {
             let silence_ns = follower.period_ns.saturating_mul(10).max(SILENCE_NS);
@@ -163,7 +206,9 @@ impl RecorderState {
         self.supply.sample_now();
         self.catch_up();
         if self.sinks.last_ns < time_ns {
-            self.sinks.push_empty(time_ns);
+            let empty = self.sinks.empty_frame(time_ns);
+            self.sinks.publish(&empty);
+            self.sinks.push(&empty);
             self.supply.stop_following(&self.doorbell);
             self.catch_up();
         }
@@ -177,16 +222,24 @@ impl RecorderState {
         }
     }
 
+    /// Looks for other users' processes on the job's devices.
+    fn watch(&mut self) {
+        self.watched_ns = now_ns();
+        if !self.sinks.ended {
+            self.strangers |= strangers::devices_with(Strangers::OtherUsers, &self.node, &self.sinks.header);
+            self.sinks.job.live_account().note_strangers(self.strangers);
+        }
+    }
+
     /// What the recording's ending would say now.
-    pub fn ending(&self) -> Ending {
+    pub fn ending(&mut self) -> Ending {
+        self.watch();
         let Merger { lost_processes, limits, .. } = self.sinks.merger;
-        let strangers =
-            device_bits(strangers::devices_with(Strangers::OtherUsers, &self.node, &self.sinks.header));
         Ending {
             missed: self.supply.missed(),
             lost_processes,
             limits,
-            strangers,
+            strangers: self.strangers,
             exit_status: self.exit_status,
         }
     }
@@ -218,11 +271,7 @@ impl RecorderState {
         self.sinks.merger.closing = true;
         // The frames that come while the rare columns are read are left for the trailing ones.
         let last_ns = self.supply.sample_last().unwrap_or(0);
-        while self.sinks.last_ns < last_ns
-            && let Some(frame) = self.supply.next_frame()
-        {
-            self.sinks.push(frame);
-        }
+        while self.sinks.last_ns < last_ns && self.take_frame() {}
         if self.sinks.last_ns < asked_ns {
             self.reach(asked_ns);
         }
@@ -241,7 +290,7 @@ impl RecorderState {
             self.supply.sample_now();
             self.catch_up();
         }
-        (self.supply, self.sinks.feed) = (Supply::Ended, None);
+        (self.supply, self.sinks.feed, self.waiting) = (Supply::Ended, None, VecDeque::new());
         self.sinks.merger.release();
         let Sinks { trace, job, .. } = &mut self.sinks;
         if let Some(left_out) = trace.take().and_then(|trace| trace.end(ending, job.live_account())) {
@@ -264,14 +313,23 @@ impl Sinks {
         self.trace.is_some() || !self.is_dropped.load(Relaxed)
     }
 
-    fn push_empty(&mut self, time_ns: u64) {
-        let readings = &vec![Reading::missing(Gap::Lost); self.header.columns.len()];
-        self.push(Supplied { time_ns, readings, is_extra: false });
+    fn empty_frame(&self, time_ns: u64) -> Supplied {
+        Supplied {
+            time_ns,
+            readings: vec![Reading::missing(Gap::Lost); self.header.columns.len()],
+            is_extra: false,
+        }
     }
 
-    fn push(&mut self, Supplied { time_ns, readings, is_extra }: Supplied) {
+    fn publish(&mut self, frame: &Supplied) {
+        if let Some(feed) = self.feed.as_mut().filter(|_| frame.time_ns >= self.last_ns) {
+            feed.publish(frame.time_ns, &frame.readings);
+        }
+    }
+
+    fn push(&mut self, &Supplied { time_ns, ref readings, is_extra }: &Supplied) {
         if let Some(since_ns) = self.edges_since_ns.take().filter(|since_ns| *since_ns < time_ns) {
-            self.push_empty(since_ns);
+            self.push(&self.empty_frame(since_ns));
         }
         if time_ns < self.last_ns || !self.is_wanted() {
             return;
@@ -279,7 +337,6 @@ impl Sinks {
         // A process sends its log before its first edge, so every edge up to this frame is in a log that has come.
         self.take_requests();
         self.last_ns = time_ns;
-        self.feed.iter_mut().for_each(|feed| feed.publish(time_ns, readings));
         // The recording ends with a sample, whatever that was read for.
         let trailing = self.ended || is_extra && !self.merger.closing;
         let mut frame = Frame { time_ns, readings, trailing, ..Frame::default() };

@@ -1,7 +1,7 @@
 //! Looks for processes outside the job on the job's GPUs. Their energy cannot be told from the job's.
 
-use smitap_node::gpus::Gpus;
-use smitap_regions::frame::Header;
+use smitap_node::gpus::{Gpus, devices_in_use};
+use smitap_regions::frame::{Header, device_bits};
 
 /// Which processes are surely not the job's.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,19 +12,15 @@ pub enum Strangers {
     All,
 }
 
-/// The job's devices that such a process uses now. A simulated node's processes stand for the job's own.
-pub fn devices_with(strangers: Strangers, node: &Gpus, header: &Header) -> Vec<usize> {
-    let own_uid = rustix::process::getuid().as_raw();
-    let is_stranger = |process| {
-        strangers == Strangers::All
-            || node.process_owner(&process).and_then(|owner| owner.uid).is_some_and(|uid| uid != own_uid)
-    };
+/// The job's devices that such a process uses now, a bit for each. A simulated node's processes stand for the job's own.
+pub fn devices_with(strangers: Strangers, node: &Gpus, header: &Header) -> u128 {
     let own = header.gpus.iter().filter(|gpu| gpu.in_job && !header.simulated).map(|gpu| gpu.device);
-    own.filter(|device| node.processes(*device).into_iter().flatten().any(is_stranger)).collect()
+    let but_user = (strangers == Strangers::OtherUsers).then(|| rustix::process::getuid().as_raw());
+    devices_in_use(node, device_bits(own), but_user)
 }
 
 /// Notes in a header which of its devices have such a process.
 pub fn note(strangers: Strangers, node: &Gpus, header: &mut Header) {
     let devices = devices_with(strangers, node, header);
-    header.gpus.iter_mut().for_each(|gpu| gpu.has_strangers |= devices.contains(&gpu.device));
+    header.gpus.iter_mut().for_each(|gpu| gpu.has_strangers |= devices & device_bits([gpu.device]) != 0);
 }

@@ -21,9 +21,9 @@ use smitap_regions::handover::Address;
 const HISTORY: Duration = Duration::from_millis(500);
 
 /// One frame of a supply.
-pub struct Supplied<'a> {
+pub struct Supplied {
     pub time_ns: u64,
-    pub readings: &'a [Reading],
+    pub readings: Vec<Reading>,
     /// Whether it was read for an edge, and is no sample of the gauges.
     pub is_extra: bool,
 }
@@ -73,17 +73,17 @@ impl Supply {
     }
 
     /// The next frame, if it has come.
-    pub fn next_frame(&mut self) -> Option<Supplied<'_>> {
+    pub fn next_frame(&mut self) -> Option<Supplied> {
         match self {
             Self::Sampling { sampler, frames, lost, rare } => {
                 let frame = frames.try_next().ok()?;
                 *lost += frame.lost;
                 let (time_ns, is_extra) = (frame.stamp.time_ns, is_extra(sampler, frame.stamp.number));
-                Some(Supplied { time_ns, readings: rare.after(frame.readings), is_extra })
+                Some(Supplied { time_ns, readings: rare.after(frame.readings).into(), is_extra })
             }
             Self::Following { follower, .. } => follower.next_frame().map(|(time_ns, readings)| Supplied {
                 time_ns,
-                readings,
+                readings: readings.into(),
                 is_extra: false,
             }),
             Self::Ended => None,

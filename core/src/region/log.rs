@@ -56,10 +56,11 @@ pub(super) const HEADER_WORDS: usize = CHAINS + CHAIN_COUNT;
 
 /// How many paths of nested calls a queue can keep totals for.
 pub(super) const NESTED_SLOTS: usize = if cfg!(loom) { 0 } else { 1024 };
-/// Within a queue: the slot of the thread's innermost call plus 1, or 0; whether any nested slot is in use; the nested
-/// slots; the first place of a block.
+/// Within a queue: the slot of the thread's innermost call plus 1, or 0; whether any nested slot is in use; whether
+/// a call has found none free; the nested slots; the first place of a block.
 pub(super) const INNERMOST: usize = 1;
 pub(super) const HAS_NESTED: usize = 2;
+pub(super) const LACKS_NESTED: usize = 3;
 pub(super) const NESTED_TOTALS: usize = 8;
 pub(super) const KEYS: usize = NESTED_TOTALS + NESTED_SLOTS * Totals::WORDS;
 pub(super) const BLOCKS: usize = KEYS + NESTED_SLOTS;

@@ -7,7 +7,7 @@
 
 use super::Totals;
 use super::atomic::Ordering::Relaxed;
-use super::log::{HAS_NESTED, INNERMOST, KEYS, MAX_NAMES, Memory, NESTED_SLOTS, NESTED_TOTALS, Part};
+use super::log::*;
 
 /// The first nested slot.
 const FIRST_NESTED: u32 = MAX_NAMES as u32;
@@ -38,6 +38,11 @@ impl<'a, M: Memory> Part<'a, M> {
         (FIRST_NESTED..).take(count).filter_map(move |slot| Some((slot, self.key(slot)?.1)))
     }
 
+    /// Whether some call has been counted by its region alone, because no nested slot was free.
+    pub fn lacks_nested_slots(&self) -> bool {
+        self.own[LACKS_NESTED].load(Relaxed) != 0
+    }
+
     /// A slot and those within which it lies, from the inside out, each with its region.
     pub fn outwards(self, slot: Option<u32>) -> impl Iterator<Item = (u32, u32)> {
         let mut next = slot;
@@ -65,7 +70,11 @@ impl<'a, M: Memory> Part<'a, M> {
         // The outer call may have ended out of order, or on another thread.
         let is_open = |(slot, _): &(u32, u32)| self.slot_totals(*slot).is_some_and(|totals| totals.is_open());
         let Some((outer, _)) = self.outwards(outer).find(is_open) else { return Some(id) };
-        self.find_slot(outer, id, true)
+        let slot = self.find_slot(outer, id, true);
+        if slot.is_none() {
+            self.own[LACKS_NESTED].store(1, Relaxed);
+        }
+        slot
     }
 
     /// The slot of a region within another slot. If it `adds`, a free one is taken for it.

@@ -153,6 +153,11 @@ impl<const WORDS: usize> Queue<'_, WORDS> {
         self.head.load(Relaxed)
     }
 
+    /// Whether the writer has overwritten the edge at `cursor`.
+    pub fn has_lapped(&self, cursor: u64) -> bool {
+        self.pushed().wrapping_sub(cursor) >= Self::EDGES
+    }
+
     /// Visits the edges from `cursor` on, and moves it past them. After [`Lapped`] the caller must drop what was
     /// visited, and will find all that the cursor has passed in the totals.
     pub fn read(&self, cursor: &mut u64, mut visit: impl FnMut(Edge)) -> Result<(), Lapped> {
@@ -168,6 +173,6 @@ impl<const WORDS: usize> Queue<'_, WORDS> {
         }
         Fence::BeforeCheck.apply();
         // The entry at the head may be half written.
-        if self.head.load(Relaxed).wrapping_sub(first) < Self::EDGES { Ok(()) } else { Err(Lapped) }
+        if self.has_lapped(first) { Err(Lapped) } else { Ok(()) }
     }
 }

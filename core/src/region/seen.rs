@@ -43,6 +43,11 @@ impl Seen {
         self.begun.wrapping_sub(self.ended) as i64
     }
 
+    /// Whether `totals` count a begin that this has not taken.
+    pub fn is_behind(&self, totals: Totals) -> bool {
+        totals.snapshot().begun > self.begun
+    }
+
     /// Takes an edge that `totals` count. Edges must come in the order of their times.
     pub fn edge(&mut self, edge: Edge, totals: Totals) -> Option<Change> {
         let (time_ns, was_open) = (edge.time_ns, self.open() > 0);

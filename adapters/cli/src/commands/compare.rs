@@ -84,7 +84,7 @@ fn summary(path: &Path) -> Result<Record<Number>> {
     let summary = if path.is_file() {
         summary_of(&[path.to_owned()])
     } else {
-        Job::of(&[StoredTraces::of_pipe(path, head.chain(file))?]).summary()
+        Job::of(&[StoredTraces::of_pipe(path, head.chain(file))?]).into_summary()
     };
     if summary.traces > 0 || head.starts_with(b"\n") {
         summary.warnings.iter().for_each(|warning| warn(warning));

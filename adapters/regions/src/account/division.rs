@@ -89,7 +89,7 @@ impl<'a> Division<'a> {
         }
         leaves.order_by(|(span, ..)| span.0);
         // A change is in the listed calls, in the folded ones on average, and in the most folded ones that there can be.
-        let (mut changes, mut open) = (vec![(window.1, [0.0; 3])], [0.0; 3]);
+        let (mut changes, mut open) = (Vec::new(), [0.0; 3]);
         let folded = floods.iter().map(|place| &calls.floods[*place]).filter(|flood| flood.weight > 0.0);
         let folded = folded.flat_map(|flood| {
             spans_in(flood, window).map(|span| (span, [0.0, flood.weight, flood.weight.ceil()]))
@@ -101,6 +101,7 @@ impl<'a> Division<'a> {
             }
             changes.extend((span.1 < window.1).then_some((span.1, counts.map(|count| -count))));
         }
+        changes.push((window.1, [0.0; 3]));
         changes.order_by(|change| change.0);
         let (mut sums, mut crowding) = (Vec::with_capacity(changes.len() + 1), (f64::INFINITY, 1f64));
         let (mut from_ns, mut sum) = (window.0, LeafShare::default());

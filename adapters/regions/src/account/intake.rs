@@ -85,7 +85,8 @@ impl Account {
         packages.for_each(|package| _ = package.history.get_or_insert_with(IntervalHistory::default));
     }
 
-    /// Keeps each call until [`take_calls`](Self::take_calls).
+    /// Keeps each call until [`take_calls`](Self::take_calls). Regions and paths are then charged no energy, which saves
+    /// half of the work.
     pub fn keep_calls(&mut self) {
         self.calls.get_or_insert_default();
         (self.tree.shares_calls, self.tree.charges_calls) = (true, true);
@@ -338,7 +339,9 @@ impl Account {
         });
         self.live.retain(|&number| {
             let region = &mut self.regions[number];
-            region.charge(&self.counters, &charges, window, &mut self.spans);
+            if self.calls.is_none() {
+                region.charge(&self.counters, &charges, window, &mut self.spans);
+            }
             region.is_live = region.retire(frontier_ns);
             if self.changed.is_none() {
                 region.drop_ended_tracks();

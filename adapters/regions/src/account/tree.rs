@@ -73,7 +73,7 @@ pub struct Tree {
     pub stored: Ordered<(usize, u32), PathDigest>,
     /// The paths that have changed, once a thinner has asked.
     pub changed: Option<Ordered<u32>>,
-    /// Whether each call is given its share, and whether also all that its packages used meanwhile.
+    /// Whether each call is given its share, and whether also all that its packages used, in place of the paths' shares.
     pub shares_calls: bool,
     pub charges_calls: bool,
     parts: PathParts,
@@ -250,6 +250,15 @@ impl Tree {
             });
         }
         let Some(division) = Division::new(&self.calls, package, interval) else { return };
+        for (key, microjoules) in division.own_parts().take_while(|_| self.shares_calls) {
+            self.calls.live.get_mut(key).into_iter().for_each(|call| call.row.add_share(microjoules));
+        }
+        if self.charges_calls {
+            return division
+                .floods
+                .iter()
+                .for_each(|place| division.charge_rows(&mut self.calls.floods[*place]));
+        }
         division.visit_paths((&self.calls, &self.paths), &mut self.parts, |path, energy, part| {
             let (shares, first) = (&mut self.sums[path as usize].shares, package.recordings[0]);
             match shares.iter_mut().find(|(recording, _)| *recording == first) {
@@ -261,11 +270,5 @@ impl Tree {
             }
             self.changed.iter_mut().for_each(|changed| changed.insert(path, ()));
         });
-        for (key, microjoules) in division.own_parts().take_while(|_| self.shares_calls) {
-            self.calls.live.get_mut(key).into_iter().for_each(|call| call.row.add_share(microjoules));
-        }
-        for place in division.floods.iter().filter(|_| self.charges_calls) {
-            division.charge_rows(&mut self.calls.floods[*place]);
-        }
     }
 }

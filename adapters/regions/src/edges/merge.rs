@@ -118,6 +118,13 @@ impl Merger {
         self.processes.iter().any(|process| process.identity.is_some() && process.log.is_silent())
     }
 
+    /// Whether the next frames had better wait, because a process floods thousands of names.
+    pub fn should_wait(&mut self, now_ns: u64) -> bool {
+        self.processes
+            .iter_mut()
+            .any(|process| process.ended_ns().is_none() && process.log.should_wait(now_ns))
+    }
+
     fn own_regions(&self) -> &[MergedRegion] {
         self.processes.iter().find(|process| process.identity.is_none()).map_or(&[], |own| &own.regions)
     }
@@ -155,7 +162,9 @@ impl Merger {
         batch.new_tracks.clear();
         batch.marks.clear();
         self.processes.retain_mut(|process| {
-            if process.read(now_ns).is_none() {
+            let is_read =
+                !self.closing && process.ended_ns().is_none() && process.log.has_costly_look_after(time_ns);
+            if !is_read && process.read(now_ns).is_none() {
                 process.is_damaged = true;
                 self.lost_processes += 1;
             }
@@ -218,12 +227,16 @@ impl MergedProcess {
         self.died_ns = is_dead.then_some(now_ns);
     }
 
+    fn ended_ns(&self) -> Option<u64> {
+        self.log.closed_ns().filter(|_| self.identity.is_some()).or(self.died_ns)
+    }
+
     /// Gives `None` when it finds the log damaged.
     fn read(&mut self, now_ns: &dyn Fn() -> u64) -> Option<()> {
         if self.gone_ns.is_some() {
             return Some(());
         }
-        let ended_ns = self.log.closed_ns().filter(|_| self.identity.is_some()).or(self.died_ns);
+        let ended_ns = self.ended_ns();
         let (before, steps_before, mut latest_ns) = (self.waiting.len(), self.steps.len(), 0);
         let whole = self.log.read(ended_ns.is_some(), now_ns, &mut self.steps, |region, change| {
             if let Change::Calls { open, .. } = change {

@@ -43,6 +43,9 @@ pub struct LogReader {
     looked_ns: u64,
     /// When it last finished taking missed edges from the totals. Of the edges up to then, some may be lacking.
     caught_up_ns: u64,
+    /// Whether its latest look took more than [`MANY_SLOTS`] from the totals.
+    was_costly: bool,
+    limits: Limits,
     /// The edges of one look, each with its thread and what it does to its call.
     edges: Vec<(Edge, u32, StepKind)>,
 }
@@ -105,8 +108,9 @@ impl LogReader {
 
     fn new(storage: LogMemory) -> Option<Self> {
         let log = Log::new(storage)?;
-        let (names, last_name, queues, caught_up_ns, edges) = Default::default();
-        Some(Self { looked_ns: log.opened_ns(), log, names, last_name, queues, caught_up_ns, edges })
+        let (names, last_name, queues, caught_up_ns, was_costly, limits, edges) = Default::default();
+        let looked_ns = log.opened_ns();
+        Some(Self { log, names, last_name, queues, looked_ns, caught_up_ns, was_costly, limits, edges })
     }
 
     /// The rank of its process.
@@ -134,7 +138,7 @@ impl LogReader {
 
     /// The limits that the log's process has met, and any that has kept this reader from following it.
     pub(super) fn limits(&self) -> Limits {
-        let mut limits = Limits::from_bits(self.log.limits());
+        let mut limits = Limits::from_bits(self.log.limits() | self.limits.bits());
         if let LogMemory::Anothers(chunks) = self.log.memory() {
             limits |= chunks.refusal().map_or(Limits::NONE, Limits::of);
         }
@@ -149,6 +153,26 @@ impl LogReader {
         })
     }
 
+    /// Whether a look now would take thousands of regions from the totals, too soon after the last look. Such a look costs
+    /// the same however late it comes.
+    pub(super) fn should_wait(&mut self, now_ns: u64) -> bool {
+        let (has_names, mut behind) = (self.read_names().is_some(), 0);
+        for number in (0..self.log.queues()).take_while(|_| has_names && self.names.len() > MANY_SLOTS) {
+            let followed = self.queues.get(number);
+            let (cursor, seen) = followed.map_or((0, &[][..]), |queue| (queue.cursor, &queue.seen[0]));
+            let part = self.log.part(number as u8).filter(|part| part.queue().has_lapped(cursor));
+            let totals = (0..self.names.len()).map_while(|id| Some((seen.get(id), part?.totals(id as u32)?)));
+            behind +=
+                totals.filter(|(seen, totals)| seen.copied().unwrap_or_default().is_behind(*totals)).count();
+        }
+        behind > MANY_SLOTS && now_ns < self.looked_ns.saturating_add(WAIT_NS * behind.min(MAX_NAMES) as u64)
+    }
+
+    /// Whether the latest look was such a one, and has given all edges up to this time.
+    pub(super) fn has_costly_look_after(&self, time_ns: u64) -> bool {
+        self.was_costly && self.looked_ns > time_ns
+    }
+
     /// Gives all that is new, or `None` if the log is damaged or cannot be mapped. The `last` look also finds an edge
     /// that a killed thread has counted but not listed.
     pub(super) fn read(
@@ -160,17 +184,18 @@ impl LogReader {
     ) -> Option<()> {
         let looked_ns = std::mem::replace(&mut self.looked_ns, now_ns());
         let mut lapped = last;
+        self.was_costly = false;
         self.edges.clear();
         self.queues.resize_with(self.queues.len().max(self.log.queues()), FollowedQueue::default);
         for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {
-            let (queue, before, mut cursor) =
-                (self.log.part(number)?.queue(), self.edges.len(), followed.cursor);
+            let (part, before, mut cursor) = (self.log.part(number)?, self.edges.len(), followed.cursor);
             let listed_ns = followed.latest_ns;
-            if queue.read(&mut cursor, |edge| self.edges.extend(followed.take(edge))).is_err() {
+            if part.queue().read(&mut cursor, |edge| self.edges.extend(followed.take(edge))).is_err() {
                 self.edges.truncate(before);
                 (followed.thread, followed.latest_ns, followed.note) =
                     (self.log.thread_of(number), looked_ns, None);
                 (followed.lost_from_ns, lapped) = (listed_ns.min(self.looked_ns), true);
+                self.limits |= if part.lacks_nested_slots() { Limits::NESTED_PATHS } else { Limits::NONE };
             }
             followed.cursor = cursor;
         }
@@ -201,10 +226,11 @@ impl LogReader {
         }
         if lapped {
             // A lost edge may have ended a call of any thread, so all totals are looked at.
+            let mut slots = 0;
             for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {
-                followed.catch_up(log.part(number)?, regions, looked_ns, steps, &mut take)?;
+                slots += followed.catch_up(log.part(number)?, regions, looked_ns, steps, &mut take)?;
             }
-            self.caught_up_ns = now_ns();
+            (self.caught_up_ns, self.was_costly) = (now_ns(), slots > MANY_SLOTS);
         }
         Some(())
     }
@@ -234,6 +260,8 @@ const MANY_SLOTS: usize = 2048;
 /// So each of those gets a part of the time, which is this many times as long as its calls. That leaves them too little
 /// of any frame for their bounds to depend on the place.
 const SPREAD: u64 = 1000;
+/// Each of those slots puts the next look off by this long, which is about three times what it costs a recorder.
+const WAIT_NS: u64 = 20_000;
 
 /// Gives lost calls their part of the time. The parts of `count` slots follow one another, and so fill it evenly.
 fn narrow(change: &mut Change, turn: usize, count: usize) {
@@ -245,7 +273,8 @@ fn narrow(change: &mut Change, turn: usize, count: usize) {
 }
 
 impl FollowedQueue {
-    /// Takes from the totals of each slot all that has been missed since the look at `looked_ns`.
+    /// Takes from the totals of each slot all that has been missed since the look at `looked_ns`, and gives the number
+    /// of slots that had any.
     fn catch_up(
         &mut self,
         part: Part<LogMemory>,
@@ -253,7 +282,7 @@ impl FollowedQueue {
         looked_ns: u64,
         steps: &mut Vec<Step>,
         take: &mut impl FnMut(u32, Change),
-    ) -> Option<()> {
+    ) -> Option<usize> {
         // That look also listed edges that came while it ran. A call must not be ended before them, or they lose their parent.
         let looked_ns = looked_ns.max(self.lost_from_ns);
         let (mut changed, mut changes) = (Vec::new(), Vec::new());
@@ -313,6 +342,6 @@ impl FollowedQueue {
                 take(region, change);
             }
         }
-        Some(())
+        Some(count)
     }
 }

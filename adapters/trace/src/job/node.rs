@@ -41,7 +41,7 @@ pub struct NodeReader<'a, 'f, F> {
     pub open: Opener<'a, 'f>,
     pub uses_stored_totals: bool,
     pub take: &'a mut dyn FnMut(ReplayStep),
-    /// With one, the accounts keep their calls.
+    /// With one, the accounts keep their calls, and give no totals.
     pub onlooker: Option<Onlooker<'a>>,
 }
 
@@ -172,7 +172,10 @@ impl<F: TraceFile> NodeReader<'_, '_, F> {
             if !account.is_active() {
                 headers.clear();
                 let finished = std::mem::replace(&mut account, Account::new(&placement.host));
-                (self.take)(ReplayStep::Totals(finished.totals().into(), std::mem::take(&mut traces)));
+                let traces = std::mem::take(&mut traces);
+                if self.onlooker.is_none() {
+                    (self.take)(ReplayStep::Totals(finished.totals().into(), traces));
+                }
             }
         }
     }

@@ -153,7 +153,7 @@ fn write_calls(
 }
 
 fn write_stacks(files: &[PathBuf], progress: &Progress, output: &mut Output) -> io::Result<Outcome> {
-    let summary = Job::on_threads(&StoredTraces::all(files, progress), threads()).summary();
+    let summary = Job::on_threads(&StoredTraces::all(files, progress), threads()).into_summary();
     summary.warnings.iter().for_each(|warning| warn(warning));
     if summary.traces > 0 {
         output.write_whole(|out| stacks::write(out, &summary))?;

@@ -215,7 +215,7 @@ pub fn run(args: &Args, global: &Global) -> Result<ExitCode> {
             let mut file = tempfile::NamedTempFile::new()?;
             merge(files, kernels.as_ref(), Merged { output: &mut file, traces: 0, shows_kernels: false })?;
             let (merged, mut with_ranges) = ([StoredTraces::new(file.path(), None)], summary.clone());
-            with_ranges.tree = Job::of(&merged).summary().tree;
+            with_ranges.tree = Job::of(&merged).into_summary().tree;
             let mut timeline = Timeline::new(&with_ranges);
             timeline.add(&merged, threads());
             timeline

@@ -94,7 +94,7 @@ impl Measurement {
         let recorder = Recorder::start(node, self.plan(node, Depth::Summary)?, Job::default(), None)?;
         std::thread::sleep(time);
         recorder.finish()?;
-        Ok(recorder.with_job(|job| job.summary())?)
+        Ok(recorder.with_job(|job| std::mem::take(job).into_summary())?)
     }
 
     /// Gives nothing if the command cannot start, and has then said why.
@@ -142,7 +142,7 @@ impl Measurement {
         if let Err(error) = &trace {
             warn(&format!("{error}; the trace is cut short, but the summary is whole"));
         }
-        let summary = self.annotations.checked(recorder.with_job(|job| job.summary())?);
+        let summary = self.annotations.checked(recorder.with_job(|job| std::mem::take(job).into_summary())?);
         Ok(Some(RunResult { summary, status, trace_is_whole: trace.is_ok(), kept }))
     }
 }

@@ -11,13 +11,13 @@ use notices::Subscription;
 pub use owner::Owner;
 pub(crate) use owner::owner;
 pub use processes::Process;
-use processes::{Detail, list};
+use processes::{Detail, from_compute_driver, list, shares_the_hosts_pids};
 use smitap_core::{Extractor, Gap, Key, Locator, Metric, Raw, Response, Scale};
 
 use crate::device::Device;
 use crate::device::topology::KFD;
 use crate::os::errno::gap_of;
-use crate::os::files::Files;
+use crate::os::files::{Files, with_path};
 
 /// The size of a number in a response. A negative number stands for a missing value: with its bits inverted, it is an
 /// index into `GAPS`.
@@ -83,6 +83,30 @@ pub(crate) fn processes(files: &Files, device: &Device) -> Result<Vec<Process>, 
         process.pid = Some(process.host_pid).filter(|pid| files.open(&format!("/proc/{pid}/comm")).is_ok());
     }
     Ok(found)
+}
+
+/// See [`crate::gpus::devices_in_use`]. A recorder asks this all the time, so it reads as little as it can.
+pub(crate) fn devices_in_use(files: &Files, devices: &[Device], among: u128, but_user: Option<u32>) -> u128 {
+    let mut used = 0;
+    if among == 0 || but_user.is_some() && !shares_the_hosts_pids() {
+        return used;
+    }
+    with_path(format_args!("{KFD}/proc"), |all| {
+        files.visit(all, |name| {
+            let is_wanted =
+                |pid: &u32| but_user.is_none_or(|own| owner::uid(files, *pid).is_some_and(|uid| uid != own));
+            let Some(pid) = name.parse().ok().filter(is_wanted) else { return };
+            for device in devices.iter().filter(|device| among >> device.index & 1 == 1) {
+                let found = |id| {
+                    with_path(format_args!("{all}/{name}"), |folder| {
+                        from_compute_driver(files, folder, pid, device, id, Detail::Vram)
+                    })
+                };
+                used |= u128::from(gpu_id(files, device).ok().and_then(found).is_some()) << device.index;
+            }
+        });
+    });
+    used
 }
 
 pub(crate) fn has_processes(files: &Files) -> bool {

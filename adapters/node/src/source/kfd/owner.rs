@@ -21,19 +21,25 @@ pub struct Owner {
     pub job: Option<String>,
 }
 
+fn text(files: &Files, pid: u32, name: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&files.read(&format!("/proc/{pid}/{name}")).ok()?).into_owned())
+}
+
+/// A process's real user id.
+pub(super) fn uid(files: &Files, pid: u32) -> Option<u32> {
+    let status = text(files, pid, "status")?;
+    status.lines().find_map(|line| line.strip_prefix("Uid:"))?.split_whitespace().next()?.parse().ok()
+}
+
 /// None unless it is certain which process of `/proc` this is, and that one still runs.
 pub(crate) fn owner(files: &Files, process: &Process) -> Option<Owner> {
     let pid = process.pid?;
-    let text =
-        |name| Some(String::from_utf8_lossy(&files.read(&format!("/proc/{pid}/{name}")).ok()?).into_owned());
-    let uid = |status: String| {
-        status.lines().find_map(|line| line.strip_prefix("Uid:"))?.split_whitespace().next()?.parse().ok()
-    };
+    let text = |name| text(files, pid, name);
     let command = text("comm")?;
     Some(Owner {
         command: command.strip_suffix('\n').unwrap_or(&command).into(),
         command_line: text("cmdline").unwrap_or_default().trim_end_matches('\0').replace('\0', " "),
-        uid: text("status").and_then(uid),
+        uid: uid(files, pid),
         job: text("cgroup").and_then(|groups| slurm_job(&groups)).or_else(|| named_job(files, pid)),
     })
 }

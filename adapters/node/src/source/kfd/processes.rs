@@ -85,7 +85,7 @@ fn queues(files: &Files, context: &str, gpu_id: i64) -> Raw {
 }
 
 /// Whether the compute driver's pids, which are the host's, are also those of this process's `/proc`.
-fn shares_the_hosts_pids() -> bool {
+pub(super) fn shares_the_hosts_pids() -> bool {
     rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|namespace| namespace.st_ino == HOST_NAMESPACE)
 }
 
@@ -125,7 +125,7 @@ pub(crate) fn list(
 }
 
 /// A process has files for every GPU that it may open. It uses those on which it has memory or a queue.
-fn from_compute_driver(
+pub(super) fn from_compute_driver(
     files: &Files,
     folder: &str,
     host_pid: u32,
