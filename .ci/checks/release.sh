@@ -6,15 +6,15 @@ root=$PWD
 rig=$root/tests/rig/rig
 
 # Runs a command that is given a shell command as its last word, which moves the rig's clock. What it prints last must be
-# the joules by which the counter has risen. The rise counts from the table before it, so a slow start keeps a part of it
-# out of the region.
+# the joules by which the counter has risen. A rise counts from the table before it, which may be older than the region, so
+# a small one comes first.
 measures() {
     local before after printed
     counter() { "$rig" show node | sed 's/.*"energy_accumulator": \([0-9]*\).*/\1/'; }
     before=$(counter)
-    printed=$("$rig" run node -- "$@" "sleep 0.3; '$rig' advance node 0.2; sleep 0.3" | tail -1)
+    printed=$("$rig" run node -- "$@" "sleep 0.3; '$rig' advance node 0.004; sleep 0.3; '$rig' advance node 0.2; sleep 0.3" | tail -1)
     after=$(counter)
-    awk -v found="$printed" -v rise=$(((after - before) / 65536)) 'BEGIN { exit !(found > rise * 0.5 && found < rise * 1.05) }' ||
+    awk -v found="$printed" -v rise=$(((after - before) / 65536)) 'BEGIN { exit !(found > rise * 0.95 && found < rise * 1.05) }' ||
         { echo "$* gave $printed, and not $(((after - before) / 65536)) J" >&2 && exit 1; }
 }
 

@@ -130,3 +130,25 @@ fn a_gpu_that_cannot_be_told_is_neither_billed_nor_written_to() {
     assert_eq!(written(&rig, unknown, &[("SLURM_JOB_GPUS", "1,2")]), Ok(vec![1, 2]));
     assert_eq!(written(&rig, unknown, &[SECOND[0], ("SMITAP_GPUS", "3")]), Ok(vec![3]));
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_job_whose_epilog_never_ran_takes_no_share_of_the_next_on_its_gpu_unless_slurm_shares_gpus() {
+    let shards = format!("GresTypes=gpu,Shard\n{SLURM}");
+    for (slurm, options, part) in [(SLURM, &[][..], 1.0), (&shards, &[], 0.5), (SLURM, &["--gpus", "1"], 0.5)]
+    {
+        let rig = reversed();
+        let job = |words: &[&str]| {
+            let mut command = script(&rig, [slurm, "AutoDetect=rsmi", CONFINED], &SECOND);
+            command.arg("job").args(words);
+            command
+        };
+        assert!(job(&["begin", "7"]).args(options).output().unwrap().status.success());
+        let warning = String::from_utf8(job(&["begin", "8"]).output().unwrap().stderr).unwrap();
+        assert_eq!(warning.contains("job 7 has ended without its epilog"), part == 1.0, "{warning}");
+        rig.advance(0.2);
+        let record = json_of(&mut job(&["end", "8", "--json"]));
+        let [share, whole] = ["share_j", "energy_j"].map(|key| record[key].as_f64().unwrap());
+        assert!(whole > 0.0 && (share / whole - part).abs() < 1e-3, "{record}");
+    }
+}

@@ -14,6 +14,7 @@ mod recording;
 pub mod region;
 pub mod rules;
 mod search;
-mod sink;
+mod sinks;
 mod strangers;
 mod supply;
+mod trace_sink;

@@ -25,10 +25,11 @@ use super::job::{CallSummary, Job, Summary};
 use super::output::file::PendingFile;
 use super::output::stream::Output;
 use super::plan::RecordingPlan;
-use super::recording::{RecorderState, Sinks, TRAILING_NS};
-use super::sink::TraceSink;
+use super::recording::{RecorderState, TRAILING_NS};
+use super::sinks::Sinks;
 use super::strangers::{self, Strangers};
 use super::supply::Supply;
+use super::trace_sink::TraceSink;
 use smitap_node::sample::Frames;
 
 /// A process that follows its job's recorder takes the frames in batches, to wake seldom.

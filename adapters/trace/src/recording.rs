@@ -1,26 +1,21 @@
-//! What a recorder does under its lock: it joins frames with the edges of each process, and passes them on.
+//! What a recorder does under its lock: it takes frames from its supply, and decides when the sinks get them.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
 use smitap_core::schedule::GRID_NS;
-use smitap_core::{Gap, Reading};
 use smitap_node::gpus::Gpus;
 use smitap_node::os::clock::now_ns;
 use smitap_node::os::doorbell::Doorbell;
-use smitap_regions::edges::{LogReader, Merger};
-use smitap_regions::feed::{Feed, device_key};
-use smitap_regions::frame::{Ending, Frame, Header, RegionProcess};
-use smitap_regions::limits::Limits;
-use smitap_regions::server::{Arrival, Server};
+use smitap_regions::edges::Merger;
+use smitap_regions::frame::{Ending, Header};
+use smitap_regions::server::Server;
 
 use super::job::Job;
 use super::search::FeedSearch;
-use super::sink::TraceSink;
+use super::sinks::Sinks;
 use super::strangers::{self, Strangers};
 use super::supply::{Supplied, Supply};
 
@@ -56,43 +51,11 @@ pub struct RecorderState {
     pub exit_status: Option<u8>,
 }
 
-/// Where each frame goes, and where its marks come from.
-pub struct Sinks {
-    pub header: Header,
-    pub merger: Merger,
-    pub server: Option<Server>,
-    /// These two are large, and would be copied several times on a caller's small stack.
-    pub job: Box<Job>,
-    pub trace: Option<Box<TraceSink>>,
-    pub feed: Option<Feed>,
-    /// Whether the job measures single calls, as it does for a process's own regions.
-    measures_calls: bool,
-    /// A time that the frames must reach back to, because this process has made edges since then.
-    edges_since_ns: Option<u64>,
-    /// The time of the last frame, and whether the recording has ended there.
-    pub last_ns: u64,
-    pub ended: bool,
-    /// Whether the recorder is being dropped. It is set without the lock, which a thread that is far behind holds for long.
-    pub is_dropped: Arc<AtomicBool>,
-}
-
 impl RecorderState {
     /// It has neither a supply nor a search yet.
     pub fn new(node: &Gpus, mut header: Header, job: Job, doorbell: Arc<Doorbell>) -> Box<Self> {
         strangers::note(Strangers::OtherUsers, node, &mut header);
-        let sinks = Sinks {
-            header,
-            merger: Merger::default(),
-            server: None,
-            job: job.into(),
-            trace: None,
-            feed: None,
-            measures_calls: false,
-            edges_since_ns: None,
-            last_ns: 0,
-            ended: false,
-            is_dropped: Arc::default(),
-        };
+        let sinks = Sinks::new(header, job);
         Box::new(Self {
             node: node.clone(),
             supply: Supply::Ended,
@@ -106,20 +69,9 @@ impl RecorderState {
         })
     }
 
-    /// Adds the log of this process's own regions, which may have edges already if the recording `is_late`.
-    pub fn add_own(&mut self, log: LogReader, exact: bool, is_late: bool) {
-        let sinks = &mut self.sinks;
-        (sinks.measures_calls, sinks.edges_since_ns) = (true, is_late.then(|| log.opened_ns()));
-        sinks.merger.add(log, None);
-        sinks.merger.exact = exact;
-    }
-
     /// Begins the job, now that the header has the supply's columns.
     pub fn begin(&mut self) {
-        self.sinks.job.begin(&self.sinks.header);
-        if self.sinks.measures_calls {
-            self.sinks.job.measure_calls();
-        }
+        self.sinks.begin();
         self.catch_up();
         // A parent's feed cannot be asked for samples, so a forked child takes only the past from it.
         if let Supply::Following { recorder: None, .. } = self.supply {
@@ -249,10 +201,7 @@ impl RecorderState {
         if self.sinks.ended {
             return;
         }
-        let Sinks { server, header, merger, last_ns, .. } = &mut self.sinks;
-        if let Some(server) = server.take() {
-            server.close(&mut |arrival| admit(arrival, header, merger, *last_ns));
-        }
+        self.sinks.close_server();
         if !self.sinks.is_wanted() {
             (self.supply, self.search, self.sinks.feed, self.sinks.ended) = (Supply::Ended, None, None, true);
             return;
@@ -300,79 +249,9 @@ impl RecorderState {
     }
 }
 
-impl Sinks {
-    /// Adds the logs that processes have sent.
-    pub fn take_requests(&mut self) {
-        if let Some(server) = &mut self.server {
-            server.take_requests(&mut |arrival| admit(arrival, &self.header, &mut self.merger, self.last_ns));
-        }
-    }
-
-    /// Whether anyone can still learn its figures. If not, a program that closes does not wait for them.
-    fn is_wanted(&self) -> bool {
-        self.trace.is_some() || !self.is_dropped.load(Relaxed)
-    }
-
-    fn empty_frame(&self, time_ns: u64) -> Supplied {
-        Supplied {
-            time_ns,
-            readings: vec![Reading::missing(Gap::Lost); self.header.columns.len()],
-            is_extra: false,
-        }
-    }
-
-    fn publish(&mut self, frame: &Supplied) {
-        if let Some(feed) = self.feed.as_mut().filter(|_| frame.time_ns >= self.last_ns) {
-            feed.publish(frame.time_ns, &frame.readings);
-        }
-    }
-
-    fn push(&mut self, &Supplied { time_ns, ref readings, is_extra }: &Supplied) {
-        if let Some(since_ns) = self.edges_since_ns.take().filter(|since_ns| *since_ns < time_ns) {
-            self.push(&self.empty_frame(since_ns));
-        }
-        if time_ns < self.last_ns || !self.is_wanted() {
-            return;
-        }
-        // A process sends its log before its first edge, so every edge up to this frame is in a log that has come.
-        self.take_requests();
-        self.last_ns = time_ns;
-        // The recording ends with a sample, whatever that was read for.
-        let trailing = self.ended || is_extra && !self.merger.closing;
-        let mut frame = Frame { time_ns, readings, trailing, ..Frame::default() };
-        if !self.ended {
-            (frame.new_regions, frame.marks) = self.merger.frame(time_ns, &now_ns);
-        }
-        match &mut self.trace {
-            Some(trace) => trace.frame(&frame, self.job.live_account()),
-            None => self.job.push(&frame),
-        }
-    }
-}
-
 /// For how long to read often at each end of a recording, or 0. Cray's counters change only every 100 ms, and only
 /// frequent reads show when they did.
 fn slow_counters_ns(header: &Header) -> u64 {
     let refreshes_ns = header.host.counters.iter().map(|counter| counter.refresh_ns);
     refreshes_ns.filter(|ns| *ns > TRAILING_NS).max().unwrap_or(0)
-}
-
-/// Adds a process to a recording whose last frame was at `last_ns`.
-fn admit(arrival: Arrival, header: &Header, merger: &mut Merger, last_ns: u64) {
-    match arrival {
-        Arrival::Lost(limits) => {
-            merger.lost_processes += 1;
-            merger.limits |= limits;
-        }
-        Arrival::Joined { pid, log, was_delayed } => {
-            // Its calls before that frame still count, but their times cannot.
-            if was_delayed && log.opened_ns() < last_ns {
-                merger.limits |= Limits::DESCRIPTORS;
-            }
-            let own = header.gpus.iter().filter(|gpu| log.has_device(device_key(header, gpu)));
-            let devices = own.map(|gpu| gpu.device).collect();
-            let process = RegionProcess { pid, rank: log.rank(), devices, ..RegionProcess::default() };
-            merger.add(log, Some(process));
-        }
-    }
 }

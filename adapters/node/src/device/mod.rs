@@ -7,7 +7,7 @@ mod masks;
 mod models;
 mod partitions;
 pub mod sleep;
-mod slurm;
+pub mod slurm;
 mod slurm_files;
 pub mod topology;
 

@@ -16,6 +16,12 @@ pub(super) struct SlurmGpus {
     pub confines: Result<bool, String>,
 }
 
+/// The folder of `slurm.conf`, and its lines.
+fn main_file(slurm_conf: &Path) -> Result<(&Path, Vec<Line>), String> {
+    let folder = slurm_conf.parent().unwrap_or(slurm_conf);
+    Ok((folder, read(folder, Path::new(slurm_conf.file_name().unwrap_or_default()))?))
+}
+
 /// The value that the last line without a `NodeName` gives a key, in lower case.
 fn global(lines: &[Line], key: &str) -> Option<String> {
     let line = lines.iter().rfind(|line| line.get("NodeName").is_none() && line.get(key).is_some());
@@ -61,6 +67,15 @@ fn listed<'a>(gpus: &[&'a Line]) -> Vec<(Option<&'a str>, Vec<String>)> {
     gpus.iter().flat_map(of_line).collect()
 }
 
+/// Whether Slurm never gives one GPU to two jobs at a time. It does that only with `shard`, `mps` or `no_consume`, and
+/// keeps a suspended job's GPUs for it.
+pub fn slurm_shares_no_gpu(slurm_conf: &Path) -> bool {
+    let Ok((_, slurm)) = main_file(slurm_conf) else { return false };
+    let lists = slurm.iter().flat_map(|line| [line.get("GresTypes"), line.get("Gres")]).flatten();
+    let mut words = lists.flat_map(|list| list.split([',', ':']));
+    !words.any(|word| ["shard", "mps", "no_consume"].iter().any(|own| word.eq_ignore_ascii_case(own)))
+}
+
 impl SlurmGpus {
     /// `count` is the number of devices, and `device_of` finds the one that has a file such as `/dev/dri/renderD128`.
     pub fn read(
@@ -69,8 +84,7 @@ impl SlurmGpus {
         count: usize,
         device_of: impl Fn(&str) -> Option<usize>,
     ) -> Result<Self, String> {
-        let folder = slurm_conf.parent().unwrap_or(slurm_conf);
-        let slurm = read(folder, Path::new(slurm_conf.file_name().unwrap_or_default()))?;
+        let (folder, slurm) = main_file(slurm_conf)?;
         let gres = read(folder, Path::new("gres.conf"))?;
         let own: Vec<_> =
             gres.iter().filter(|line| line.get("NodeName").is_none() || line.names(node)).collect();

@@ -74,7 +74,7 @@ impl AccountSetup<'_> {
             self.search_for_frames(&mut recording, opened_ns)?;
         }
         let is_late = self.late_after.is_some() || recording.search.is_some();
-        recording.add_own(reader, self.options.exact, is_late);
+        recording.sinks.add_own(reader, self.options.exact, is_late);
         let recorder = Arc::new(Recorder::run(recording, destination, is_traced)?);
         recorder.commit();
         // In exact mode each edge asks for a sample by itself.

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 use smitap::{Smitap, now_ns};
+use smitap_node::device::slurm::slurm_shares_no_gpu;
 
 use super::identity::{Identity, IdentityOptions, variable};
 use super::ledger::{Entry, Held, Ledger, boot_of, job_id};
@@ -43,6 +44,26 @@ fn devices_of_job(args: &Begin, node: &Smitap) -> Result<Vec<usize>> {
     })
 }
 
+/// Whether the job has its devices from a Slurm that shares none.
+fn is_exclusive(args: &Begin) -> bool {
+    let is_slurms = variable("SLURM_SCRIPT_CONTEXT").is_some()
+        && args.gpus.is_none()
+        && variable("SMITAP_GPUS").is_none();
+    is_slurms && variable("SLURM_CONF").is_some_and(|file| slurm_shares_no_gpu(file.as_ref()))
+}
+
+/// Drops the jobs whose devices Slurm has given to a new one. Slurm waits for a job's epilog before it does that, so
+/// theirs will never come. It is unknown when they ended, and so what their neighbours' shares are.
+fn drop_ended(ledger: &Ledger, running: &mut Vec<Entry>, devices: &[usize]) {
+    let has_ended =
+        |job: &mut Entry| job.is_exclusive && job.devices().any(|device| devices.contains(device));
+    for ended in running.extract_if(.., has_ended).collect::<Vec<_>>() {
+        warn(&format!("job {} has ended without its epilog, and has no record", ended.id));
+        drop(ledger.take(&ended.id));
+        ended.packages.iter().for_each(|held| share::settle(running, &held.pci, None));
+    }
+}
+
 /// The packages of these devices, whose counters are yet to be read.
 fn packages_of(node: &Smitap, job: &[usize]) -> Vec<Held> {
     let devices = node.devices();
@@ -72,7 +93,7 @@ pub fn run(args: &Begin, global: &Global) -> Result<()> {
     let ratings = on_each(&node, packages.iter().map(Ok), watch);
     let user = args.user.as_ref().map(|user| user.to_string_lossy().into_owned());
     let user = user.or_else(|| ["SLURM_JOB_USER", "SLURM_JOB_UID", "USER"].into_iter().find_map(variable));
-    let (boot, host) = (boot_of(&node), host::begin(&node, &job));
+    let (boot, host, is_exclusive) = (boot_of(&node), host::begin(&node, &job), is_exclusive(args));
 
     let _lock = ledger.lock()?;
     let (mut running, earlier): (Vec<_>, _) = ledger.entries().into_iter().partition(|job| job.boot == boot);
@@ -81,6 +102,9 @@ pub fn run(args: &Begin, global: &Global) -> Result<()> {
     }
     // Jobs that a reboot has ended would otherwise pile up.
     earlier.iter().for_each(|other| drop(ledger.take(&other.id)));
+    if is_exclusive {
+        drop_ended(&ledger, &mut running, &job);
+    }
     // The counters are read under the lock, so that jobs begin and end in the order of their readings.
     let sound = packages.iter().zip(&ratings).map(|(held, rating)| rating.clone().map(|_| held));
     let edges = on_each(&node, sound, read_edge);
@@ -101,6 +125,7 @@ pub fn run(args: &Begin, global: &Global) -> Result<()> {
         unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
         packages: packages.clone(),
         host,
+        is_exclusive,
     });
     packages.iter().for_each(|held| share::settle(&mut running, &held.pci, held.begin.as_ref().ok()));
     if running.len() > 1 {

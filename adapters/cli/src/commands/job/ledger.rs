@@ -38,6 +38,9 @@ pub struct Entry {
     pub unix_s: f64,
     pub packages: Vec<Held>,
     pub host: Vec<HostBegin>,
+    /// Whether Slurm gives its devices to no other job until it has ended.
+    #[serde(default)]
+    pub is_exclusive: bool,
 }
 
 /// A package of which the job has all or a part.
@@ -130,6 +133,10 @@ impl Held {
 impl Entry {
     pub fn shares_a_package_with(&self, other: &Self) -> bool {
         self.packages.iter().any(|own| other.packages.iter().any(|held| held.pci == own.pci))
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &usize> {
+        self.packages.iter().flat_map(|held| &held.devices)
     }
 
     /// When it began, or when one of its shares was last settled.

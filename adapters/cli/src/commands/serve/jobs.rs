@@ -39,7 +39,7 @@ pub fn write_jobs(
     // Prometheus keeps the label `job` for itself.
     let named = |job: &Entry| vec![("job_id", job.id.clone()), ("user", job.user.clone())];
     let holders = jobs.iter().flat_map(|job| {
-        let holds = |device: &usize| job.packages.iter().any(|held| held.devices.contains(device));
+        let holds = |device: &usize| job.devices().any(|own| own == device);
         let devices = (0..lost.len()).filter(|device| !lost[*device]).filter(holds);
         devices.map(move |device| (labels(Some(&node.devices()[device]), &named(job)), 1))
     });
