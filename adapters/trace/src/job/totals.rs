@@ -39,8 +39,8 @@ pub struct Job {
     packages: BTreeMap<(String, usize, String, bool), PackageSummary>,
     event_numbers: HashMap<(String, Option<usize>, String), usize>,
     region_numbers: HashMap<String, usize>,
-    /// The time of each region on each host.
-    region_ns: HashMap<(usize, String), u64>,
+    /// For each host, the time of each region.
+    region_ns: BTreeMap<String, BTreeMap<usize, u64>>,
     /// The call tree of each host.
     trees: BTreeMap<String, Vec<PathSummary>>,
     /// What went wrong during the recordings, each with its host.
@@ -220,9 +220,15 @@ impl Job {
                 None => self.sum.events.push(more),
             }
         }
+        let (region_ns, new) = (
+            self.region_ns.entry(host.clone()).or_default(),
+            totals.regions.len().saturating_sub(self.sum.regions.len()),
+        );
+        self.region_numbers.reserve(new);
+        self.sum.regions.reserve(new);
         for mut more in totals.regions {
             let number = *self.region_numbers.entry(more.name.clone()).or_insert(self.sum.regions.len());
-            let on_host_ns = self.region_ns.entry((number, host.clone())).or_default();
+            let on_host_ns = region_ns.entry(number).or_default();
             *on_host_ns = on_host_ns.saturating_add(more.active_ns);
             more.active_ns = *on_host_ns;
             match self.sum.regions.get_mut(number) {

@@ -1,6 +1,6 @@
 //! The regions of a summary for people: the call tree, or a row for each name.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use smitap::job::{PathSummary, RegionSummary, Summary};
@@ -54,30 +54,28 @@ pub fn largest<'a>(rows: &[Placed<'a>], count: usize) -> [Vec<Placed<'a>>; 2] {
         ranked.push((sizes[*depth], place));
     }
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let shown: HashSet<_> = ranked.into_iter().take(count).map(|(_, place)| place).collect();
-    [true, false]
-        .map(|wanted| (0..rows.len()).filter(|n| shown.contains(n) == wanted).map(|n| rows[n]).collect())
+    let mut is_shown = vec![false; rows.len()];
+    ranked.into_iter().take(count).for_each(|(_, place)| is_shown[place] = true);
+    [true, false].map(|wanted| (0..rows.len()).filter(|n| is_shown[*n] == wanted).map(|n| rows[n]).collect())
 }
 
 pub fn render(out: &mut Vec<u8>, summary: &Summary, view: RegionView) -> io::Result<()> {
     let (paths, top) =
         (in_order(if view.flat { &[] } else { &summary.tree }), view.top.map(|top| top as usize));
-    let mut counts = HashMap::<&str, usize>::new();
-    paths.iter().for_each(|(_, path)| *counts.entry(&path.name).or_default() += 1);
-    if !paths.is_empty() {
-        // Work and ranks are known by name, so a row has them only if it has all calls of its name.
-        let whole = summary.regions.iter().filter(|region| counts.get(&region.name[..]) == Some(&1));
-        tree(
-            out,
-            summary,
-            &paths,
-            &whole.map(|region| (&region.name[..], region)).collect(),
-            top.unwrap_or(USUAL_ROWS),
-        )?;
-    }
+    // Work and ranks are known by name, so a row has them only if it has all calls of its name.
+    let mut by_name = HashMap::<&str, (usize, Option<&RegionSummary>)>::with_capacity(paths.len());
+    paths.iter().for_each(|(_, path)| by_name.entry(&path.name).or_default().0 += 1);
     // Ranges in GPU time are in no tree.
-    let mut others: Vec<_> =
-        summary.regions.iter().filter(|region| !counts.contains_key(&region.name[..])).collect();
+    let mut others = Vec::new();
+    for region in &summary.regions {
+        match by_name.get_mut(&region.name[..]) {
+            Some((rows, whole)) => *whole = Some(region).filter(|_| *rows == 1),
+            None => others.push(region),
+        }
+    }
+    if !paths.is_empty() {
+        tree(out, summary, &paths, |path| by_name[&path.name[..]].1, top.unwrap_or(USUAL_ROWS))?;
+    }
     others.sort_by(|a, b| b.energy.joules().unwrap_or(0.0).total_cmp(&a.energy.joules().unwrap_or(0.0)));
     let rest =
         others.split_off(others.len().min(top.unwrap_or(if view.flat { usize::MAX } else { USUAL_ROWS })));
@@ -98,15 +96,14 @@ pub fn render(out: &mut Vec<u8>, summary: &Summary, view: RegionView) -> io::Res
     }
 }
 
-fn tree(
+fn tree<'a>(
     out: &mut Vec<u8>,
     summary: &Summary,
     paths: &[Placed],
-    regions: &HashMap<&str, &RegionSummary>,
+    region: impl Fn(&PathSummary) -> Option<&'a RegionSummary>,
     top: usize,
 ) -> io::Result<()> {
     let [shown, cut] = largest(paths, top);
-    let region = |path: &PathSummary| regions.get(&path.name[..]).copied();
     let columns = Columns::of(summary, shown.iter().filter_map(|(_, path)| region(path)));
     let rows = shown.iter().map(|&(depth, path)| {
         let indent =
