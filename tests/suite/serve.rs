@@ -370,3 +370,11 @@ fn it_starts_beside_a_gpu_that_is_already_stuck_and_fails_its_check() {
     let powers = [r#"device="0""#, r#"device="1""#].map(|gpu| values("smitap_power_watts{", gpu).len());
     assert_eq!(powers, [1, 0]);
 }
+
+#[test]
+fn the_largest_node_of_whole_gpus_is_served() {
+    let server = Server::start(simulating("mi355x:128"), &[]);
+    eventually("every GPU has its power", || {
+        series_values(&server.scrape(), "smitap_power_watts").len() == 128
+    });
+}

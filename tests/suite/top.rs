@@ -84,6 +84,11 @@ fn the_last_of_128_devices_can_be_reached_and_a_resize_is_followed() {
 }
 
 #[test]
+fn the_largest_node_of_whole_gpus_is_shown() {
+    showing(&top("mi355x:128", &[]), &["of 0-127", "q quit"]);
+}
+
+#[test]
 fn no_color_turns_the_colours_off() {
     for (no_color, expected) in [("", true), ("1", false)] {
         let terminal = top("mi210,hot=1", &[("NO_COLOR", no_color)]);

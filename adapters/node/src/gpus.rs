@@ -59,16 +59,16 @@ pub fn devices_in_use(gpus: &Gpus, among: u128, but_user: Option<u32>) -> u128 {
     kfd::devices_in_use(&gpus.names.node.files, gpus.devices(), among, but_user)
 }
 
-/// Starts a recorder's sampler, which on a large node has more events than a user's may. It also reads for the edges
-/// that ring `doorbell`.
-pub fn recorders_sampler(
+/// Starts a sampler of smitap's own, which on a large node has more events than a user's may. It also reads for the
+/// edges that ring `doorbell`.
+pub fn whole_node_sampler(
     gpus: &Gpus,
     events: Vec<Event>,
     period: Duration,
     history: Duration,
-    doorbell: Arc<Doorbell>,
+    doorbell: Option<Arc<Doorbell>>,
 ) -> Result<Sampler> {
-    Sampler::new(&gpus.names, events, period, history, Some(doorbell))
+    Sampler::new(&gpus.names, events, period, history, doorbell)
 }
 
 impl Gpus {

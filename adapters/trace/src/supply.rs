@@ -10,7 +10,7 @@ use super::plan::RecordingPlan;
 use super::rare::RareColumns;
 use smitap_node::error::Result;
 use smitap_node::event::Event;
-use smitap_node::gpus::{Gpus, recorders_sampler};
+use smitap_node::gpus::{Gpus, whole_node_sampler};
 use smitap_node::os::clock::now_ns;
 use smitap_node::os::doorbell::Doorbell;
 use smitap_node::sample::{Frames, Sampler, is_extra, read_often};
@@ -67,8 +67,13 @@ impl Supply {
     ) -> Result<Self> {
         // A history is counted in periods, and edges can bring a frame on every grid line.
         let history = HISTORY.saturating_mul(period_ns.div_ceil(GRID_NS) as u32);
-        let sampler =
-            recorders_sampler(gpus, events, Duration::from_nanos(period_ns), history, doorbell.clone())?;
+        let sampler = whole_node_sampler(
+            gpus,
+            events,
+            Duration::from_nanos(period_ns),
+            history,
+            Some(doorbell.clone()),
+        )?;
         Ok(Self::Sampling { frames: sampler.frames(), sampler: sampler.into(), lost: 0, rare: rare.into() })
     }
 

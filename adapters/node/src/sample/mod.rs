@@ -47,7 +47,7 @@ fn sharing_is_on() -> Result<bool> {
 }
 
 /// The usual length of a history, which lets a reader wake only every 0.1 s even on a busy machine.
-pub(crate) const HISTORY: Duration = Duration::from_millis(400);
+pub const HISTORY: Duration = Duration::from_millis(400);
 
 /// Reads events at a fixed period until it is stopped or dropped. It has [`FrameReader`]'s methods too.
 ///

@@ -45,6 +45,8 @@ pub struct LogReader {
     caught_up_ns: u64,
     /// Whether its latest look took more than [`MANY_SLOTS`] from the totals.
     was_costly: bool,
+    /// The next look had better not come before this time.
+    due_ns: u64,
     limits: Limits,
     /// The edges of one look, each with its thread and what it does to its call.
     edges: Vec<(Edge, u32, StepKind)>,
@@ -108,9 +110,20 @@ impl LogReader {
 
     fn new(storage: LogMemory) -> Option<Self> {
         let log = Log::new(storage)?;
-        let (names, last_name, queues, caught_up_ns, was_costly, limits, edges) = Default::default();
+        let (names, last_name, queues, caught_up_ns, was_costly, due_ns, limits, edges) = Default::default();
         let looked_ns = log.opened_ns();
-        Some(Self { log, names, last_name, queues, looked_ns, caught_up_ns, was_costly, limits, edges })
+        Some(Self {
+            log,
+            names,
+            last_name,
+            queues,
+            looked_ns,
+            caught_up_ns,
+            was_costly,
+            due_ns,
+            limits,
+            edges,
+        })
     }
 
     /// The rank of its process.
@@ -156,6 +169,10 @@ impl LogReader {
     /// Whether a look now would take thousands of regions from the totals, too soon after the last look. Such a look costs
     /// the same however late it comes.
     pub(super) fn should_wait(&mut self, now_ns: u64) -> bool {
+        // Each count takes the totals out of the writer's cache, so it is not repeated while its result holds.
+        if now_ns < self.due_ns {
+            return true;
+        }
         let (has_names, mut behind) = (self.read_names().is_some(), 0);
         for number in (0..self.log.queues()).take_while(|_| has_names && self.names.len() > MANY_SLOTS) {
             let followed = self.queues.get(number);
@@ -165,7 +182,10 @@ impl LogReader {
             behind +=
                 totals.filter(|(seen, totals)| seen.copied().unwrap_or_default().is_behind(*totals)).count();
         }
-        behind > MANY_SLOTS && now_ns < self.looked_ns.saturating_add(WAIT_NS * behind.min(MAX_NAMES) as u64)
+        if behind > MANY_SLOTS {
+            self.due_ns = self.looked_ns.saturating_add(WAIT_NS * behind.min(MAX_NAMES) as u64);
+        }
+        now_ns < self.due_ns
     }
 
     /// Whether the latest look was such a one, and has given all edges up to this time.
@@ -184,7 +204,7 @@ impl LogReader {
     ) -> Option<()> {
         let looked_ns = std::mem::replace(&mut self.looked_ns, now_ns());
         let mut lapped = last;
-        self.was_costly = false;
+        (self.was_costly, self.due_ns) = (false, 0);
         self.edges.clear();
         self.queues.resize_with(self.queues.len().max(self.log.queues()), FollowedQueue::default);
         for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {

@@ -14,6 +14,8 @@ use crate::format::{ReadError, Reader};
 
 /// A thread hands frames on once they hold this many readings and marks, which still fit a core's cache.
 const BATCH_ITEMS: usize = 1 << 14;
+/// A frame itself takes as much room as this many readings.
+const FRAME_ITEMS: usize = size_of::<OwnedFrame>() / size_of::<Reading>();
 /// A smaller trace is decoded before a thread for it would have started.
 const WORTH_A_THREAD_BYTES: u64 = 1 << 16;
 
@@ -80,7 +82,7 @@ impl FrameBatch {
             else {
                 return Self { ending: Some(frames.ending()), ..batch };
             };
-            items += 1 + readings.len() + marks.len();
+            items += FRAME_ITEMS + readings.len() + marks.len();
             batch.readings.extend_from_slice(readings);
             let (new_regions, marks, digest) = (new_regions.into(), marks.into(), digest.cloned());
             batch.frames.push(OwnedFrame { time_ns, new_regions, marks, trailing, digest });

@@ -99,7 +99,11 @@ pub struct Readers {
 impl Readers {
     /// The events are all different.
     pub fn start(node: &Smitap, events: &[Event], interval: Duration) -> Result<Self> {
-        let sources = node.create_set(events.into(), Access::Shared)?.sources().to_vec();
+        // A large node has more events than one set holds.
+        let mut sources = Vec::new();
+        for part in events.chunks(smitap::MAX_EVENTS) {
+            sources.extend_from_slice(node.create_set(part.into(), Access::Shared)?.sources());
+        }
         let integrates: Vec<_> =
             node.devices().iter().map(|device| !has_counter(node, device.index)).collect();
         let mut slots = BTreeMap::<_, Vec<usize>>::new();

@@ -10,7 +10,8 @@ use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
 use smitap::{Event, Listing, Reading, Sampler, Smitap};
 use smitap_node::event::listing::list_outside_lists;
-use smitap_node::gpus::{has_processes, names_of};
+use smitap_node::gpus::{has_processes, names_of, whole_node_sampler};
+use smitap_node::sample::HISTORY;
 
 use crate::commands::ps::{self, Users};
 use crate::monitor::evidence;
@@ -61,7 +62,7 @@ pub fn sample(node: &Smitap, period: Duration) -> Result<Sampler> {
         }));
     }
     events.retain(|event| is_first_to_show(node, event));
-    Ok(node.sampler_of(events, period)?)
+    Ok(whole_node_sampler(node, events, period, HISTORY, None)?)
 }
 
 /// How long the screen may sleep before it looks for the next frame, if it took the last one at `taken_ns`. The sampler
