@@ -53,7 +53,14 @@ pub fn under_load() {
     figure("of which failed (target 0)", &(scrapes.len() - times.len()).to_string());
     figure("a scrape, median", &time(times[times.len() / 2]));
     figure("a scrape, 99th percentile", &time(times[times.len() * 99 / 100]));
-    figure("reads at an interval of 100 ms", &frames.to_string());
+    let intervals = DURATION.as_secs_f64() * 10.0;
+    ratio(
+        "reads at an interval of 100 ms",
+        &frames.to_string(),
+        frames / intervals,
+        "the intervals",
+        Target::AtMost(1.25),
+    );
     figure("scrapes that a GPU missed (target 0)", &missed.to_string());
     let size = format!("{:.1} MB", memory[1] / 1e6);
     ratio("resident memory after 29 s", &size, memory[1] / memory[0], "that after 5 s", Target::AtMost(1.1));

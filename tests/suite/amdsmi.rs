@@ -325,6 +325,13 @@ fn bad_pages_that_are_retired_during_a_run_are_read() {
         let pages = "0x00000010 : 0x00001000 : R\n0x000000ab : 0x00001000 : P\n";
         fs::write(rig.gpu_folder(0).join("ras/gpu_vram_bad_pages"), pages).unwrap();
         assert_eq!(set.read(), [2, 1, 0xab, 1].map(Reading::ok));
+        // The driver's own file is read page by page, also when it shrinks again.
+        let mut set = opened(Source::Sysfs).set(&names[..2]).unwrap();
+        for pairs in [5000, 1, 300] {
+            fs::write(rig.gpu_folder(0).join("ras/gpu_vram_bad_pages"), pages.repeat(pairs as usize))
+                .unwrap();
+            assert_eq!(set.read(), [2 * pairs, pairs].map(Reading::ok));
+        }
     });
 }
 

@@ -20,6 +20,9 @@ pub struct Health {
     latest: u64,
     expected_gpus: Option<usize>,
     driverless: Vec<String>,
+    /// The latest series, which take longer to work out than the rest of a page, and the lost devices that they are for.
+    text: String,
+    lost: Vec<bool>,
 }
 
 impl Health {
@@ -34,6 +37,8 @@ impl Health {
             latest: 0,
             expected_gpus,
             driverless: census::driverless(node.is_simulated()),
+            text: String::new(),
+            lost: Vec::new(),
         }
     }
 
@@ -53,11 +58,21 @@ impl Health {
     pub fn add(&mut self, frame: &Scrape) {
         if std::mem::replace(&mut self.latest, frame.number) != frame.number {
             self.window.push(now_ns(), self.slots.iter().map(|slot| frame.readings[*slot]).collect());
+            self.text.clear();
         }
     }
 
     /// `lost` has an entry for each device. A lost GPU has no series, and fails the node's check `gpus`.
-    pub fn write(&self, out: &mut String, lost: &[bool]) -> fmt::Result {
+    pub fn text(&mut self, lost: &[bool]) -> &str {
+        if self.text.is_empty() || self.lost != lost {
+            let mut text = String::new();
+            self.write(&mut text, lost).expect("a String takes any text");
+            (self.text, self.lost) = (text, lost.into());
+        }
+        &self.text
+    }
+
+    fn write(&self, out: &mut String, lost: &[bool]) -> fmt::Result {
         let (devices, windows) = (self.node.devices(), [&self.window]);
         let gpus = monitor::figures(&self.node, &windows);
         let mut census = census::judge(devices, self.expected_gpus, &self.driverless);

@@ -151,14 +151,15 @@ impl Page {
         let frame = self.readers.frame(jobs.iter().map(Entry::changed_ns).max().unwrap_or(0));
         self.health.iter_mut().for_each(|health| health.add(&frame));
         let mut out = String::with_capacity(192 * self.events.len() + 4096);
-        self.write(&mut out, &frame, &jobs).expect("a String takes any text");
+        let lost = self.lost_devices(&frame.readings);
+        self.write(&mut out, &frame, &jobs, &lost).expect("a String takes any text");
+        out.extend(self.health.as_mut().map(|health| health.text(&lost)));
         self.estimates = frame.estimates;
         out
     }
 
-    fn write(&self, out: &mut String, sample: &Scrape, jobs: &[Entry]) -> fmt::Result {
+    fn write(&self, out: &mut String, sample: &Scrape, jobs: &[Entry], lost: &[bool]) -> fmt::Result {
         let (events, frame) = (&self.events, &sample.readings[..self.events.len()]);
-        let lost = self.lost_devices(frame);
         let value = |slot: usize| {
             frame[slot].value().filter(|_| events[slot].device().is_none_or(|device| !lost[device]))
         };
@@ -203,10 +204,9 @@ impl Page {
             "The steps of a counter that were worked out and not measured.",
             counters.map(|slot| (&self.event_labels[slot], sample.estimates[slot])),
         )?;
-        self.health.iter().try_for_each(|health| health.write(out, &lost))?;
-        write_jobs(out, &self.node, jobs, &sample.counters, &lost)?;
+        write_jobs(out, &self.node, jobs, &sample.counters, lost)?;
         let present =
-            self.info_labels.iter().zip(&lost).filter(|(_, lost)| !**lost).map(|(labels, _)| (labels, 1));
+            self.info_labels.iter().zip(lost).filter(|(_, lost)| !**lost).map(|(labels, _)| (labels, 1));
         write_family(out, "smitap_device_info", "A GPU, or a partition of one, that is present.", present)?;
 
         let version =

@@ -47,6 +47,8 @@ struct State {
     /// For each event, how many of its readings have been estimates.
     estimates: Vec<u64>,
     counter: PackageCounter,
+    /// When the last read was asked for, or else began. Groups that a scrape asks together so stay due together.
+    asked_ns: u64,
     /// When the last read began and ended.
     began_ns: u64,
     ended_ns: u64,
@@ -122,13 +124,14 @@ impl Readers {
             slots.entry((gpu, cadence, apart)).or_default().push(slot);
         }
         let mut readers = Self { groups: Vec::new(), interval, count: events.len(), frames: 0, missed: 0 };
+        let asked_ns = now_ns();
         for ((_, cadence, _), slots) in slots {
             let mut own: Vec<_> = slots.iter().map(|&slot| events[slot].clone()).collect();
             let meter = if cadence == Cadence::Scrape { add_meter(node, &mut own)? } else { None };
             let rare = interval.saturating_mul(RARE.0).min(RARE.1).max(interval);
             let period = if cadence == Cadence::Rare { rare } else { interval };
             let (readings, estimates) = (vec![Reading::PENDING; own.len()], vec![0; own.len()]);
-            let state = Mutex::new(State { asked: true, readings, estimates, ..State::default() });
+            let state = Mutex::new(State { asked: true, asked_ns, readings, estimates, ..State::default() });
             let group = Arc::new(Group { cadence, period, slots, meter, state, changed: Condvar::new() });
             readers.groups.push(group.clone());
             let (node, set) = (node.clone(), node.set_of(own)?);
@@ -148,11 +151,11 @@ impl Readers {
             let is_out = state.has(&[Status::Lost, Status::Busy, Status::Asleep, Status::Failed]);
             // A scraper with the same interval comes a little early every other time.
             let fresh_for = if is_out { self.interval } else { group.period }.mul_f64(0.9);
-            let is_due = Duration::from_nanos(asked_ns.saturating_sub(state.began_ns)) >= fresh_for
+            let is_due = Duration::from_nanos(asked_ns.saturating_sub(state.asked_ns)) >= fresh_for
                 || group.cadence == Cadence::Scrape && state.began_ns < since_ns.min(asked_ns);
             any_due |= is_due;
             if is_due && !state.reading && !state.asked {
-                state.asked = true;
+                (state.asked, state.asked_ns) = (true, asked_ns);
                 if state.took() < PATIENCE && !state.has(&[Status::Failed]) {
                     awaited.push(group);
                 }
@@ -248,6 +251,9 @@ impl Group {
             };
             if state.closed {
                 return;
+            }
+            if !state.asked {
+                state.asked_ns = now_ns();
             }
             (state.asked, state.reading) = (false, true);
             drop(state);

@@ -90,7 +90,7 @@ pub struct OpenFile {
     more: Vec<Handle>,
     /// Why `handle` is None, and the time in ns at which to open the file again.
     closed: (Gap, u64),
-    /// The room for content that does not fit a page.
+    /// The room for content that does not fit a page. It is filled only as far as it is used, since most lists are empty.
     long: Vec<u8>,
     shared: SharedPlace,
 }
@@ -108,7 +108,7 @@ impl OpenFile {
             handle: None,
             more: Vec::new(),
             closed: (Gap::Lost, 0),
-            long: vec![0; length],
+            long: Vec::with_capacity(length),
             shared: None,
         };
         match file.open(files) {
@@ -217,6 +217,7 @@ impl OpenFile {
         for handle in self.handle.iter_mut().chain(&mut self.more) {
             let start = length;
             loop {
+                self.long.resize(self.long.capacity().min(length + 2 * PAGE).max(self.long.len()), 0);
                 let read = handle.read_at(&mut self.long[length..], (length - start) as u64)?;
                 length += read;
                 if read == 0 || self.request.form == Form::Joined {
