@@ -7,11 +7,15 @@ use smitap_core::region::Parent;
 use super::steps::{Step, StepKind};
 use crate::frame::{CallMark, Crowd, Mark, MarkKind};
 use crate::ordered::Ordered;
-use crate::path_table::PathTable;
+use crate::path_table::{MAX_DEPTH, PathTable};
 
 /// The most calls that are followed at one time. Further ones are only counted, so that calls which never end cannot
 /// fill the memory.
 pub const MAX_OPEN_CALLS: usize = 16_384;
+
+/// How many of a thread's open calls are searched for a lost call's ancestors. Calls that deep share one path, and
+/// without a limit each lost call could take as long as there are open ones.
+const SEARCHED_CALLS: usize = 2 * MAX_DEPTH as usize;
 
 type NestedThread = (u32, u32);
 
@@ -151,14 +155,18 @@ impl Nester {
         let (mut parent, mut found) = (None, 0);
         if let Some(ancestors) = ancestors {
             let (sought, mut is_on_the_way) = (&ancestors[..listed.min(ancestors.len())], true);
-            for call in stack {
+            for call in stack.take(SEARCHED_CALLS) {
                 let track = self.open[call].track;
                 // The ancestors are all from the step's own log, and other logs' calls may lie between them.
                 if self.tracks[track as usize].log == log {
                     is_on_the_way = sought.get(found) == Some(&track);
                     found += usize::from(is_on_the_way);
                 }
-                parent = if is_on_the_way { Some(call) } else { parent };
+                if is_on_the_way {
+                    parent = Some(call);
+                } else if found == sought.len() {
+                    break;
+                }
             }
         } else {
             parent = stack.into_iter().next_back();
