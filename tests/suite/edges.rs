@@ -9,7 +9,7 @@ use smitap_node::os::chunks::Chunks;
 use smitap_node::os::pages::PageArc;
 use smitap_regions::edges::{Action, LogReader, Merger, ProcessLog};
 use smitap_regions::feed::{Feed, Follower};
-use smitap_regions::frame::{Frame, Header};
+use smitap_regions::frame::{Frame, Header, RegionProcess};
 use smitap_tests::data_pages;
 use smitap_tests::traces::{MS, header};
 use smitap_trace::job::Job;
@@ -159,6 +159,21 @@ fn a_flood_with_more_nested_paths_than_a_thread_can_keep_is_counted_with_a_warni
         let warnings = Vec::from_iter(recording.merger.limits.warnings());
         assert_eq!(warnings.iter().any(|warning| warning.contains("nested paths")), is_warned, "{paths}");
         assert_eq!(recording.job.region(&names[paths as usize]).unwrap().calls, rounds);
+    }
+}
+
+#[test]
+fn a_recorder_that_is_seconds_behind_folds_another_processs_calls_and_loses_none() {
+    for (now_ms, calls, is_folded) in [(1000, 1000, false), (3000, 100, false), (3000, 1000, true)] {
+        let mut recording = Recording::new(10 * MS, &[]);
+        recording.log = ProcessLog::open(Chunks::private().unwrap(), None, None, 0).unwrap();
+        let process = literal!(RegionProcess { pid: std::process::id(), devices: vec![0] });
+        recording.merger.add(LogReader::of_own(recording.log.clone()).unwrap(), Some(process));
+        recording.calls(recording.log.add_name(b"step").unwrap(), MS, calls);
+        let marks = recording.frame(10 * MS, now_ms * MS);
+        assert_eq!(marks < calls as usize, is_folded, "{marks} marks for {calls} calls at {now_ms} ms");
+        let total = recording.job.region("step").unwrap();
+        assert_eq!((total.calls, total.active_ns), (calls, calls * 400));
     }
 }
 

@@ -27,8 +27,8 @@ const SHORT_PERIOD_NS: u64 = 15_000_000;
 /// A feed that is silent for this long, and for ten periods, is asked whether its recorder lives.
 const SILENCE_NS: u64 = 500_000_000;
 
-/// Frames with this many readings in all may wait for the account.
-const WAITING_READINGS: usize = 1 << 18;
+/// So many frames may wait for the account. At 10 ms that covers the longest wait for a flood, and the work after it.
+const WAITING_FRAMES: usize = 256;
 /// How often to look for other users' processes. A job may have many followers, so each of those looks less often.
 const WATCH_NS: u64 = 1_000_000_000;
 const FOLLOWERS_WATCH_NS: u64 = 10 * WATCH_NS;
@@ -93,7 +93,7 @@ impl RecorderState {
     }
 
     fn has_room(&self) -> bool {
-        self.waiting.len() * self.sinks.header.columns.len().max(1) < WAITING_READINGS
+        self.waiting.len() < WAITING_FRAMES
     }
 
     /// Takes the supply's frames out, and passes them on to the followers at once.

@@ -19,6 +19,9 @@ const LISTED_STRETCHES: u32 = 2;
 /// How often to ask whether the processes still run. A call whose process dies in it counts this much longer at most.
 const ROLL_CALL_NS: u64 = 20_000_000;
 
+/// A recorder that is this far behind folds calls. Otherwise it could fall ever further behind, and keep ever more logs.
+const OVERLOAD_NS: u64 = 2_000_000_000;
+
 /// The logs of a recording.
 #[derive(Default)]
 pub struct Merger {
@@ -156,15 +159,15 @@ impl Merger {
 
     /// The new tracks and the marks of the frame at `time_ns`, which the clock `now_ns` must have reached.
     pub fn frame(&mut self, time_ns: u64, now_ns: &dyn Fn() -> u64) -> (&[RegionTrack], &[Mark]) {
+        let is_overloaded = now_ns() > time_ns.saturating_add(OVERLOAD_NS);
         self.roll_call(now_ns());
         let batch = &mut self.batch;
         batch.from_ns = batch.to_ns.min(time_ns);
         batch.new_tracks.clear();
         batch.marks.clear();
         self.processes.retain_mut(|process| {
-            let is_read =
-                !self.closing && process.ended_ns().is_none() && process.log.has_costly_look_after(time_ns);
-            if !is_read && process.read(now_ns).is_none() {
+            let is_read = !self.closing && process.ended_ns().is_none() && process.log.is_ahead_of(time_ns);
+            if !is_read && process.read(is_overloaded, now_ns).is_none() {
                 process.is_damaged = true;
                 self.lost_processes += 1;
             }
@@ -232,13 +235,15 @@ impl MergedProcess {
     }
 
     /// Gives `None` when it finds the log damaged.
-    fn read(&mut self, now_ns: &dyn Fn() -> u64) -> Option<()> {
+    fn read(&mut self, is_overloaded: bool, now_ns: &dyn Fn() -> u64) -> Option<()> {
         if self.gone_ns.is_some() {
             return Some(());
         }
         let ended_ns = self.ended_ns();
         let (before, steps_before, mut latest_ns) = (self.waiting.len(), self.steps.len(), 0);
-        let whole = self.log.read(ended_ns.is_some(), now_ns, &mut self.steps, |region, change| {
+        // A process's own recorder may start long after its edges, and is not behind for that.
+        let manner = (ended_ns.is_some(), is_overloaded && self.identity.is_some());
+        let whole = self.log.read(manner, now_ns, &mut self.steps, |region, change| {
             if let Change::Calls { open, .. } = change {
                 self.open = self.open.wrapping_add(open);
             }

@@ -12,6 +12,11 @@ use super::steps::{Step, StepKind};
 use crate::limits::Limits;
 use crate::ordered::Ordered;
 
+/// A reader that keeps up takes no frame that is this much older than its latest look.
+const AHEAD_NS: u64 = 100_000_000;
+/// Up to this many edges cost little more to list than to take from the totals.
+const SHORT_QUEUE: u64 = 256;
+
 /// Keeps a log's memory in place.
 enum LogMemory {
     Own(PageArc<ProcessLog>),
@@ -188,16 +193,18 @@ impl LogReader {
         now_ns < self.due_ns
     }
 
-    /// Whether the latest look was such a one, and has given all edges up to this time.
-    pub(super) fn has_costly_look_after(&self, time_ns: u64) -> bool {
-        self.was_costly && self.looked_ns > time_ns
+    /// Whether the latest look has given all edges up to this time, and another would only add to the work of a reader
+    /// that is behind.
+    pub(super) fn is_ahead_of(&self, time_ns: u64) -> bool {
+        self.looked_ns > time_ns.saturating_add(if self.was_costly { 0 } else { AHEAD_NS })
     }
 
     /// Gives all that is new, or `None` if the log is damaged or cannot be mapped. The `last` look also finds an edge
-    /// that a killed thread has counted but not listed.
+    /// that a killed thread has counted but not listed. A reader that `is_overloaded` lists only short queues, and takes
+    /// the others from the totals.
     pub(super) fn read(
         &mut self,
-        last: bool,
+        (last, is_overloaded): (bool, bool),
         now_ns: &dyn Fn() -> u64,
         steps: &mut Vec<Step>,
         mut take: impl FnMut(u32, Change),
@@ -210,6 +217,10 @@ impl LogReader {
         for (followed, number) in self.queues.iter_mut().zip(0..=u8::MAX) {
             let (part, before, mut cursor) = (self.log.part(number)?, self.edges.len(), followed.cursor);
             let listed_ns = followed.latest_ns;
+            if is_overloaded && part.queue().pushed().wrapping_sub(cursor) > SHORT_QUEUE {
+                // A cursor that far back has been lapped.
+                cursor = cursor.wrapping_sub(u32::MAX.into());
+            }
             if part.queue().read(&mut cursor, |edge| self.edges.extend(followed.take(edge))).is_err() {
                 self.edges.truncate(before);
                 (followed.thread, followed.latest_ns, followed.note) =
