@@ -119,7 +119,6 @@ fn a_flood_of_thousands_of_names_costs_a_few_marks_for_each_name_however_many_fr
     }
 }
 
-/// Making them all would take an hour, so most seconds only leave in the log what a million calls would.
 #[test]
 fn frames_wait_for_a_flood_of_many_names_but_not_for_one_name_among_many_nor_for_listed_calls() {
     const NAMES: u64 = 5000;
@@ -177,6 +176,7 @@ fn a_recorder_that_is_seconds_behind_folds_another_processs_calls_and_loses_none
     }
 }
 
+/// Making them all would take an hour, so most seconds only leave in the log what a million calls would.
 #[test]
 fn memory_stays_level_for_a_day_at_a_million_calls_a_second() {
     const SECOND: u64 = 1000 * MS;
